@@ -1,0 +1,1 @@
+"""Configuration, bring-up and the command line."""
