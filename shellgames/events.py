@@ -1,0 +1,209 @@
+"""The catalogue of events. Ids and field names under `cowrie.` are those of Cowrie's JSON log.
+
+The gateway adds the fields that every event has: time, sensor, session and addresses.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeAlias, dataclass_transform
+
+Route: TypeAlias = Literal["exact", "sandbox", "generator"]
+CATALOGUE: dict[str, type["Event"]] = {}
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Event:
+    eventid: ClassVar[str]
+    template: ClassVar[str]  # becomes the `message` field
+
+    def __init_subclass__(cls, id: str, message: str) -> None:
+        cls.eventid, cls.template = id, message
+        CATALOGUE[id] = dataclass(frozen=True)(cls)
+
+    def fields(self) -> dict[str, Any]:
+        """Return the fields that have a value."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+class Connected(Event, id="cowrie.session.connect", message="New connection"):
+    pass
+
+
+class Closed(Event, id="cowrie.session.closed", message="Connection lost after {duration_ms} ms"):
+    duration_ms: int
+
+
+class ClientVersion(Event, id="cowrie.client.version", message="Remote SSH version: {version}"):
+    version: str
+
+
+class ClientKex(Event, id="cowrie.client.kex", message="SSH client hassh fingerprint: {hassh}"):
+    hassh: str
+    hasshAlgorithms: str
+    kexAlgs: list[str]
+    keyAlgs: list[str]
+    encCS: list[str]
+    macCS: list[str]
+    compCS: list[str]
+    langCS: list[str]
+
+
+class ClientSize(Event, id="cowrie.client.size", message="Terminal size: {width} {height}"):
+    width: int
+    height: int
+
+
+class ClientVariable(Event, id="cowrie.client.var", message="request_env: {name}={value}"):
+    name: str
+    value: str
+
+
+class ClientKey(Event, id="cowrie.client.fingerprint", message="Key {fingerprint} for {username}"):
+    username: str
+    fingerprint: str
+    key: str
+    type: str
+
+
+class LoginSucceeded(Event, id="cowrie.login.success", message="Login of {username} succeeded"):
+    username: str
+    password: str | None = None
+    fingerprint: str | None = None
+    key: str | None = None
+    type: str | None = None
+
+
+class LoginFailed(LoginSucceeded, id="cowrie.login.failed", message="Login of {username} failed"):
+    pass
+
+
+class CommandInput(Event, id="cowrie.command.input", message="CMD: {input}"):
+    input: str
+
+
+class CommandFailed(Event, id="cowrie.command.failed", message="Command not found: {input}"):
+    input: str
+
+
+class ProgramInput(Event, id="cowrie.session.input", message="INPUT ({realm}): {input}"):
+    realm: str
+    input: str
+
+
+class FileUploaded(Event, id="cowrie.session.file_upload", message="Uploaded {destfile}"):
+    filename: str
+    destfile: str
+    outfile: str
+    shasum: str
+    duplicate: bool
+
+
+class FileDownloaded(Event, id="cowrie.session.file_download", message="Saved {destfile}"):
+    destfile: str
+    outfile: str
+    shasum: str
+    duplicate: bool
+    url: str | None = None
+
+
+class DownloadFailed(Event, id="cowrie.session.file_download.failed", message="Not fetched: {url}"):
+    url: str
+    error: str
+
+
+class ForwardRequested(
+    Event, id="cowrie.direct-tcpip.request", message="Forward to {dst_ip}:{dst_port} asked for"
+):
+    dst_ip: str
+    dst_port: int
+    orig_ip: str
+    orig_port: int
+
+
+class ForwardData(Event, id="cowrie.direct-tcpip.data", message="Data for {dst_ip}:{dst_port}"):
+    dst_ip: str
+    dst_port: int
+    data: str
+    id: int
+
+
+class RecordingClosed(Event, id="cowrie.log.closed", message="Closing terminal log {ttylog}"):
+    ttylog: str
+    size: int
+    duration_ms: int
+    shasum: str
+    duplicate: bool
+
+
+class ConnectionRefused(Event, id="shellgames.connection.refused", message="Refused: {reason}"):
+    reason: str
+
+
+class CommandFinished(Event, id="shellgames.command.finished", message="Status {status}: {input}"):
+    input: str
+    status: int
+    duration_ms: float
+    routes: dict[str, Route]  # by program; a builtin has none
+
+
+class CommandOutput(Event, id="shellgames.command.output", message="Output of {size} bytes"):
+    output: str  # the start of it; a terminal's recording has the rest
+    size: int
+
+
+class StateChanged(Event, id="shellgames.state.changed", message="Files changed"):
+    files: dict[str, str]  # by path: written, created, attributes or removed
+
+
+class MachineChanged(Event, id="shellgames.machine.changed", message="{kind} {name}: {change}"):
+    kind: str  # such as service, package, account or crontab
+    name: str
+    change: str
+
+
+class BaitRead(Event, id="shellgames.bait.read", message="Bait file read: {path}"):
+    path: str
+
+
+class BinaryRun(Event, id="shellgames.binary.run", message="Tried to run the binary {path}"):
+    path: str
+    arguments: list[str]
+    shasum: str
+
+
+class NetworkAttempt(Event, id="shellgames.network.attempt", message="{program} to {host}"):
+    program: str
+    host: str
+    port: int | None = None
+
+
+class ModelCalled(Event, id="shellgames.model.call", message="{role} call to {model}: {outcome}"):
+    role: str
+    model: str
+    outcome: str  # "ok", or the cause of the failure
+    duration_ms: float
+    prompt_tokens: int
+    completion_tokens: int
+    speculative: bool
+
+
+class CacheLookup(Event, id="shellgames.cache.lookup", message="Cache {result} for {input}"):
+    input: str
+    result: Literal["hit", "joined", "farm", "miss"]
+    wait_ms: float
+
+
+class Speculated(Event, id="shellgames.speculation", message="Guessed the next commands"):
+    candidates: list[str]
+
+
+class GuardVerdict(Event, id="shellgames.guard.verdict", message="Guard said {verdict}: {input}"):
+    input: str
+    verdict: Literal["benign", "injection", "out_of_role"]
+    reason: str
+
+
+class Fault(Event, id="shellgames.fault", message="Internal fault in {where}"):
+    """A bug of ours. The visitor saw a segmentation fault."""
+
+    where: str
+    traceback: str

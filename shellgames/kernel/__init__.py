@@ -1,0 +1,1 @@
+"""What an operating system gives a program: processes, descriptors, signals and limits."""

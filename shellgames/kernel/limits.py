@@ -1,0 +1,65 @@
+"""How much one visitor may use, and the budget that keeps sessions out of each other's way."""
+
+import asyncio
+import signal
+import time
+
+from pydantic import Field
+
+from shellgames.memory.tree import Quota
+from shellgames.settings import Settings
+
+SLICE_S = 0.004  # the longest that a process runs before other sessions get a turn
+
+
+class Limits(Settings):
+    cpu_seconds: float = Field(default=8, gt=0, description="CPU time for one command line.")
+    memory_mb: int = Field(default=64, gt=0, description="Data that one program may hold.")
+    disk_mb: int = Field(default=256, gt=0, description="File content that one view may add.")
+    files: int = Field(default=50_000, gt=0, description="Files that one view may add or change.")
+    processes: int = Field(default=256, gt=1, description="Processes of one session at a time.")
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.memory_mb << 20
+
+    @property
+    def quota(self) -> Quota:
+        return Quota(self.disk_mb << 20, self.files)
+
+
+class Killed(BaseException):
+    """Ends the running process as a fatal signal would. No `except Exception` stops it."""
+
+    def __init__(self, number: int = signal.SIGKILL) -> None:
+        self.number = number
+
+
+class Budget:
+    """The CPU time of one command line, shared by all of its processes."""
+
+    def __init__(self, seconds: float) -> None:
+        self.left_s = seconds
+        self._mark: float | None = None  # None once the event loop has had a turn
+        self._slice_end = 0.0
+
+    async def checkpoint(self) -> None:
+        """Let others run if it is their turn; raise `Killed` if the budget is spent."""
+        if self.due():
+            await asyncio.sleep(0)
+
+    def due(self) -> bool:
+        """The same without the `await`, for hot loops: on True, `await asyncio.sleep(0)`."""
+        now = time.thread_time()
+        if self._mark is None:
+            self._slice_end = now + SLICE_S
+            asyncio.get_running_loop().call_soon(self._end_slice)
+        else:
+            self.left_s -= now - self._mark
+        self._mark = now
+        if self.left_s <= 0:
+            raise Killed
+        return now >= self._slice_end
+
+    def _end_slice(self) -> None:
+        self._mark = None

@@ -1,0 +1,69 @@
+"""Turning a path into a stream: files, devices, FIFOs and a process's own descriptors."""
+
+import errno
+import os
+import posixpath
+import re
+import stat
+from typing import TYPE_CHECKING
+
+from shellgames.kernel.streams import Device, FileStream, Pipe, PipeEnd, Stream
+from shellgames.memory.inode import Inode, os_error
+
+if TYPE_CHECKING:
+    from shellgames.kernel.process import Process
+
+_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d{1,9})")
+_STANDARD = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
+_ZERO, _FULL, _TTY = os.makedev(1, 5), os.makedev(1, 7), os.makedev(5, 0)
+_SOURCES = {_ZERO: bytes, _FULL: bytes, os.makedev(1, 8): os.urandom, os.makedev(1, 9): os.urandom}
+
+
+async def open_stream(process: "Process", path: str, flags: int, mode: int, invent: bool) -> Stream:
+    if path.startswith(("/dev/", "/proc/")) and (own := _own_stream(process, path)):
+        return own.hold()
+    inode = process.files.open(path, flags, mode)
+    if stat.S_ISCHR(inode.mode) and inode.device == _TTY:
+        if process.terminal is None:
+            raise os_error(errno.ENXIO, path)
+        return process.terminal.hold()
+    if stat.S_ISSOCK(inode.mode):
+        raise os_error(errno.ENXIO, path)
+    if inode.is_file or inode.is_directory:
+        if invent and inode.listed and flags & os.O_ACCMODE == os.O_RDONLY:
+            await process.context.router.invent(process, path)
+        return FileStream(process.files, inode, flags)
+    if stat.S_ISFIFO(inode.mode):
+        stream = await _open_fifo(process, inode, flags & os.O_ACCMODE)
+    else:
+        source = bytes if stat.S_ISBLK(inode.mode) else _SOURCES.get(inode.device)
+        stream = Device(source, full=inode.device == _FULL)
+    stream.inode = inode
+    return stream
+
+
+def _own_stream(process: "Process", path: str) -> Stream | None:
+    path = posixpath.normpath(path)
+    if process.terminal and path == f"/dev/{process.terminal.name}":
+        return process.terminal
+    match = _DESCRIPTOR.fullmatch(path)
+    number = int(match[1]) if match else _STANDARD.get(path)
+    if number is None:
+        return None
+    if number not in process.descriptors:
+        raise os_error(errno.ENOENT, path)
+    return process.descriptors[number]
+
+
+async def _open_fifo(process: "Process", inode: Inode, access: int) -> Stream:
+    pipe = process.context.fifos.setdefault(inode.number, Pipe())
+    end = PipeEnd(pipe, reads=access != os.O_WRONLY, writes=access != os.O_RDONLY)
+    if not (pipe.readers and pipe.writers):
+        try:
+            # The other end may come and go before this process runs again, so any change counts.
+            pipe.changed.clear()
+            await pipe.changed.wait()
+        except BaseException:
+            end.release()
+            raise
+    return end

@@ -1,0 +1,209 @@
+"""Processes: coroutines with a pid, descriptors, an environment and signals."""
+
+import asyncio
+import copy
+import errno
+import os
+import signal
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from shellgames.events import Event
+from shellgames.kernel.limits import Budget, Killed, Limits
+from shellgames.kernel.opening import open_stream
+from shellgames.kernel.streams import Pipe, Stream
+from shellgames.kernel.terminal import Terminal
+from shellgames.memory.files import Files
+from shellgames.memory.inode import Credentials, LiveInode, os_error
+from shellgames.memory.memory import Memory
+
+if TYPE_CHECKING:
+    from shellgames.router import Router
+
+DEFAULT_PATH = "/bin:/usr/bin"
+PROCESS_DEPTH = 48  # generations of children; each nests Python frames
+_HARMLESS = {0, signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
+_STOPS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+
+
+class Signalled(int):
+    """The exit status of a process that a signal ended: 128 plus the signal's number."""
+
+
+@dataclass(eq=False)
+class Context:
+    """What all processes of one session share."""
+
+    memory: Memory
+    router: "Router"
+    limits: Limits
+    mount: Callable[
+        [str, "Process"], LiveInode
+    ]  # the root of /proc or /sys, as one process sees it
+    running: dict[int, "Process"] = field(default_factory=dict)
+    fifos: dict[int, Pipe] = field(default_factory=dict)
+
+    def signal_group(self, group: int, number: int) -> None:
+        for process in [each for each in self.running.values() if each.group == group]:
+            process.signal(number)
+
+
+@dataclass(frozen=True, eq=False)
+class Login:
+    """The SSH channel that a process descends from."""
+
+    user: str
+    source: str  # the visitor's address
+    emit: Callable[[Event], None]
+    terminal: Terminal | None = None
+    time: float = field(default_factory=time.time)
+
+
+class Process:
+    """Made by `Process(...)` for a login and by `fork` otherwise; ended by `supervise`."""
+
+    def __init__(self, context: Context, login: Login, credentials: Credentials) -> None:
+        self.context = context
+        self.memory = context.memory
+        self.login = login
+        self.terminal = login.terminal
+        self.emit = login.emit
+        self.files = Files(context.memory.tree, credentials)
+        self.argv: Sequence[str] = ()
+        self.environ: dict[str, str] = {}
+        self.descriptors: dict[int, Stream] = {}
+        self.budget = Budget(context.limits.cpu_seconds)
+        self.ignored_signals: frozenset[int] = frozenset()  # inherited, as by `nohup`
+        self.parent_pid = 1
+        self.depth = 0
+        self._start()
+        self.group = self.pid
+
+    def _start(self) -> None:
+        if len(self.context.running) >= self.context.limits.processes or self.depth > PROCESS_DEPTH:
+            raise os_error(errno.EAGAIN)
+        self.pid = self.memory.machine.next_pid()
+        self.started = time.time()
+        self.on_signal: Callable[[int], bool] | None = None  # returns True if it handled the signal
+        self.files.mount = lambda name: self.context.mount(name, self)
+        self._task: asyncio.Task[Any] | None = None
+        self._fatal_signal = 0
+        self.context.running[self.pid] = self
+
+    def fork(self) -> "Process":
+        """Return a child, which the caller must `supervise`. Fails with EAGAIN at the limits."""
+        child = copy.copy(self)
+        child.files = copy.copy(self.files)
+        child.parent_pid, child.depth = self.pid, self.depth + 1
+        child._start()
+        child.environ = self.environ.copy()
+        child.descriptors = {number: each.hold() for number, each in self.descriptors.items()}
+        return child
+
+    def attach(self, number: int, stream: Stream | None) -> None:
+        """Point a descriptor at a stream, taking over the caller's hold on it. None closes it."""
+        old = self.descriptors.pop(number, None)
+        if stream is not None:
+            self.descriptors[number] = stream
+        if old is not None:
+            old.release()
+
+    def stream(self, number: int) -> Stream:
+        """Return a descriptor's stream. Using a closed one fails with EBADF."""
+        return self.descriptors.get(number) or Stream()
+
+    async def open(
+        self, path: str, flags: int = os.O_RDONLY, mode: int = 0o666, *, invent: bool = True
+    ) -> Stream:
+        """Open a path, for the caller to `release`.
+
+        Reading a listed text file has the model invent it. A walk over many files passes
+        `invent=False`.
+        """
+        return await open_stream(self, path, flags, mode, invent)
+
+    def locate(self, name: str, search_path: str | None = None) -> str:
+        """Find a program as `execvp` does, or fail with ENOENT, EACCES, EISDIR and so on."""
+        if "/" in name:
+            inode = self.files.stat(name)
+            if inode.is_directory:
+                raise os_error(errno.EISDIR, name)
+            if not (inode.is_file and inode.permits(self.files.credentials, os.X_OK)):
+                raise os_error(errno.EACCES, name)
+            return name
+        if search_path is None:
+            search_path = self.environ.get("PATH", DEFAULT_PATH)
+        failure = os_error(errno.ENOENT, name)
+        for directory in search_path.split(":"):
+            path = f"{directory.rstrip('/') if directory else '.'}/{name}"
+            if (found := self.files.probe(path)) and found.is_file:
+                if found.permits(self.files.credentials, os.X_OK):
+                    return path
+                failure = os_error(errno.EACCES, path)
+        raise failure
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        path: str | None = None,
+        environ: Mapping[str, str] | None = None,
+        descriptors: Mapping[int, Stream] | None = None,
+        credentials: Credentials | None = None,
+    ) -> int:
+        """Run a program in a child and wait for it. An `OSError` means that it never started."""
+        path = path or self.locate(argv[0], environ.get("PATH") if environ else None)
+        child = self.fork()
+        if environ is not None:
+            child.environ = dict(environ)
+        if credentials is not None:
+            child.files.credentials = credentials
+        for number, stream in (descriptors or {}).items():
+            child.attach(number, stream.hold())
+        return await child.supervise(lambda: child.execute(path, argv))
+
+    async def execute(self, path: str, argv: Sequence[str]) -> int:
+        """Become the program at `path`, by whichever route answers it."""
+        self.argv = argv
+        return await self.context.router.execute(self, path)
+
+    async def supervise(self, work: Callable[[], Awaitable[int]]) -> int:
+        """Run `work` as this process's life: a fatal signal ends it, and its descriptors close."""
+        task = self._task = asyncio.current_task()
+        assert task is not None
+        try:
+            if self._fatal_signal:
+                return Signalled(128 + self._fatal_signal)
+            try:
+                status = await work()
+            except Killed as death:
+                status = Signalled(128 + death.number)
+            if self._fatal_signal:
+                await asyncio.sleep(0)  # it signalled itself: take the cancellation here
+            return status
+        except asyncio.CancelledError:
+            # Children run in their parent's task, so the cancellation may be meant for it too.
+            if not self._fatal_signal or task.uncancel():
+                raise
+            return Signalled(128 + self._fatal_signal)
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._task = None
+        self.context.running.pop(self.pid, None)
+        for number in [*self.descriptors]:
+            self.attach(number, None)
+
+    def signal(self, number: int) -> None:
+        if number != signal.SIGKILL:
+            if number in self.ignored_signals or (self.on_signal and self.on_signal(number)):
+                return
+            if number in _HARMLESS or number in _STOPS:
+                return
+        if not self._fatal_signal:
+            self._fatal_signal = number
+            if self._task:
+                self._task.cancel()

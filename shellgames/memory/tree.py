@@ -1,0 +1,186 @@
+"""The file tree: one session's copy-on-write layer over a shared, read-only image."""
+
+import copy
+import dataclasses
+import errno
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from shellgames.memory.inode import Inode, Listed, os_error
+from shellgames.memory.records import Delta, Record, Snapshot
+
+ROOT_NUMBER = 2
+FIRST_LAYER_NUMBER = 1_310_721  # above every number of an image
+JOURNAL_PATHS = 1000
+_PLAIN_FIELDS = (
+    *("mode", "uid", "gid", "links", "mtime", "atime", "ctime", "birth"),
+    *("parent", "name", "device", "flags", "mount"),
+)
+
+
+class Quota(NamedTuple):
+    bytes: int = 256 << 20
+    inodes: int = 50_000
+
+
+class FileTree:
+    """Inodes by number. It knows nothing of paths or permissions: see `Files`.
+
+    `localize` turns an inode of the image into this host's own (its file times, say), and
+    `synthesize` makes the content of a listed file.
+    """
+
+    def __init__(
+        self,
+        image: Mapping[int, Inode],
+        quota: Quota,
+        localize: Callable[[Inode], Inode],
+        synthesize: Callable[[Inode], bytes],
+    ) -> None:
+        self.image = image
+        self.quota = quota
+        self.synthesize = synthesize
+        self.used_bytes = 0
+        self.journal: dict[str, str] = {}  # path: what last happened to it, for the event log
+        self._localize = localize
+        self._layer: dict[int, Inode | None] = {}  # None hides an inode of the image
+        self._owned: set[int] = set()  # shared with no fork, so safe to change in place
+        self._unsaved: set[int] = set()
+        self._next_number = FIRST_LAYER_NUMBER
+
+    def get(self, number: int) -> Inode | None:
+        layer = self._layer
+        return layer[number] if number in layer else self.image.get(number)
+
+    def __getitem__(self, number: int) -> Inode:
+        inode = self.get(number)
+        if inode is None:
+            raise os_error(errno.ENOENT)
+        return inode
+
+    def localized(self, inode: Inode) -> Inode:
+        return self._localize(inode) if self.image.get(inode.number) is inode else inode
+
+    def layer(self) -> Iterator[tuple[int, Inode | None]]:
+        """Yield every inode that differs from the image's. A deleted one is None."""
+        return iter(self._layer.items())
+
+    def edit(self, number: int) -> Inode:
+        """Return the inode for changing. Change its content with `put` or `splice` only."""
+        inode = self[number]
+        if number not in self._owned:
+            shared = inode
+            inode = dataclasses.replace(self.localized(shared))
+            if inode.entries is not None:
+                inode.entries = inode.entries.copy()
+            inode.data = bytes(inode.data)
+            if number not in self._layer:
+                self.used_bytes += len(inode.data)
+            self._layer[number] = inode
+            self._owned.add(number)
+        self._unsaved.add(number)
+        return inode
+
+    def create(self, mode: int, uid: int, gid: int, now: float) -> Inode:
+        if len(self._layer) >= self.quota.inodes:
+            raise os_error(errno.ENOSPC)
+        number = self._next_number
+        self._next_number += 1
+        inode = self._layer[number] = Inode(number, mode, uid, gid, 1, now, now, now, now)
+        self._owned.add(number)
+        self._unsaved.add(number)
+        return inode
+
+    def delete(self, number: int) -> None:
+        if old := self._layer.pop(number, None):
+            self.used_bytes -= len(old.data)
+        if number in self.image:
+            self._layer[number] = None
+        self._owned.discard(number)
+        self._unsaved.add(number)
+
+    def put(self, number: int, content: bytes) -> Inode:
+        """Replace an inode's content."""
+        inode = self.edit(number)
+        self.reserve(len(content) - len(inode.data))
+        inode.data, inode.listed = content, None
+        return inode
+
+    def splice(self, number: int, offset: int, content: bytes) -> Inode:
+        """Write at an offset, in a time that does not grow with the size of the file."""
+        inode = self.edit(number)
+        if inode.listed:
+            self.put(number, self.synthesize(inode))
+        self.reserve(max(0, offset + len(content) - len(inode.data)))
+        if not isinstance(inode.data, bytearray):
+            inode.data = bytearray(inode.data)
+        inode.data.extend(bytes(max(0, offset - len(inode.data))))
+        inode.data[offset : offset + len(content)] = content
+        return inode
+
+    def require_room(self, growth: int) -> None:
+        if growth > 0 and self.used_bytes + growth > self.quota.bytes:
+            raise os_error(errno.ENOSPC)
+
+    def reserve(self, growth: int) -> None:
+        self.require_room(growth)
+        self.used_bytes += growth
+
+    def note(self, path: str, change: str) -> None:
+        if len(self.journal) < JOURNAL_PATHS or path in self.journal:
+            self.journal[path] = change
+
+    def fork(self) -> "FileTree":
+        twin = copy.copy(self)
+        twin._layer = self._layer.copy()
+        twin._owned, twin._unsaved, twin.journal = set(), set(), {}
+        self._owned = set()
+        return twin
+
+    def take_changes(self) -> Delta:
+        if not self._unsaved:
+            return {}
+        delta: Delta = {f"inode/{number}": self._record(number) for number in self._unsaved}
+        delta["tree"] = Record.of({"next": self._next_number})
+        self._unsaved = set()
+        return delta
+
+    def restore(self, snapshot: Snapshot) -> None:
+        for key, record in snapshot.items():
+            kind, _, number = key.partition("/")
+            if kind == "inode":
+                self._layer[int(number)] = self._inode(int(number), record)
+                self.used_bytes += len(record.content)
+            elif kind == "tree":
+                self._next_number = record.value()["next"]
+
+    def _record(self, number: int) -> Record | None:
+        inode = self.get(number)
+        if inode is None:
+            return Record.of(None) if number in self.image else None
+        fields: dict[str, Any] = {
+            name: value for name in _PLAIN_FIELDS if (value := getattr(inode, name))
+        }
+        if inode.listed:
+            fields["listed"] = inode.listed
+        if inode.entries is not None:
+            base = self._image_entries(number)
+            fields["entries"] = dict.fromkeys(base.keys() - inode.entries.keys(), 0) | {
+                name: child for name, child in inode.entries.items() if base.get(name) != child
+            }
+        return Record.of(fields, bytes(inode.data))
+
+    def _inode(self, number: int, record: Record) -> Inode | None:
+        fields = record.value()
+        if fields is None:
+            return None
+        if "listed" in fields:
+            fields["listed"] = Listed(*fields["listed"])
+        if "entries" in fields:
+            merged = self._image_entries(number) | fields["entries"]
+            fields["entries"] = {name: child for name, child in merged.items() if child}
+        return Inode(number, data=record.content, **fields)
+
+    def _image_entries(self, number: int) -> dict[str, int]:
+        base = self.image.get(number)
+        return (base.entries if base else None) or {}

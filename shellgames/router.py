@@ -1,0 +1,195 @@
+"""The smart router: decides, for each program that is run, who answers it."""
+
+import errno
+import hashlib
+import posixpath
+import signal
+import time
+import traceback
+from typing import TYPE_CHECKING, Protocol
+
+from shellgames.events import BinaryRun, CommandFinished, Fault, Route, StateChanged
+from shellgames.kernel.limits import Budget, Killed
+from shellgames.kernel.process import Process
+from shellgames.memory.binaries import ELF_MAGIC, identify
+from shellgames.memory.inode import os_error
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Unsupported, UsageError
+from shellgames.programs.foreign import run_foreign
+from shellgames.programs.registry import Program, all_programs
+from shellgames.text import decode
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+INTERPRETER_DEPTH = 4  # Linux's limit on scripts whose interpreter is a script
+SHEBANG_BYTES = 256
+_SYSTEM_DIRECTORIES = {"/bin", "/sbin", "/usr/bin", "/usr/sbin"}
+
+
+class Unavailable(Exception):
+    """A route cannot take this call, and has neither read nor written anything."""
+
+
+class SandboxRoute(Protocol):
+    def wants(self, program: str) -> bool:
+        """Say whether this program must really run."""
+
+    async def answer(self, call: Call) -> int:
+        """Run the program, or raise `Unavailable`."""
+
+    async def answer_foreign(self, call: Call, path: str) -> int:
+        """Run a binary that the visitor brought, or raise `Unavailable`."""
+
+    async def close(self) -> None: ...
+
+
+class ModelRoute(Protocol):
+    async def answer(self, call: Call) -> int:
+        """Invent the program's output and effects, or raise `Unavailable`."""
+
+    async def invent(self, process: Process, path: str) -> None:
+        """Give a listed file that is about to be read its lasting content, if it is text."""
+
+    async def answer_line(self, shell: "Shell", line: str) -> int | None:
+        """Answer a whole line, as the paper does, or leave it to the shell with None."""
+
+    def line_finished(self, shell: "Shell", line: str, status: int) -> None:
+        """Remember the line, and start guessing the next. This must not take long."""
+
+    async def close(self) -> None: ...
+
+
+class Router:
+    """One for each session, and one for each speculative fork."""
+
+    def __init__(
+        self, model: ModelRoute | None = None, sandbox: SandboxRoute | None = None
+    ) -> None:
+        self.model = model
+        self.sandbox = sandbox
+        self._routes: dict[Budget, dict[str, Route]] = {}  # of each line that is running
+
+    async def run_line(self, shell: "Shell", line: str) -> int:
+        """Run what a visitor entered, with a budget of its own, and log how it went."""
+        process, started = shell.process, time.perf_counter()
+        budget = process.budget = Budget(process.context.limits.cpu_seconds)
+        self._routes[budget] = routes = {}
+        status: int | None = None
+        try:
+            status = await self.model.answer_line(shell, line) if self.model else None
+            if status is None:
+                status = await shell.execute(line)
+        finally:
+            del self._routes[budget]
+            if status is None:  # `exit`, Ctrl-C or a hang-up
+                status = shell.status
+            elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
+            process.emit(CommandFinished(line, int(status), elapsed_ms, routes))
+            tree = process.memory.tree
+            if tree.journal:
+                process.emit(StateChanged(tree.journal))
+                tree.journal = {}
+        if self.model:
+            self.model.line_finished(shell, line, status)
+        return status
+
+    async def invent(self, process: Process, path: str) -> None:
+        if self.model:
+            await self.model.invent(process, path)
+
+    async def execute(self, process: Process, path: str, depth: int = 0) -> int:
+        """Run the file at `path` as `process`. An `OSError` means that it could not start."""
+        inode = process.files.stat(path)
+        origin = inode.listed.origin if inode.listed else identify(inode.data)
+        if origin:
+            return await self.run_program(process, _program_name(origin, path))
+        head = bytes(inode.data[:SHEBANG_BYTES])
+        if head.startswith(b"#!"):
+            if depth >= INTERPRETER_DEPTH:
+                raise os_error(errno.ELOOP, path)
+            line = decode(head[2:].partition(b"\n")[0]).replace("\t", " ").strip(" ")
+            interpreter, _, argument = line.partition(" ")
+            words = [interpreter or "/bin/bash", *filter(None, [argument.strip(" ")])]
+            process.argv = [*words, path, *process.argv[1:]]
+            located = process.locate(words[0] if "/" in words[0] else f"./{words[0]}")
+            return await self.execute(process, located, depth + 1)
+        if head.startswith(ELF_MAGIC) or b"\0" in head.partition(b"\n")[0]:
+            return await self._run_foreign(process, path, bytes(inode.data))
+        process.argv = ["bash", path, *process.argv[1:]]
+        return await self.run_program(process, "bash")
+
+    async def run_program(self, process: Process, name: str) -> int:
+        """Run an installed program by name, as `process`."""
+        try:
+            return await self._route(process, name, all_programs().get(name))
+        except MemoryError:
+            raise Killed from None
+        except Exception as error:
+            # Input that nests too deeply overflows the real program's stack too.
+            if not isinstance(error, RecursionError):
+                process.emit(Fault(name, traceback.format_exc()))
+            raise Killed(signal.SIGSEGV) from None
+
+    async def _route(self, process: Process, name: str, exact: Program | None) -> int:
+        gap: Unsupported | None = None
+        must_really_run = self.sandbox is not None and self.sandbox.wants(name)
+        if exact and not exact.stand_in:
+            try:
+                self._note(process, name, "exact")
+                return await exact.run(process)
+            except Unsupported as unsupported:
+                gap = unsupported
+        call = Call(process, name)
+        others: list[tuple[Route, SandboxRoute | ModelRoute | None]] = [
+            ("sandbox", self.sandbox if gap or must_really_run else None),
+            ("generator", self.model),
+        ]
+        for route, answerer in others:
+            if answerer:
+                try:
+                    self._note(process, name, route)
+                    return await answerer.answer(call)
+                except Unavailable:
+                    pass
+                except OSError as error:
+                    call.fail(f"write error: {error.strerror}")
+                    return call.status
+        self._note(process, name, "exact")
+        return await _last_resort(call, exact, gap)
+
+    async def _run_foreign(self, process: Process, path: str, content: bytes) -> int:
+        shasum = hashlib.sha256(content).hexdigest()
+        process.emit(BinaryRun(process.files.real_path(path), [*process.argv[1:]], shasum))
+        call = Call(process, posixpath.basename(path))
+        if self.sandbox:
+            try:
+                return await self.sandbox.answer_foreign(call, path)
+            except Unavailable:
+                pass
+        return await run_foreign(call, path, content)
+
+    def _note(self, process: Process, name: str, route: Route) -> None:
+        self._routes.get(process.budget, {})[name] = route
+
+
+def _program_name(origin: str, path: str) -> str:
+    """Prefer the name that was typed for a system link, such as `python3` for `python3.11`."""
+    name = posixpath.basename(origin)
+    directory, typed = posixpath.split(path)
+    if directory in _SYSTEM_DIRECTORIES and (typed in all_programs() or name not in all_programs()):
+        return typed
+    return name
+
+
+async def _last_resort(call: Call, exact: Program | None, gap: Unsupported | None) -> int:
+    """Fail as a real program might, when no route can answer."""
+    if exact is None:
+        call.fail("Resource temporarily unavailable")
+        return call.status
+    if gap is None:
+        try:
+            return await exact.run(call.process)
+        except Unsupported as unsupported:
+            gap = unsupported
+    return exact.complain(call, UsageError(gap.complaint))
