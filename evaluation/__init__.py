@@ -1,0 +1,1 @@
+"""The paper's evaluation protocol, for any model and any SSH honeypot."""

@@ -1,0 +1,1 @@
+"""Leases Session actors for visitors, and stores what they change."""

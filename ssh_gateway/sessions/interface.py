@@ -1,0 +1,38 @@
+"""What the SSH side needs from the sessions behind it."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from shellgames.session.protocol import Down, Open, Up
+
+
+class View(NamedTuple):
+    """Names one visitor's copy of one decoy host."""
+
+    host: str  # the address that was dialled
+    source: str  # an IPv4 address or an IPv6 /64
+
+
+class Link(Protocol):
+    """One channel. It ends with `Exit`, which `Close` asks for."""
+
+    def send(self, message: Down) -> None: ...
+
+
+class Sessions(Protocol):
+    secret: bytes  # made at the farm's first start; host keys derive from it
+
+    def next_channel(self) -> int:
+        """Return a number for the `channel` field of a new channel's messages."""
+
+    def open(self, view: View, request: Open, deliver: Callable[[list[Up]], None]) -> Link:
+        """Start a channel. `deliver` gets its messages once the changes behind them are stored."""
+
+    async def planted_view(self, own: View, user: str, kind: str, secret: str) -> View | None:
+        """Find the view in which a "password", or a "key" in base64, was planted for `user`.
+
+        The visitor's own view comes first, then the newest other one of the same host.
+        """
+
+    def admits_logins(self) -> bool:
+        """Say False in overload, when new visitors would slow those who are here."""
