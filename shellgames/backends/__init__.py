@@ -1,0 +1,1 @@
+"""Language models: what is asked of them, the backends that run them, and who goes first."""
