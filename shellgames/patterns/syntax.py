@@ -1,0 +1,22 @@
+"""The dialects of regular expressions, and the limits that all of them share."""
+
+from enum import Enum, auto
+
+PATTERN_CHARACTERS = 8192  # compiling is one step that cannot yield
+PATTERN_DEPTH = 32  # groups within groups
+EXPANDED_ATOMS = 50_000  # the engine unrolls counted repeats
+TOO_BIG = "Regular expression too big"
+
+
+class Syntax(Enum):
+    BASIC = auto()
+    EXTENDED = auto()  # as `regcomp` has it
+    EGREP = auto()  # extended, and forgiving of stray operators
+    EMACS = auto()  # the default of `find -regex`
+    AWK = auto()  # mawk's: on bytes, with C escapes and without counted repeats
+    PERL = auto()
+    FIXED = auto()
+
+
+class PatternError(Exception):
+    """The pattern is refused. `str(error)` is the wording of the C library, or of PCRE."""
