@@ -58,6 +58,10 @@ class Stream:
         """Write without waiting. For short messages only."""
         raise os_error(errno.EBADF)
 
+    @property
+    def is_open(self) -> bool:
+        return self._holders > 0
+
     def hold(self) -> "Stream":
         self._holders += 1
         return self
