@@ -8,7 +8,7 @@ import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from shellgames.events import Event
 from shellgames.kernel.limits import Budget, Killed, Limits
@@ -39,15 +39,24 @@ class Context:
     memory: Memory
     router: "Router"
     limits: Limits
-    mount: Callable[
-        [str, "Process"], LiveInode
-    ]  # the root of /proc or /sys, as one process sees it
+    mount: Callable[[str, "Process"], LiveInode]  # /proc or /sys, as one process sees it
     running: dict[int, "Process"] = field(default_factory=dict)
     fifos: dict[int, Pipe] = field(default_factory=dict)
 
     def signal_group(self, group: int, number: int) -> None:
         for process in [each for each in self.running.values() if each.group == group]:
             process.signal(number)
+
+
+class Capture(Protocol):
+    def __call__(
+        self, path: str, content: bytes, url: str | None = None, *, uploaded: bool = False
+    ) -> None:
+        """Keep a file that the visitor brought, as evidence."""
+
+
+async def refuse_download(url: str) -> bytes:
+    raise os_error(errno.ECONNREFUSED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +68,9 @@ class Login:
     emit: Callable[[Event], None]
     terminal: Terminal | None = None
     time: float = field(default_factory=time.time)
+    password: str | None = None  # None after a login by key
+    fetch: Callable[[str], Awaitable[bytes]] = refuse_download  # fails with `OSError`
+    capture: Capture = field(default=lambda *arguments, **options: None)
 
 
 class Process:

@@ -298,6 +298,8 @@ class Files(Lookup):
         self.tree.note(self.path_at(place), "removed")
 
     def _remove(self, place: Place, inode: Inode) -> None:
+        if self.tree.before_removal:
+            self.tree.before_removal(self.path_at(place), inode)
         self._leave(place)
         if inode.is_directory:
             self.tree.edit(place.directory.number).links -= 1

@@ -42,6 +42,7 @@ class FileTree:
         self.synthesize = synthesize
         self.used_bytes = 0
         self.journal: dict[str, str] = {}  # path: what last happened to it, for the event log
+        self.before_removal: Callable[[str, Inode], None] | None = None
         self._localize = localize
         self._layer: dict[int, Inode | None] = {}  # None hides an inode of the image
         self._owned: set[int] = set()  # shared with no fork, so safe to change in place
@@ -134,6 +135,7 @@ class FileTree:
         twin = copy.copy(self)
         twin._layer = self._layer.copy()
         twin._owned, twin._unsaved, twin.journal = set(), set(), {}
+        twin.before_removal = None
         self._owned = set()
         return twin
 

@@ -45,6 +45,7 @@ class Open(Message):
     terminal: TerminalShape | None = None
     environ: dict[str, str] = field(default_factory=dict)
     files_only: bool = False
+    password: str | None = None  # the one that the visitor logged in with
     resume: bytes | None = None  # from the last `Want`, when the shell moves to another actor
 
 
@@ -90,8 +91,15 @@ class FileRequest(Message):
 
 
 @dataclass(slots=True, frozen=True)
+class Fetched(Message):
+    id: int
+    content: bytes = b""
+    errno: int = 0
+
+
+@dataclass(slots=True, frozen=True)
 class Close(Message):
-    """The visitor has gone. Events may still follow, until `Exit`."""
+    """The visitor has gone. `Exit` follows."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -141,6 +149,14 @@ class FileReply(Message):
 
 
 @dataclass(slots=True, frozen=True)
+class Fetch(Message):
+    """Asks the downloader, where the operator has turned it on, for a `Fetched`."""
+
+    id: int
+    url: str
+
+
+@dataclass(slots=True, frozen=True)
 class Logged(Message):
     event: Event
 
@@ -157,13 +173,25 @@ class Captured(Message):
 
 @dataclass(slots=True, frozen=True)
 class Exit(Message):
-    """The channel's last message."""
+    """Ends the channel. Its background processes may still cause `Logged` and `Captured`."""
 
     status: int
     signal: int = 0
 
 
-Down: TypeAlias = Open | Input | Signal | Resize | Complete | Drained | FileRequest | Close
+Down: TypeAlias = (
+    Open | Input | Signal | Resize | Complete | Drained | FileRequest | Fetched | Close
+)
 Up: TypeAlias = (
-    Output | Want | Unwant | Raw | History | Completions | FileReply | Logged | Captured | Exit
+    Output
+    | Want
+    | Unwant
+    | Raw
+    | History
+    | Completions
+    | FileReply
+    | Fetch
+    | Logged
+    | Captured
+    | Exit
 )
