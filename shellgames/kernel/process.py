@@ -47,6 +47,10 @@ class Context:
         for process in [each for each in self.running.values() if each.group == group]:
             process.signal(number)
 
+    def kill_all(self) -> None:
+        for process in [*self.running.values()]:
+            process.signal(signal.SIGKILL)
+
 
 class Capture(Protocol):
     def __call__(

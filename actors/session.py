@@ -1,0 +1,92 @@
+"""The Session actor, and a gateway's handle on one."""
+
+import asyncio
+import gc
+import pickle
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import ray
+from ray.exceptions import RayError
+
+from shellgames.session.exchange import Batch, Exchange
+from shellgames.session.host import SessionHost, Wiring
+
+# Ray runs an actor's event loop in a thread, whose usual stack is too small for nested scripts.
+STACK_BYTES = 256 << 20
+CALLS_AT_ONCE = 10_000
+YOUNG_OBJECTS = 20_000  # between collections; Python's 700 suits smaller heaps
+
+threading.stack_size(STACK_BYTES)
+
+
+class ActorLost(Exception):
+    """The actor has died, or can no longer be trusted, and its sessions with it."""
+
+
+class SessionActor:
+    """Exchanges travel as plain pickles, which Ray passes on faster than it encodes objects."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._host = SessionHost(wiring)
+        gc.set_threshold(YOUNG_OBJECTS)
+
+    async def load_image(self, dumped: bytes) -> None:
+        await self._host.load_image(dumped)
+        if not await self._host.count():
+            gc.freeze()  # no later collection needs to walk the image
+
+    async def exchange(self, pickled: bytes) -> bytes:
+        return pickle.dumps(await self._host.exchange(pickle.loads(pickled)))
+
+    async def news(self) -> list[str]:
+        return await self._host.news()
+
+    async def forget(self, visits: Sequence[str]) -> None:
+        await self._host.forget(visits)
+
+    async def count(self) -> int:
+        return await self._host.count()
+
+
+_RemoteSession = ray.remote(
+    num_cpus=0,
+    max_concurrency=CALLS_AT_ONCE,
+    enable_task_events=False,
+    scheduling_strategy="SPREAD",
+)(SessionActor)
+
+
+class RemoteHost:
+    """A `SessionHost` in a new actor. Every method may raise `ActorLost`."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._actor = _RemoteSession.remote(wiring)
+
+    async def load_image(self, dumped: bytes) -> None:
+        await self._call("load_image", dumped)
+
+    async def exchange(self, exchange: Exchange) -> Batch:
+        batch: Batch = pickle.loads(await self._call("exchange", pickle.dumps(exchange)))
+        return batch
+
+    async def news(self) -> list[str]:
+        return list(await self._call("news"))
+
+    async def forget(self, visits: Sequence[str]) -> None:
+        await self._call("forget", visits)
+
+    async def count(self) -> int:
+        return int(await self._call("count"))
+
+    def stop(self) -> None:
+        ray.kill(self._actor)
+
+    async def _call(self, method: str, *arguments: object) -> Any:
+        try:
+            return await asyncio.wrap_future(
+                getattr(self._actor, method).remote(*arguments).future()
+            )
+        except RayError as error:
+            raise ActorLost(str(error)) from error

@@ -1,0 +1,190 @@
+"""The warm pool of Session actors, from which a gateway leases one for each session."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Protocol
+
+from pydantic import Field
+
+from actors.session import ActorLost
+from shellgames.session.exchange import Batch, Exchange
+from shellgames.settings import Settings
+
+RESTART_DELAY_S = 1.0  # after an actor that could not even start
+HEARTBEAT_S = 1.0
+STUCK_S = 30  # an actor that answers nothing for this long is replaced
+
+logger = logging.getLogger(__name__)
+
+
+class SessionSettings(Settings):
+    warm_actors: int = Field(2, ge=1, description="Session actors that start with the gateway.")
+    max_actors: int = Field(
+        0, ge=0, description="Session actors to grow to; 0 for one a core of the gateway's machine."
+    )
+    sessions_per_actor: int = Field(
+        0, ge=0, description="Sessions in one actor, past which newcomers queue; 0 for no limit."
+    )
+    max_sessions: int = Field(
+        20_000, ge=1, description="Sessions of one gateway, past which new logins are refused."
+    )
+    idle_seconds: float = Field(
+        120, gt=0, description="Time at a prompt after which a session is saved and unloaded."
+    )
+    linger_seconds: float = Field(
+        300, gt=0, description="Time that background processes run on after the visitor has left."
+    )
+
+
+class Host(Protocol):
+    """See `shellgames.session.host.SessionHost`."""
+
+    async def load_image(self, dumped: bytes) -> None: ...
+    async def exchange(self, exchange: Exchange) -> Batch: ...
+    async def news(self) -> list[str]: ...
+    async def forget(self, visits: Sequence[str]) -> None: ...
+    async def count(self) -> int: ...
+    def stop(self) -> None: ...
+
+
+class Tenant(Protocol):
+    def collect(self) -> None:
+        """The session has something to say."""
+
+    def evicted(self) -> None:
+        """The actor is gone."""
+
+
+class Member:
+    """One actor, and the sessions that lease it."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.tenants: dict[str, Tenant] = {}
+        self.images: set[str] = set()
+        self.forgotten: list[str] = []  # told to the actor in bulk, which saves a call a visit
+
+    async def ensure_image(self, digest: str, read: Callable[[str], Awaitable[bytes]]) -> None:
+        if digest not in self.images:
+            await self.host.load_image(await read(digest))
+            self.images.add(digest)
+
+    async def flush(self) -> None:
+        forgotten, self.forgotten = self.forgotten, []
+        await self.host.forget(forgotten)
+
+
+class SessionPool:
+    def __init__(
+        self, settings: SessionSettings, spawn: Callable[[], Host], images: Mapping[str, bytes]
+    ) -> None:
+        self.members: list[Member] = []  # those that are ready
+        self.restarts = 0
+        self._settings = settings
+        self._spawn = spawn
+        self._images = images
+        self._cap = settings.max_actors or max(os.cpu_count() or 1, settings.warm_actors)
+        self._keepers: list[asyncio.Task[None]] = []
+        self._queue: deque[tuple[str, Tenant, asyncio.Future[Member]]] = deque()
+        self._joined = asyncio.Event()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._queue)
+
+    async def start(self) -> None:
+        """Return once the warm actors are ready."""
+        for _ in range(min(self._settings.warm_actors, self._cap)):
+            self._grow()
+        while len(self.members) < len(self._keepers):
+            self._joined.clear()
+            await self._joined.wait()
+
+    async def close(self) -> None:
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+
+    async def lease(self, visit: str, tenant: Tenant) -> Member:
+        """Return the actor with the fewest sessions, after a wait if all are full."""
+        leased: asyncio.Future[Member] = asyncio.get_running_loop().create_future()
+        self._queue.append((visit, tenant, leased))
+        self._assign()
+        member = await leased
+        if member.forgotten and self._settings.sessions_per_actor:
+            with contextlib.suppress(ActorLost):  # the tenant's own call will find that out
+                await member.flush()
+        return member
+
+    def release(self, member: Member, visit: str, *, forget: bool) -> None:
+        """With `forget`, the actor still holds the session and is to drop it."""
+        if member.tenants.pop(visit, None) and forget:
+            member.forgotten.append(visit)
+        self._assign()
+
+    def _assign(self) -> None:
+        limit = self._settings.sessions_per_actor
+        while self._queue and self.members:
+            member = min(self.members, key=lambda each: len(each.tenants))
+            if limit and len(member.tenants) >= limit:
+                break
+            visit, tenant, leased = self._queue.popleft()
+            if not leased.cancelled():
+                member.tenants[visit] = tenant
+                leased.set_result(member)
+        all_ready = len(self.members) == len(self._keepers)
+        if all_ready and all(member.tenants for member in self.members):
+            self._grow()
+
+    def _grow(self) -> None:
+        if len(self._keepers) < self._cap:
+            self._keepers.append(asyncio.create_task(self._keep_one()))
+
+    async def _keep_one(self) -> None:
+        """Keep one actor running, for as long as the pool is."""
+        while True:
+            member = Member(self._spawn())
+            try:
+                await self._serve(member)
+            except* (ActorLost, TimeoutError) as losses:
+                cause = str(losses.exceptions[0]).strip().partition("\n")[0] or "it got stuck"
+                logger.warning("Replacing a session actor: %s", cause)
+                self.restarts += 1
+            finally:
+                member.host.stop()
+                started = member in self.members
+                if started:
+                    self.members.remove(member)
+            for tenant in [*member.tenants.values()]:
+                tenant.evicted()
+            await asyncio.sleep(0 if started else RESTART_DELAY_S)
+
+    async def _serve(self, member: Member) -> None:
+        for digest, dumped in self._images.items():
+            await member.host.load_image(dumped)
+            member.images.add(digest)
+        self.members.append(member)
+        self._joined.set()
+        self._assign()
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(_pass_on_news(member))
+            tasks.create_task(_beat(member))
+
+
+async def _pass_on_news(member: Member) -> None:
+    while True:
+        for visit in await member.host.news():
+            if tenant := member.tenants.get(visit):
+                tenant.collect()
+
+
+async def _beat(member: Member) -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT_S)
+        if member.tenants or member.forgotten:
+            async with asyncio.timeout(STUCK_S):
+                await member.flush()

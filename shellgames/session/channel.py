@@ -1,0 +1,192 @@
+"""One SSH channel inside its session: a shell, a command or a file transfer."""
+
+import asyncio
+import errno
+import itertools
+import posixpath
+import signal
+import traceback
+
+from shellgames.events import Fault
+from shellgames.kernel.process import Context, Login, Process, Signalled, refuse_download
+from shellgames.memory.inode import os_error
+from shellgames.session import protocol
+from shellgames.session.entry import ensure_account, login_process
+from shellgames.session.evidence import Evidence
+from shellgames.session.file_service import FileService
+from shellgames.session.outbox import Outbox
+from shellgames.session.stdio import ChannelTerminal, PipedInput, PipedOutput
+from shellgames.session.wire import Wire
+from shellgames.shell.login import login as run_login_shell
+
+HANG_UP_GRACE_S = 1.0  # for a shell to write its history
+REFUSED = 254  # sshd's status when it cannot start a shell
+_BULK_OPERATIONS = {"read", "write"}  # saving after each would make a transfer quadratic
+
+
+class Channel:
+    def __init__(
+        self, context: Context, outbox: Outbox, request: protocol.Open, host: str, terminal: str
+    ) -> None:
+        """`host` is the decoy's address, and `terminal` a free name such as "pts/0"."""
+        self.number = request.channel
+        self.evidence = Evidence(self.number, outbox, context.memory.tree)
+        self.downloads = False
+        self.ended = False
+        self.terminal: ChannelTerminal | None = None
+        self._context, self._outbox, self._request, self._host = context, outbox, request, host
+        self._wire = Wire(self.number, outbox)
+        self._process: Process | None = None
+        self._file_requests: asyncio.Queue[protocol.FileRequest | None] = asyncio.Queue()
+        self._fetches: dict[int, asyncio.Future[protocol.Fetched]] = {}
+        self._fetch_ids = itertools.count()
+        self._held: list[protocol.Down] | None = None  # until a resumed shell is at its prompt
+        if request.terminal and not request.files_only:
+            self.terminal = ChannelTerminal(self._wire, terminal, request.terminal, self._reader)
+        if request.resume is not None:
+            self._held = []
+            self._wire.on_first_want = self._receive_held
+
+    @property
+    def can_move(self) -> bool:
+        """Say whether the gateway has all that it needs to go on in another actor."""
+        return self._wire.wanted is not None and self._wire.wanted.resume is not None
+
+    async def run(self) -> None:
+        try:
+            status = await self._serve()
+        except OSError:  # the session is at its limit of processes
+            self._wire.write(2, b"shell request failed: Resource temporarily unavailable\n")
+            status = REFUSED
+        except Exception:
+            self.evidence.emit(Fault("shell", traceback.format_exc()))
+            status = Signalled(128 + signal.SIGSEGV)
+        self._end(status)
+
+    def receive(self, message: protocol.Down) -> None:
+        if self._held is not None:
+            self._held.append(message)
+            return
+        match message:
+            case protocol.Input():
+                self._wire.answer(message.data)
+            case protocol.Drained():
+                self._wire.drained(message.size)
+            case protocol.Signal():
+                self._signal_foreground(message.number)
+                self._wire.withdraw()
+            case protocol.Resize() if self.terminal:
+                self.terminal.columns, self.terminal.rows = message.columns, message.rows
+                self._signal_foreground(signal.SIGWINCH)
+                self._outbox.settled.set()
+            case protocol.Complete():
+                self._complete(message.text)
+            case protocol.FileRequest():
+                self._file_requests.put_nowait(message)
+            case protocol.Fetched() if message.id in self._fetches:
+                self._fetches.pop(message.id).set_result(message)
+            case protocol.Close():
+                self._hang_up()
+
+    def _receive_held(self) -> None:
+        held, self._held = self._held or [], None
+        for message in held:
+            self.receive(message)
+
+    async def _serve(self) -> int:
+        request, terminal = self._request, self.terminal
+        user = await ensure_account(self._context, request.user)
+        login = Login(
+            request.user,
+            request.source[0],
+            self.evidence.emit,
+            terminal,
+            password=request.password,
+            fetch=self._fetch if self.downloads else refuse_download,
+            capture=self.evidence.capture,
+        )
+        process = self._process = login_process(self._context, login, user, request, self._host)
+        if request.files_only:
+            process.argv = ["/usr/lib/openssh/sftp-server"]
+            return await process.supervise(lambda: self._serve_files(process))
+        pipes = [] if terminal else [PipedOutput(self._wire, 1), PipedOutput(self._wire, 2)]
+        streams = [terminal.hold() for _ in range(3)] if terminal else [PipedInput(self._wire)]
+        process.descriptors = dict(enumerate([*streams, *pipes]))
+        if terminal and request.resume is None:
+            self._context.memory.machine.log_login(user.name, login.source, terminal.name)
+        status = await process.supervise(
+            lambda: run_login_shell(process, request.command, request.resume)
+        )
+        for pipe in pipes:  # like sshd, wait for background processes that can still write
+            await pipe.released.wait()
+        return status
+
+    async def _serve_files(self, process: Process) -> int:
+        service = FileService(process)
+        try:
+            while request := await self._file_requests.get():
+                try:
+                    result = await service.perform(request.operation, request.arguments)
+                    reply = protocol.FileReply(self.number, request.id, result)
+                except OSError as error:
+                    reply = protocol.FileReply(
+                        self.number, request.id, None, error.errno or errno.EIO
+                    )
+                self._outbox.save_due |= request.operation not in _BULK_OPERATIONS
+                self._outbox.post(reply)
+        finally:
+            service.close()
+        return 0
+
+    async def _fetch(self, url: str) -> bytes:
+        number = next(self._fetch_ids)
+        answer = self._fetches[number] = asyncio.get_running_loop().create_future()
+        self._outbox.post(protocol.Fetch(self.number, number, url))
+        try:
+            fetched = await asyncio.shield(answer)
+        finally:
+            self._fetches.pop(number, None)
+        if fetched.errno:
+            raise os_error(fetched.errno)
+        return fetched.content
+
+    def _complete(self, text: str) -> None:
+        start, candidates = len(text), list[str]()
+        try:
+            if self.terminal and self.terminal.completer:
+                start, candidates = self.terminal.completer(text)
+        except Exception:
+            self.evidence.emit(Fault("completion", traceback.format_exc()))
+        self._outbox.post(protocol.Completions(self.number, start, candidates))
+
+    def _reader(self) -> str:
+        group = self.terminal.foreground if self.terminal else 0
+        newest_first = reversed(self._context.running.values())
+        argv = next((each.argv for each in newest_first if each.group == group), None)
+        return posixpath.basename(argv[0]) if argv else ""
+
+    def _signal_foreground(self, number: int) -> None:
+        if self._process and number:
+            group = self.terminal.foreground if self.terminal else self._process.group
+            self._context.signal_group(group, number)
+
+    def _hang_up(self) -> None:
+        self._wire.close()
+        hung_up = Signalled(128 + signal.SIGHUP)
+        if self._request.files_only:
+            self._file_requests.put_nowait(None)
+            return
+        if self.terminal and self._process:
+            for group in {self.terminal.foreground, self._process.group}:
+                self._context.signal_group(group, signal.SIGHUP)
+        # Without a terminal nothing is signalled: a command that was sent goes on unseen.
+        asyncio.get_running_loop().call_later(HANG_UP_GRACE_S, self._end, hung_up)
+
+    def _end(self, status: int) -> None:
+        self.evidence.keep_written()
+        self._outbox.save_due = True
+        if not self.ended:
+            self.ended = True
+            self._wire.close()
+            number = status - 128 if isinstance(status, Signalled) else 0
+            self._outbox.post(protocol.Exit(self.number, int(status), number))

@@ -1,0 +1,49 @@
+"""What sshd does between a login and its shell: the account, directory and environment."""
+
+import contextlib
+
+from shellgames.kernel.process import Context, Login, Process
+from shellgames.memory.accounts import User
+from shellgames.memory.inode import ROOT
+from shellgames.session.protocol import Open
+
+ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+USER_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/games"
+NOBODY = 65534
+
+
+async def ensure_account(context: Context, name: str) -> User:
+    """Find the account. One that the login policy accepted and the host lacks is made now."""
+    accounts = context.memory.accounts
+    if accounts.user(name) is None and name != "root":
+        unlogged = Process(context, Login("root", "", lambda event: None), ROOT)
+        command = ["useradd", "--create-home", "--shell", "/bin/bash", "--", name]
+        with contextlib.suppress(OSError):
+            await unlogged.supervise(lambda: unlogged.execute("/usr/sbin/useradd", command))
+        context.memory.tree.journal = {}
+    uid, home = (0, "/root") if name == "root" else (NOBODY, "/")
+    return accounts.user(name) or User(name, uid, uid, "", home, "/bin/bash")
+
+
+def login_process(context: Context, login: Login, user: User, request: Open, host: str) -> Process:
+    process = Process(context, login, context.memory.accounts.credentials(user))
+    with contextlib.suppress(OSError):
+        process.files.change_directory(user.home)
+    address, port = request.source
+    process.environ = {
+        **request.environ,
+        "SHELL": user.shell,
+        "LOGNAME": user.name,
+        "MOTD_SHOWN": "pam",
+        "HOME": user.home,
+        "LANG": "C.UTF-8",
+        "SSH_CONNECTION": f"{address} {port} {host} {request.port}",
+        "USER": user.name,
+        "SSH_CLIENT": f"{address} {port} {request.port}",
+        "PATH": USER_PATH if user.uid else ROOT_PATH,
+    }
+    if login.terminal and request.terminal:
+        process.environ["TERM"] = request.terminal.term
+        process.environ["SSH_TTY"] = f"/dev/{login.terminal.name}"
+        login.terminal.foreground = process.group
+    return process

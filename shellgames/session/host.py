@@ -1,0 +1,107 @@
+"""The sessions of one process. A Session actor is a thin wrapper around this."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from shellgames.kernel.limits import Limits
+from shellgames.memory.image import Image
+from shellgames.personas import derive_decoy, open_view
+from shellgames.programs.registry import all_programs
+from shellgames.router import Router
+from shellgames.session.exchange import Batch, Exchange, Leave, Start
+from shellgames.session.session import Session
+from shellgames.session.visit import MakeModelRoute, MakeSandboxRoute
+
+SETTLE_S = 0.02  # a command that ends within this is answered by the call that brought it
+RECURSION_FRAMES = 20_000  # the shell's own limits on nesting lie below this
+
+
+class Wiring(NamedTuple):
+    """What every session of a farm is made with."""
+
+    secret: bytes  # decoys derive their identity from it
+    limits: Limits
+    make_model_route: MakeModelRoute | None = None
+    make_sandbox_route: MakeSandboxRoute | None = None
+    downloads: bool = False
+
+
+class SessionHost:
+    def __init__(self, wiring: Wiring) -> None:
+        sys.setrecursionlimit(RECURSION_FRAMES)
+        all_programs()
+        self._wiring = wiring
+        self._images: dict[str, Image] = {}
+        self._sessions: dict[str, Session] = {}
+        self._exchanging: set[str] = set()
+        self._with_news: set[str] = set()
+        self._news = asyncio.Event()
+
+    async def load_image(self, dumped: bytes) -> None:
+        image = Image.load(dumped)
+        self._images[image.digest] = image
+
+    async def exchange(self, exchange: Exchange) -> Batch:
+        visit = exchange.visit
+        if exchange.start:
+            self._sessions[visit] = self._start(exchange.start)
+        session = self._sessions[visit]
+        self._exchanging.add(visit)
+        try:
+            if exchange.messages:
+                await _deliver(session, exchange)
+            if exchange.leave is Leave.NOW or (exchange.leave is Leave.IF_IDLE and session.idle):
+                return await self._sessions.pop(visit).close()
+            return session.take()
+        finally:
+            self._exchanging.discard(visit)
+            self._with_news.discard(visit)
+
+    async def news(self) -> list[str]:
+        """Wait for sessions that have something to say of their own accord, and name them."""
+        await self._news.wait()
+        self._news.clear()
+        visits, self._with_news = [*self._with_news], set()
+        return visits
+
+    async def forget(self, visits: Sequence[str]) -> None:
+        """Drop sessions that are vacant, or that the gateway has given up."""
+        for visit in visits:
+            if session := self._sessions.pop(visit, None):
+                await session.close()
+
+    async def count(self) -> int:
+        return len(self._sessions)
+
+    def _start(self, start: Start) -> Session:
+        wiring, visit, image = self._wiring, start.visit, self._images[start.image]
+        decoy = derive_decoy(wiring.secret, visit.host, image.persona)
+        memory = open_view(image, decoy, start.snapshot, wiring.limits.quota)
+        router = Router(
+            wiring.make_model_route(visit) if wiring.make_model_route else None,
+            wiring.make_sandbox_route(visit) if wiring.make_sandbox_route else None,
+        )
+        return Session(
+            memory,
+            router,
+            wiring.limits,
+            visit.host,
+            lambda: self._announce(visit.id),
+            downloads=wiring.downloads,
+        )
+
+    def _announce(self, visit: str) -> None:
+        if visit in self._sessions and visit not in self._exchanging:
+            self._with_news.add(visit)
+            self._news.set()
+
+
+async def _deliver(session: Session, exchange: Exchange) -> None:
+    for message in exchange.messages:
+        session.receive(message)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(SETTLE_S):
+            await session.outbox.settled.wait()

@@ -1,0 +1,49 @@
+"""What a session has to say, until its gateway collects it."""
+
+import asyncio
+from collections.abc import Callable
+
+from shellgames.session.protocol import Completions, Exit, Fetch, FileReply, Output, Up, Want
+
+_ANSWERS = (Want, Exit, FileReply, Completions, Fetch)
+
+
+class Outbox:
+    def __init__(self, on_first: Callable[[], None]) -> None:
+        self.settled = asyncio.Event()  # nothing more is likely before the gateway speaks again
+        self.save_due = False  # memory must be stored before these messages are shown
+        self._on_first = on_first
+        self._messages: list[Up] = []
+        self._run: list[Output] = []  # writes to one descriptor, which travel as one message
+
+    def __bool__(self) -> bool:
+        return bool(self._messages or self._run)
+
+    def post(self, message: Up) -> None:
+        if not self:
+            self._on_first()
+        if self._run and not _continues(self._run[0], message):
+            self._end_run()
+        if isinstance(message, Output):
+            self._run.append(message)
+        else:
+            self._messages.append(message)
+        if isinstance(message, _ANSWERS):
+            self.settled.set()
+
+    def take(self) -> list[Up]:
+        if self._run:
+            self._end_run()
+        messages, self._messages = self._messages, []
+        self.settled.clear()
+        return messages
+
+    def _end_run(self) -> None:
+        first, data = self._run[0], b"".join(output.data for output in self._run)
+        self._messages.append(Output(first.channel, first.descriptor, data))
+        self._run = []
+
+
+def _continues(first: Output, message: Up) -> bool:
+    same_channel = message.channel == first.channel
+    return same_channel and isinstance(message, Output) and message.descriptor == first.descriptor

@@ -1,0 +1,106 @@
+"""A channel's standard streams: three pipes, or one terminal."""
+
+import asyncio
+import contextlib
+import errno
+import signal
+from collections.abc import Callable, Iterator, Sequence
+
+from shellgames.kernel.limits import Killed
+from shellgames.kernel.streams import CHUNK_BYTES, Stream
+from shellgames.kernel.terminal import Completer, Terminal
+from shellgames.memory.inode import os_error
+from shellgames.session.protocol import History, Mode, Raw, TerminalShape
+from shellgames.session.wire import Wire
+from shellgames.text import decode
+
+
+class PipedInput(Stream):
+    def __init__(self, wire: Wire) -> None:
+        super().__init__()
+        self._wire = wire
+        self._ended = False
+
+    async def _receive(self) -> bytes:
+        data = b"" if self._ended else await self._wire.ask(Mode.BYTES)
+        self._ended = not data
+        return data
+
+
+class _WireOutput(Stream):
+    def __init__(self, wire: Wire, descriptor: int) -> None:
+        super().__init__()
+        self._wire = wire
+        self._descriptor = descriptor
+
+    async def write(self, data: bytes) -> None:
+        for start in range(0, len(data), CHUNK_BYTES):
+            self.write_now(data[start : start + CHUNK_BYTES])
+            await self._wire.room()
+
+
+class PipedOutput(_WireOutput):
+    def __init__(self, wire: Wire, descriptor: int) -> None:
+        super().__init__(wire, descriptor)
+        self.released = asyncio.Event()  # by every process, those in the background too
+
+    def write_now(self, data: bytes) -> None:
+        if self._wire.closed:
+            raise Killed(signal.SIGPIPE)
+        self._wire.write(self._descriptor, data)
+
+    def _close(self) -> None:
+        self.released.set()
+
+
+class ChannelTerminal(_WireOutput, Terminal):
+    def __init__(
+        self, wire: Wire, name: str, shape: TerminalShape, reader: Callable[[], str]
+    ) -> None:
+        """`reader` names the program in the foreground, for the event log."""
+        super().__init__(wire, 1)
+        self.name, self.columns, self.rows = name, shape.columns, shape.rows
+        self.completer: Completer | None = None
+        self._reader = reader
+        self._raw_users = 0
+
+    def write_now(self, data: bytes) -> None:
+        if self._wire.closed:
+            raise os_error(errno.EIO)
+        self._wire.write(self._descriptor, data)
+
+    async def ask(self, prompt: str, realm: str, *, hidden: bool = False) -> str | None:
+        mode = Mode.HIDDEN if hidden or not self.echo else Mode.LINE
+        return _line(await self._wire.ask(mode, prompt, realm))
+
+    async def ask_command(
+        self, prompt: str, completer: Completer, resume: bytes | None = None
+    ) -> str | None:
+        self._ahead.clear()  # the rest of a line that a program read in part
+        self.completer = completer
+        return _line(await self._wire.ask(Mode.COMMAND, prompt, resume=resume))
+
+    def set_history(self, lines: Sequence[str]) -> None:
+        self._wire.outbox.post(History(self._wire.channel, tuple(lines)))
+
+    @contextlib.contextmanager
+    def raw(self) -> Iterator[None]:
+        self._count_raw_users(1)
+        try:
+            yield
+        finally:
+            self._count_raw_users(-1)
+
+    def _count_raw_users(self, step: int) -> None:
+        was_raw = self._raw_users > 0
+        self._raw_users += step
+        if was_raw != (self._raw_users > 0):
+            self._wire.outbox.post(Raw(self._wire.channel, not was_raw))
+
+    async def _receive(self) -> bytes:
+        mode = Mode.BYTES if self._raw_users else Mode.LINE if self.echo else Mode.HIDDEN
+        return await self._wire.ask(mode, realm=self._reader())
+
+
+def _line(data: bytes) -> str | None:
+    return decode(data).removesuffix("\n") if data else None

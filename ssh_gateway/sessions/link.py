@@ -1,0 +1,96 @@
+"""The gateway's end of one channel, which outlasts the actor behind it."""
+
+import dataclasses
+import signal
+from collections.abc import Callable
+
+from shellgames.session.protocol import (
+    Close,
+    Down,
+    Exit,
+    Input,
+    Open,
+    Output,
+    Raw,
+    Resize,
+    Signal,
+    Unwant,
+    Up,
+    Want,
+)
+
+
+class ChannelLink:
+    def __init__(
+        self, request: Open, deliver: Callable[[list[Up]], None], wake: Callable[[], None]
+    ) -> None:
+        self.number = request.channel
+        self.deliver = deliver
+        self.queued: list[Down] = []
+        self.ended = False
+        self._request = request  # with the latest shape of the terminal and state of the shell
+        self._wake = wake
+        self._attached = False  # an actor knows of this channel
+        self._unsent = True
+        self._at_prompt = False
+        self._in_flight: list[Down] = []
+        self._repeatable = False
+        self._repeated = False
+
+    @property
+    def has_mail(self) -> bool:
+        return not self.ended and bool(self.queued or self._unsent)
+
+    def send(self, message: Down) -> None:
+        if self.ended:
+            return
+        if isinstance(message, Resize) and (shape := self._request.terminal):
+            shape = dataclasses.replace(shape, columns=message.columns, rows=message.rows)
+            self._request = dataclasses.replace(self._request, terminal=shape)
+        self.queued.append(message)
+        self._wake()
+
+    def take_mail(self) -> list[Down]:
+        """Return what is to be sent, after an `Open` if the actor does not know the channel."""
+        opening: list[Down] = [] if self._attached else [self._request]
+        self._repeatable = (self._unsent or self._at_prompt) and not self._repeated
+        self._in_flight, self.queued = self.queued, []
+        self._attached = True
+        return opening + self._in_flight
+
+    def sent(self) -> None:
+        """The actor took the mail, and its answer was stored."""
+        if any(isinstance(message, Input | Signal | Close) for message in self._in_flight):
+            self._at_prompt = False
+        self._in_flight, self._unsent, self._repeatable, self._repeated = [], False, False, False
+
+    def received(self, messages: list[Up]) -> None:
+        for message in messages:
+            if isinstance(message, Want):
+                self._at_prompt = message.resume is not None
+                if self._at_prompt:
+                    self._request = dataclasses.replace(self._request, resume=message.resume)
+            elif isinstance(message, Exit):
+                self.ended = True
+        self.deliver(messages)
+
+    def detach(self) -> None:
+        """The session has left its actor. Whatever was running there is gone."""
+        if not self._attached or self.ended:
+            return
+        self._attached = False
+        in_flight, self._in_flight = self._in_flight, []
+        if self._repeatable:
+            # Nothing of the line was stored or shown, so it can run again, but once only: it may
+            # be what killed the actor.
+            self.queued[:0] = in_flight
+            self._repeatable, self._repeated = False, True
+        elif self._at_prompt and not in_flight:
+            pass
+        elif self._request.resume is None or Close(self.number) in in_flight + self.queued:
+            self.received([Exit(self.number, 128 + signal.SIGKILL, signal.SIGKILL)])
+        else:
+            number = self.number
+            self.deliver([Unwant(number), Raw(number, False), Output(number, 1, b"Killed\n")])
+            self.queued = [Signal(number, 0)]  # has the resumed shell show its prompt
+            self._at_prompt, self._repeated = True, False

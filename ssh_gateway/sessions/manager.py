@@ -1,0 +1,158 @@
+"""All sessions of one gateway: who is here, who may come in, and who gives up an actor."""
+
+import asyncio
+import heapq
+import itertools
+import logging
+import time
+from collections.abc import Callable
+
+from actors.session_pool import SessionPool, SessionSettings
+from shellgames.memory.planted import matches
+from shellgames.session.exchange import Leave
+from shellgames.session.protocol import Open, Up
+from ssh_gateway.sessions.decoys import Decoys
+from ssh_gateway.sessions.interface import Link, View
+from ssh_gateway.sessions.stay import Download, Services, Stay
+from ssh_gateway.store.database import StoreError
+from ssh_gateway.store.retention import prune
+from ssh_gateway.store.settings import StoreSettings
+from ssh_gateway.store.store import Store, view_id
+
+SWEEP_S = 1.0
+CROWDED_SWEEP_S = 0.05
+VACANT_S = 10  # a bot's next command usually comes within this, and finds its guesses
+PRUNE_S = 600
+SHUTDOWN_S = 20
+QUEUED_SESSIONS = 1000
+HASHES_PER_LOGIN = 8  # planted passwords to try, since each costs milliseconds
+
+logger = logging.getLogger(__name__)
+
+
+class SessionManager:
+    """Implements `Sessions`."""
+
+    def __init__(
+        self,
+        settings: SessionSettings,
+        pool: SessionPool,
+        store: Store,
+        decoys: Decoys,
+        download: Download | None = None,
+    ) -> None:
+        self.secret = store.secret
+        self.store_error: StoreError | None = None
+        self.pool = pool
+        self.store = store
+        self._settings = settings
+        self._decoys = decoys
+        self._services = Services(pool, store, download, self._report_store)
+        self._stays: dict[View, Stay] = {}
+        self._channel_numbers = itertools.count()
+        self._chores: list[asyncio.Task[None]] = []
+
+    async def start(self, retention: StoreSettings) -> None:
+        for digest, dumped in self._decoys.images.items():
+            await self.store.keep_image(digest, dumped)
+        await self.pool.start()
+        self._chores = [*map(asyncio.create_task, [self._sweep(), self._prune(retention)])]
+
+    async def close(self) -> None:
+        """Save every session, and stop the actors."""
+        for chore in self._chores:
+            chore.cancel()
+        stays = [*self._stays.values()]
+        for stay in stays:
+            stay.leave(Leave.NOW)
+        try:
+            async with asyncio.timeout(SHUTDOWN_S):
+                for stay in stays:
+                    await stay.settle()
+        except TimeoutError:
+            logger.error("Some sessions were not saved within %d s", SHUTDOWN_S)
+        for stay in stays:
+            stay.abandon()
+        await self.pool.close()
+
+    def next_channel(self) -> int:
+        return next(self._channel_numbers)
+
+    def open(self, view: View, request: Open, deliver: Callable[[list[Up]], None]) -> Link:
+        if view not in self._stays:
+            image = self._decoys.image_for(view.host, self.secret)
+            self._stays[view] = Stay(view, image, self._services)
+        return self._stays[view].open(request, deliver)
+
+    async def planted_view(self, own: View, user: str, kind: str, secret: str) -> View | None:
+        exact = secret if kind == "key" else None
+        try:
+            found = await self.store.planted(own, user, kind, exact, HASHES_PER_LOGIN)
+        except StoreError as error:
+            self._report_store(error)
+            return None
+        for view, planted in found:
+            if await asyncio.to_thread(matches, planted, secret):
+                return view
+        return None
+
+    def admits_logins(self) -> bool:
+        return (
+            len(self._stays) < self._settings.max_sessions and self.pool.waiting < QUEUED_SESSIONS
+        )
+
+    def stats(self) -> dict[str, int]:
+        return {
+            "sessions": len(self._stays),
+            "sessions_in_actors": sum(len(member.tenants) for member in self.pool.members),
+            "sessions_queued": self.pool.waiting,
+            "session_actors": len(self.pool.members),
+            "session_actor_restarts": self.pool.restarts,
+        }
+
+    async def _sweep(self) -> None:
+        pause = CROWDED_SWEEP_S if self._settings.sessions_per_actor else SWEEP_S
+        while True:
+            for _ in range(round(SWEEP_S / pause)):
+                await asyncio.sleep(pause)
+                self._make_room()
+            self._release_idle()
+
+    def _make_room(self) -> None:
+        """Ask for as many actors back as there are sessions in the queue."""
+        if self.pool.waiting and self.pool.members:
+            holders = (stay for stay in self._stays.values() if stay.lease and not stay.busy)
+            for stay in heapq.nsmallest(self.pool.waiting, holders, lambda each: each.last_heard):
+                self._ask_to_leave(stay)
+
+    def _release_idle(self) -> None:
+        now, settings = time.monotonic(), self._settings
+        for stay in [each for each in self._stays.values() if not each.busy]:
+            if stay.visited:
+                patience = settings.idle_seconds
+            else:
+                patience = VACANT_S if stay.vacant and stay.saved else settings.linger_seconds
+            if stay.lease and now - stay.last_heard > patience:
+                self._ask_to_leave(stay)
+            if not (stay.lease or stay.visited or stay.busy):
+                del self._stays[stay.view]
+
+    def _ask_to_leave(self, stay: Stay) -> None:
+        stay.last_heard = time.monotonic()  # if it cannot leave, others are asked first next time
+        stay.leave(Leave.IF_IDLE if stay.visited else Leave.NOW)
+
+    async def _prune(self, retention: StoreSettings) -> None:
+        while True:
+            try:
+                await prune(self.store.database, retention, {*map(view_id, self._stays)})
+            except StoreError as error:
+                self._report_store(error)
+            await asyncio.sleep(PRUNE_S)
+
+    def _report_store(self, error: StoreError | None) -> None:
+        name = self.store.database.name
+        if error and not self.store_error:
+            logger.error("Cannot use the store %s (%s); changes are held in memory", name, error)
+        elif self.store_error and not error:
+            logger.warning("The store %s works again", name)
+        self.store_error = error

@@ -1,0 +1,206 @@
+"""One session as its gateway sees it: the lease on an actor, and the claim on a view."""
+
+import asyncio
+import errno
+import itertools
+import logging
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeAlias
+
+from actors.session import ActorLost
+from actors.session_pool import Member, SessionPool
+from shellgames.memory.planted import Planted
+from shellgames.memory.records import Delta
+from shellgames.session.exchange import Batch, Exchange, Leave, Start
+from shellgames.session.protocol import Fetch, Fetched, Open, Up
+from shellgames.session.visit import Visit
+from ssh_gateway.sessions.interface import View
+from ssh_gateway.sessions.link import ChannelLink
+from ssh_gateway.store.database import StoreError
+from ssh_gateway.store.store import Claim, ClaimLost, Store
+
+ENDED_LINKS = 16  # kept for the events of their background processes
+STORE_RETRY_S = 0.5
+
+# Takes a URL and the view that wants it; fails with `OSError`.
+Download: TypeAlias = Callable[[str, View], Awaitable[bytes]]
+
+logger = logging.getLogger(__name__)
+
+
+class Services(NamedTuple):
+    pool: SessionPool
+    store: Store
+    download: Download | None
+    report_store: Callable[[StoreError | None], None]  # how the latest use of the store went
+
+
+class Lease(NamedTuple):
+    member: Member
+    visit: str
+    claim: Claim
+
+
+class Stay:
+    """All talk with the actor goes through `_pump`, one exchange at a time."""
+
+    def __init__(self, view: View, image: str, services: Services) -> None:
+        self.view = view
+        self.lease: Lease | None = None
+        self.vacant = True  # nothing runs in the actor
+        self.last_heard = time.monotonic()
+        self._image = image
+        self._services = services
+        self._links: dict[int, ChannelLink] = {}
+        self._pumping: asyncio.Task[None] | None = None
+        self._collect = False
+        self._leave = Leave.NO
+        self._unsaved: Delta = {}
+        self._unsaved_planted: frozenset[Planted] | None = None
+        self._downloads: set[asyncio.Task[None]] = set()
+
+    @property
+    def busy(self) -> bool:
+        return self._pumping is not None
+
+    @property
+    def visited(self) -> bool:
+        return any(not link.ended for link in self._links.values())
+
+    @property
+    def saved(self) -> bool:
+        return not self._unsaved
+
+    def open(self, request: Open, deliver: Callable[[list[Up]], None]) -> ChannelLink:
+        for number in [n for n, link in self._links.items() if link.ended][:-ENDED_LINKS]:
+            del self._links[number]
+        link = self._links[request.channel] = ChannelLink(request, deliver, self._heard)
+        self._heard()
+        return link
+
+    def collect(self) -> None:
+        self._collect = True
+        self._wake()
+
+    def evicted(self) -> None:
+        if not self.busy:  # else the exchange that is under way fails, and does this
+            self._give_up_lease(forget=False)
+            self._wake()
+        else:
+            self._collect = True
+
+    def leave(self, how: Leave) -> None:
+        """Hand the actor back. Shells at their prompt go on elsewhere at their next line."""
+        if self.vacant and self.saved and not self.busy:
+            self._give_up_lease(forget=True)
+        else:
+            self._leave = how
+            self._wake()
+
+    async def settle(self) -> None:
+        while self._pumping:
+            await asyncio.wait([self._pumping])
+
+    def abandon(self) -> None:
+        for task in filter(None, [self._pumping, *self._downloads]):
+            task.cancel()
+
+    def _heard(self) -> None:
+        self.last_heard = time.monotonic()
+        self._wake()
+
+    def _wake(self) -> None:
+        self._pumping = self._pumping or asyncio.create_task(self._pump())
+
+    def _has_work(self) -> bool:
+        asked = self.lease is not None and (self._collect or self._leave is not Leave.NO)
+        return asked or any(link.has_mail for link in self._links.values())
+
+    async def _pump(self) -> None:
+        try:
+            while self._has_work():
+                try:
+                    await self._exchange()
+                except ActorLost:
+                    self._give_up_lease(forget=True)
+                    await asyncio.sleep(0)
+                except ClaimLost:
+                    self._unsaved, self._unsaved_planted = {}, None
+                    self._give_up_lease(forget=True)
+                except StoreError as error:
+                    self._services.report_store(error)
+                    self._give_up_lease(forget=True)
+                    await asyncio.sleep(STORE_RETRY_S)
+        finally:
+            self._pumping = None
+
+    async def _exchange(self) -> None:
+        lease, start = (self.lease, None) if self.lease else await self._take_lease()
+        senders = [link for link in self._links.values() if link.has_mail]
+        messages = [message for link in senders for message in link.take_mail()]
+        leave, self._leave, self._collect = self._leave, Leave.NO, False
+        if messages and self.visited and leave is Leave.IF_IDLE:
+            leave = Leave.NO
+        batch = await lease.member.host.exchange(Exchange(lease.visit, messages, start, leave))
+        await self._save(lease.claim, batch)
+        self.vacant = batch.vacant
+        for link in senders:
+            link.sent()
+        self._pass_on(batch.messages)
+        if batch.left:
+            self._give_up_lease(forget=False)
+
+    async def _take_lease(self) -> tuple[Lease, Start]:
+        pool, store = self._services.pool, self._services.store
+        visit = Visit(uuid.uuid4().hex, *self.view)
+        claim, snapshot = await store.claim(self.view, self._image)
+        self.lease = Lease(await pool.lease(visit.id, self), visit.id, claim)
+        await self.lease.member.ensure_image(claim.image, store.image)
+        current = {name: record for name, record in (snapshot | self._unsaved).items() if record}
+        return self.lease, Start(visit, claim.image, current)
+
+    def _give_up_lease(self, *, forget: bool) -> None:
+        if self.lease:
+            self._services.pool.release(self.lease.member, self.lease.visit, forget=forget)
+        self.lease, self.vacant, self._leave = None, True, Leave.NO
+        for link in [*self._links.values()]:
+            link.detach()
+
+    async def _save(self, claim: Claim, batch: Batch) -> None:
+        """What the store refuses is held here, so that a full disk does not stop the shell."""
+        self._unsaved |= batch.delta
+        if batch.planted is not None:
+            self._unsaved_planted = batch.planted
+        if self._unsaved:
+            try:
+                await self._services.store.save(claim, self._unsaved, self._unsaved_planted)
+            except StoreError as error:
+                self._services.report_store(error)
+            else:
+                self._services.report_store(None)
+                self._unsaved, self._unsaved_planted = {}, None
+
+    def _pass_on(self, messages: list[Up]) -> None:
+        for number, run in itertools.groupby(messages, lambda message: message.channel):
+            if link := self._links.get(number):
+                own = [*run]
+                for fetch in (each for each in own if isinstance(each, Fetch)):
+                    task = asyncio.create_task(self._download(link, fetch))
+                    self._downloads.add(task)
+                    task.add_done_callback(self._downloads.discard)
+                try:
+                    link.received([each for each in own if not isinstance(each, Fetch)])
+                except Exception:  # one broken connection must not stall the session's others
+                    logger.exception("A channel failed to take its messages")
+
+    async def _download(self, link: ChannelLink, fetch: Fetch) -> None:
+        assert self._services.download
+        try:
+            answer = Fetched(
+                link.number, fetch.id, await self._services.download(fetch.url, self.view)
+            )
+        except OSError as error:
+            answer = Fetched(link.number, fetch.id, errno=error.errno or errno.ECONNREFUSED)
+        link.send(answer)

@@ -1,0 +1,52 @@
+"""The store's format. A change to a table or to a record's shape is one more step at the end."""
+
+from collections.abc import Callable
+
+from shellgames.settings import OperatorError
+from ssh_gateway.store.database import Transaction
+
+
+def _create_tables(transaction: Transaction) -> None:
+    of_view = "view_id TEXT NOT NULL REFERENCES views (id) ON DELETE CASCADE"
+    for statement in (
+        "CREATE TABLE images (digest TEXT PRIMARY KEY, content BYTEA NOT NULL)",
+        """CREATE TABLE views (
+            id TEXT PRIMARY KEY, host TEXT NOT NULL, source TEXT NOT NULL,
+            image TEXT NOT NULL REFERENCES images (digest),
+            fence BIGINT NOT NULL, used DOUBLE PRECISION NOT NULL)""",
+        "CREATE INDEX views_by_age ON views (used)",
+        f"""CREATE TABLE records (
+            {of_view}, name TEXT NOT NULL, fields TEXT NOT NULL, size BIGINT NOT NULL,
+            PRIMARY KEY (view_id, name))""",
+        """CREATE TABLE chunks (
+            sha256 TEXT PRIMARY KEY, used DOUBLE PRECISION NOT NULL, content BYTEA NOT NULL)""",
+        """CREATE TABLE parts (
+            view_id TEXT NOT NULL, name TEXT NOT NULL, position INTEGER NOT NULL,
+            sha256 TEXT NOT NULL REFERENCES chunks (sha256),
+            PRIMARY KEY (view_id, name, position),
+            FOREIGN KEY (view_id, name) REFERENCES records (view_id, name) ON DELETE CASCADE)""",
+        "CREATE INDEX parts_by_chunk ON parts (sha256)",
+        f"""CREATE TABLE planted (
+            {of_view}, host TEXT NOT NULL, account TEXT NOT NULL, kind TEXT NOT NULL,
+            secret TEXT NOT NULL)""",
+        "CREATE INDEX planted_by_view ON planted (view_id)",
+        "CREATE INDEX planted_by_account ON planted (host, account, kind)",
+    ):
+        transaction.execute(statement)
+
+
+STEPS: tuple[Callable[[Transaction], None], ...] = (_create_tables,)
+
+
+def migrate(transaction: Transaction, name: str) -> None:
+    transaction.execute("CREATE TABLE IF NOT EXISTS meta (name TEXT PRIMARY KEY, value TEXT)")
+    transaction.execute("INSERT INTO meta VALUES ('format', '0') ON CONFLICT DO NOTHING")
+    version = int(transaction.execute("SELECT value FROM meta WHERE name = 'format'").fetchone()[0])
+    if version > len(STEPS):
+        raise OperatorError(
+            f"{name} has format {version}, and this release reads up to {len(STEPS)}; "
+            "upgrade ShellGames, or use another --data-dir"
+        )
+    for step in STEPS[version:]:
+        step(transaction)
+    transaction.execute("UPDATE meta SET value = ? WHERE name = 'format'", [str(len(STEPS))])

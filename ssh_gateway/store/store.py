@@ -1,0 +1,170 @@
+"""Views, images and the farm's secret, in a database."""
+
+import functools
+import secrets
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from shellgames.memory.planted import Planted
+from shellgames.memory.records import Delta, Record, Snapshot
+from shellgames.settings import OperatorError
+from shellgames.text import printable
+from ssh_gateway.sessions.interface import View
+from ssh_gateway.store import contents
+from ssh_gateway.store.database import Database, StoreError, Transaction
+from ssh_gateway.store.migrations import migrate
+
+PLANTED_PER_VIEW = 200
+
+
+class Claim(NamedTuple):
+    """The right to write one view, until somebody claims it again."""
+
+    view: View
+    fence: int
+    image: str
+
+
+class ClaimLost(Exception):
+    """Another gateway has claimed the view since."""
+
+
+def view_id(view: View) -> str:
+    return f"{view.host} {view.source}"
+
+
+class Store:
+    """Its methods raise `StoreError` while the database is full or away."""
+
+    def __init__(self, database: Database, secret: bytes) -> None:
+        self.database = database
+        self.secret = secret
+
+    @classmethod
+    async def open(cls, database: Database) -> "Store":
+        def prepare(transaction: Transaction) -> bytes:
+            migrate(transaction, database.name)
+            insert = "INSERT INTO meta VALUES ('secret', ?) ON CONFLICT DO NOTHING"
+            transaction.execute(insert, [secrets.token_hex(32)])
+            row = transaction.execute("SELECT value FROM meta WHERE name = 'secret'").fetchone()
+            return bytes.fromhex(row[0])
+
+        try:
+            return cls(database, await database.transact(prepare))
+        except StoreError as error:
+            raise OperatorError(
+                f"cannot open the store {database.name} ({error}); mend it, or use another"
+            ) from error
+
+    async def keep_image(self, digest: str, dumped: bytes) -> None:
+        insert = "INSERT INTO images VALUES (?, ?) ON CONFLICT DO NOTHING"
+        await self.database.transact(lambda each: each.executemany(insert, [(digest, dumped)]))
+
+    async def image(self, digest: str) -> bytes:
+        select = "SELECT content FROM images WHERE digest = ?"
+        row = await self.database.transact(lambda each: each.execute(select, [digest]).fetchone())
+        return bytes(row[0])
+
+    async def claim(self, view: View, image: str) -> tuple[Claim, Snapshot]:
+        """Become a view's one writer. A new view lies over `image`; an old one keeps its own."""
+
+        def work(transaction: Transaction) -> tuple[Claim, Snapshot]:
+            key, fence = view_id(view), secrets.randbits(62)
+            [(digest,)] = transaction.execute(
+                "INSERT INTO views VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id)"
+                " DO UPDATE SET fence = excluded.fence, used = excluded.used RETURNING image",
+                [key, *view, image, fence, time.time()],
+            ).fetchall()
+            return Claim(view, fence, digest), _snapshot(transaction, key)
+
+        return await self.database.transact(work)
+
+    async def save(self, claim: Claim, delta: Delta, planted: Iterable[Planted] | None) -> None:
+        """Apply all of a delta or none of it. Raises `ClaimLost` for a former writer."""
+        records = {name: record for name, record in delta.items() if record}
+        digests = await self._put_large(records)
+
+        def work(transaction: Transaction) -> None:
+            key = view_id(claim.view)
+            renew = "UPDATE views SET used = ? WHERE id = ? AND fence = ? RETURNING 1"
+            if not transaction.execute(renew, [time.time(), key, claim.fence]).fetchall():
+                raise ClaimLost
+            forget = "DELETE FROM records WHERE view_id = ? AND name = ?"
+            transaction.executemany(forget, [(key, name) for name in delta])
+            _put_records(transaction, key, records, digests)
+            if planted is not None:
+                _put_planted(transaction, claim.view, planted)
+
+        await self.database.transact(work)
+
+    async def planted(
+        self, own: View, user: str, kind: str, secret: str | None, limit: int
+    ) -> list[tuple[View, Planted]]:
+        """Return what was planted on a host, each once: the own view's first, then the newest."""
+
+        def work(transaction: Transaction) -> list[tuple[str, str]]:
+            return transaction.execute(
+                """SELECT source, secret FROM (
+                    SELECT source, secret, source = ? AS own, used, row_number()
+                        OVER (PARTITION BY secret ORDER BY source = ? DESC, used DESC) AS place
+                    FROM planted JOIN views ON views.id = view_id
+                    WHERE planted.host = ? AND account = ? AND kind = ?
+                        AND secret = coalesce(?, secret)) AS found
+                WHERE place = 1 ORDER BY own DESC, used DESC LIMIT ?""",
+                [own.source, own.source, own.host, _storable(user), kind, secret, limit],
+            ).fetchall()
+
+        rows = await self.database.transact(work)
+        return [(View(own.host, source), Planted(user, kind, each)) for source, each in rows]
+
+    async def _put_large(self, records: Snapshot) -> dict[str, list[str]]:
+        return {
+            name: [
+                await self.database.transact(functools.partial(contents.put_chunk, chunk=chunk))
+                for chunk in contents.split(record.content)
+            ]
+            for name, record in records.items()
+            if len(record.content) > contents.CHUNK_BYTES
+        }
+
+
+def _snapshot(transaction: Transaction, key: str) -> Snapshot:
+    select = "SELECT name, fields FROM records WHERE view_id = ?"
+    rows = transaction.execute(select, [key]).fetchall()
+    content = contents.read_contents(transaction, key) if rows else {}
+    return {name: Record(fields, content.get(name, b"")) for name, fields in rows}
+
+
+def _put_records(
+    transaction: Transaction, key: str, records: Snapshot, large: dict[str, list[str]]
+) -> None:
+    transaction.executemany(
+        "INSERT INTO records VALUES (?, ?, ?, ?)",
+        [
+            (key, name, record.fields, len(record.fields) + len(record.content))
+            for name, record in records.items()
+        ],
+    )
+    small = {
+        name: [contents.put_chunk(transaction, memoryview(record.content))]
+        for name, record in records.items()
+        if record.content and name not in large
+    }
+    contents.put_parts(transaction, key, small | large)
+
+
+def _put_planted(transaction: Transaction, view: View, planted: Iterable[Planted]) -> None:
+    key = view_id(view)
+    transaction.execute("DELETE FROM planted WHERE view_id = ?", [key])
+    transaction.executemany(
+        "INSERT INTO planted VALUES (?, ?, ?, ?, ?)",
+        [
+            (key, view.host, _storable(each.user), each.kind, _storable(each.secret))
+            for each in sorted(planted)[:PLANTED_PER_VIEW]
+        ],
+    )
+
+
+def _storable(text: str) -> str:
+    return printable(text).replace("\0", r"\x00")
