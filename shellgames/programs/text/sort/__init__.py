@@ -1,0 +1,1 @@
+"""sort, and the orders that it knows."""
