@@ -124,7 +124,8 @@ def _items(text: bytes) -> Iterator[tuple[bytes, bool]]:
             high = _byte(item["high"]) if item["high"] else low
             if high < low:
                 raise Failure(
-                    f"range-endpoints of '{decode(item[0])}' are in reverse collating sequence order"
+                    f"range-endpoints of '{decode(item[0])}' "
+                    "are in reverse collating sequence order"
                 )
             yield bytes(range(low, high + 1)), False
 

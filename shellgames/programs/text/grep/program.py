@@ -4,8 +4,8 @@ import errno
 import posixpath
 import re
 from collections.abc import AsyncIterator, Iterator
-from fnmatch import fnmatchcase
 
+from shellgames.globbing import matches
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.options import Grammar
@@ -187,10 +187,10 @@ class _Walk:
 
     def _wants_file(self, path: str) -> bool:
         for kind, glob in reversed(self._rules):
-            if fnmatchcase(path, glob) or fnmatchcase(posixpath.basename(path), glob):
+            if matches(glob, path) or matches(glob, posixpath.basename(path)):
                 return kind == "include"
         return not self._rules or self._rules[0][0] == "exclude"
 
     def _wants_directory(self, name: str) -> bool:
         globs = self._call.options.all("exclude-dir")
-        return not (name and any(fnmatchcase(name, each.rstrip("/")) for each in globs))
+        return not (name and any(matches(each.rstrip("/"), name) for each in globs))
