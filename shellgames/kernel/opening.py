@@ -7,6 +7,7 @@ import re
 import stat
 from typing import TYPE_CHECKING
 
+from shellgames.events import BaitRead
 from shellgames.kernel.streams import Device, FileStream, Pipe, PipeEnd, Stream
 from shellgames.memory.inode import Inode, os_error
 
@@ -30,6 +31,7 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
     if stat.S_ISSOCK(inode.mode):
         raise os_error(errno.ENXIO, path)
     if inode.is_file or inode.is_directory:
+        note_reading(process, path, inode, flags)
         if invent and inode.listed and flags & os.O_ACCMODE == os.O_RDONLY:
             await process.context.router.invent(process, path)
         return FileStream(process.files, inode, flags)
@@ -40,6 +42,13 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
         stream = Device(source, full=inode.device == _FULL)
     stream.inode = inode
     return stream
+
+
+def note_reading(process: "Process", path: str, inode: Inode, flags: int = os.O_RDONLY) -> None:
+    """Tell the operator if what was opened is bait, wherever it has been moved to."""
+    is_read = inode.is_file and flags & os.O_ACCMODE != os.O_WRONLY
+    if is_read and inode.number in process.memory.machine.image.bait:
+        process.emit(BaitRead(process.files.real_path(path)))
 
 
 def _own_stream(process: "Process", path: str) -> Stream | None:

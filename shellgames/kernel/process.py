@@ -92,7 +92,8 @@ class Process:
         self.descriptors: dict[int, Stream] = {}
         self.budget = Budget(context.limits.cpu_seconds)
         self.ignored_signals: frozenset[int] = frozenset()  # inherited, as by `nohup`
-        self.parent_pid = 1
+        self.executable = "/usr/bin/bash"
+        self.parent_pid = context.memory.machine.next_pid()  # that of this login's sshd
         self.depth = 0
         self._start()
         self.group = self.pid
@@ -183,6 +184,7 @@ class Process:
     async def execute(self, path: str, argv: Sequence[str]) -> int:
         """Become the program at `path`, by whichever route answers it."""
         self.argv = argv
+        self.executable = self.files.real_path(path)
         return await self.context.router.execute(self, path)
 
     async def supervise(self, work: Callable[[], Awaitable[int]]) -> int:

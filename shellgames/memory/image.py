@@ -1,0 +1,86 @@
+"""A persona, built: the read-only file tree that all of its views share."""
+
+import hashlib
+import json
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from shellgames.memory.inode import Inode, Listed
+from shellgames.memory.packages import Package
+from shellgames.memory.persona import Persona
+from shellgames.settings import OperatorError
+
+IMAGE_FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Image:
+    """An inode's `mtime` is a date if positive, the installation if 0, and else minus its age."""
+
+    persona: Persona
+    packages: Mapping[str, Package]
+    inodes: Mapping[int, Inode]
+    templates: frozenset[int]  # files whose `{{fields}}` each decoy fills in
+    bait: frozenset[int]
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self._serialized()).hexdigest()
+
+    def dump(self) -> bytes:
+        return zlib.compress(self._serialized(), 1)
+
+    @classmethod
+    def load(cls, dumped: bytes) -> "Image":
+        serialized = zlib.decompress(dumped)
+        header, _, contents = serialized.partition(b"\n")
+        fields = json.loads(header)
+        if fields["format"] != IMAGE_FORMAT:
+            raise OperatorError("a stored image is from a newer ShellGames: upgrade this one")
+        packages = (Package(*row) for row in fields["packages"])
+        image = cls(
+            Persona.model_validate(fields["persona"]),
+            {each.name: each._replace(depends=tuple(each.depends)) for each in packages},
+            _inodes(fields["inodes"], contents),
+            frozenset(fields["templates"]),
+            frozenset(fields["bait"]),
+        )
+        # Its name must not change when a later version adds a field with a default.
+        vars(image)["digest"] = hashlib.sha256(serialized).hexdigest()
+        return image
+
+    def _serialized(self) -> bytes:
+        fields = {
+            "format": IMAGE_FORMAT,
+            "persona": self.persona.model_dump(mode="json", exclude={"files"}),
+            "packages": [*self.packages.values()],
+            "inodes": [_row(inode) for inode in self.inodes.values()],
+            "templates": sorted(self.templates),
+            "bait": sorted(self.bait),
+        }
+        header = json.dumps(fields, separators=(",", ":")).encode()
+        return b"".join([header, b"\n", *(inode.data for inode in self.inodes.values())])
+
+
+def _row(inode: Inode) -> tuple[object, ...]:
+    common = (inode.number, inode.mode, inode.uid, inode.gid, inode.links, inode.mtime)
+    if inode.entries is not None:
+        return (*common, inode.entries, inode.parent, inode.name, inode.mount)
+    return (*common, *(inode.listed or (len(inode.data), inode.device)))
+
+
+def _inodes(rows: Iterable[list[Any]], contents: bytes) -> dict[int, Inode]:
+    inodes, offset = {}, 0
+    for row in rows:
+        inode = inodes[row[0]] = Inode(*row[:6])
+        if isinstance(row[6], str):
+            inode.listed = Listed(*row[6:])
+        elif isinstance(row[6], dict):
+            inode.entries, inode.parent, inode.name, inode.mount = row[6:]
+        else:
+            inode.data, inode.device = contents[offset : offset + row[6]], row[7]
+            offset += row[6]
+    return inodes

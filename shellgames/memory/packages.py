@@ -1,0 +1,16 @@
+"""What the package manager knows of a package."""
+
+from typing import NamedTuple
+
+
+class Package(NamedTuple):
+    name: str
+    version: str
+    architecture: str = "amd64"
+    summary: str = ""
+    section: str = "misc"
+    depends: tuple[str, ...] = ()
+    installed_kb: int = 0
+    archive_bytes: int = 0  # unknown, so 0, for what every persona has installed
+    multi_arch: bool = False  # dpkg shows it as `name:amd64`
+    essential: bool = False

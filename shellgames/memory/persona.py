@@ -1,0 +1,122 @@
+"""What a persona says: the description of a machine, as an operator writes it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from shellgames.settings import Settings
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.@-]{0,63}$")]
+AbsolutePath = Annotated[str, StringConstraints(pattern=r"^(/\.{0,2}[^/.\x00][^/\x00]*)+$|^/$")]
+HostnamePattern = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9#][A-Za-z0-9#-]{0,62}$")]
+Endpoint = Annotated[
+    str, StringConstraints(pattern=r"^(tcp|udp) (0\.0\.0\.0|127\.0\.0\.1|\[::1?\]):[0-9]{1,5}$")
+]
+Mode = Annotated[str, StringConstraints(pattern=r"^[0-7]{3,4}$")]
+Owner = Annotated[str, StringConstraints(pattern=r"^[\w.-]+(:[\w.-]+)?$")]
+
+
+class Host(Settings):
+    names: tuple[HostnamePattern, ...] = Field(default=("srv##",), min_length=1)
+    interface: Name = "eth0"
+    motd: str = ""
+
+
+class Gpu(Settings):
+    model: str
+    chip: str = "AD102"
+    memory_mb: int = Field(gt=0)
+    watts: int = Field(default=300, gt=0)
+    count: int = Field(default=1, ge=1, le=8)
+    driver: str = "535.247.01"
+    cuda: str = "12.2"
+
+
+class Hardware(Settings):
+    cpu: Literal["epyc-7543", "xeon-gold-6248", "ryzen-7950x"] = "epyc-7543"
+    cpus: int = Field(default=4, ge=1, le=256)
+    memory_mb: int = Field(default=8192, ge=1024, le=4 << 20)
+    swap_mb: int = Field(default=0, ge=0)
+    disk_gb: int = Field(default=80, ge=20, le=100_000)
+    virtual: bool = True
+    vendor: str = "QEMU"
+    product: str = "Standard PC (i440FX + PIIX, 1996)"
+    gpu: Gpu | None = None
+
+
+class Account(Settings):
+    uid: int = Field(ge=0, lt=1 << 31)
+    gid: int | None = Field(default=None, ge=0, lt=1 << 31)  # None: a group of its own, as `uid`
+    comment: str = Field(default="", pattern=r"^[^:\n]*$")
+    home: AbsolutePath | None = None
+    shell: AbsolutePath = "/bin/bash"
+    groups: tuple[Name, ...] = ()
+    package: str | None = None  # it exists only where this is installed
+
+    @property
+    def group_id(self) -> int:
+        return self.uid if self.gid is None else self.gid
+
+    @property
+    def is_person(self) -> bool:
+        return self.uid == 0 or 1000 <= self.uid < 60_000
+
+    def home_of(self, name: str) -> str:
+        return self.home or f"/home/{name}"
+
+
+class Daemon(Settings):
+    """One process of a service. The first is the parent of the others."""
+
+    command: str = Field(min_length=1)
+    user: Name = "root"
+    count: int = Field(default=1, ge=1, le=64)
+    memory_mb: float = Field(default=4, gt=0)
+    cpu_percent: float = Field(default=0.002, ge=0, le=3200)
+    threads: int = Field(default=1, ge=1, le=512)
+    gpu_mb: int = Field(default=0, ge=0)
+    executable: AbsolutePath | None = None  # where the command does not start with it
+    terminal: str = "?"
+
+
+class Service(Settings):
+    description: str = ""
+    package: str | None = None  # it exists only where this is installed
+    processes: tuple[Daemon, ...] = ()
+    listens: tuple[Endpoint, ...] = ()
+    enabled: bool = True
+    restarts: bool = False  # systemd starts it again when its process is killed
+
+
+class File(Settings):
+    """A file, link or directory. With none of the first four keys, it is a directory."""
+
+    text: str | None = None
+    source: str | None = None  # a file or directory beside the persona's file
+    size: int | None = Field(default=None, ge=0, le=64 << 20)  # content is made up when read
+    link: str | None = None
+    owner: Owner | None = None  # None: that of the directory above
+    mode: Mode | None = None
+    age_days: float | None = Field(default=None, ge=0, le=10_000)  # None: since installation
+    bait: bool = False
+    package: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_content(self) -> Self:
+        if sum(each is not None for each in (self.text, self.source, self.size, self.link)) > 1:
+            raise ValueError("give only one of text, source, size and link")
+        return self
+
+
+class Persona(Settings):
+    version: Literal[1]
+    name: Name
+    description: str = ""
+    notes: str = ""
+    host: Host = Host()
+    hardware: Hardware = Hardware()
+    packages: tuple[str, ...] = ()
+    groups: dict[Name, int] = Field(default_factory=dict)
+    accounts: dict[Name, Account] = Field(default_factory=dict)
+    services: dict[Name, Service] = Field(default_factory=dict)
+    files: dict[AbsolutePath, File] = Field(default_factory=dict)

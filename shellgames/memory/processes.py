@@ -1,0 +1,222 @@
+"""The process table: the kernel's threads, the services' daemons and the visitor's processes."""
+
+import errno
+import posixpath
+import signal
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from shellgames.events import MachineChanged
+from shellgames.memory.inode import os_error
+from shellgames.memory.machine import Machine, ServiceState
+from shellgames.memory.persona import Daemon
+
+if TYPE_CHECKING:
+    from shellgames.kernel.process import Process
+
+NAME_CHARACTERS = 15  # the kernel keeps no more of a program's name
+_KERNEL_THREADS = "rcu_gp< rcu_par_gp< slub_flushwq< netns< mm_percpu_wq< rcu_tasks_kthread: \
+rcu_tasks_rude_kthread: rcu_tasks_trace_kthread: rcu_preempt:"
+_CPU_THREADS = "cpuhp/{} migration/{} ksoftirqd/{} kworker/{}:0H-events_highpri<"
+_LATER_THREADS = "kdevtmpfs inet_frag_wq< kauditd khungtaskd oom_reaper writeback< kcompactd0 \
+ksmd khugepaged kintegrityd< kblockd< blkcg_punt_bio< kswapd0 kthrotld< acpi_thermal_pm< mld< \
+ipv6_addrconf< kstrp< zswap-shrink< scsi_eh_0 scsi_tmf_0< jbd2/sda1-8 ext4-rsv-conver< \
+kworker/0:1-events: kworker/u8:2-events_unbound:"
+_THREAD_STATES = {"<": "I<", ":": "I"}  # by the mark after a name above
+_NOT_FATAL = {
+    *(0, signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH),
+    *(signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU),
+}
+_RELOADS = {signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2, signal.SIGPIPE}  # to a daemon
+
+
+class Task(NamedTuple):
+    pid: int
+    parent: int
+    name: str
+    argv: tuple[str, ...]  # empty for a kernel thread
+    started: float
+    state: str = "S"  # as ps shows it, such as "Ss+"
+    uid: int = 0
+    gid: int = 0
+    group: int = 0
+    session: int = 0
+    terminal: str = "?"
+    executable: str = ""
+    rss_kb: int = 0
+    cpu_percent: float = 0.0
+    threads: int = 1
+    service: str = ""
+    gpu_mb: int = 0
+
+    @property
+    def command(self) -> str:
+        return " ".join(self.argv) or f"[{self.name}]"
+
+    @property
+    def cpu_s(self) -> float:
+        return (time.time() - self.started) * self.cpu_percent / 100
+
+    @property
+    def virtual_kb(self) -> int:
+        stacks_kb = (self.threads - 1) * 73_732
+        return self.rss_kb and (self.rss_kb * 3 // 2 + 2100 + stacks_kb) // 4 * 4
+
+
+def process_table(viewer: "Process") -> dict[int, Task]:
+    """Return every process by pid, in order, as they are while `viewer` runs."""
+    machine = viewer.memory.machine
+    tasks = [*daemons(machine), *_visitors(viewer)]
+    return {task.pid: task for task in sorted(tasks)}
+
+
+def daemons(machine: Machine) -> list[Task]:
+    """Return the processes that belong to no SSH session."""
+    booted = machine.boot_time
+    init = Task(1, 0, "systemd", ("/sbin/init",), booted, "Ss", group=1, session=1)
+    rss_kb = machine.decoy.number("init", 2900, 3400) * 4
+    tasks = [init._replace(executable="/usr/lib/systemd/systemd", rss_kb=rss_kb, cpu_percent=0.003)]
+    tasks += _kernel_threads(machine)
+    for name, state in machine.services.items():
+        if state.running:
+            tasks += (
+                each for each in _service(machine, name, state) if each.pid not in state.killed
+            )
+    for each in machine.detached:
+        name = posixpath.basename(each.executable)[:NAME_CHARACTERS]
+        task = Task(each.pid, 1, name, tuple(each.argv), each.started, "Ssl", each.uid, each.uid)
+        tasks.append(
+            task._replace(
+                group=each.pid,
+                session=each.pid,
+                executable=each.executable,
+                rss_kb=4000 + each.pid % 2000 * 4,
+                cpu_percent=each.cpu_percent,
+                threads=2,
+            )
+        )
+    return tasks
+
+
+def send_signal(sender: "Process", pid: int, number: int) -> None:
+    """Signal any process of the table, or fail with ESRCH or EPERM, as `kill` does."""
+    live = sender.context.running.get(pid)
+    task = None if live else process_table(sender).get(pid)
+    if not (live or task):
+        raise os_error(errno.ESRCH)
+    owner = live.files.credentials.uid if live else task.uid if task else 0
+    if sender.files.credentials.uid not in (0, owner):
+        raise os_error(errno.EPERM)
+    if live:
+        live.signal(number)
+    elif task and task.parent not in (0, 2) and number not in _NOT_FATAL:
+        _end(sender, task, number)
+
+
+def _end(sender: "Process", task: Task, number: int) -> None:
+    machine = sender.memory.machine
+    if not task.service:
+        if any(each.pid == task.pid for each in machine.detached):
+            machine.end_detached(task.pid)
+        for child in [*sender.context.running.values()]:
+            if child.parent_pid == task.pid:  # the task is the sshd of this login
+                child.signal(signal.SIGHUP)
+    elif number in _RELOADS:
+        return
+    elif task.parent != 1:
+        machine.end_worker(task.service, task.pid)
+    elif machine.service_definition(task.service).restarts:
+        machine.start_service(task.service, again=True)
+    else:
+        machine.stop_service(task.service)
+        sender.emit(MachineChanged("service", task.service, "killed"))
+
+
+def _kernel_threads(machine: Machine) -> Iterator[Task]:
+    yield Task(2, 0, "kthreadd", (), machine.boot_time)
+    cpus = range(min(machine.persona.hardware.cpus, 32))  # more would reach the daemons' pids
+    each_cpu = (_CPU_THREADS.replace("{}", str(cpu)) for cpu in cpus)
+    pid = 2
+    names = " ".join([_KERNEL_THREADS, *each_cpu, _LATER_THREADS]).split()
+    for name, gap in zip(names, machine.decoy.draw("threads", len(names)), strict=True):
+        pid += 1 + (gap > 215)
+        state = _THREAD_STATES.get(name[-1], "S")
+        busy = 0.004 if name.startswith(("rcu_pre", "jbd2", "ksoft", "kcomp")) else 0
+        yield Task(pid, 2, name.rstrip("<:"), (), machine.boot_time, state, cpu_percent=busy)
+
+
+def _service(machine: Machine, name: str, state: ServiceState) -> Iterator[Task]:
+    pid, executable = state.pid, ""
+    for daemon in machine.service_definition(name).processes:
+        executable = _executable(daemon) or executable
+        account = machine.persona.accounts[daemon.user]
+        for _ in range(daemon.count):
+            is_main = pid == state.pid
+            spread = machine.decoy.number(f"size {pid}", 88, 112) / 100
+            flags = "s" * is_main + "l" * (daemon.threads > 1) + "+" * (daemon.terminal != "?")
+            yield Task(
+                pid=pid,
+                parent=1 if is_main else state.pid,
+                name=posixpath.basename(executable)[:NAME_CHARACTERS],
+                argv=tuple(daemon.command.split(" ")),
+                started=state.started,
+                state=("R" if daemon.cpu_percent >= 50 else "S") + flags,
+                uid=account.uid,
+                gid=account.group_id,
+                group=state.pid,
+                session=state.pid,
+                terminal=daemon.terminal,
+                executable=executable,
+                rss_kb=int(daemon.memory_mb * spread * 256) * 4,
+                cpu_percent=daemon.cpu_percent * spread,
+                threads=daemon.threads,
+                service=name,
+                gpu_mb=daemon.gpu_mb,
+            )
+            pid += 1
+
+
+def _executable(daemon: Daemon) -> str:
+    first = daemon.command.partition(" ")[0]
+    return daemon.executable or (first if first.startswith("/") else "")
+
+
+def _visitors(viewer: "Process") -> Iterator[Task]:
+    running = viewer.context.running
+    leaders = {each.login: each for each in running.values() if each.depth == 0}
+    listener = viewer.memory.machine.services.get("ssh")
+    for login, leader in leaders.items():
+        title = f"sshd: {login.user}@{login.terminal.name if login.terminal else 'notty'}"
+        pid, above = leader.parent_pid, listener.pid if listener and listener.running else 1
+        task = Task(pid, above, "sshd", (title,), login.time, "Ss", group=pid, session=pid)
+        yield task._replace(executable="/usr/sbin/sshd", rss_kb=10_800 + pid % 97 * 4)
+    for process in running.values():
+        yield _visitor(process, viewer, leaders.get(process.login))
+
+
+def _visitor(process: "Process", viewer: "Process", leader: "Process | None") -> Task:
+    argv = tuple(process.argv) or ("-bash",)
+    name = posixpath.basename(argv[0]).removeprefix("-")
+    if name in ("sh", "bash") and len(argv) > 1 and argv[1].startswith(("./", "/")):
+        name = posixpath.basename(argv[1]) if argv[0].startswith("/") else name
+    terminal = process.terminal if leader else None
+    in_front = terminal is not None and terminal.foreground == process.group
+    is_orphan = process.depth > 0 and process.parent_pid not in process.context.running
+    who = process.files.credentials
+    return Task(
+        pid=process.pid,
+        parent=1 if is_orphan else process.parent_pid,
+        name=name[:NAME_CHARACTERS],
+        argv=argv,
+        started=process.started,
+        state=("R" if process is viewer else "S") + "s" * (process is leader) + "+" * in_front,
+        uid=who.uid,
+        gid=who.gid,
+        group=process.group,
+        session=leader.pid if leader else process.group,
+        terminal=terminal.name if terminal else "?",
+        executable=process.executable,
+        rss_kb=(4800 if name == "bash" else 900 if name == "sleep" else 3300)
+        + process.pid % 89 * 4,
+    )

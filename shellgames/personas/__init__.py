@@ -1,0 +1,18 @@
+"""Personas: what kind of machine a decoy is, and how its views are made."""
+
+from shellgames.memory.decoy import Decoy
+from shellgames.memory.persona import Persona
+from shellgames.personas.building import build_image
+from shellgames.personas.loading import DEFAULT_PERSONA, load_persona, shipped_personas
+from shellgames.personas.views import derive_decoy, open_view
+
+__all__ = [
+    "DEFAULT_PERSONA",
+    "Decoy",
+    "Persona",
+    "build_image",
+    "derive_decoy",
+    "load_persona",
+    "open_view",
+    "shipped_personas",
+]

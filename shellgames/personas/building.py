@@ -1,0 +1,181 @@
+"""Building a persona's image: the listing of its packages, and then its own files."""
+
+import os
+import posixpath
+import stat
+from pathlib import Path
+
+from shellgames.memory.decoy import DAY_S
+from shellgames.memory.image import Image
+from shellgames.memory.inode import Inode, Listed
+from shellgames.memory.persona import File, Persona
+from shellgames.memory.tree import ROOT_NUMBER
+from shellgames.personas import listing
+from shellgames.personas.databases import system_files
+from shellgames.personas.templates import check_template
+from shellgames.settings import OperatorError
+from shellgames.text import decode, encode
+
+CONTENT_BYTES = 64 << 20  # of one image; every Session actor holds a copy
+CONTENT_FILES = 50_000
+AT_BOOT = -0.5  # an `mtime` that stands for the last boot
+_FIRST_NUMBER = 130_561
+_MOUNTS = {"/proc": "proc", "/sys": "sysfs", "/dev/pts": "devpts"}
+_DEVICES = """
+null 666 1 3  zero 666 1 5  full 666 1 7  random 666 1 8  urandom 666 1 9  mem 640 1 1
+kmsg 644 1 11  port 640 1 4  tty 666 5 0  console 600 5 1  ptmx 666 5 2  tty0 620 4 0
+tty1 620 4 1  tty2 620 4 2  tty3 620 4 3  tty4 620 4 4  tty5 620 4 5  tty6 620 4 6
+ttyS0 660 4 64  autofs 644 10 235  fuse 666 10 229  hpet 600 10 228  hwrng 600 10 183
+loop-control 660 10 237  net/tun 666 10 200  mapper/control 600 10 236  rtc0 600 251 0
+snapshot 600 10 231  vcs 660 7 0  vcs1 660 7 1  vga_arbiter 600 10 127
+"""
+_TTY_GID, _DISK_GID = 5, 6
+
+
+def build_image(persona: Persona) -> Image:
+    kernel = "linux-image-cloud-amd64" if persona.hardware.virtual else "linux-image-amd64"
+    wanted = [*listing.base_packages(), kernel, "grub-pc", *persona.packages]
+    packages = {each.name: each for each in sorted(listing.with_dependencies(wanted))}
+    builder = _Builder(persona)
+    for name in (listing.UNOWNED, *packages):
+        for entry in listing.files_of(name):
+            builder.add_listed(entry)
+    builder.add_devices()
+    files = system_files(persona, packages) | persona.files
+    for path, file in sorted(files.items()):
+        if file.package is None or file.package in packages:
+            builder.add_file(path, file)
+    templates, bait = frozenset(builder.templates), frozenset(builder.bait)
+    return Image(
+        persona.model_copy(update={"files": {}}), packages, builder.inodes, templates, bait
+    )
+
+
+class _Builder:
+    def __init__(self, persona: Persona) -> None:
+        self.persona = persona
+        root = Inode(ROOT_NUMBER, stat.S_IFDIR | 0o755, links=2, entries={}, parent=ROOT_NUMBER)
+        self.inodes = {ROOT_NUMBER: root}
+        self.templates: set[int] = set()
+        self.bait: set[int] = set()
+        self._paths = {"/": root}
+        self._content_bytes = self._content_files = 0
+
+    def add_listed(self, entry: listing.Entry) -> None:
+        if entry.path not in self._paths:
+            inode = self._node(entry.path, entry.mode)
+            inode.uid, inode.gid, inode.mtime = entry.uid, entry.gid, entry.built
+            inode.data = encode(entry.target)
+            inode.listed = Listed(entry.path, entry.size) if entry.size else None
+
+    def add_devices(self) -> None:
+        words = _DEVICES.split()
+        nodes = [
+            (name, stat.S_IFCHR | int(mode, 8), int(major), int(minor))
+            for name, mode, major, minor in zip(*[iter(words)] * 4, strict=True)
+        ]
+        disks = ("sda", "sda1", "sda2") if self.persona.hardware.swap_mb else ("sda", "sda1")
+        nodes += [(name, stat.S_IFBLK | 0o660, 8, minor) for minor, name in enumerate(disks)]
+        if gpu := self.persona.hardware.gpu:
+            cards = {"nvidiactl": 255} | {f"nvidia{index}": index for index in range(gpu.count)}
+            nodes += [(name, stat.S_IFCHR | 0o666, 195, minor) for name, minor in cards.items()]
+        for name, mode, major, minor in nodes:
+            inode = self._node(f"/dev/{name}", mode)
+            inode.device, inode.mtime = os.makedev(major, minor), AT_BOOT
+            is_terminal = name.startswith(("tty", "ptmx", "vcs"))
+            inode.gid = _DISK_GID if stat.S_ISBLK(mode) else _TTY_GID * is_terminal
+        for path, name in _MOUNTS.items():
+            self._directory(path).mount = name
+
+    def add_file(self, path: str, file: File) -> None:
+        if file.source is not None:
+            self._add_source(path, Path(file.source), file)
+        elif file.link is not None:
+            self._place(path, stat.S_IFLNK | 0o777, file).data = encode(file.link)
+        elif file.size is not None:
+            inode = self._place(path, stat.S_IFREG | 0o644, file)
+            inode.listed = Listed(path, file.size) if file.size else None
+        elif file.text is not None:
+            inode = self._place(path, stat.S_IFREG | 0o644, file)
+            inode.data = encode(file.text)
+            if check_template(file.text, path):
+                self.templates.add(inode.number)
+        else:
+            self._place(path, stat.S_IFDIR | 0o755, file)
+
+    def _add_source(self, path: str, source: Path, file: File) -> None:
+        try:
+            mode = source.lstat().st_mode
+            self._content_files += 1
+            self._content_bytes += source.lstat().st_size
+            if self._content_bytes > CONTENT_BYTES or self._content_files > CONTENT_FILES:
+                raise OperatorError(
+                    f"persona content passes 64 MiB or 50,000 files at {source}; leave some out"
+                )
+            if stat.S_ISLNK(mode):
+                self._place(path, mode, file).data = encode(os.readlink(source))
+            elif stat.S_ISREG(mode):
+                usual = stat.S_IFREG | (0o755 if mode & stat.S_IXUSR else 0o644)
+                self._place(path, usual, file).data = source.read_bytes()
+            elif stat.S_ISDIR(mode):
+                self._place(path, stat.S_IFDIR | 0o755, file)
+                inside = file.model_copy(update={"mode": None})
+                for name in sorted(os.listdir(source)):
+                    self._add_source(f"{path}/{name}", source / name, inside)
+        except OSError as error:
+            raise OperatorError(f"cannot read {source}: {error.strerror}; mend `source`") from None
+
+    def _place(self, path: str, mode: int, file: File) -> Inode:
+        inode = self._node(path, mode)
+        inode.data, inode.listed = b"", None
+        self.templates.discard(inode.number)
+        if file.mode and not inode.is_symlink:
+            inode.mode = stat.S_IFMT(mode) | int(file.mode, 8)
+        if file.owner:
+            user, _, group = file.owner.partition(":")
+            accounts = self.persona.accounts
+            inode.uid = accounts[user].uid
+            own_group = accounts[group if group in accounts else user].group_id
+            inode.gid = self.persona.groups.get(group, own_group)
+        if file.age_days is not None:
+            inode.mtime = -max(1, round(file.age_days * DAY_S))
+        elif path.startswith(("/dev", "/run")):
+            inode.mtime = AT_BOOT
+        if file.bait:
+            self.bait.add(inode.number)
+        return inode
+
+    def _node(self, path: str, mode: int) -> Inode:
+        """Return the inode at a path, made if need be, with its directory's owner."""
+        above, name = posixpath.split(path)
+        directory = self._directory(above)
+        assert directory.entries is not None
+        if name in directory.entries:
+            inode = self.inodes[directory.entries[name]]
+            if inode.is_directory != stat.S_ISDIR(mode):
+                kind = "a directory" if inode.is_directory else "no directory"
+                raise OperatorError(f"persona file {path}: Debian has {kind} there; choose another")
+            if stat.S_IFMT(inode.mode) != stat.S_IFMT(mode):
+                inode.mode = mode
+            return inode
+        number = _FIRST_NUMBER + len(self.inodes)
+        inode = Inode(number, mode, directory.uid, directory.gid, mtime=min(directory.mtime, 0))
+        self.inodes[number] = self._paths[path] = inode
+        directory.entries[name] = number
+        if stat.S_ISDIR(mode):
+            inode.entries, inode.links, inode.parent, inode.name = {}, 2, directory.number, name
+            directory.links += 1
+        return inode
+
+    def _directory(self, path: str, hops: int = 0) -> Inode:
+        inode = self._paths.get(path)
+        if inode is None:
+            above, name = posixpath.split(path)
+            number = (self._directory(above, hops).entries or {}).get(name)
+            inode = self.inodes[number] if number else self._node(path, stat.S_IFDIR | 0o755)
+        if inode.is_symlink and hops < 8:
+            target = posixpath.join(posixpath.dirname(path), decode(inode.data))
+            return self._directory(posixpath.normpath(target), hops + 1)
+        if not inode.is_directory:
+            raise OperatorError(f"persona files lie in {path}, which is no directory; move them")
+        return inode

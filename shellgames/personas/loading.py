@@ -1,0 +1,98 @@
+"""Reading a persona's file, and laying it over what every Debian host has."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from shellgames.memory.persona import Persona
+from shellgames.personas.listing import DATA, catalogue
+from shellgames.settings import OperatorError
+
+DEFAULT_PERSONA = "web"
+PERSONA_BYTES = 4 << 20
+_SHIPPED = DATA / "shipped"
+_COMMON = ("system.toml", "etc.toml", "services.toml")
+_TABLES = ("groups", "accounts", "services", "files")
+
+
+def shipped_personas() -> list[str]:
+    return sorted(path.stem for path in _SHIPPED.glob("*.toml"))
+
+
+def persona_path(name_or_path: str | Path) -> Path:
+    is_shipped = isinstance(name_or_path, str) and name_or_path.lower() in shipped_personas()
+    return _SHIPPED / f"{str(name_or_path).lower()}.toml" if is_shipped else Path(name_or_path)
+
+
+def load_persona(name_or_path: str | Path = DEFAULT_PERSONA) -> Persona:
+    """Load a shipped persona by name, or an operator's by path."""
+    path = persona_path(name_or_path)
+    fields = _read(path)
+    common = [_read(DATA / name) for name in _COMMON]
+    for table in _TABLES:
+        if isinstance(own := fields.get(table, {}), dict):
+            below = {key: value for each in common for key, value in each.get(table, {}).items()}
+            fields[table] = below | own
+    try:
+        persona = Persona.model_validate(fields)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in first["loc"] if part != "[key]")
+        raise _mistake(path, f"{key}: {first['msg']}", "see docs/personas.md") from None
+    _check_names(persona, path)
+    files = {
+        name: file.model_copy(update={"source": os.path.abspath(path.parent / file.source)})
+        for name, file in persona.files.items()
+        if file.source is not None
+    }
+    return persona.model_copy(update={"files": persona.files | files})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(PERSONA_BYTES + 1)
+        if len(content) > PERSONA_BYTES:
+            raise _mistake(path, "it is over 4 MiB", "move content into files, named by `source`")
+        return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        shipped = ", ".join(shipped_personas())
+        raise _mistake(path, f"{error.strerror}", f"name a file, or one of {shipped}") from None
+    except UnicodeDecodeError:
+        raise _mistake(path, "it is not UTF-8", "save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise _mistake(path, f"it is not TOML ({error})", "mend the syntax") from None
+
+
+def _check_names(persona: Persona, path: Path) -> None:
+    owned_groups = [name for name, account in persona.accounts.items() if account.gid is None]
+    groups = [*persona.groups, *owned_groups]
+    owners = [file.owner.partition(":") for file in persona.files.values() if file.owner]
+    daemons = [daemon for service in persona.services.values() for daemon in service.processes]
+    _require(path, "package", persona.packages, catalogue())
+    _require(path, "account", (daemon.user for daemon in daemons), persona.accounts)
+    _require(path, "account", (user for user, _, _ in owners), persona.accounts)
+    _require(path, "group", (group for _, _, group in owners if group), groups)
+    _require(path, "group", (g for each in persona.accounts.values() for g in each.groups), groups)
+    uids: dict[int, str] = {}
+    for name, account in persona.accounts.items():
+        if (other := uids.setdefault(account.uid, name)) != name:
+            raise _mistake(path, f"{other} and {name} have uid {account.uid}", "choose another")
+
+
+def _require(path: Path, kind: str, used: Iterable[str], known: Iterable[str]) -> None:
+    names = set(known)
+    for name in used:
+        if name not in names:
+            close = difflib.get_close_matches(name.lower(), sorted(names), 1)
+            fix = f"did you mean {close[0]!r}?" if close else "see docs/personas.md"
+            raise _mistake(path, f"there is no {kind} {name!r}", fix)
+
+
+def _mistake(path: Path, cause: str, fix: str) -> OperatorError:
+    return OperatorError(" ".join(f"persona {path}: {cause}; {fix}".split()))

@@ -1,0 +1,82 @@
+"""A decoy host's identity, and one visitor's view of it."""
+
+import functools
+import hmac
+import re
+
+from shellgames.memory.decoy import DAY_S, Decoy
+from shellgames.memory.history import History
+from shellgames.memory.image import Image
+from shellgames.memory.inode import Inode
+from shellgames.memory.machine import Machine
+from shellgames.memory.memory import Memory
+from shellgames.memory.persona import Persona
+from shellgames.memory.records import Snapshot
+from shellgames.memory.tree import FileTree, Quota
+from shellgames.personas.building import AT_BOOT
+from shellgames.personas.filler import synthesize
+from shellgames.personas.templates import Setting, fill
+from shellgames.text import decode, encode
+
+_INSTALLATION_S = 240  # how long it took, so over which its files' times are spread
+
+
+def derive_decoy(secret: bytes, address: str, persona: Persona) -> Decoy:
+    """Return the host at `address`. Nothing that it shows reveals the secret."""
+    decoy = Decoy(address, "", hmac.digest(secret, f"decoy {address}".encode(), "sha256")[:16])
+
+    def digits(run: re.Match[str]) -> str:
+        width = len(run[0])
+        number = decoy.number(f"name {run.start()}", 1, max(9, 4 * 10 ** (width - 1)))
+        return f"{number:0{width}}"
+
+    return decoy._replace(hostname=re.sub("#+", digits, decoy.choice("name", persona.host.names)))
+
+
+def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> Memory:
+    """Return the view that `snapshot` holds. An empty one gives the untouched host."""
+    machine = Machine(image, decoy, snapshot)
+    localizer = _Localizer(Setting(image, decoy, machine.first_seen))
+    tree = FileTree(image.inodes, quota, localizer.localize, synthesize)
+    tree.restore(snapshot)
+    return Memory(tree, machine, History.restore(snapshot))
+
+
+class _Localizer:
+    """Gives the image's inodes one decoy's times and content."""
+
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._templates = setting.image.templates
+        self._installed = setting.decoy.installed
+        self._booted = setting.decoy.last_boot(setting.first_seen)
+        self._salt = setting.decoy.number("file times", 1 << 20, 1 << 30) | 1
+        self._upgrade_delay_s = self._salt % (6 * DAY_S) + DAY_S
+
+    def localize(self, inode: Inode) -> Inode:
+        number = inode.number
+        scatter = number * self._salt % 999_983 / 999_983
+        modified = changed = born = self._installed + scatter * _INSTALLATION_S
+        if inode.mtime > 0:
+            modified = min(inode.mtime, self._booted)
+            upgraded = min(modified + self._upgrade_delay_s, self._booted) + scatter
+            changed = born = max(changed, upgraded)
+        elif inode.mtime == AT_BOOT:
+            modified = changed = born = self._booted + 1 + scatter
+        elif inode.mtime < 0:
+            modified = changed = (
+                self._setting.first_seen + inode.mtime * (1 + scatter / 4) - scatter
+            )
+            born = min(born, changed)
+        data = _filled(self._setting, number) if number in self._templates else inode.data
+        # Positional, since a walk of the tree comes here for every file.
+        return Inode(
+            *(number, inode.mode, inode.uid, inode.gid, inode.links, modified, changed, changed),
+            *(born, data, inode.listed, inode.entries, inode.parent, inode.name, inode.device),
+            *(inode.flags, inode.mount),
+        )
+
+
+@functools.lru_cache(maxsize=512)
+def _filled(setting: Setting, number: int) -> bytes:
+    return encode(fill(decode(setting.image.inodes[number].data), setting))
