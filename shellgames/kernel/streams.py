@@ -127,6 +127,9 @@ class FileStream(Stream):
         self._flags = flags
         self._offset = 0
         self._computed: bytes | bytearray | None = None
+        self._pinned = inode.is_file and not isinstance(inode, LiveInode)
+        if self._pinned:
+            files.tree.pin(inode.number)
 
     def tell(self) -> int:
         return self._offset - len(self._ahead)
@@ -154,10 +157,16 @@ class FileStream(Stream):
                 self._computed = self._files.content(inode)
             content = self._computed
         else:
-            content = self._files.content(inode)
+            content = self._files.tree.localized(inode).data
         data = bytes(content[self._offset : self._offset + CHUNK_BYTES])
+        if inode.zeros:
+            data = data.ljust(min(CHUNK_BYTES, inode.size - self._offset), b"\0")
         self._offset += len(data)
         return data
+
+    def _close(self) -> None:
+        if self._pinned:
+            self._files.tree.unpin(self.inode.number)
 
 
 class Pipe:

@@ -8,10 +8,10 @@ import time
 
 from shellgames.memory.inode import ROOT, Credentials, Inode, Listed, LiveInode, os_error
 from shellgames.memory.lookup import PATH_BYTES, Lookup, Place
-from shellgames.memory.tree import ROOT_NUMBER
+from shellgames.memory.tree import NAME_COST_BYTES, ROOT_NUMBER
 from shellgames.text import encode
 
-NAME_COST_BYTES = 256  # what a further hard link takes from the quota, so that they are not free
+FILE_BYTES = (1 << 44) - 4096  # the largest file on ext4
 
 
 class Files(Lookup):
@@ -70,10 +70,18 @@ class Files(Lookup):
         inode = self.current(inode)
         if isinstance(inode, LiveInode):
             return inode
-        if size > inode.size:
-            return self._modified(self.tree.splice(inode.number, size, b""))
-        kept = bytes(self.content(inode)[:size]) if size else b""
-        return self._modified(self.tree.put(inode.number, kept))
+        if size > FILE_BYTES:
+            raise os_error(errno.EFBIG)
+        stored = self.content(inode) if inode.listed and size else inode.data
+        allocated = min(size, inode.allocated)
+        inode = self.tree.put(inode.number, bytes(stored[:size]))
+        inode.zeros, inode.allocated = size - len(inode.data), allocated
+        return self._modified(inode)
+
+    def clone(self, source: Inode, target: Inode) -> None:
+        """Give an open file another's content. What is listed or sparse stays so."""
+        twin = self._modified(self.tree.put(target.number, bytes(source.data)))
+        twin.listed, twin.zeros = source.listed, source.zeros
 
     def install(self, path: str, listed: Listed, mode: int) -> None:
         """Make a file that is known by name and size only, as a package's files are."""

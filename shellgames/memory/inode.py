@@ -54,6 +54,8 @@ class Inode:
     device: int = 0  # as `os.makedev`
     flags: str = ""  # chattr's letters
     mount: str = ""  # the live file system that covers this directory, such as "proc"
+    zeros: int = 0  # how many zero bytes follow `data`; they are not stored
+    allocated: int = 0  # how far `fallocate` has claimed the disk, which the zeros alone do not
 
     @property
     def is_directory(self) -> bool:
@@ -75,14 +77,15 @@ class Inode:
     def size(self) -> int:
         if self.entries is not None:
             return BLOCK_BYTES
-        return self.listed.size if self.listed else len(self.data)
+        return self.listed.size if self.listed else len(self.data) + self.zeros
 
     @property
     def blocks(self) -> int:
         """The space taken, in the 512-byte units of `stat`."""
         if self.is_symlink and self.size < INLINE_LINK_BYTES:
             return 0
-        return -(-self.size // BLOCK_BYTES) * (BLOCK_BYTES // 512)
+        taken = max(self.size - self.zeros, self.allocated)
+        return -(-taken // BLOCK_BYTES) * (BLOCK_BYTES // 512)
 
     def permits(self, who: Credentials, access: int) -> bool:
         """Say whether `who` has every one of `os.R_OK`, `os.W_OK` and `os.X_OK` in `access`."""

@@ -12,6 +12,7 @@ from shellgames.text import decode, encode
 NAME_BYTES = 255
 PATH_BYTES = 4096
 SYMLINK_HOPS = 40
+ZERO_BYTES = 16 << 20  # of a sparse file that `content` gives; a stream gives them all
 
 
 class Place(NamedTuple):
@@ -107,6 +108,8 @@ class Lookup:
         if isinstance(inode, LiveInode) and inode.render:
             return inode.render()
         inode = self.tree.localized(inode)
+        if inode.zeros:
+            return inode.data + bytes(min(inode.zeros, ZERO_BYTES))
         return self.tree.synthesize(inode) if inode.listed else inode.data
 
     def current(self, inode: Inode) -> Inode:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import errno
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -12,9 +13,10 @@ from shellgames.memory.records import Delta, Record, Snapshot
 ROOT_NUMBER = 2
 FIRST_LAYER_NUMBER = 1_310_721  # above every number of an image
 JOURNAL_PATHS = 1000
+NAME_COST_BYTES = 256  # what a further hard link takes from the quota, so that they are not free
 _PLAIN_FIELDS = (
     *("mode", "uid", "gid", "links", "mtime", "atime", "ctime", "birth"),
-    *("parent", "name", "device", "flags", "mount"),
+    *("parent", "name", "device", "flags", "mount", "zeros", "allocated"),
 )
 
 
@@ -47,6 +49,7 @@ class FileTree:
         self._layer: dict[int, Inode | None] = {}  # None hides an inode of the image
         self._owned: set[int] = set()  # shared with no fork, so safe to change in place
         self._unsaved: set[int] = set()
+        self._pins: Counter[int] = Counter()  # how many streams have each file open
         self._next_number = FIRST_LAYER_NUMBER
 
     def get(self, number: int) -> Inode | None:
@@ -64,7 +67,7 @@ class FileTree:
 
     def layer(self) -> Iterator[tuple[int, Inode | None]]:
         """Yield every inode that differs from the image's. A deleted one is None."""
-        return iter(self._layer.items())
+        return ((number, _linked(inode)) for number, inode in self._layer.items())
 
     def edit(self, number: int) -> Inode:
         """Return the inode for changing. Change its content with `put` or `splice` only."""
@@ -76,7 +79,7 @@ class FileTree:
                 inode.entries = inode.entries.copy()
             inode.data = bytes(inode.data)
             if number not in self._layer:
-                self.used_bytes += len(inode.data)
+                self.used_bytes += _cost(inode)
             self._layer[number] = inode
             self._owned.add(number)
         self._unsaved.add(number)
@@ -92,9 +95,23 @@ class FileTree:
         self._unsaved.add(number)
         return inode
 
+    def pin(self, number: int) -> None:
+        """Keep a file usable until `unpin`, even if its last name goes."""
+        self._pins[number] += 1
+
+    def unpin(self, number: int) -> None:
+        self._pins[number] -= 1
+        if not self._pins[number]:
+            del self._pins[number]
+            if (inode := self._layer.get(number)) and not inode.links:
+                self.delete(number)
+
     def delete(self, number: int) -> None:
+        if number in self._pins:
+            self.edit(number).links = 0
+            return
         if old := self._layer.pop(number, None):
-            self.used_bytes -= len(old.data)
+            self.used_bytes -= _cost(old)
         if number in self.image:
             self._layer[number] = None
         self._owned.discard(number)
@@ -104,7 +121,7 @@ class FileTree:
         """Replace an inode's content."""
         inode = self.edit(number)
         self.reserve(len(content) - len(inode.data))
-        inode.data, inode.listed = content, None
+        inode.data, inode.listed, inode.zeros, inode.allocated = content, None, 0, 0
         return inode
 
     def splice(self, number: int, offset: int, content: bytes) -> Inode:
@@ -115,8 +132,10 @@ class FileTree:
         self.reserve(max(0, offset + len(content) - len(inode.data)))
         if not isinstance(inode.data, bytearray):
             inode.data = bytearray(inode.data)
+        size = inode.size
         inode.data.extend(bytes(max(0, offset - len(inode.data))))
         inode.data[offset : offset + len(content)] = content
+        inode.zeros = max(0, size - len(inode.data))
         return inode
 
     def require_room(self, growth: int) -> None:
@@ -135,7 +154,7 @@ class FileTree:
         twin = copy.copy(self)
         twin._layer = self._layer.copy()
         twin._owned, twin._unsaved, twin.journal = set(), set(), {}
-        twin.before_removal = None
+        twin.before_removal, twin._pins = None, Counter()
         self._owned = set()
         return twin
 
@@ -151,13 +170,13 @@ class FileTree:
         for key, record in snapshot.items():
             kind, _, number = key.partition("/")
             if kind == "inode":
-                self._layer[int(number)] = self._inode(int(number), record)
-                self.used_bytes += len(record.content)
+                inode = self._layer[int(number)] = self._inode(int(number), record)
+                self.used_bytes += _cost(inode) if inode else 0
             elif kind == "tree":
                 self._next_number = record.value()["next"]
 
     def _record(self, number: int) -> Record | None:
-        inode = self.get(number)
+        inode = _linked(self.get(number))
         if inode is None:
             return Record.of(None) if number in self.image else None
         fields: dict[str, Any] = {
@@ -186,3 +205,13 @@ class FileTree:
     def _image_entries(self, number: int) -> dict[str, int]:
         base = self.image.get(number)
         return (base.entries if base else None) or {}
+
+
+def _linked(inode: Inode | None) -> Inode | None:
+    """A file that is open but has no name left is neither saved nor synced."""
+    return inode if inode and inode.links else None
+
+
+def _cost(inode: Inode) -> int:
+    further_names = 0 if inode.is_directory else max(0, inode.links - 1)
+    return len(inode.data) + further_names * NAME_COST_BYTES

@@ -1,0 +1,70 @@
+"""Arranging names in columns, or with commas, within the width of the screen."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_GAP = 2
+_NARROWEST = 3
+MOST_COLUMNS = 700  # trying each count costs a pass over the names
+
+
+class Cell(NamedTuple):
+    text: str
+    width: int
+
+
+def in_columns(cells: Sequence[Cell], screen: int, tab: int, *, across: bool) -> list[str]:
+    lengths = [cell.width for cell in cells]
+    if sum(lengths) + _GAP * (len(cells) - 1) < screen and not tab:
+        return ["  ".join(cell.text for cell in cells)]
+    most = min(len(cells), screen // max(_NARROWEST, min(lengths) + _GAP) + 1, MOST_COLUMNS)
+    for count in range(most, 0, -1):
+        rows = -(-len(cells) // count)
+        widths = _widths(lengths, count, rows, across, screen)
+        if widths:
+            break
+    lines = []
+    for row in range(rows):
+        shown = cells[row * count : (row + 1) * count] if across else cells[row::rows]
+        starts = [0, *itertools.accumulate(widths)]
+        gaps = (
+            _indent(starts[index] + cell.width, starts[index + 1], tab)
+            for index, cell in enumerate(shown[:-1])
+        )
+        pairs = itertools.zip_longest((cell.text for cell in shown), gaps, fillvalue="")
+        lines.append("".join(itertools.chain.from_iterable(pairs)))
+    return lines
+
+
+def _widths(lengths: list[int], count: int, rows: int, across: bool, screen: int) -> list[int]:
+    """Return each column's width with its gap, or nothing if they do not fit."""
+    widths, total = [], 0
+    for column in range(count):
+        members = lengths[column::count] if across else lengths[column * rows : (column + 1) * rows]
+        widths.append(max(_NARROWEST, max(members, default=0) + _GAP * (column < count - 1)))
+        total += widths[-1]
+        if total >= screen and count > 1:
+            return []
+    return widths
+
+
+def _indent(start: int, end: int, tab: int) -> str:
+    gap = ""
+    while start < end:
+        tabbed = tab and end // tab > (start + 1) // tab
+        gap += "\t" if tabbed else " "
+        start += tab - start % tab if tabbed else 1
+    return gap
+
+
+def with_commas(cells: Sequence[Cell], screen: int) -> list[str]:
+    lines: list[list[str]] = [[]]
+    position = -_GAP
+    for cell in cells:
+        position += _GAP + cell.width
+        if lines[-1] and position >= screen:
+            lines.append([])
+            position = cell.width
+        lines[-1].append(cell.text)
+    return ",\n".join(", ".join(line) for line in lines).split("\n")

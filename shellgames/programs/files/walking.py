@@ -1,0 +1,86 @@
+"""A walk over a directory tree, in the manner of `fts`."""
+
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from shellgames.memory.files import Files
+from shellgames.memory.inode import Inode
+from shellgames.programs.call import Call
+from shellgames.programs.files.common import base_name, join
+from shellgames.programs.formats import identity
+
+UNKNOWN = Inode(0, 0)
+
+
+class Step(Enum):
+    FILE = auto()  # anything but a directory
+    ENTER = auto()
+    LEAVE = auto()
+    UNREADABLE = auto()  # comes instead of LEAVE
+    MISSING = auto()  # not even `stat` works
+    LOOP = auto()  # a directory that the walk is already inside
+
+
+@dataclass(slots=True)
+class Entry:
+    path: str
+    name: str
+    depth: int
+    inode: Inode = UNKNOWN
+    step: Step = Step.MISSING
+    reason: str = ""  # the error's text, or for a loop the path where it began
+    pruned: bool = False  # set on ENTER to skip what is inside, and the LEAVE
+
+
+def directory_order(files: Files, path: str) -> dict[str, Inode | None]:
+    """Return a directory's entries as `readdir` orders them: newest first, never sorted."""
+    try:
+        return dict(reversed(files.scan(path).items()))
+    except PermissionError:  # it may be readable without being searchable
+        return dict.fromkeys(reversed(files.list(path)))
+
+
+async def walk(call: Call, root: str, follow: str = "P") -> AsyncIterator[Entry]:
+    """Yield `root` and all below it. Follow links never (P), at the root (H) or always (L)."""
+    files = call.files
+    stack: list[tuple[Entry, Iterator[tuple[str, Inode | None]]]] = []
+    inside: dict[tuple[int, int], str] = {}
+    entry = _examine(files, Entry(root, base_name(root), 0), None, follow != "P")
+    while True:
+        if entry.step is Step.ENTER and identity(entry.inode) in inside:
+            entry.step, entry.reason = Step.LOOP, inside[identity(entry.inode)]
+        yield entry
+        if entry.step is Step.ENTER and not entry.pruned:
+            try:
+                stack.append((entry, iter(directory_order(files, entry.path).items())))
+                inside[identity(entry.inode)] = entry.path
+            except OSError as error:
+                entry.step, entry.reason = Step.UNREADABLE, str(error.strerror)
+                yield entry
+        await call.checkpoint()
+        if not stack:
+            return
+        parent, children = stack[-1]
+        if child := next(children, None):
+            entry = Entry(join(parent.path, child[0]), child[0], parent.depth + 1)
+            _examine(files, entry, child[1], follow == "L")
+        else:
+            entry = stack.pop()[0]
+            entry.step = Step.LEAVE
+            del inside[identity(entry.inode)]
+
+
+def _examine(files: Files, entry: Entry, inode: Inode | None, follow: bool) -> Entry:
+    try:
+        inode = inode or files.lstat(entry.path)
+        if follow and inode.is_symlink:
+            try:
+                inode = files.stat(entry.path)
+            except (FileNotFoundError, NotADirectoryError):
+                inode = files.lstat(entry.path)
+    except OSError as error:
+        entry.reason = str(error.strerror)
+    else:
+        entry.inode, entry.step = inode, Step.ENTER if inode.is_directory else Step.FILE
+    return entry
