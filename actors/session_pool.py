@@ -8,36 +8,15 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
-from pydantic import Field
-
 from actors.session import ActorLost
+from actors.session_settings import SessionSettings
 from shellgames.session.exchange import Batch, Exchange
-from shellgames.settings import Settings
 
 RESTART_DELAY_S = 1.0  # after an actor that could not even start
 HEARTBEAT_S = 1.0
 STUCK_S = 30  # an actor that answers nothing for this long is replaced
 
 logger = logging.getLogger(__name__)
-
-
-class SessionSettings(Settings):
-    warm_actors: int = Field(2, ge=1, description="Session actors that start with the gateway.")
-    max_actors: int = Field(
-        0, ge=0, description="Session actors to grow to; 0 for one a core of the gateway's machine."
-    )
-    sessions_per_actor: int = Field(
-        0, ge=0, description="Sessions in one actor, past which newcomers queue; 0 for no limit."
-    )
-    max_sessions: int = Field(
-        20_000, ge=1, description="Sessions of one gateway, past which new logins are refused."
-    )
-    idle_seconds: float = Field(
-        120, gt=0, description="Time at a prompt after which a session is saved and unloaded."
-    )
-    linger_seconds: float = Field(
-        300, gt=0, description="Time that background processes run on after the visitor has left."
-    )
 
 
 class Host(Protocol):

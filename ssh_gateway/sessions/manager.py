@@ -7,7 +7,8 @@ import logging
 import time
 from collections.abc import Callable
 
-from actors.session_pool import SessionPool, SessionSettings
+from actors.session_pool import SessionPool
+from actors.session_settings import SessionSettings
 from shellgames.memory.planted import matches
 from shellgames.session.exchange import Leave
 from shellgames.session.protocol import Open, Up

@@ -3,7 +3,8 @@
 import contextlib
 import functools
 
-from actors.session_pool import SessionPool, SessionSettings
+from actors.session_pool import SessionPool
+from actors.session_settings import SessionSettings
 from shellgames.kernel.limits import Limits
 from shellgames.session.host import SessionHost, Wiring
 from ssh_gateway.sessions.decoys import Decoys, PersonaSettings

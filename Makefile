@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCE := shellgames actors ssh_gateway evaluation cluster
+
+.PHONY: install serve test lint constraints
+
+install: .venv/.installed
+
+serve: .venv/.installed
+	@exec $(BIN)/shellgames serve $(ARGS)
+
+test: .venv/.installed-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(SOURCE)
+	$(BIN)/lint-imports
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf build/pins && $(PYTHON) -m venv build/pins
+	build/pins/bin/pip install --quiet '.[dev]'
+	build/pins/bin/pip freeze --exclude shellgames > constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	@touch $@ .venv/.installed

@@ -1,0 +1,48 @@
+"""The `shellgames` command."""
+
+import argparse
+import importlib
+import logging
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import metadata
+
+from cluster import commands
+from shellgames.settings import OperatorError
+
+OWN_PACKAGES = ("shellgames", "actors", "ssh_gateway", "evaluation", "cluster")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
+    for package in OWN_PACKAGES:
+        logging.getLogger(package).setLevel(logging.INFO)
+    try:
+        return int(arguments.run(arguments))
+    except OperatorError as error:
+        print(f"shellgames: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:  # as with `| head`; Python would complain again when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="shellgames", description="An SSH honeypot.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        importlib.import_module(module.name).register(subparsers)
+    return parser
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        print(f"shellgames {metadata.version('shellgames')}")
+        parser.exit()

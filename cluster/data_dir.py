@@ -1,0 +1,29 @@
+"""The data directory, which one `serve` has to itself."""
+
+import contextlib
+import fcntl
+from collections.abc import Iterator
+from pathlib import Path
+
+from shellgames.settings import OperatorError
+
+STORE_NAME = "store.db"
+
+
+@contextlib.contextmanager
+def claimed(data_dir: Path) -> Iterator[None]:
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (data_dir / "lock").open("w")
+    except OSError as error:
+        raise OperatorError(
+            f"cannot write in {data_dir}: {error.strerror}; choose another --data-dir"
+        ) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OperatorError(
+                f"another farm is using {data_dir}; stop it, or choose another --data-dir"
+            ) from None
+        yield

@@ -1,0 +1,142 @@
+"""A real `shellgames serve` in a process of its own, and SSH clients for it."""
+
+import asyncio
+import contextlib
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import asyncssh
+import psutil
+
+ROOT = Path(__file__).parent.parent.parent
+PASSWORD = "correct horse"
+START_S = 180
+PATIENCE_S = 60
+_ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]|\x1b\][^\x07]*\x07|\r")
+_PROMPT = re.compile(rb"(?:root|deploy)@[\w.-]+:[~/][^\n]*[#$] $")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def shellgames(*arguments, environment=None, **options):
+    """Run a command of the CLI to its end."""
+    return subprocess.run(
+        [sys.executable, "-m", "cluster", *map(str, arguments)],
+        env=os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {}),
+        capture_output=True,
+        text=True,
+        **options,
+    )
+
+
+class Terminal:
+    """An interactive shell over SSH, driven prompt by prompt."""
+
+    def __init__(self, process):
+        self.process = process
+
+    async def read(self):
+        shown = b""
+        async with asyncio.timeout(PATIENCE_S):
+            while not (prompt := _PROMPT.search(plain := _ESCAPES.sub(b"", shown))):
+                chunk = await self.process.stdout.read(1 << 16)
+                assert chunk, f"the shell ended after {shown!r}"
+                shown += chunk
+        return plain[: prompt.start()].decode(errors="backslashreplace")
+
+    async def run(self, line):
+        """Type a line and return its output, without the echo."""
+        self.process.stdin.write(line.encode() + b"\r")
+        return (await self.read()).partition("\n")[2]
+
+
+class Farm:
+    """`with Farm(data_dir, "--model", "none") as farm:`. `config` is the text of a TOML file."""
+
+    def __init__(self, data_dir, *flags, config="", environment=None, port=None):
+        self.data_dir = Path(data_dir)
+        self.port = port or free_port()
+        self.data_dir.mkdir(parents=True, exist_ok=True)
+        (self.data_dir / "config.toml").write_text(config)
+        self._environment = os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {})
+        self._command = [
+            *(sys.executable, "-m", "cluster", "serve", "--listen", f"127.0.0.1:{self.port}"),
+            *("--data-dir", self.data_dir, "--config", self.data_dir / "config.toml"),
+            *("--login", f"root:{PASSWORD}", "--login", f"deploy:{PASSWORD}"),
+            *("--model", "none", "--sandbox", "none", *flags),
+        ]
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *failure):
+        self.stop()
+
+    def start(self):
+        with (self.data_dir / "serve.log").open("w") as log:
+            self.process = subprocess.Popen(
+                self._command, env=self._environment, stdout=log, stderr=log
+            )
+        deadline = time.monotonic() + START_S
+        while "is listening" not in self.output:
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                raise AssertionError(f"serve did not start:\n{self.output}")
+            time.sleep(0.1)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        try:
+            return self.process.wait(PATIENCE_S)
+        finally:
+            self.process.kill()
+
+    @property
+    def output(self):
+        return (self.data_dir / "serve.log").read_text()
+
+    def events(self, eventid=None):
+        lines = (self.data_dir / "events.jsonl").read_bytes().split(b"\n")[:-1]
+        return [each for each in map(json.loads, lines) if eventid in (None, each["eventid"])]
+
+    def descendants(self, title=""):
+        """Return the farm's processes, or those whose title starts so, as in "ray::Session"."""
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if " ".join(child.cmdline()).startswith(title):
+                    found.append(child)
+        return found
+
+    def connect(self, user="root", password=PASSWORD, source="127.0.0.1", **options):
+        """Another `source` in 127.0.0.0/8 is another visitor."""
+        quiet = {"known_hosts": None, "client_keys": None, "agent_path": None, "config": None}
+        login = {"username": user, "password": password, "local_addr": (source, 0)}
+        return asyncssh.connect("127.0.0.1", self.port, **quiet | login | options)
+
+    async def run(self, command, input="", **login):
+        """Do what `ssh host COMMAND` does."""
+        async with self.connect(**login) as connection:
+            stdin = {"input": input} if input else {"stdin": asyncssh.DEVNULL}
+            return await connection.run(command, timeout=PATIENCE_S, **stdin)
+
+    @contextlib.asynccontextmanager
+    async def terminal(self, **login):
+        async with self.connect(**login) as connection:
+            process = await connection.create_process(
+                term_type="xterm", term_size=(2000, 50), encoding=None
+            )
+            terminal = Terminal(process)
+            terminal.banner = await terminal.read()
+            yield terminal
