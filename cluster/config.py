@@ -20,6 +20,7 @@ from actors.session_settings import SessionSettings
 from cluster.ray_runtime import RaySettings
 from shellgames.backends.settings import ModelSettings
 from shellgames.kernel.limits import Limits
+from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError, Settings
 from ssh_gateway.sessions.decoys import PersonaSettings
 from ssh_gateway.settings import GatewaySettings
@@ -46,6 +47,7 @@ class Config(Settings):
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     store: StoreSettings = Field(default_factory=StoreSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     ray: RaySettings = Field(default_factory=RaySettings)
 
 

@@ -11,7 +11,7 @@ from shellgames.events import Fault
 from shellgames.kernel.process import Context, Login, Process, Signalled, refuse_download
 from shellgames.memory.inode import os_error
 from shellgames.session import protocol
-from shellgames.session.entry import ensure_account, login_process
+from shellgames.session.entry import banner, ensure_account, login_process
 from shellgames.session.evidence import Evidence
 from shellgames.session.file_service import FileService
 from shellgames.session.outbox import Outbox
@@ -112,11 +112,15 @@ class Channel:
         pipes = [] if terminal else [PipedOutput(self._wire, 1), PipedOutput(self._wire, 2)]
         streams = [terminal.hold() for _ in range(3)] if terminal else [PipedInput(self._wire)]
         process.descriptors = dict(enumerate([*streams, *pipes]))
-        if terminal and request.resume is None:
-            self._context.memory.machine.log_login(user.name, login.source, terminal.name)
+        machine = self._context.memory.machine
+        if terminal and request.command is None and request.resume is None:
+            previous = machine.log_login(user.name, login.source, terminal.name)
+            terminal.write_now(banner(process, previous))
         status = await process.supervise(
             lambda: run_login_shell(process, request.command, request.resume)
         )
+        if terminal:
+            machine.log_logout(terminal.name)
         for pipe in pipes:  # like sshd, wait for background processes that can still write
             await pipe.released.wait()
         return status

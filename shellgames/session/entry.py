@@ -1,15 +1,18 @@
 """What sshd does between a login and its shell: the account, directory and environment."""
 
 import contextlib
+import time
 
 from shellgames.kernel.process import Context, Login, Process
 from shellgames.memory.accounts import User
 from shellgames.memory.inode import ROOT
+from shellgames.memory.machine import PastLogin
 from shellgames.session.protocol import Open
 
 ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 USER_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/games"
 NOBODY = 65534
+MOTD_BYTES = 1 << 16
 
 
 async def ensure_account(context: Context, name: str) -> User:
@@ -47,3 +50,18 @@ def login_process(context: Context, login: Login, user: User, request: Open, hos
         process.environ["SSH_TTY"] = f"/dev/{login.terminal.name}"
         login.terminal.foreground = process.group
     return process
+
+
+def banner(process: Process, previous: PastLogin | None) -> bytes:
+    """Return the message of the day and the last login."""
+    files = process.files
+    if files.probe(".hushlogin"):
+        return b""
+    shown = b""
+    for path in ("/run/motd.dynamic", "/etc/motd"):
+        with contextlib.suppress(OSError):
+            shown += files.read(path)[:MOTD_BYTES]
+    if previous:
+        when = time.asctime(time.gmtime(previous.started))
+        shown += f"Last login: {when} from {previous.source}\n".encode()
+    return shown

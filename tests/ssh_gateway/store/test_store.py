@@ -1,0 +1,133 @@
+import asyncio
+import os
+import time
+
+import pytest
+
+from shellgames.memory.planted import Planted
+from shellgames.memory.records import Record
+from shellgames.settings import OperatorError
+from ssh_gateway.sessions.interface import View
+from ssh_gateway.store import retention
+from ssh_gateway.store.database import SQLite, StoreError
+from ssh_gateway.store.settings import StoreSettings
+from ssh_gateway.store.store import ClaimLost, Store, view_id
+
+ANN, BOB, EVE = (View("192.0.2.1", f"198.51.100.{n}") for n in (1, 2, 3))
+
+
+@pytest.fixture
+def connect(tmp_path):
+    return lambda: SQLite(tmp_path / "store.db")
+
+
+@pytest.fixture
+async def store(connect):
+    store = await Store.open(connect())
+    await store.keep_image("first", b"image one")
+    await store.keep_image("second", b"image two")
+    yield store
+    await store.database.close()
+
+
+async def write(store, view, planted=None, **contents):
+    claim, _ = await store.claim(view, "first")
+    delta = {name: Record("{}", content) for name, content in contents.items()}
+    await store.save(claim, delta, planted)
+    return claim
+
+
+async def read(store, view):
+    _, snapshot = await store.claim(view, "first")
+    return {name: record.content for name, record in snapshot.items()}
+
+
+async def count(store, table):
+    query = f"SELECT count(*) FROM {table}"
+    return await store.database.transact(lambda each: each.execute(query).fetchone()[0])
+
+
+async def test_a_view_and_the_secret_outlast_the_process(store, connect):
+    large = os.urandom(2_500_000)
+    claim = await write(store, ANN, large=large, empty=b"", gone=b"x", changed=b"old")
+    await store.save(claim, {"gone": None, "changed": Record("{}", b"new")}, None)
+    again = await Store.open(connect())
+    assert await read(again, ANN) == {"large": large, "empty": b"", "changed": b"new"}
+    assert await read(again, BOB) == {}
+    assert again.secret == store.secret
+    await again.database.close()
+
+
+async def test_an_old_view_keeps_its_image_when_the_persona_changes(store):
+    await store.claim(ANN, "first")
+    claim, _ = await store.claim(ANN, "second")
+    assert await store.image(claim.image) == b"image one"
+
+
+async def test_equal_content_is_kept_once(store):
+    await write(store, ANN, a=b"miner", b=b"miner")
+    await write(store, BOB, c=b"miner")
+    assert await count(store, "chunks") == 1
+
+
+async def test_a_former_writer_is_fenced_off(store):
+    former = await write(store, ANN, file=b"one")
+    await write(store, ANN, file=b"two")
+    with pytest.raises(ClaimLost):
+        await store.save(former, {"file": Record("{}", b"stale")}, None)
+    assert await read(store, ANN) == {"file": b"two"}
+
+
+async def test_a_planted_secret_leads_to_the_own_view_and_else_to_the_newest(store):
+    key = Planted("root", "key", "AAAA")
+    await write(store, ANN, [key])
+    await write(store, BOB, [key])
+    assert await store.planted(ANN, "root", "key", "AAAA", 8) == [(ANN, key)]
+    assert await store.planted(EVE, "root", "key", "AAAA", 8) == [(BOB, key)]
+    assert await store.planted(EVE, "root", "key", "BBBB", 8) == []
+    assert await store.planted(EVE, "ro\0\udcffot", "key", None, 8) == []
+    assert await store.planted(View("192.0.2.2", ANN.source), "root", "key", "AAAA", 8) == []
+
+
+async def test_retention_drops_the_oldest_views_that_are_not_in_use(store, monkeypatch):
+    monkeypatch.setattr(retention, "CHUNK_GRACE_S", 0)
+    for view in (ANN, BOB, EVE):
+        await write(store, view, file=os.urandom(600_000))
+    assert await retention.prune(store.database, StoreSettings(max_size_mb=1), {view_id(ANN)}) == 1
+    assert await count(store, "chunks") == 2
+    assert [bool(await read(store, view)) for view in (ANN, BOB, EVE)] == [True, False, True]
+
+
+async def test_retention_drops_views_by_age(store, monkeypatch):
+    await write(store, ANN, file=b"old")
+    later = time.time() + 3 * retention.DAY_S
+    monkeypatch.setattr(time, "time", lambda: later)
+    await write(store, BOB, file=b"new")
+    assert await retention.prune(store.database, StoreSettings(max_age_days=2), ()) == 1
+    assert (await read(store, ANN), await read(store, BOB)) == ({}, {"file": b"new"})
+
+
+async def test_a_full_disk_fails_the_whole_save_and_corrupts_nothing(tmp_path):
+    store = await Store.open(SQLite(tmp_path / "full.db"))
+    await store.keep_image("first", b"")
+    claim = await write(store, ANN, file=b"kept")
+    await store.database.transact(lambda each: each.execute("PRAGMA max_page_count = 40"))
+    with pytest.raises(StoreError, match="full"):
+        await store.save(claim, {"file": None, "big": Record("{}", os.urandom(900_000))}, None)
+    assert await read(store, ANN) == {"file": b"kept"}
+    await store.database.close()
+
+
+async def test_a_newer_format_is_refused_untouched(store, connect):
+    update = "UPDATE meta SET value = '99' WHERE name = 'format'"
+    await store.database.transact(lambda each: each.execute(update))
+    database = connect()
+    with pytest.raises(OperatorError, match=r"format 99.*upgrade"):
+        await Store.open(database)
+    await database.close()
+
+
+def test_a_file_that_is_no_database_is_named(tmp_path):
+    (tmp_path / "store.db").write_text("notes " * 100)
+    with pytest.raises(OperatorError, match=r"store\.db \(file is not a database\)"):
+        asyncio.run(Store.open(SQLite(tmp_path / "store.db")))
