@@ -158,6 +158,10 @@ class FileTree:
         self._owned = set()
         return twin
 
+    def pristine(self) -> "FileTree":
+        """Return this host's tree as it was before any visitor."""
+        return FileTree(self.image, self.quota, self._localize, self.synthesize)
+
     def take_changes(self) -> Delta:
         if not self._unsaved:
             return {}

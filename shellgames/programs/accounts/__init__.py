@@ -1,0 +1,1 @@
+"""Programs that show, change and switch between users and groups."""

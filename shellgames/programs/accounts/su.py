@@ -1,0 +1,84 @@
+"""su, runuser and nologin."""
+
+import posixpath
+
+from shellgames.memory.accounts import User
+from shellgames.programs.accounts.asking import ask, is_password_of
+from shellgames.programs.accounts.database import Database
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.launchers.launch import not_started
+from shellgames.programs.registry import program
+
+ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+USER_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/games:/usr/games"
+_OPTIONS = "c|command|session-command= l|login m|p|preserve-environment s|shell= f|fast P|pty"
+_LACKS = "h V g|group= G|supp-group= w|whitelist-environment="
+
+
+def identity_variables(user: User) -> dict[str, str]:
+    return {
+        "MAIL": f"/var/mail/{user.name}",
+        "LOGNAME": user.name,
+        "USER": user.name,
+        "HOME": user.home,
+        "SHELL": user.shell or "/bin/sh",
+    }
+
+
+@program("su", options=_OPTIONS, lacks=_LACKS)
+async def su(call: Call) -> int:
+    words = call.operands[call.operands[:1] == ["-"] :]
+    user = _user(call, words[0] if words else "root")
+    if call.files.credentials.uid and Database(call).password_hash(user.name):
+        typed = await ask(call, "Password: ", hidden=True)
+        if not await is_password_of(call, user.name, typed):
+            raise Failure("Authentication failure")
+    is_login = "l" in call.options or len(words) < len(call.operands)
+    shell = call.options.get("s") or user.shell or "/bin/sh"
+    argv = ["-" * is_login + posixpath.basename(shell)]
+    if (command := call.options.get("c")) is not None:
+        argv += ["-c", command]
+    return await _run_as(call, user, shell, [*argv, *words[1:]], is_login=is_login)
+
+
+@program("runuser", options=f"{_OPTIONS} u|user=", lacks=_LACKS)
+async def runuser(call: Call) -> int:
+    if call.files.credentials.uid:
+        raise Failure("may not be used by non-root users")
+    if (name := call.options.get("u")) is None:
+        return await su(call)
+    if not call.operands:
+        raise UsageError("no command was specified")
+    return await _run_as(call, _user(call, name), call.operands[0], call.operands, is_login=False)
+
+
+def _user(call: Call, name: str) -> User:
+    if (user := call.memory.accounts.user(name)) is None:
+        problem = "does not exist or the user entry does not contain all the required fields"
+        raise Failure(f"user {name} {problem}")
+    return user
+
+
+async def _run_as(call: Call, user: User, file: str, argv: list[str], *, is_login: bool) -> int:
+    environ, files = call.environ, call.files
+    files.credentials = call.memory.accounts.credentials(user)
+    if is_login:
+        environ = {name: environ[name] for name in ("TERM", "LANG") if name in environ}
+        environ["PATH"] = USER_PATH if user.uid else ROOT_PATH
+        try:
+            files.change_directory(user.home)
+        except OSError as error:
+            call.warn(f"warning: cannot change directory to {user.home}: {error.strerror}")
+    if is_login or "m" not in call.options:
+        environ = environ | identity_variables(user)
+    try:
+        return await call.process.run(argv, path=call.process.locate(file), environ=environ)
+    except OSError as error:
+        raise not_started(error, f"failed to execute {file}") from None
+
+
+@program("nologin")
+async def nologin(call: Call) -> int:
+    await call.print("This account is currently not available.")
+    return 1

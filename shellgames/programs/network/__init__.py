@@ -1,0 +1,1 @@
+"""Network clients. None opens a connection: each logs its target and is turned away."""
