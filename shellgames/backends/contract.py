@@ -3,7 +3,7 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, Protocol, TypeAlias
@@ -46,6 +46,10 @@ class Request:
     temperature: float = 0.0
     seed: int = 0
     stop: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return "".join(message.content for message in self.messages)
 
     def digest(self, model: str) -> str:
         """Return a key for everything that decides the reply of the model with this identity."""
@@ -122,10 +126,22 @@ class Models(Protocol):
         """Fail this ticket's requests, present and future, with the cause "cancelled"."""
 
 
+@dataclass(frozen=True)
+class Progress:
+    """How far a slow step of loading a model has come."""
+
+    step: str
+    done_bytes: int
+    total_bytes: int
+
+
+Report: TypeAlias = Callable[[Progress], None]
+
+
 class Backend(Protocol):
     """One copy of one model."""
 
-    async def start(self) -> str:
+    async def start(self, report: Report) -> str:
         """Load the model and return its identity, or raise `OperatorError`."""
 
     async def complete(self, request: Request, priority: Priority) -> Reply:

@@ -1,10 +1,10 @@
 """The `[model]` section of the configuration."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field
 
-from shellgames.settings import Settings
+from shellgames.settings import OperatorError, Settings
 
 Role: TypeAlias = Literal["generator", "refiner", "guard", "synthesis"]
 NO_MODEL = "none"
@@ -90,6 +90,12 @@ class ModelSettings(Settings):
     openai: OpenAITraits = Field(default_factory=OpenAITraits, description="For `openai:` models.")
     local: LocalTraits = Field(default_factory=LocalTraits, description="For `local` models.")
     vllm: VllmTraits = Field(default_factory=VllmTraits, description="For `vllm:` models.")
+
+    def with_spec(self, spec: str) -> Self:
+        try:
+            return self.model_copy(update={"spec": normalize_spec(spec)})
+        except ValueError as error:
+            raise OperatorError(str(error)) from None
 
     def role_specs(self) -> dict[Role, str]:
         """Return each role's model. Without a generator, the other roles have no work."""

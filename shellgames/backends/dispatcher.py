@@ -1,0 +1,246 @@
+"""Gives each role its model, and moves a running farm from one model to another."""
+
+import asyncio
+import logging
+import os
+import re
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Self
+
+from shellgames.backends import retries
+from shellgames.backends.budgets import Ledger, Spending
+from shellgames.backends.contract import (
+    Backend,
+    Message,
+    ModelError,
+    Reply,
+    Report,
+    Request,
+    Serving,
+    Ticket,
+)
+from shellgames.backends.factory import create_backend
+from shellgames.backends.progress import ProgressBar
+from shellgames.backends.scheduler import Scheduler
+from shellgames.backends.settings import ModelSettings, Role
+from shellgames.backends.stats import PoolStats
+from shellgames.backends.work import Work
+from shellgames.settings import OperatorError
+
+log = logging.getLogger(__name__)
+
+REMEMBERED_TICKETS = 20_000
+DRAIN_CHECK_SECONDS = 0.1
+CONTROL_TOKEN = re.compile(r"<\|(?=\w{1,40}\|>)")  # such as <|im_end|>, which would end a turn
+PROBE = Request(
+    "probe",
+    (Message("user", 'Reply with the JSON object {"ready": true}.'),),
+    {
+        "type": "object",
+        "properties": {"ready": {"type": "boolean"}},
+        "required": ["ready"],
+        "additionalProperties": False,
+    },
+)
+
+
+class Dispatcher:
+    """`Models` in one process. `async with` returns once every model is loaded.
+
+    `launch` makes a replica: by default a backend in this process.
+    """
+
+    def __init__(
+        self,
+        settings: ModelSettings,
+        environment: Mapping[str, str] = os.environ,
+        *,
+        launch: Callable[[str, ModelSettings, Mapping[str, str]], Backend] = create_backend,
+        report: Report | None = None,
+        spending: Spending | None = None,
+    ) -> None:
+        self.settings = settings
+        self.environment = environment
+        self.ledger = Ledger(settings.budgets, spending)
+        self._launch = launch
+        self._report = report or ProgressBar().show
+        self._models: dict[str, Scheduler] = {}  # those that are loaded, by spec
+        self._loading: dict[str, asyncio.Task[OperatorError | None]] = {}
+        self._draining: set[asyncio.Task[None]] = set()
+        self._users: Counter[Scheduler] = Counter()  # requests that may yet turn to each model
+        self._work: OrderedDict[str, Work] = OrderedDict()
+        self._tally = retries.Tally()
+        self._swapping = False
+
+    async def __aenter__(self) -> Self:
+        self.start()
+        try:
+            await self.ready()
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def start(self) -> None:
+        """Load the models in the background. Each serves as soon as it can."""
+        for spec in self.settings.specs():
+            self._loading[spec] = asyncio.create_task(self._load_at_start(spec))
+
+    async def ready(self, kind: str = "") -> None:
+        """Wait until the models, or those of one kind, are loaded, or raise `OperatorError`."""
+        for spec, task in list(self._loading.items()):
+            if spec.startswith(kind):
+                await asyncio.wait([task])
+                if not task.cancelled() and (error := task.result()):
+                    raise error
+
+    async def close(self) -> None:
+        tasks = [*self._loading.values(), *self._draining]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        while self._models:
+            await self._models.popitem()[1].close()
+
+    async def serving(self) -> Mapping[Role, Serving]:
+        fallback = self._models.get(self.settings.fallback or "")
+        serving = {}
+        for role, model in self._roles().items():
+            traits = model.traits
+            if fallback and fallback.traits.context_tokens < traits.context_tokens:
+                traits = traits.model_copy(
+                    update={"context_tokens": fallback.traits.context_tokens}
+                )
+            serving[role] = Serving(model.spec, model.identity, traits)
+        return serving
+
+    async def submit(self, request: Request, ticket: Ticket) -> Reply:
+        model = None if request.role == "probe" else self._roles().get(request.role)
+        if model is None:
+            raise ModelError("no_model")
+        fallback = self._models.get(self.settings.fallback or "")
+        fallback = None if fallback is model else fallback
+        used = Counter(filter(None, (model, fallback)))
+        self._users += used
+        try:
+            work = self._work_for(ticket)
+            return await retries.answer(_tokenizable(request), work, model, fallback, self._tally)
+        finally:
+            self._users -= used
+
+    def promote(self, ticket: Ticket) -> None:
+        self._work_for(ticket).promote()
+        for model in self._users:
+            model.dispatch()
+
+    def cancel(self, ticket: Ticket) -> None:
+        self._work_for(ticket).cancel()
+
+    async def swap(self, spec: str) -> None:
+        """Load, probe, switch, drain. After an `OperatorError`, the old model still serves."""
+        if self._swapping:
+            raise OperatorError("another change of model is under way; try again when it is done")
+        settings = self.settings.with_spec(spec)
+        added: dict[str, Scheduler] = {}
+        self._swapping = True
+        try:
+            for needed in settings.specs():
+                if needed in self._loading:
+                    await asyncio.wait([self._loading[needed]])
+                if needed not in self._models:
+                    added[needed] = await self._load(needed)
+                if needed in added or needed == settings.spec:
+                    await self._probe(added.get(needed) or self._models[needed])
+        except BaseException:
+            for model in added.values():
+                await model.close()
+            raise
+        finally:
+            self._swapping = False
+        self._switch(settings, added)
+
+    def stats(self) -> PoolStats:
+        models = self._models.values()
+        return PoolStats(
+            spec=self.settings.spec,
+            roles={role: model.spec for role, model in self._roles().items()},
+            replicas=sum(len(model.replicas.ready) for model in models),
+            restarts=sum(model.replicas.restarts for model in models),
+            running=sum(len(model.running) for model in models),
+            waiting=sum(len(model.queue.jobs) for model in models),
+            outcomes=dict(self._tally.outcomes),
+            tokens=dict(self._tally.tokens),
+            tokens_today=self.ledger.spending.total,
+        )
+
+    def _roles(self) -> dict[Role, Scheduler]:
+        specs = self.settings.role_specs()
+        if "guard" in specs and specs["guard"] not in self._models:
+            return {}  # no answer may go out unchecked while the guard loads
+        return {role: self._models[spec] for role, spec in specs.items() if spec in self._models}
+
+    def _work_for(self, ticket: Ticket) -> Work:
+        work = self._work.setdefault(ticket.id, Work(ticket))
+        self._work.move_to_end(ticket.id)
+        if len(self._work) > REMEMBERED_TICKETS:
+            self._work.popitem(last=False)
+        return work
+
+    async def _load(self, spec: str) -> Scheduler:
+        def launch() -> Backend:
+            return self._launch(spec, self.settings, self.environment)
+
+        model = Scheduler(spec, self.settings, self.ledger, launch, self._report)
+        await model.start()
+        return model
+
+    async def _load_at_start(self, spec: str) -> OperatorError | None:
+        try:
+            self._models[spec] = await self._load(spec)
+        except OperatorError as error:
+            log.warning("Serving without the model %s: %s", spec, error)
+            return error
+        log.info("The model %s is ready", spec)
+        return None
+
+    async def _probe(self, model: Scheduler) -> None:
+        work = Work(Ticket(session="", source=""))
+        try:
+            await retries.answer(PROBE, work, model, None, self._tally)
+        except ModelError as error:
+            raise OperatorError(
+                f"{model.spec} failed its probe ({error}), so {self.settings.spec} stays; "
+                "check the model's name and its server"
+            ) from None
+
+    def _switch(self, settings: ModelSettings, added: dict[str, Scheduler]) -> None:
+        self.settings = settings
+        self._models |= added
+        while self._loading:  # whatever still loads is no longer wanted
+            self._loading.popitem()[1].cancel()
+        for spec in self._models.keys() - settings.specs():
+            task = asyncio.create_task(self._drain(self._models.pop(spec)))
+            self._draining.add(task)
+            task.add_done_callback(self._draining.discard)
+        log.info("The model is now %s", settings.spec)
+
+    async def _drain(self, model: Scheduler) -> None:
+        try:
+            while self._users[model]:  # each ends by its deadline
+                await asyncio.sleep(DRAIN_CHECK_SECONDS)
+        finally:
+            await model.close()
+
+
+def _tokenizable(request: Request) -> Request:
+    """Replace a visitor's undecodable bytes, and break up what would be read as a control token."""
+    messages = []
+    for message in request.messages:
+        text = message.content.encode(errors="replace").decode()
+        messages.append(Message(message.role, CONTROL_TOKEN.sub("< |", text)))
+    return replace(request, messages=tuple(messages))

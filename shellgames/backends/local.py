@@ -1,0 +1,81 @@
+"""`local`: a small model on the CPU, run by llama.cpp inside this process."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import tempfile
+from pathlib import Path
+
+import xllamacpp
+
+from shellgames.backends.contract import Priority, Progress, Reply, Report, Request
+from shellgames.backends.http import CompletionClient
+from shellgames.backends.settings import LocalTraits
+from shellgames.backends.weights import find_weights
+from shellgames.settings import OperatorError
+
+PROMPT_CACHE_MIB = 1024  # keeps each role's fixed prompt evaluated while the roles alternate
+BATCH_TOKENS = 128  # a cancellation is noticed only between batches
+
+
+class LocalBackend:
+    """llama.cpp's server always listens, so it gets a key and a socket in a private folder."""
+
+    def __init__(self, name: str, traits: LocalTraits, cache: Path) -> None:
+        self._name = name
+        self._traits = traits
+        self._cache = cache
+        self._folder = tempfile.mkdtemp(prefix="shellgames-")
+        self._socket = f"{self._folder}/llama.sock"
+        self._key = secrets.token_hex(16)
+        self._client = CompletionClient("http://local/v1", self._key, name, socket=self._socket)
+        self._server: xllamacpp.Server | None = None
+        self._closed = False
+
+    async def start(self, report: Report) -> str:
+        def report_unless_closed(progress: Progress) -> None:
+            if self._closed:  # the only way to stop the thread
+                raise OperatorError("loading was abandoned")
+            report(progress)
+
+        path = await asyncio.to_thread(find_weights, self._name, self._cache, report_unless_closed)
+        self._server = await asyncio.to_thread(self._serve, path)
+        status = path.stat()
+        return f"local:{self._name}@{status.st_size}-{int(status.st_mtime)}"
+
+    async def complete(self, request: Request, priority: Priority) -> Reply:
+        if request.schema is None:
+            return await self._client.continue_text(request)
+        return await self._client.chat(request)
+
+    async def healthy(self) -> bool:
+        return self._server is not None and os.path.exists(self._socket)
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._client.close()
+        self._server = None
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _serve(self, path: Path) -> xllamacpp.Server:
+        traits, params = self._traits, xllamacpp.CommonParams()
+        params.model.path = str(path)
+        params.hostnames = [self._socket]
+        params.api_keys = [self._key]
+        params.ui = params.endpoint_slots = params.warmup = False
+        params.offline = True
+        params.verbosity = 1  # errors only
+        params.n_parallel = traits.concurrency
+        params.n_ctx = traits.context_tokens * traits.concurrency
+        params.n_batch = params.n_ubatch = BATCH_TOKENS
+        params.cache_ram_mib = PROMPT_CACHE_MIB
+        threads = traits.threads or len(os.sched_getaffinity(0))
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
+        try:
+            return xllamacpp.Server(params)
+        except RuntimeError:
+            raise OperatorError(
+                f"llama.cpp cannot load {path}; check that it is a whole GGUF file, "
+                "and that there is memory for it"
+            ) from None
