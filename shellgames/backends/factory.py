@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shellgames.backends.contract import Backend
 from shellgames.backends.environment import cache_home, openai_access
-from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, ModelSettings
+from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, ModelSettings, names_a_path
 from shellgames.settings import OperatorError
 
 
@@ -32,11 +32,6 @@ def _check_spec(spec: str, environment: Mapping[str, str], runs_here: bool = Tru
         )
     elif kind == "local" and names_a_path(name) and not Path(name).exists():
         raise OperatorError(f"there is no model at {name}; name a GGUF file or a model's folder")
-
-
-def names_a_path(name: str) -> bool:
-    """Tell a local model's path from the name of a Hugging Face repository."""
-    return name.startswith(("/", ".")) or name.lower().endswith(".gguf")
 
 
 def create_backend(spec: str, settings: ModelSettings, environment: Mapping[str, str]) -> Backend:

@@ -26,6 +26,7 @@ class ProgressBar:
             self._bar = tqdm(
                 desc=progress.step,
                 total=progress.total_bytes,
+                position=0,
                 unit="B",
                 unit_scale=True,
                 mininterval=0.1 if sys.stderr.isatty() else REDRAW_IN_LOG_SECONDS,

@@ -1,5 +1,6 @@
 """The `[model]` section of the configuration."""
 
+import os
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, Field
@@ -11,18 +12,32 @@ NO_MODEL = "none"
 DEFAULT_LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
-def normalize_spec(spec: str) -> str:
-    """Return a model's spec in its one spelling, or raise `ValueError`."""
+def names_a_path(name: str) -> bool:
+    """Tell a local model's path from the name of a Hugging Face repository."""
+    return name.startswith(("/", ".", "~")) or name.lower().endswith(".gguf")
+
+
+def _normalize(spec: str) -> str:
     kind, colon, name = spec.partition(":")
     kind, name = kind.strip().lower(), name.strip()
     if not colon and kind in (NO_MODEL, "local"):
         return kind
-    if kind in ("local", "openai", "vllm") and name and name.isprintable():
-        return f"{kind}:{name}"
-    raise ValueError(f"{spec!r} names no model; use none, local[:NAME], openai:NAME or vllm:NAME")
+    if kind not in ("local", "openai", "vllm") or not name or not name.isprintable():
+        raise ValueError(f"{spec!r} is no model; use none, local[:NAME], openai:NAME or vllm:NAME")
+    if kind == "local" and names_a_path(name):
+        name = os.path.abspath(os.path.expanduser(name))
+    return f"{kind}:{name}"
 
 
-Spec: TypeAlias = Annotated[str, AfterValidator(normalize_spec)]
+def parse_spec(spec: str) -> str:
+    """Return a model's spec in its one spelling."""
+    try:
+        return _normalize(spec)
+    except ValueError as error:
+        raise OperatorError(str(error)) from None
+
+
+Spec: TypeAlias = Annotated[str, AfterValidator(_normalize)]
 
 
 class Traits(Settings):
@@ -92,10 +107,7 @@ class ModelSettings(Settings):
     vllm: VllmTraits = Field(default_factory=VllmTraits, description="For `vllm:` models.")
 
     def with_spec(self, spec: str) -> Self:
-        try:
-            return self.model_copy(update={"spec": normalize_spec(spec)})
-        except ValueError as error:
-            raise OperatorError(str(error)) from None
+        return self.model_copy(update={"spec": parse_spec(spec)})
 
     def role_specs(self) -> dict[Role, str]:
         """Return each role's model. Without a generator, the other roles have no work."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shellgames.backends.contract import Progress, Report
-from shellgames.backends.factory import names_a_path
+from shellgames.backends.settings import names_a_path
 from shellgames.settings import OperatorError
 
 FORMAT_VERSION = 1  # raise it when the converter's output changes

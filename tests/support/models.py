@@ -1,0 +1,66 @@
+"""Requests, tickets and pools for tests of the model backends."""
+
+import asyncio
+import inspect
+
+from shellgames.backends.contract import Message, ModelError, Priority, Request, Ticket
+from shellgames.backends.dispatcher import Dispatcher
+from shellgames.backends.settings import ModelSettings
+
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SCHEMA = {
+    "type": "object",
+    "properties": {"output": {"type": "string", "maxLength": 200}, "ok": {"type": "boolean"}},
+    "required": ["output", "ok"],
+    "additionalProperties": False,
+}
+
+
+def question(text="uptime", role="generator"):
+    return Request(role, (Message("user", text),), SCHEMA)
+
+
+def echo(seen):
+    return {"output": f"{seen.model}: {seen.question}"}
+
+
+def command(session="s", source="192.0.2.1"):
+    return Ticket(session, source)
+
+
+def guess(session="s", source="192.0.2.1"):
+    return Ticket(session, source, Priority.GUESS)
+
+
+def scripted_settings(**settings):
+    return ModelSettings(**{"spec": "openai:main"} | settings)
+
+
+def dispatcher(endpoint, **settings):
+    return Dispatcher(scripted_settings(**settings), endpoint.environment)
+
+
+def submit(models, text="uptime", ticket=None):
+    return asyncio.create_task(models.submit(question(text), ticket or command()))
+
+
+async def output(models, text="uptime", ticket=None):
+    return (await submit(models, text, ticket)).data["output"]
+
+
+async def cause(awaitable):
+    """Return "ok", or why there was no reply."""
+    try:
+        await awaitable
+    except ModelError as error:
+        return error.cause
+    return "ok"
+
+
+async def until(condition, seconds=60):
+    async with asyncio.timeout(seconds):
+        while True:
+            result = condition()
+            if await result if inspect.isawaitable(result) else result:
+                return
+            await asyncio.sleep(0.01)
