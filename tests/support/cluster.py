@@ -24,10 +24,11 @@ def nodes(count, **head_options):
 
     os.environ["PYTHONPATH"] = str(ROOT)
     with tempfile.TemporaryDirectory(prefix="sg-") as scratch:
+        os.environ["RAY_TMPDIR"] = scratch  # where the head also writes its address
         cluster = Cluster()
         cluster.home = Path(scratch)
         try:
-            add_node(cluster, temp_dir=scratch, **{"include_dashboard": False} | head_options)
+            add_node(cluster, **{"include_dashboard": False} | head_options)
             for _ in range(count - 1):
                 add_node(cluster)
             yield cluster
