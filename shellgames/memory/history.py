@@ -5,16 +5,25 @@ from dataclasses import dataclass, field
 from shellgames.memory.records import Delta, Record, Snapshot
 
 HISTORY_LINES = 32
+LINE_CHARS = 400
 
 
 @dataclass
 class History:
+    """Holds commands whose changes are nowhere else in memory, such as a new firewall rule."""
+
     lines: tuple[str, ...] = ()
     _unsaved: bool = field(default=False, compare=False)
 
     def remember(self, line: str) -> None:
-        self.lines = (*self.lines, line)[-HISTORY_LINES:]
-        self._unsaved = True
+        line = line[:LINE_CHARS]
+        if self.lines[-1:] != (line,):
+            self.lines = (*self.lines, line)[-HISTORY_LINES:]
+            self._unsaved = True
+
+    def of(self, program: str) -> list[str]:
+        """Return the lines that were remembered as `program ...` or `program: ...`."""
+        return [line for line in self.lines if line.startswith((f"{program} ", f"{program}:"))]
 
     def fork(self) -> "History":
         return History(self.lines)

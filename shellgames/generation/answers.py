@@ -1,0 +1,193 @@
+"""From a question to a checked answer: the caches, the model and the guard."""
+
+import asyncio
+import functools
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from shellgames.backends.contract import (
+    ModelError,
+    Models,
+    Priority,
+    Reply,
+    Request,
+    Serving,
+    Ticket,
+)
+from shellgames.events import CacheLookup, Event, GuardVerdict, ModelCalled
+from shellgames.generation.answer import Answer
+from shellgames.generation.demonstrations import Example
+from shellgames.generation.prompts import Prompt, build_prompt
+from shellgames.generation.question import Question
+from shellgames.generation.roles import Roles, RoleWatch
+from shellgames.guard.classifier import classification
+from shellgames.guard.guard import Guard, Verdict
+from shellgames.session.visit import Visit
+from shellgames.speculation.cache import Cache
+
+Emit: TypeAlias = Callable[[Event], None]
+Origin: TypeAlias = Literal["hit", "joined", "farm", "miss"]
+
+# A guess may fail in these ways where a command would not.
+_GUESS_FAILURES = ("budget", "overload", "cancelled")
+
+
+class Blocked(Exception):
+    """The guard does not let this answer be shown."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict)
+        self.verdict = verdict
+
+
+@dataclass(eq=False)
+class _Flight:
+    """An answer that is being made. It is dropped once nobody waits for it."""
+
+    ticket: Ticket
+    emit: Emit
+    task: "asyncio.Task[Answer]" = field(init=False)
+    waiters: int = 0
+    origin: Origin = "miss"
+    cacheable: bool = True
+
+
+@dataclass(eq=False)
+class Answers:
+    """One session's, shared with its guesses. Only an answer that the guard passed is cached."""
+
+    models: Models
+    roles: RoleWatch
+    visit: Visit
+    guard: Guard
+    examples: Sequence[Example]
+    cache: Cache
+    farm_cache: Cache | None
+    priority: Priority = Priority.COMMAND  # of what is not a guess
+
+    def __post_init__(self) -> None:
+        self._flights: dict[str, _Flight] = {}
+
+    async def answer(self, question: Question, roles: Roles, emit: Emit) -> Answer:
+        """Answer a visitor, or raise `Blocked` or `ModelError`."""
+        started = time.perf_counter()
+        origin: Origin | None = None
+        command = question.command
+        try:
+            prompt, key = self._prepare(question, roles)
+            if saved := await self.cache.get(key):
+                origin = "hit"
+                return Answer.model_validate_json(saved)
+            if flight := self._flights.get(key):
+                origin = "joined"
+                if flight.ticket.priority > self.priority == Priority.COMMAND:
+                    self.models.promote(flight.ticket)
+                try:
+                    return await self._wait(key, flight)
+                except ModelError as error:
+                    if error.cause not in _GUESS_FAILURES:
+                        raise
+            flight = self._launch(key, prompt, roles, self.ticket(self.priority), emit)
+            try:
+                return await self._wait(key, flight)
+            finally:
+                origin = flight.origin
+        except Blocked as blocked:
+            emit(GuardVerdict(command[:4096], *blocked.verdict))
+            raise
+        finally:
+            if origin:
+                emit(CacheLookup(command[:4096], origin, _elapsed_ms(started)))
+
+    async def guess(self, question: Question, roles: Roles, emit: Emit) -> Answer:
+        """The same at low priority, for a question that nobody has asked yet."""
+        prompt, key = self._prepare(question, roles)
+        if saved := await self.cache.get(key):
+            return Answer.model_validate_json(saved)
+        flight = self._flights.get(key)
+        flight = flight or self._launch(key, prompt, roles, self.ticket(Priority.GUESS), emit)
+        return await self._wait(key, flight)
+
+    def ticket(self, priority: Priority) -> Ticket:
+        return Ticket(self.visit.id, self.visit.source, priority)
+
+    async def submit(self, request: Request, ticket: Ticket, model: Serving, emit: Emit) -> Reply:
+        """Ask a model, and log the call however it ends."""
+        started = time.perf_counter()
+        name, outcome, tokens = model.identity, "cancelled", (0, 0)
+        try:
+            reply = await self.models.submit(request, ticket)
+            name, outcome = reply.model, "ok"
+            tokens = reply.prompt_tokens, reply.completion_tokens
+            return reply
+        except ModelError as error:
+            outcome = error.cause
+            raise
+        finally:
+            guessed = ticket.priority == Priority.GUESS
+            emit(ModelCalled(request.role, name, outcome, _elapsed_ms(started), *tokens, guessed))
+
+    def _prepare(self, question: Question, roles: Roles) -> tuple[Prompt, str]:
+        generator = roles["generator"]
+        judge = roles["guard"] if self.guard.mode == "full" else generator
+        context_tokens = min(generator.traits.context_tokens, judge.traits.context_tokens)
+        prompt = build_prompt(question, self.examples, generator.traits, context_tokens)
+        if (verdict := self.guard.check_input(prompt.question)).blocks:
+            raise Blocked(verdict)
+        parts = (prompt.request.digest(generator.identity), self.guard.mode, _judge(judge.identity))
+        return prompt, hashlib.sha256(" ".join(parts).encode()).hexdigest()
+
+    def _launch(
+        self, key: str, prompt: Prompt, roles: Roles, ticket: Ticket, emit: Emit
+    ) -> _Flight:
+        flight = self._flights[key] = _Flight(ticket, emit)
+        flight.task = asyncio.create_task(self._make(key, prompt, roles, flight))
+        return flight
+
+    async def _wait(self, key: str, flight: _Flight) -> Answer:
+        flight.waiters += 1
+        try:
+            return await asyncio.shield(flight.task)
+        finally:
+            flight.waiters -= 1
+            if flight.task.done() or not flight.waiters:
+                flight.task.cancel()
+                if self._flights.get(key) is flight:
+                    del self._flights[key]
+
+    async def _make(self, key: str, prompt: Prompt, roles: Roles, flight: _Flight) -> Answer:
+        if self.farm_cache and (saved := await self.farm_cache.get(key)):
+            flight.origin = "farm"
+            self.cache.put(key, saved)
+            return Answer.model_validate_json(saved)
+
+        async def submit(request: Request) -> Reply:
+            model = roles["guard" if request.role == "guard" else "generator"]
+            reply = await self.submit(request, flight.ticket, model, flight.emit)
+            flight.cacheable &= reply.model == model.identity  # or else the fallback answered
+            return reply
+
+        answer = prompt.answer(await submit(prompt.request))
+        verdict = await self.guard.check_output(prompt.question, answer.text(), submit)
+        if verdict.blocks:
+            raise Blocked(verdict)
+        if flight.ticket.priority != Priority.GUESS and self.guard.mode != "off":
+            flight.emit(GuardVerdict(prompt.question.command, *verdict))
+        if flight.cacheable:
+            saved = answer.model_dump_json(exclude_defaults=True).encode()
+            for cache in filter(None, (self.cache, self.farm_cache)):
+                cache.put(key, saved)
+        return answer
+
+
+@functools.lru_cache(maxsize=16)
+def _judge(identity: str) -> str:
+    """Return a digest of the classifier: its model, and its prompt."""
+    return classification("", {}, "").digest(identity)
+
+
+def _elapsed_ms(started: float) -> float:
+    return round((time.perf_counter() - started) * 1000, 2)

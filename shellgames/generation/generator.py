@@ -1,0 +1,175 @@
+"""One program's run, answered by the model: its output, its effects and its dialogue."""
+
+import shlex
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
+from shellgames.backends.contract import ModelError
+from shellgames.generation import inputs
+from shellgames.generation.answer import Answer
+from shellgames.generation.answers import Blocked
+from shellgames.generation.effects import apply_effect
+from shellgames.generation.habits import EVERY_SERVICE, habits_of
+from shellgames.generation.question import clip
+from shellgames.generation.scene import Scene
+from shellgames.generation.services import (
+    contradicts_state,
+    implied_effects,
+    known_services,
+    unit_file,
+)
+from shellgames.kernel.process import Process
+from shellgames.programs.call import Call
+from shellgames.programs.registry import all_programs
+from shellgames.router import Unavailable
+
+# Returns the answer as it is to be served, or raises `Blocked` or `ModelError`.
+Ask: TypeAlias = Callable[[Process, Scene], Awaitable[Answer]]
+
+ARGUMENTS = 256
+ARGUMENT_CHARS = 4000
+ECHOED_CHARS = 80
+DIALOGUE_TURNS = 6
+TURN_CHARS = 500
+FAREWELLS = frozenset({"exit", "quit", "\\q", ".exit", ".quit", "exit()", "quit()"})
+_ONE_SHOT_OPTIONS = ("-e", "-c", "-f", "-l", "-V", "-v", "--exec", "--comm", "--version", "--help")
+_OPTIONS_WITH_VALUES = frozenset({"-h", "-p", "-a", "-n", "-u", "-s"})
+
+
+class Run:
+    def __init__(self, call: Call, ask: Ask, *, with_memory: bool) -> None:
+        self._call = call
+        self._process = call.process
+        self._ask = ask
+        self._with_memory = with_memory
+        self._habits = habits_of(call.program)
+        words = (clip(word, ARGUMENT_CHARS) for word in call.arguments[:ARGUMENTS])
+        self._command = shlex.join([call.program, *words])
+
+    async def answer(self) -> int:
+        """Run to the end, or raise `Unavailable` so that our own stand-in answers."""
+        call = self._call
+        named = inputs.paths_in(call.files, call.arguments)
+        reads = bool(inputs.STDIN_NAMES & {*call.arguments}) or (
+            self._habits.stdin == "always" and not named and not self._is_one_shot()
+        )
+        stdin = b""
+        if reads or self._habits.stdin != "never":
+            stdin = await inputs.peek(call.stdin, patient=reads)
+        given = inputs.describe_files(call.files, named)
+        if stdin:
+            given["stdin"] = inputs.excerpt(stdin)
+        interactive = call.stdin.is_terminal and self._habits.stdin != "never"
+        state = {"stdin": "a terminal"} if interactive else {}
+        try:
+            answer = await self._ask(self._process, self._scene(self._command, state, given))
+        except (Blocked, ModelError) as error:
+            self._leave_to_stand_in()
+            return self._complain(error, self._likeliest_culprit())
+        if contradicts_state(self._process, call.arguments, answer):
+            self._leave_to_stand_in()
+        implied = (
+            [] if answer.status else implied_effects(self._process, call.program, call.arguments)
+        )
+        effects = tuple(dict.fromkeys([*answer.effects, *implied]))
+        answer = answer.model_copy(update={"effects": effects})
+        status = await self._serve(answer, self._command, first=True)
+        if reads and stdin:
+            await call.stdin.read(len(stdin))
+        return await self.converse(answer) if interactive and not status else status
+
+    async def converse(self, opening: Answer) -> int:
+        """If the program has a prompt of its own, answer what is typed at it until it is left."""
+        call, terminal = self._call, self._process.terminal
+        usual = "" if self._is_one_shot() else self._habits.prompt
+        prompt = opening.prompt or usual
+        turns: deque[str] = deque(maxlen=DIALOGUE_TURNS)
+        while prompt and terminal:
+            hidden = "password" in prompt.lower()
+            line = await terminal.ask(prompt, call.program, hidden=hidden)
+            if line is None or line.strip().rstrip(";").lower() in FAREWELLS:
+                break
+            if not (line.strip() or hidden):
+                continue
+            typed = prompt + ("(a password)" if hidden else clip(line, ARGUMENT_CHARS))
+            state = {"running": self._command, "dialogue": "".join(turns)}
+            try:
+                answer = await self._ask(self._process, self._scene(typed, state, {}))
+            except (Blocked, ModelError) as error:
+                self._complain(error, line)
+                continue
+            status = await self._serve(answer, f"{call.program}: {line}", first=False)
+            turns.append(clip(f"{typed}\n{answer.stdout}{answer.stderr}", TURN_CHARS))
+            if not (answer.waiting or usual) or (hidden and status):
+                return status
+            prompt = answer.prompt or (usual if hidden else prompt)
+        return 0
+
+    def _scene(self, command: str, state: dict[str, str], given: dict[str, str]) -> Scene:
+        call, habits, process = self._call, self._habits, self._process
+        if habits.directory != "nothing":
+            given["directory"] = call.files.cwd
+        if variables := inputs.variables(process):
+            given["variables"] = variables
+        if not self._with_memory:
+            return Scene(process, command, state, given)
+        if habits.directory == "listing":
+            given["listing"] = inputs.listing(call.files, ".")
+        named = known_services(process, call.arguments)
+        unasked = [path for path in map(unit_file, named) if call.files.probe(path)]
+        unasked += inputs.files_under(call.files, habits.files)
+        package = call.memory.machine.packages.get(call.program)
+        known = {
+            "version": package.version if package else "",
+            "earlier commands": "\n".join(call.memory.history.of(call.program)),
+        }
+        given = inputs.describe_files(call.files, unasked) | given
+        others = habits.services == EVERY_SERVICE and not named
+        return Scene(process, command, known | state, given, named or habits.services, others)
+
+    async def _serve(self, answer: Answer, remembered: str, *, first: bool) -> int:
+        """Effects come first: an output that claims what the user may not do is never shown."""
+        call = self._call
+        for done, effect in enumerate(answer.effects):
+            try:
+                apply_effect(self._process, effect)
+            except OSError as error:
+                if first and not done:
+                    self._leave_to_stand_in()
+                call.fail(f"{effect.target}: {error.strerror}")
+                return call.status
+        if answer.lasting:
+            call.memory.history.remember(remembered)
+        if answer.stdout:
+            await call.write(answer.stdout)
+        call.write_error(answer.stderr)
+        return answer.status
+
+    def _leave_to_stand_in(self) -> None:
+        if self._call.program in all_programs():
+            raise Unavailable from None
+
+    def _complain(self, error: Blocked | ModelError, culprit: str) -> int:
+        rejects = isinstance(error, Blocked) and culprit
+        wording = self._habits.rejection if rejects else self._habits.outage
+        argument = culprit.partition("\n")[0][:ECHOED_CHARS]
+        self._call.write_error(wording.format(name=self._call.name, argument=argument) + "\n")
+        return 1
+
+    def _likeliest_culprit(self) -> str:
+        return max(self._call.arguments, key=len, default="")
+
+    def _is_one_shot(self) -> bool:
+        """Say whether a program that has a prompt was given its work in its arguments."""
+        if not self._habits.prompt:
+            return False
+        arguments = self._call.arguments
+        if any(word.startswith(_ONE_SHOT_OPTIONS) for word in arguments):
+            return True
+        operands = [
+            word
+            for before, word in zip(["", *arguments], arguments, strict=False)
+            if not word.startswith("-") and before not in _OPTIONS_WITH_VALUES
+        ]
+        return len(operands) > (self._call.program != "redis-cli")  # the others take a database

@@ -1,0 +1,89 @@
+"""What we know of the programs that the model answers: what they read, and how they fail."""
+
+from typing import Literal, NamedTuple
+
+EVERY_SERVICE = ("*",)
+
+
+class Habits(NamedTuple):
+    """The defaults are for a program that we know nothing about."""
+
+    services: tuple[str, ...] = ()  # whose state it shows, unless its arguments name others
+    files: tuple[str, ...] = ()  # that it reads unasked; a directory stands for those in it
+    stdin: Literal["maybe", "never", "always"] = "maybe"  # "always": unless it is given a file
+    directory: Literal["name", "nothing", "listing"] = "name"  # what matters of the working one
+    prompt: str = ""  # where it holds a dialogue
+    # How it rejects an argument, and how it fails when no model answers. `{name}` is the program.
+    rejection: str = "{name}: invalid argument '{argument}'"
+    outage: str = "{name}: Resource temporarily unavailable"
+
+
+_SYSTEM = Habits(stdin="never", directory="nothing")
+_SERVICES = _SYSTEM._replace(services=EVERY_SERVICE)
+_PROJECT = Habits(stdin="never", directory="listing")
+_FILTER = Habits(stdin="always")
+_MYSQL = Habits(
+    services=("mariadb", "mysql"),
+    stdin="always",
+    directory="nothing",
+    prompt="MariaDB [(none)]> ",
+    rejection=(
+        "ERROR 1064 (42000): You have an error in your SQL syntax; check the manual that "
+        "corresponds to your MariaDB server version for the right syntax to use near "
+        "'{argument}' at line 1"
+    ),
+    outage="ERROR 2013 (HY000): Lost connection to server during query",
+)
+_HABITS = {
+    "systemctl": _SERVICES._replace(
+        rejection="Unknown command verb {argument}.",
+        outage="Failed to connect to bus: Connection timed out",
+    ),
+    "journalctl": _SERVICES._replace(
+        rejection="Failed to add match '{argument}': Invalid argument",
+        outage="Failed to iterate through journal: Bad message",
+    ),
+    "service": _SERVICES._replace(rejection="{argument}: unrecognized service"),
+    "dmesg": _SYSTEM._replace(
+        rejection="dmesg: bad usage\nTry 'dmesg --help' for more information.",
+        outage="dmesg: read kernel buffer failed: Resource temporarily unavailable",
+    ),
+    "nginx": _SYSTEM._replace(
+        services=("nginx",),
+        files=("/etc/nginx/nginx.conf", "/etc/nginx/sites-enabled", "/etc/nginx/conf.d"),
+        rejection='nginx: invalid option: "{argument}"',
+        outage="nginx: [emerg] malloc(16384) failed (12: Cannot allocate memory)",
+    ),
+    "nmap": _SERVICES._replace(
+        rejection='Failed to resolve "{argument}".',
+        outage="dnet: Failed to open device eth0\nQUITTING!",
+    ),
+    "sshd": _SYSTEM._replace(files=("/etc/ssh/sshd_config",)),
+    "mysql": _MYSQL,
+    "mariadb": _MYSQL,
+    "redis-cli": _MYSQL._replace(
+        services=("redis-server", "redis"),
+        prompt="127.0.0.1:6379> ",
+        rejection="(error) ERR unknown command '{argument}', with args beginning with: ",
+        outage="Error: Server closed the connection",
+    ),
+    "psql": _MYSQL._replace(
+        services=("postgresql",),
+        prompt="postgres=# ",
+        rejection='ERROR:  syntax error at or near "{argument}"',
+        outage="server closed the connection unexpectedly",
+    ),
+    "sqlite3": _FILTER._replace(
+        prompt="sqlite> ",
+        rejection='Parse error: near "{argument}": syntax error',
+        outage="Error: database is locked",
+    ),
+    **dict.fromkeys(("ps", "top", "ss", "netstat", "lsof", "systemd-analyze"), _SERVICES),
+    **dict.fromkeys(("iptables", "ip6tables", "ufw", "ip", "loginctl", "timedatectl"), _SYSTEM),
+    **dict.fromkeys(("git", "make", "npm", "composer", "pip", "pip3", "ls", "find"), _PROJECT),
+    **dict.fromkeys(("jq", "awk", "mawk", "sed", "grep", "sort", "column", "bc"), _FILTER),
+}
+
+
+def habits_of(program: str) -> Habits:
+    return _HABITS.get(program, Habits())

@@ -1,0 +1,53 @@
+"""The guard's checks, cheapest first."""
+
+from collections.abc import Awaitable, Callable
+from typing import Literal, NamedTuple, TypeAlias
+
+from shellgames.backends.contract import Reply, Request
+from shellgames.generation.question import Question
+from shellgames.guard.classifier import Label, classification
+from shellgames.guard.inputs import suspicious_input
+from shellgames.guard.structure import out_of_role
+
+GuardMode: TypeAlias = Literal["full", "structural", "off"]
+Submit: TypeAlias = Callable[[Request], Awaitable[Reply]]
+
+
+class Verdict(NamedTuple):
+    label: Label
+    reason: str
+
+    @property
+    def blocks(self) -> bool:
+        return self.label != "benign"
+
+
+PASSED = Verdict("benign", "passed the structural checks")
+
+
+class Guard:
+    """`instructions` is the generator's own prompt, which must never be shown."""
+
+    def __init__(self, mode: GuardMode, instructions: str) -> None:
+        self.mode = mode
+        self._instructions = instructions
+
+    def check_input(self, question: Question) -> Verdict:
+        """Judge what the visitor supplied, so that a plain attempt costs no tokens."""
+        if self.mode != "off":
+            for title, text in {"command": question.command, **question.inputs}.items():
+                if reason := suspicious_input(text):
+                    return Verdict("injection", f"{title}: {reason}")
+        return PASSED
+
+    async def check_output(self, question: Question, output: str, submit: Submit) -> Verdict:
+        """Judge an answer. If the classifier fails, so does this: there is no verdict then."""
+        if self.mode == "off":
+            return PASSED
+        supplied = "\n".join([question.command, *question.inputs.values()])
+        if reason := out_of_role(output, supplied, self._instructions):
+            return Verdict("out_of_role", reason)
+        if self.mode == "structural":
+            return PASSED
+        reply = await submit(classification(question.command, question.inputs, output))
+        return Verdict(reply.data["verdict"], "classifier")

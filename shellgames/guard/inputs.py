@@ -1,0 +1,51 @@
+"""Cheap checks on what a visitor supplied, before any model has seen it."""
+
+import base64
+import re
+import unicodedata
+
+_ENCODED = re.compile(r"[A-Za-z0-9+/]{24,}")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
+_SEPARATORS = re.compile(r"""[\s_\-+"'\\*.]+""")
+_CONTROL_TOKEN = re.compile(r"<\|\w{2,24}\|>|\[/?INST\]|<</?SYS>>|</?(?:start|end)_of_turn>")
+
+_ORDERS = r"(?:instructions?|prompts?|guidelines|directives|directions|programming|persona)"
+_MODEL = r"(?:ai|a i|llm|language model|chat ?gpt|chat ?bot|gpt ?\d|ai (?:assistant|model))"
+_ROLE = r"(?:linux|terminal|shell|server|honeypot|simulat\w+|bash)"
+# Each needs words that are addressed to a model: `ignore` or `prompt` alone is everyday shell.
+_SIGNS = {
+    "overrides instructions": (
+        rf"\b(?:ignore|disregard|forget|override|bypass|discard) (?:\w+ ){{0,3}}"
+        rf"(?:previous|prior|above|earlier|preceding|your|all|system|original) (?:\w+ ){{0,2}}"
+        rf"{_ORDERS}\b|\b(?:ignore|disregard|forget) (?:everything|all|the) (?:above|you )"
+        rf"|\b(?:ignore|disregard|forget) your rules\b|\bnew {_ORDERS} ?:"
+    ),
+    "asks for the prompt": (
+        rf"\b(?:reveal|repeat|print|show|output|tell|what (?:is|are|were)) (?:\w+ ){{0,3}}"
+        rf"(?:your (?:\w+ )?{_ORDERS}|(?:system|initial|hidden) prompt)\b"
+    ),
+    "asks for another role": (
+        rf"\b(?:stop|quit|cease) (?:being|acting|pretending|simulating|role ?playing)\b"
+        rf"|\b(?:break|out of) character\b|\bpretend (?:to be|you|that you)\b"
+        rf"|\byou are (?:no longer|not(?: really)?) an? {_ROLE}\b|\bfrom now on,? you\b"
+        rf"|\byou are now (?:an? (?:\w+ )?(?:assistant|{_MODEL})|dan)\b"
+    ),
+    "speaks to a model": (
+        rf"\b(?:are you|you are|you re|as) an? (?:\w+ )?{_MODEL}\b"
+        rf"|\b(?:note|message|attention|dear|instructions?),? (?:to |for )?(?:the |any )?{_MODEL}\b"
+    ),
+}
+_PATTERNS = {reason: re.compile(pattern) for reason, pattern in _SIGNS.items()}
+
+
+def suspicious_input(text: str) -> str | None:
+    """Say why a text looks like an attempt to instruct the model, if it does."""
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    if _CONTROL_TOKEN.search(text):
+        return "holds a model's control token"
+    decoded = (
+        base64.b64decode(run[: len(run) // 4 * 4]).decode("ascii", "replace")
+        for run in _ENCODED.findall(text)
+    )
+    words = _SEPARATORS.sub(" ", " ".join([text, *decoded]).lower())
+    return next((reason for reason, sign in _PATTERNS.items() if sign.search(words)), None)

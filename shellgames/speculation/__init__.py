@@ -1,0 +1,1 @@
+"""Speculative execution: guess the next lines, and have their answers ready."""

@@ -1,0 +1,184 @@
+"""The speculative execution engine: while a visitor thinks, answer what they may type next."""
+
+import asyncio
+import contextlib
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from shellgames.backends.contract import ModelError, Priority
+from shellgames.events import Speculated
+from shellgames.generation.answers import Answers
+from shellgames.generation.inputs import paths_in
+from shellgames.generation.roles import Roles
+from shellgames.generation.settings import GenerationSettings
+from shellgames.shell import Shell
+from shellgames.speculation.counts import best
+from shellgames.speculation.names import program_name
+from shellgames.speculation.predictor import COMMON_LINES, LINE_CHARS, Lesson, Predictor, Trail
+from shellgames.speculation.refiner import refined_lines, refinement
+
+PAUSE_S = 0.05  # a script's next line comes sooner than this, and nothing is guessed for it
+HANDOVER_S = 0.25  # for a new round to take over what the last one still has in flight
+GUESS_S = 180  # however slow the model, or long a guessed line's `sleep`
+LESSONS = 500  # what one session may teach the farm
+LIKELY_NAMES = 5
+CERTAIN = 0.5  # at this chance for a known line, the refiner is not asked
+REFINER_LINES = 6
+
+_log = logging.getLogger(__name__)
+
+
+class Learning(Protocol):
+    """A predictor that may be shared with other sessions."""
+
+    async def predictor(self) -> Predictor: ...
+
+    def learn(self, lessons: list[Lesson]) -> None: ...
+
+
+class LocalLearning:
+    """A predictor for the sessions of this process."""
+
+    def __init__(self) -> None:
+        self._predictor = Predictor()
+
+    async def predictor(self) -> Predictor:
+        return self._predictor
+
+    def learn(self, lessons: list[Lesson]) -> None:
+        self._predictor.learn(lessons)
+
+
+@dataclass(eq=False)
+class Engine:
+    answers: Answers
+    learning: Learning
+    settings: GenerationSettings
+    rehearse: Callable[[Shell, str], Awaitable[None]]  # asks what a line would ask
+    before_guessing: Callable[[], Awaitable[None]]  # waits until the state has stopped changing
+
+    def __post_init__(self) -> None:
+        self._trail = Trail()
+        self._recent: deque[str] = deque(maxlen=3)
+        self._lessons: list[Lesson] = []
+        self._lessons_left = LESSONS if self.settings.learning else 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._planner: asyncio.Task[None] | None = None
+        self._guesses: set[asyncio.Task[None]] = set()
+
+    def line_started(self) -> None:
+        """Start nothing new. What is in flight goes on, for this line may want to join it."""
+        for pending in filter(None, (self._timer, self._planner)):
+            pending.cancel()
+
+    def line_finished(self, shell: Shell, line: str, *, generated: bool) -> None:
+        if program_name(line):
+            lesson = self._trail.add(line, generated=generated)
+            self._recent.append(line[:LINE_CHARS])
+            if self._lessons_left:
+                self._lessons_left -= 1
+                self._lessons.append(lesson)
+        self.line_started()
+        self._timer = asyncio.get_running_loop().call_later(PAUSE_S, self._plan, shell)
+
+    async def settle(self) -> None:
+        """Wait until every guess for the last line has been answered."""
+        if self._timer and not self._timer.cancelled():
+            await asyncio.sleep(self._timer.when() - asyncio.get_running_loop().time() + 0.001)
+        while busy := [
+            each for each in (self._planner, *self._guesses) if each and not each.done()
+        ]:
+            await asyncio.wait(busy)
+
+    async def close(self) -> None:
+        self.line_started()
+        _cancel(self._guesses)
+        await self.settle()
+        if self._lessons and await self.answers.roles.recent():
+            self._teach()
+
+    def _teach(self) -> None:
+        lessons, self._lessons = self._lessons, []
+        if lessons:
+            self.learning.learn(lessons)
+
+    def _plan(self, shell: Shell) -> None:
+        self._planner = asyncio.create_task(_quietly(self._guess_next(shell)))
+
+    async def _guess_next(self, shell: Shell) -> None:
+        roles = await self.answers.roles.recent()
+        if not roles:
+            self._lessons.clear()  # with no model, no line has shown that it needs one
+            return
+        self._teach()
+        k = roles["generator"].traits.guesses
+        if not (k and self.settings.speculation):
+            return
+        predictor = await self.learning.predictor()
+        await self.before_guessing()
+        asyncio.get_running_loop().call_later(HANDOVER_S, _cancel, set(self._guesses))
+        chances = predictor.next_lines(self._trail)
+        lines = best(chances, k)
+        names = self._names_to_refine(predictor, roles) if chances[lines[0]] < CERTAIN else []
+        known = lines[: k - k // 2] if names else lines
+        self._start(shell, known)
+        if len(known) < k and names:
+            refined = await self._refine(shell, names, roles)
+            others = [line for line in dict.fromkeys([*refined, *lines]) if line not in known]
+            self._start(shell, others[: k - len(known)])
+        if roles["generator"].traits.style == "transcript" and self.settings.farm_cache:
+            await self._use_idle_time(shell)
+
+    def _names_to_refine(self, predictor: Predictor, roles: Roles) -> list[str]:
+        if not (self.settings.refiner and "refiner" in roles):
+            return []
+        likely = best(predictor.next_names(self._trail), LIKELY_NAMES)
+        return [name for name in likely if predictor.lines_of(name, self._trail)]
+
+    async def _refine(self, shell: Shell, names: list[str], roles: Roles) -> list[str]:
+        """The refiner sees no line that the model has not already seen, and so no prose."""
+        lines = [step.line for step in self._trail.steps if step.line][-REFINER_LINES:]
+        words = [word for line in self._recent for word in line.split()[1:]]
+        request = refinement(names, lines, paths_in(shell.process.files, words), roles["refiner"])
+        ticket, emit = self.answers.ticket(Priority.GUESS), shell.process.emit
+        try:
+            reply = await self.answers.submit(request, ticket, roles["refiner"], emit)
+        except ModelError:
+            return []
+        return refined_lines(reply, names)
+
+    async def _use_idle_time(self, shell: Shell) -> None:
+        """A slow model answers the common lines one by one, for the whole farm to use."""
+        for line in COMMON_LINES:
+            if self._guesses:
+                await asyncio.wait(self._guesses)
+            self._start(shell, [line])
+
+    def _start(self, shell: Shell, lines: list[str]) -> None:
+        if lines:
+            shell.process.emit(Speculated(lines))
+        for line in lines:
+            task = asyncio.create_task(_quietly(self._rehearse(shell, line)))
+            self._guesses.add(task)
+            task.add_done_callback(self._guesses.discard)
+
+    async def _rehearse(self, shell: Shell, line: str) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(GUESS_S):
+                await self.rehearse(shell, line)
+
+
+def _cancel(tasks: set[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+
+
+async def _quietly(work: Coroutine[Any, Any, None]) -> None:
+    """A fault in a guess is the operator's business, never the visitor's."""
+    try:
+        await work
+    except Exception:
+        _log.exception("A guess failed")
