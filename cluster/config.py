@@ -19,6 +19,7 @@ from pydantic_settings import (
 from actors.session_settings import SessionSettings
 from cluster.ray_runtime import RaySettings
 from shellgames.backends.settings import ModelSettings
+from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError, Settings
@@ -47,6 +48,7 @@ class Config(Settings):
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     store: StoreSettings = Field(default_factory=StoreSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
+    generation: GenerationSettings = Field(default_factory=GenerationSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     ray: RaySettings = Field(default_factory=RaySettings)
 
