@@ -143,8 +143,8 @@ def gpus_for(spec: str, settings: ModelSettings) -> int:
 
 def require_gpus(spec: str, gpus: int) -> None:
     """Refuse what Ray would wait for without end. A replica's GPUs are on one node."""
-    nodes = [node for node in ray.nodes() if node["Alive"]]
-    most = int(max(node["Resources"].get("GPU", 0) for node in nodes))
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    most = int(max(node["Resources"].get("GPU", 0) for node in nodes if node["Alive"]))
     if most < gpus:
         raise OperatorError(
             f"{spec} needs {gpus} GPU(s) on one node, and no node of this Ray cluster has more "

@@ -70,8 +70,8 @@ class GeneratorPool:
         self._check(self._settings)
         self._spending = self._load_spending()
         if self._settings.specs():
-            await self._join()
-            await self._outcome(self._actor.ready.remote("openai:"))
+            actor = await self._join()
+            await self._outcome(actor.ready.remote("openai:"))
         self._follower = asyncio.create_task(self._follow())
 
     async def ready(self) -> None:
@@ -84,11 +84,11 @@ class GeneratorPool:
         settings = self._settings.with_spec(spec)
         if settings.spec == NO_MODEL and not (self._actor or find_dispatch(self._name)):
             return NO_MODEL
-        if not self._actor:
+        if not (actor := self._actor):
             self._check(settings)
-            await self._join()
+            actor = await self._join()
             await asyncio.sleep(ABSENT_SECONDS)  # until every session has looked for it again
-        await self._outcome(self._actor.swap.remote(settings.spec))
+        await self._outcome(actor.swap.remote(settings.spec))
         self._settings = settings
         return settings.spec
 
@@ -118,7 +118,7 @@ class GeneratorPool:
                 require_gpus(spec, gpus)
         check_models(settings, self._environment, runs_here=not self._detached)
 
-    async def _join(self) -> None:
+    async def _join(self) -> Any:
         actor = await asyncio.to_thread(create_dispatch, self._name, self._detached)
         in_force = await self._outcome(
             actor.join.remote(self._gateway, self._settings, self._environment, self._spending)
@@ -129,6 +129,7 @@ class GeneratorPool:
                 in_force.spec,
             )
         self._actor, self._settings = actor, in_force
+        return actor
 
     async def _outcome(self, call: Any) -> Any:
         try:

@@ -122,7 +122,7 @@ def _target_type(stored: NDArray[Any]) -> gguf.GGMLQuantizationType:
 
 def _as_float(stored: NDArray[Any]) -> NDArray[np.float32]:
     if stored.dtype == np.uint16:  # bfloat16 is the upper half of a float32
-        return np.left_shift(np.asarray(stored), 16, dtype=np.uint32).view(np.float32)
+        stored = np.left_shift(stored, 16, dtype=np.uint32).view(np.float32)
     return np.asarray(stored, dtype=np.float32)
 
 

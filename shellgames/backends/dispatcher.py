@@ -26,6 +26,7 @@ from shellgames.backends.progress import ProgressBar
 from shellgames.backends.scheduler import Scheduler
 from shellgames.backends.settings import ModelSettings, Role
 from shellgames.backends.stats import PoolStats
+from shellgames.backends.tally import Tally
 from shellgames.backends.work import Work
 from shellgames.settings import OperatorError
 
@@ -71,7 +72,7 @@ class Dispatcher:
         self._draining: set[asyncio.Task[None]] = set()
         self._users: Counter[Scheduler] = Counter()  # requests that may yet turn to each model
         self._work: OrderedDict[str, Work] = OrderedDict()
-        self._tally = retries.Tally()
+        self._tally = Tally()
         self._swapping = False
 
     async def __aenter__(self) -> Self:

@@ -28,8 +28,8 @@ def openai_access(environment: Mapping[str, str]) -> tuple[str, str]:
     return url, key
 
 
-def cache_home(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+def model_cache(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shellgames/models"
 
 
 def _is_plain_web_address(url: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shellgames.backends.contract import Backend
-from shellgames.backends.environment import cache_home, openai_access
+from shellgames.backends.environment import model_cache, openai_access
 from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, ModelSettings, names_a_path
 from shellgames.settings import OperatorError
 
@@ -47,5 +47,4 @@ def create_backend(spec: str, settings: ModelSettings, environment: Mapping[str,
         return VllmBackend(name, settings.vllm)
     from shellgames.backends.local import LocalBackend
 
-    cache = cache_home(environment) / "shellgames" / "models"
-    return LocalBackend(name or DEFAULT_LOCAL_MODEL, settings.local, cache)
+    return LocalBackend(name or DEFAULT_LOCAL_MODEL, settings.local, model_cache(environment))

@@ -1,9 +1,7 @@
 """Gets a usable reply despite faults: checks it, tries again, and turns to the fallback model."""
 
 import asyncio
-import logging
 import time
-from collections import Counter
 from dataclasses import replace
 
 from jsonschema import Draft202012Validator
@@ -11,47 +9,17 @@ from pydantic_core import from_json
 
 from shellgames.backends.contract import ModelError, Priority, Reply, Request
 from shellgames.backends.scheduler import Scheduler
+from shellgames.backends.tally import Tally
 from shellgames.backends.work import Work
-
-log = logging.getLogger(__name__)
 
 PAUSES_SECONDS = (0.2, 0.8)  # before the second attempt and the third
 MAX_RETRY_AFTER_SECONDS = 4.0  # a server that wants a longer pause is given up on
 RETRY_TEMPERATURE = 0.4  # greedy decoding would repeat a malformed reply
-LOG_INTERVAL_SECONDS = 10.0  # for each model and cause
+HUNG_SECONDS = 10.0  # for this long after a hang, the fallback is asked sooner
+HUNG_PATIENCE_SECONDS = 1.0
+PROMOTION_CHECK_SECONDS = 2.0
 MALFORMED = ("bad_reply", "truncated")
 TRANSIENT = ("rate_limit", "unreachable", *MALFORMED)
-
-
-class Tally:
-    """Counts outcomes, and tells the operator of failures without flooding the log."""
-
-    def __init__(self) -> None:
-        self.outcomes: Counter[tuple[str, str]] = Counter()  # by role, and "ok" or the cause
-        self.tokens: Counter[tuple[str, str]] = Counter()  # by priority, and prompt or completion
-        self._logged: dict[tuple[str, str], float] = {}
-        self._failing: set[str] = set()
-
-    def used(self, reply: Reply, work: Work) -> None:
-        self.tokens[work.priority.name.lower(), "prompt"] += reply.prompt_tokens
-        self.tokens[work.priority.name.lower(), "completion"] += reply.completion_tokens
-
-    def succeeded(self, spec: str, request: Request) -> None:
-        self.outcomes[request.role, "ok"] += 1
-        if spec in self._failing:
-            self._failing.remove(spec)
-            log.info("%s answers again", spec)
-
-    def failed(self, spec: str, request: Request, work: Work, error: ModelError) -> None:
-        self.outcomes[request.role, error.cause] += 1
-        shed_guess = work.priority == Priority.GUESS and error.cause in ("overload", "budget")
-        if shed_guess or error.cause == "cancelled":
-            return
-        if time.monotonic() >= self._logged.get((spec, error.cause), 0):
-            self._logged[spec, error.cause] = time.monotonic() + LOG_INTERVAL_SECONDS
-            log.warning("%s gave no %s answer: %s", spec, request.role, error)
-            if error.cause not in ("overload", "budget"):
-                self._failing.add(spec)
 
 
 async def answer(
@@ -62,24 +30,26 @@ async def answer(
     A hang cannot be told from a slow answer. So at half time a second request goes out, to the
     fallback if there is one, while the first runs on. Whichever answers first wins.
     """
-    deadline = model.traits.deadline_seconds
     tasks: list[asyncio.Task[Reply]] = []
+
+    def ask(whom: Scheduler) -> None:
+        tasks.append(asyncio.create_task(_persist(request, work, whom, tally)))
+
     try:
-        async with work.limited_to(deadline):
-            first = asyncio.create_task(_persist(request, work, model, tally))
-            tasks.append(first)
-            await asyncio.wait(tasks, timeout=work.seconds_left(deadline) / 2)
-            while not first.done() and work.priority == Priority.GUESS:
-                await asyncio.wait(tasks, timeout=deadline / 8)  # it may yet be promoted
-            if not first.done():
-                if fallback:
+        async with work.limited_to(model.traits.deadline_seconds):
+            ask(model)
+            first, hung = tasks[0], bool(fallback) and time.monotonic() < model.hung_until
+            await _wait_within_reason(first, work, model.traits.deadline_seconds, hung)
+            if first.done():
+                if fallback and first.exception() and work.priority != Priority.GUESS:
+                    ask(fallback)
+            elif fallback:
+                if not hung:
+                    model.hung_until = time.monotonic() + HUNG_SECONDS
                     tally.failed(model.spec, request, work, ModelError("timeout", "at half time"))
-                if fallback or model.has_room():
-                    tasks.append(
-                        asyncio.create_task(_persist(request, work, fallback or model, tally))
-                    )
-            elif fallback and first.exception() and work.priority != Priority.GUESS:
-                tasks.append(asyncio.create_task(_persist(request, work, fallback, tally)))
+                ask(fallback)
+            elif model.has_room():
+                ask(model)
             return await _first_reply(tasks)
     except ModelError as error:
         if error.cause in ("timeout", "cancelled"):  # each attempt's own error is counted already
@@ -89,6 +59,16 @@ async def answer(
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _wait_within_reason(
+    task: asyncio.Task[Reply], work: Work, deadline: float, hung: bool
+) -> None:
+    """Return when the task ends, or when it is time for a second request, which no guess gets."""
+    patience = work.seconds_left(deadline) / 2
+    await asyncio.wait([task], timeout=min(patience, HUNG_PATIENCE_SECONDS) if hung else patience)
+    while not task.done() and work.priority == Priority.GUESS:
+        await asyncio.wait([task], timeout=PROMOTION_CHECK_SECONDS)
 
 
 async def _first_reply(tasks: list[asyncio.Task[Reply]]) -> Reply:

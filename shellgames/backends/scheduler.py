@@ -31,6 +31,7 @@ class Scheduler:
         self.spec = spec
         self.traits = settings.traits(spec)
         self.identity = ""  # known once it is loaded
+        self.hung_until = 0.0  # on the monotonic clock
         self.queue = FairQueue(settings.max_waiting)
         self.running: dict[Job, Replica] = {}
         self.replicas = Replicas(spec, self.traits, launch, report, self.dispatch)

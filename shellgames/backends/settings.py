@@ -44,63 +44,113 @@ class Traits(Settings):
     """How to use one kind of backend. The defaults suit a large, fast model."""
 
     deadline_seconds: float = Field(
-        18, gt=0, description="Longest wait for a command's answer, with retries and fallback."
+        default=18,
+        gt=0,
+        description="Longest wait for a command's answer, with retries and fallback.",
     )
-    reasoning: bool = Field(True, description="Whether the model reasons before it answers.")
-    guesses: int = Field(5, ge=0, description="Next commands to answer ahead (k); 0 for none.")
-    context_tokens: int = Field(16384, ge=1024, description="Size of a prompt and its reply.")
+    reasoning: bool = Field(
+        default=True, description="Whether the model reasons before it answers."
+    )
+    guesses: int = Field(
+        default=5, ge=0, description="Next commands to answer ahead (k); 0 for none."
+    )
+    context_tokens: int = Field(
+        default=16384, ge=1024, description="Size of a prompt and its reply."
+    )
     style: Literal["chat", "transcript"] = Field(
-        "chat", description="Ask for JSON in a chat, or have a terminal transcript continued."
+        default="chat",
+        description="Ask for JSON in a chat, or have a terminal transcript continued.",
     )
-    concurrency: int = Field(32, ge=1, description="Requests that one replica runs at once.")
-    replicas: int = Field(1, ge=1, description="Replicas of each model that are always running.")
-    max_replicas: int = Field(1, ge=1, description="Replicas to grow to while requests queue.")
+    concurrency: int = Field(
+        default=32, ge=1, description="Requests that one replica runs at once."
+    )
+    replicas: int = Field(
+        default=1, ge=1, description="Replicas of each model that are always running."
+    )
+    max_replicas: int = Field(
+        default=1, ge=1, description="Replicas to grow to while requests queue."
+    )
 
 
 class OpenAITraits(Traits):
-    style: Literal["chat"] = Field("chat", description="Chat Completions allows only `chat`.")
-    max_replicas: int = Field(4, ge=1, description="Replicas to grow to while requests queue.")
+    style: Literal["chat"] = Field(
+        default="chat", description="Chat Completions allows only `chat`."
+    )
+    max_replicas: int = Field(
+        default=4, ge=1, description="Replicas to grow to while requests queue."
+    )
 
 
 class LocalTraits(Traits):
     deadline_seconds: float = Field(
-        60, gt=0, description="Longest wait for a command's answer, with retries and fallback."
+        default=60,
+        gt=0,
+        description="Longest wait for a command's answer, with retries and fallback.",
     )
-    reasoning: bool = Field(False, description="Whether the model reasons before it answers.")
-    guesses: int = Field(1, ge=0, description="Next commands to answer ahead (k); 0 for none.")
-    context_tokens: int = Field(4096, ge=1024, description="Size of a prompt and its reply.")
+    reasoning: bool = Field(
+        default=False, description="Whether the model reasons before it answers."
+    )
+    guesses: int = Field(
+        default=1, ge=0, description="Next commands to answer ahead (k); 0 for none."
+    )
+    context_tokens: int = Field(
+        default=4096, ge=1024, description="Size of a prompt and its reply."
+    )
     style: Literal["chat", "transcript"] = Field(
-        "transcript", description="Ask for JSON in a chat, or have a terminal transcript continued."
+        default="transcript",
+        description="Ask for JSON in a chat, or have a terminal transcript continued.",
     )
-    concurrency: int = Field(1, ge=1, description="Requests that one replica runs at once.")
-    threads: int = Field(0, ge=0, description="CPU threads of one replica; 0 for one a core.")
+    concurrency: int = Field(default=1, ge=1, description="Requests that one replica runs at once.")
+    threads: int = Field(
+        default=0, ge=0, description="CPU threads of one replica; 0 for one a core."
+    )
 
 
 class VllmTraits(Traits):
-    context_tokens: int = Field(8192, ge=1024, description="Size of a prompt and its reply.")
-    concurrency: int = Field(128, ge=1, description="Requests that one replica runs at once.")
-    tensor_parallel: int = Field(1, ge=1, description="GPUs that one replica is split over.")
-    gpu_memory: float = Field(0.9, gt=0, le=1, description="Share of each GPU's memory to use.")
+    context_tokens: int = Field(
+        default=8192, ge=1024, description="Size of a prompt and its reply."
+    )
+    concurrency: int = Field(
+        default=128, ge=1, description="Requests that one replica runs at once."
+    )
+    tensor_parallel: int = Field(
+        default=1, ge=1, description="GPUs that one replica is split over."
+    )
+    gpu_memory: float = Field(
+        default=0.9, gt=0, le=1, description="Share of each GPU's memory to use."
+    )
 
 
 class Budgets(Settings):
     """Prompt and completion tokens together. 0 lifts a limit. Counts restart at midnight UTC."""
 
-    session_tokens: int = Field(1_000_000, ge=0, description="Tokens for one session.")
-    source_tokens: int = Field(3_000_000, ge=0, description="Tokens for one source in a day.")
-    daily_tokens: int = Field(50_000_000, ge=0, description="Tokens for the whole farm in a day.")
+    session_tokens: int = Field(default=3_000_000, ge=0, description="Tokens for one session.")
+    source_tokens: int = Field(
+        default=10_000_000, ge=0, description="Tokens for one source in a day."
+    )
+    daily_tokens: int = Field(
+        default=50_000_000, ge=0, description="Tokens for the whole farm in a day."
+    )
     guess_share: float = Field(
-        0.7, ge=0, le=1, description="Share of any budget after which guessing stops."
+        default=0.7, ge=0, le=1, description="Share of any budget after which guessing stops."
     )
 
 
 class ModelSettings(Settings):
-    spec: Spec = Field("local", description="none, local[:NAME], openai:NAME or vllm:NAME.")
-    refiner: Spec | None = Field(None, description="Model that guesses arguments, if another.")
-    guard: Spec | None = Field(None, description="Model that checks answers, if another.")
-    synthesis: Spec | None = Field(None, description="Model that updates memory, if another.")
-    fallback: Spec | None = Field(None, description="Model to ask when a role's own one fails.")
-    max_waiting: int = Field(256, ge=1, description="Requests that may queue for one model.")
+    spec: Spec = Field(default="local", description="none, local[:NAME], openai:NAME or vllm:NAME.")
+    refiner: Spec | None = Field(
+        default=None, description="Model that guesses arguments, if another."
+    )
+    guard: Spec | None = Field(default=None, description="Model that checks answers, if another.")
+    synthesis: Spec | None = Field(
+        default=None, description="Model that updates memory, if another."
+    )
+    fallback: Spec | None = Field(
+        default=None, description="Model to ask when a role's own one fails."
+    )
+    max_waiting: int = Field(
+        default=256, ge=1, description="Requests that may queue for one model."
+    )
     budgets: Budgets = Field(default_factory=Budgets, description="Limits on tokens.")
     openai: OpenAITraits = Field(default_factory=OpenAITraits, description="For `openai:` models.")
     local: LocalTraits = Field(default_factory=LocalTraits, description="For `local` models.")

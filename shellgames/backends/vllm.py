@@ -3,12 +3,16 @@
 import asyncio
 import os
 import uuid
-from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from shellgames.backends.contract import ModelError, Priority, Reply, Report, Request
 from shellgames.backends.settings import VllmTraits
 from shellgames.settings import OperatorError
+
+if TYPE_CHECKING:
+    from vllm.inputs import EngineInput
+    from vllm.sampling_params import SamplingParams
+    from vllm.v1.engine.async_llm import AsyncLLM
 
 ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -22,7 +26,7 @@ class VllmBackend:
     def __init__(self, name: str, traits: VllmTraits) -> None:
         self._name = name
         self._traits = traits
-        self._engine: Any = None
+        self._engine: AsyncLLM | None = None
 
     async def start(self, report: Report) -> str:
         os.environ.update(ENVIRONMENT)  # before the import, which reads them
@@ -39,10 +43,11 @@ class VllmBackend:
     async def complete(self, request: Request, priority: Priority) -> Reply:
         from vllm.exceptions import VLLMClientError, VLLMError
 
+        assert self._engine
         try:
             # When this task is cancelled, `generate` aborts the request in the engine.
             outputs = self._engine.generate(
-                await self._render(request),
+                await _render(self._engine, request),
                 _sampling(request),
                 uuid.uuid4().hex,
                 priority=int(priority),
@@ -60,14 +65,14 @@ class VllmBackend:
         )
 
     async def healthy(self) -> bool:
-        return not self._engine.errored
+        return self._engine is not None and not self._engine.errored
 
     async def close(self) -> None:
         if self._engine is not None:
             self._engine.shutdown()
             self._engine = None
 
-    def _load(self) -> Any:
+    def _load(self) -> "AsyncLLM":
         from vllm.engine.arg_utils import AsyncEngineArgs
         from vllm.v1.engine.async_llm import AsyncLLM
 
@@ -86,23 +91,22 @@ class VllmBackend:
         )
         return AsyncLLM.from_engine_args(arguments)
 
-    async def _render(self, request: Request) -> Any:
-        from vllm.renderers import ChatParams
 
-        renderer = self._engine.renderer
-        if request.schema is None:
-            prompts = await renderer.render_cmpl_async([{"prompt": request.text}])
-        else:
-            # Thinking that a template opens could not be closed within the schema.
-            options = {"add_generation_prompt": True, "enable_thinking": False, "tokenize": False}
-            _, prompts = await renderer.render_chat_async(
-                [[asdict(message) for message in request.messages]],
-                ChatParams(chat_template_kwargs=options),
-            )
-        return prompts[0]
+async def _render(engine: "AsyncLLM", request: Request) -> "EngineInput":
+    from vllm.renderers import ChatParams
+
+    if request.schema is None:
+        return (await engine.renderer.render_cmpl_async([{"prompt": request.text}]))[0]
+    messages: list[Any] = [vars(message) for message in request.messages]
+    # Thinking that a template opens could not be closed within the schema.
+    options = {"add_generation_prompt": True, "enable_thinking": False, "tokenize": False}
+    _, prompts = await engine.renderer.render_chat_async(
+        [messages], ChatParams(chat_template_kwargs=options)
+    )
+    return prompts[0]
 
 
-def _sampling(request: Request) -> Any:
+def _sampling(request: Request) -> "SamplingParams":
     from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
     schema = request.schema

@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
-import logging
 import os
 import signal
+import subprocess
+import sys
 import uuid
 from pathlib import Path
+from subprocess import PIPE
 
 import pytest
 import ray
 
+from actors import generator
 from actors.generator_dispatch import PoolClient, find_dispatch
 from actors.generator_pool import GeneratorPool
 from shellgames.settings import OperatorError
+from tests.support.cluster import add_node
 from tests.support.models import (
     cause,
     command,
@@ -133,19 +137,52 @@ async def test_a_farm_without_a_model_has_no_process_until_one_is_set(endpoint, 
         await until(lambda: not process_ids("Generator"))
 
 
-async def test_gateways_share_a_pool_that_ends_with_the_last_of_them(endpoint, name, caplog):
-    caplog.set_level(logging.WARNING)
-    first = GeneratorPool(scripted_settings(), name=name, detached=True)
-    await first.start()
-    async with running(name, scripted_settings(spec="openai:other"), detached=True) as second:
-        assert "with its model (openai:main)" in caplog.text
-        await first.close()
-        assert await output(second.models) == "main: uptime"
-        assert len(process_ids("Generator")) == 1
+OTHER_GATEWAY = """
+import asyncio, sys, ray
+from actors.generator_pool import GeneratorPool
+from tests.support.models import scripted_settings
+
+async def hold():
+    settings = scripted_settings(openai={"deadline_seconds": 90})
+    pool = GeneratorPool(settings, name=sys.argv[2], detached=True)
+    await pool.start()
+    await asyncio.to_thread(sys.stdin.read)
+    await pool.close()
+
+ray.init(sys.argv[1], namespace=sys.argv[3], logging_level="ERROR")
+asyncio.run(hold())
+"""
+
+
+async def test_a_shared_pool_outlives_its_maker_and_ends_with_the_last_gateway(
+    ray_cluster, endpoint, name, caplog
+):
+    arguments = [ray_cluster.address, name, ray.get_runtime_context().namespace]
+    other = scripted_settings(spec="openai:other")
+    with subprocess.Popen([sys.executable, "-c", OTHER_GATEWAY, *arguments], stdin=PIPE) as maker:
+        await until(PoolClient(name).serving)
+        async with running(name, other, detached=True) as pool:
+            assert "with its model (openai:main)" in caplog.text
+            maker.stdin.close()
+            assert await asyncio.to_thread(maker.wait) == 0
+            assert await output(pool.models) == "main: uptime"
+            os.kill(*process_ids("Generator"), signal.SIGKILL)
+            assert await output(pool.models) == "main: uptime"
     await until(lambda: find_dispatch(name) is None)
 
 
-async def test_vllm_is_refused_on_a_cluster_without_a_gpu(name):
-    pool = GeneratorPool(scripted_settings(spec="vllm:some/model"), name=name)
+async def test_vllm_is_refused_without_a_free_gpu(ray_cluster, name, monkeypatch):
+    settings = scripted_settings(spec="vllm:some/model")
     with pytest.raises(OperatorError, match="add a GPU node"):
-        await pool.start()
+        await GeneratorPool(settings, name=name).start()
+
+    monkeypatch.setattr(generator, "GPU_RELEASE_SECONDS", 1)
+    node = add_node(ray_cluster, num_gpus=1)  # Ray counts GPUs without looking for them
+    taken = ray.util.placement_group([{"GPU": 1}])
+    try:
+        assert taken.wait(60)
+        with pytest.raises(OperatorError, match="in use"):
+            await generator.RemoteBackend(settings.spec, settings, {}).start(print)
+    finally:
+        ray.util.remove_placement_group(taken)
+        ray_cluster.remove_node(node)

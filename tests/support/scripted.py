@@ -62,8 +62,9 @@ class ScriptedEndpoint:
 
     `answer(seen)` returns fields to lay over the schema's zero values, or the reply's whole text.
     `delay` is in seconds, or a function of the request. A fault is an HTTP status, "bad_json",
-    "wrong_shape", "truncated", "html", "hang" or "disconnect": each of `faults` strikes
-    once, and `fault`, which may be a function of the request, for as long as it is set.
+    "wrong_shape", "truncated", "html", "temperature" (refused, as by a reasoning model), "hang" or
+    "disconnect". Each of `faults` strikes once, and `fault`, which may be a function of the
+    request, for as long as it is set.
     """
 
     def __init__(self, answer=None, delay=0.0, port=0):
@@ -137,6 +138,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._fail(401, f"Incorrect API key provided: {self.headers['Authorization']}")
         elif isinstance(fault, int):
             self._fail(fault, "scripted fault")
+        elif fault == "temperature":
+            self._fail(400, "only the default is supported", param=fault)
         elif fault == "html":
             self._send(200, "<html>Sign in to this network</html>", "text/html")
         else:
@@ -159,8 +162,8 @@ class _Handler(BaseHTTPRequestHandler):
         reply = {"object": "chat.completion", "model": seen.model, "choices": [choice]}
         self._send(200, json.dumps({**reply, "usage": usage}))
 
-    def _fail(self, status, message):
-        self._send(status, json.dumps({"error": {"message": message}}))
+    def _fail(self, status, message, param=None):
+        self._send(status, json.dumps({"error": {"message": message, "param": param}}))
 
     def _send(self, status, text, content_type="application/json"):
         payload = text.encode()

@@ -1,0 +1,127 @@
+"""A real small model: in process, behind llama.cpp's own server, and in vLLM."""
+
+import asyncio
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from shellgames.backends.contract import Message, Request
+from shellgames.backends.dispatcher import PROBE, Dispatcher
+from shellgames.backends.environment import model_cache
+from shellgames.backends.settings import ModelSettings
+from shellgames.backends.weights import find_weights
+from shellgames.settings import OperatorError
+from tests.support.models import SMALL_MODEL, cause, command, guess, submit, until
+
+FRANCE = Request("generator", (Message("user", "The capital of France is"),), None, 8, stop=(".",))
+READY = replace(PROBE, role="guard")
+ENDLESS = Request("generator", (Message("user", "1, 2, 3, 4, 5, 6,"),), None, 3000)
+PATIENT = {"deadline_seconds": 200}
+
+
+@pytest.fixture(scope="module")
+def weights():
+    try:
+        return find_weights(SMALL_MODEL, model_cache(os.environ), lambda progress: None)
+    except OperatorError as error:
+        if "cannot fetch" not in str(error):
+            raise
+        pytest.skip(str(error))
+
+
+async def check_backend(models):
+    """What every real backend must do."""
+    reply = await models.submit(READY, command())
+    assert reply.data == {"ready": True}
+    assert reply.prompt_tokens > reply.completion_tokens > 0
+    assert await cause(models.submit(replace(READY, max_tokens=2), guess())) == "truncated"
+    assert await cause(submit(models, "word " * 20_000)) == "refused"
+
+
+async def check_text_and_preemption(models):
+    endless = asyncio.create_task(models.submit(ENDLESS, guess()))
+    await until(lambda: models.stats().running)
+    assert (await models.submit(FRANCE, command())).text == " Paris"
+    assert await cause(endless) == "overload"
+
+
+async def test_the_converted_model_answers_and_gives_way_to_a_command(weights):
+    settings = ModelSettings(spec=f"local:{SMALL_MODEL}", local=PATIENT | {"threads": 1})
+    async with Dispatcher(settings) as models:
+        await check_backend(models)
+        await check_text_and_preemption(models)
+
+
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's llama-server")
+async def test_openai_works_with_a_real_compatible_server(weights):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = f"--host 127.0.0.1 --port {port} --api-key secret --threads 1 --ctx-size 2048"
+    command_line = ["llama-server", "--model", weights, "--offline", *options.split()]
+    environment = {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/v1", "OPENAI_API_KEY": "secret"}
+    settings = ModelSettings(spec="openai:small", openai=PATIENT)
+    with subprocess.Popen(command_line, stderr=subprocess.DEVNULL) as server:
+        try:
+            async with Dispatcher(settings, environment) as models:
+
+                async def is_up():
+                    return await cause(models.submit(READY, guess())) != "unreachable"
+
+                await until(is_up)
+                await check_backend(models)
+        finally:
+            server.kill()
+
+
+@pytest.mark.gpu
+@pytest.mark.timeout(900)
+@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
+async def test_vllm_answers_and_aborts():
+    pytest.importorskip("vllm")
+    settings = ModelSettings(spec=f"vllm:{SMALL_MODEL}", vllm=PATIENT | {"concurrency": 1})
+    async with Dispatcher(settings) as models:
+        await check_backend(models)
+        await check_text_and_preemption(models)
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_hub_is_needed_only_until_the_model_is_converted(weights, tmp_path, cached):
+    script = (
+        "import sys, pathlib; from shellgames.backends.weights import find_weights\n"
+        "try: print(find_weights(sys.argv[1], pathlib.Path(sys.argv[2]), print))\n"
+        "except Exception as error: print(repr(error))"
+    )
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        cache = weights.parent if cached else tmp_path
+        printed = subprocess.check_output(
+            [sys.executable, "-c", script, SMALL_MODEL, cache],
+            env=os.environ | hub,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+    [line] = printed.splitlines()
+    assert line == str(weights) if cached else line.startswith("OperatorError('cannot fetch")
+
+
+async def test_a_file_that_is_no_model_is_refused(tmp_path):
+    (tmp_path / "cut.gguf").write_bytes(b"GGUF")
+    with pytest.raises(OperatorError, match="whole GGUF file"):
+        async with Dispatcher(ModelSettings(spec=f"local:{tmp_path}/cut.gguf")):
+            pass
+
+
+def test_a_folder_of_another_architecture_is_told_the_way(tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
+    (folder / "tokenizer.json").write_text("{}")
+    with pytest.raises(OperatorError, match="download a GGUF file"):
+        find_weights(str(folder), tmp_path / "cache", print)
