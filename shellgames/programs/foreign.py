@@ -2,16 +2,74 @@
 
 import errno
 import signal
+import struct
+from typing import NamedTuple
 
 from shellgames.kernel.limits import Killed
 from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.inode import os_error
 from shellgames.programs.call import Call
+from shellgames.text import decode, encode
 
-_X86_MACHINES = (b"\x03\x00", b"\x3e\x00")
+SCANNED_BYTES = 8 << 20
+_LOAD, _INTERPRETER = 1, 3
+_RUNNABLE_TYPES = (2, 3)  # a fixed or a position-independent executable
+_MINER_MARKS = (b"stratum+", b"xmrig", b"XMRig", b"cryptonight", b"randomx", b"--donate-level")
+# By machine, i386 and x86-64: the layouts of the header's table fields, and of a segment.
+_LAYOUTS = {
+    3: (struct.Struct("<28xI10xHH"), struct.Struct("<II8xI12x")),
+    62: (struct.Struct("<32xQ14xHH"), struct.Struct("<I4xQ16xQ16x")),
+}
+
+
+class Segment(NamedTuple):
+    kind: int
+    offset: int
+    size: int
 
 
 async def run_foreign(call: Call, path: str, content: bytes) -> int:
-    if not content.startswith(ELF_MAGIC) or content[18:20] not in _X86_MACHINES:
+    """Fail as the kernel would, or seem to become a daemon, as nearly all that bots bring does."""
+    segments = _segments(content)
+    if not segments:
         raise os_error(errno.ENOEXEC, path)
-    raise Killed(signal.SIGSEGV)
+    for kind, offset, size in segments:
+        if kind == _INTERPRETER:
+            if offset + size > len(content):
+                raise os_error(errno.EIO, path)
+            if not call.files.probe(decode(content[offset : offset + size][:4096].rstrip(b"\0"))):
+                raise os_error(errno.ENOENT, path)
+    loaded = [segment for segment in segments if segment.kind == _LOAD]
+    if not loaded or any(offset + size > len(content) for _, offset, size in loaded):
+        raise Killed(signal.SIGSEGV)
+    machine = call.memory.machine
+    load = machine.persona.hardware.cpus * 98.7 if await _is_miner(call, content) else 0.1
+    machine.detach(
+        [*call.process.argv], call.files.credentials.uid, call.files.real_path(path), load
+    )
+    return 0
+
+
+def _segments(content: bytes) -> list[Segment]:
+    """Read the program headers. There are none in what this machine's kernel would refuse."""
+    if not content.startswith(ELF_MAGIC) or len(content) < 64:
+        return []
+    kind, processor = struct.unpack_from("<HH", content, 16)
+    if kind not in _RUNNABLE_TYPES or processor not in _LAYOUTS:
+        return []
+    header, segment = _LAYOUTS[processor]
+    start, entry_size, count = header.unpack_from(content)
+    table = content[start : start + entry_size * count]
+    if entry_size != segment.size or not 0 < len(table) == entry_size * count <= 1 << 16:
+        return []
+    return [Segment(*fields) for fields in segment.iter_unpack(table)]
+
+
+async def _is_miner(call: Call, content: bytes) -> bool:
+    """Packed miners show no marks, but their arguments may."""
+    arguments = encode(" ".join(call.process.argv))
+    for mark in _MINER_MARKS:
+        if mark in arguments or content.find(mark, 0, SCANNED_BYTES) >= 0:
+            return True
+        await call.checkpoint()
+    return False

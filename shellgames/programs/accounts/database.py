@@ -113,8 +113,8 @@ class Database:
             self.aging(name)[HASH : CHANGED + 1] = hashed, str(today())
 
     def set_password(self, name: str, password: str) -> None:
-        seed = Files(self.files.tree.pristine(), self.files.credentials).read("/etc/machine-id")
-        self.set_hash(name, hash_password(password, seed + encode(name)))
+        seed = self._call.memory.machine.decoy.draw(f"salt of {name}")
+        self.set_hash(name, hash_password(password, seed))
 
     def find_group(self, key: str) -> Row | None:
         """Find a group by name or number."""

@@ -95,7 +95,7 @@ async def _generate(call: Call, kind: str) -> int:
         f"Your identification has been saved in {path}",
         f"Your public key has been saved in {path}.pub",
         "The key fingerprint is:",
-        f"{_fingerprint(digest)} {comment}",
+        f"{fingerprint(digest)} {comment}",
         "The key's randomart image is:",
         *_random_art(f"{kind.upper()} {bits if kind == 'rsa' else 256}", digest),
     )
@@ -119,7 +119,7 @@ def _public_line(key: serialization.SSHPrivateKeyTypes) -> str:
     return key.public_key().public_bytes(*formats).decode()
 
 
-def _fingerprint(digest: bytes) -> str:
+def fingerprint(digest: bytes) -> str:
     return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
 
 
@@ -162,7 +162,7 @@ def _describe(match: re.Match[str]) -> str | None:
         return None
     kind = match[0].split()[0].removeprefix("ssh-").partition("-")[0].upper()
     bits = getattr(key, "key_size", 256)
-    return f"{bits} {_fingerprint(digest)} {match[2] or 'no comment'} ({kind})"
+    return f"{bits} {fingerprint(digest)} {match[2] or 'no comment'} ({kind})"
 
 
 async def _extract(call: Call, path: str) -> int:

@@ -34,12 +34,12 @@ async def su(call: Call) -> int:
         typed = await ask(call, "Password: ", hidden=True)
         if not await is_password_of(call, user.name, typed):
             raise Failure("Authentication failure")
-    is_login = "l" in call.options or len(words) < len(call.operands)
+    login = "l" in call.options or len(words) < len(call.operands)
     shell = call.options.get("s") or user.shell or "/bin/sh"
-    argv = ["-" * is_login + posixpath.basename(shell)]
+    argv = ["-" * login + posixpath.basename(shell)]
     if (command := call.options.get("c")) is not None:
         argv += ["-c", command]
-    return await _run_as(call, user, shell, [*argv, *words[1:]], is_login=is_login)
+    return await run_as(call, user, shell, [*argv, *words[1:]], login=login)
 
 
 @program("runuser", options=f"{_OPTIONS} u|user=", lacks=_LACKS)
@@ -50,7 +50,7 @@ async def runuser(call: Call) -> int:
         return await su(call)
     if not call.operands:
         raise UsageError("no command was specified")
-    return await _run_as(call, _user(call, name), call.operands[0], call.operands, is_login=False)
+    return await run_as(call, _user(call, name), call.operands[0], call.operands, login=False)
 
 
 def _user(call: Call, name: str) -> User:
@@ -60,17 +60,17 @@ def _user(call: Call, name: str) -> User:
     return user
 
 
-async def _run_as(call: Call, user: User, file: str, argv: list[str], *, is_login: bool) -> int:
+async def run_as(call: Call, user: User, file: str, argv: list[str], *, login: bool) -> int:
     environ, files = call.environ, call.files
     files.credentials = call.memory.accounts.credentials(user)
-    if is_login:
+    if login:
         environ = {name: environ[name] for name in ("TERM", "LANG") if name in environ}
         environ["PATH"] = USER_PATH if user.uid else ROOT_PATH
         try:
             files.change_directory(user.home)
         except OSError as error:
             call.warn(f"warning: cannot change directory to {user.home}: {error.strerror}")
-    if is_login or "m" not in call.options:
+    if login or "m" not in call.options:
         environ = environ | identity_variables(user)
     try:
         return await call.process.run(argv, path=call.process.locate(file), environ=environ)

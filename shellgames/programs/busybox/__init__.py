@@ -1,0 +1,1 @@
+"""BusyBox, which bots probe for before they do anything else."""

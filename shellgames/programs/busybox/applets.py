@@ -1,0 +1,165 @@
+"""The applets that differ from their GNU namesakes in more than their wording."""
+
+import asyncio
+import posixpath
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import NamedTuple
+
+from shellgames.memory.processes import process_table
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.launchers.timing import FOREVER_S
+from shellgames.programs.network.clients import converse
+from shellgames.programs.network.dialling import dial
+from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
+from shellgames.programs.network.hosts import port_number
+from shellgames.programs.network.local_services import Response
+from shellgames.programs.options import Grammar
+from shellgames.programs.registry import Main
+
+URLS_PER_RUN = 100
+
+
+class Applet(NamedTuple):
+    main: Main
+    grammar: Grammar
+    usage: str
+
+
+def _unconnected(host: str, address: str | None) -> Failure:
+    if address is None:
+        return Failure(f"bad address '{host}'")
+    return Failure(f"can't connect to remote host ({address}): Connection refused")
+
+
+def _url(text: str) -> Url:
+    try:
+        return Url.parse(text)
+    except BadUrl as error:
+        problem = "not an http or ftp url:" if error.args[0] == "scheme" else "bad address"
+        raise Failure(f"{problem} {text}") from None
+
+
+def _answer(url: Url, fetched: Fetched) -> Response:
+    if fetched.response is None:
+        raise _unconnected(url.host, fetched.address)
+    if fetched.response.status is not HTTPStatus.OK:
+        raise Failure(f"server returned error: HTTP/1.1 {fetched.response.status_line}")
+    return fetched.response
+
+
+async def _save(call: Call, url: Url, fetched: Fetched, path: str) -> None:
+    body = _answer(url, fetched).body
+    keep(call, url, fetched, None if path == "-" else path)
+    if path == "-":
+        await call.write(body)
+        return
+    try:
+        call.files.write(path, body)
+    except OSError as error:
+        raise Failure(f"can't open '{path}': {error.strerror}") from None
+
+
+async def _wget(call: Call) -> int:
+    if not call.operands:
+        raise UsageError("")
+    tell = call.write_error if "q" not in call.options else lambda text: None
+    for url in map(_url, call.operands[:URLS_PER_RUN]):
+        named = posixpath.join(call.options.get("P", ""), url.file_name or "index.html")
+        path, fetched = call.options.get("O", named), await fetch(call, url)
+        if fetched.address:
+            authority = url.text.split("/")[2].rpartition("@")[2]
+            tell(f"Connecting to {authority} ({fetched.address}:{url.port})\n")
+        size = len(_answer(url, fetched).body)
+        if "O" not in call.options and "c" not in call.options and call.files.probe(path):
+            raise Failure(f"can't open '{path}': File exists")
+        tell("writing to stdout\n" if path == "-" else f"saving to '{path}'\n")
+        await _save(call, url, fetched, path)
+        amount = size if size < 100_000 else f"{size >> 10}k"
+        tell(f"{posixpath.basename(path):<20.20} 100% |{'*' * 32}| {amount:>5}  0:00:00 ETA\n")
+        tell("written to stdout\n" if path == "-" else f"'{path}' saved\n")
+    return 0
+
+
+async def _tftp(call: Call) -> int:
+    remote = call.options.get("r") or call.options.get("l")
+    if not (call.operands and remote and call.options.last_of("g", "p")):
+        raise UsageError("")
+    url = _url(f"tftp://{':'.join(call.operands[:2])}/{remote.lstrip('/')}")
+    if "g" in call.options:
+        fetched = await fetch(call, url)
+    else:
+        fetched = Fetched(dial(call.process, "tftp", url.host, url.port).address, None)
+    if fetched.address and fetched.response is None:
+        raise Failure("sendto: Operation not permitted")
+    await _save(call, url, fetched, call.options.get("l") or posixpath.basename(remote))
+    return 0
+
+
+async def _ftpget(call: Call) -> int:
+    if len(call.operands) not in (2, 3):
+        raise UsageError("")
+    host, local, remote = call.operands[0], call.operands[1], call.operands[-1]
+    account = f"{call.options.get('u')}:{call.options.get('p', '')}@" * ("u" in call.options)
+    url = _url(f"ftp://{account}{host}:{call.options.get('P', '21')}/{remote.lstrip('/')}")
+    fetched = await fetch(call, url)
+    if "v" in call.options and fetched.address:
+        await call.print(f"Connecting to {host} ({fetched.address}:{url.port})")
+    await _save(call, url, fetched, local)
+    return 0
+
+
+async def _connect(call: Call) -> int:
+    if "l" in call.options:
+        await asyncio.sleep(FOREVER_S)
+    host, *rest = call.operands or [""]
+    if not host or (call.program == "nc" and not rest):
+        raise UsageError("")
+    if (port := port_number(rest[0] if rest else "23")) is None:
+        raise Failure(f"bad port '{rest[0]}'")
+    address, service = dial(call.process, call.program, host, port)
+    if service is None:
+        raise _unconnected(host, address)
+    await converse(call, service)
+    return 0
+
+
+async def _ps(call: Call) -> int:
+    await call.print("PID   USER     COMMAND")
+    for task in process_table(call.process).values():
+        await call.print(
+            f"{task.pid:5} {call.memory.accounts.user_name(task.uid):8.8} {task.command}"
+        )
+    return 0
+
+
+APPLETS: Mapping[str, Applet] = {
+    "wget": Applet(
+        _wget,
+        Grammar(
+            "c|continue q|quiet S|server-response spider O|output-document= o= header= post-data= "
+            "post-file= Y= no-check-certificate P|directory-prefix= U|user-agent= T= t= n="
+        ),
+        "[-cqS] [--spider] [-O FILE] [-o LOGFILE] [--header STR]\n"
+        "\t[--post-data STR | --post-file FILE] [-Y on/off]\n"
+        "\t[--no-check-certificate] [-P DIR] [-U AGENT] URL...\n\nRetrieve files via HTTP or FTP",
+    ),
+    "tftp": Applet(
+        _tftp,
+        Grammar("g p l= r= b="),
+        "[OPTIONS] HOST [PORT]\n\nTransfer a file from/to tftp server",
+    ),
+    "ftpget": Applet(
+        _ftpget,
+        Grammar("c v u= p= P="),
+        "[OPTIONS] HOST [LOCAL_FILE] REMOTE_FILE\n\nDownload a file via FTP",
+    ),
+    "nc": Applet(
+        _connect,
+        Grammar("l p= i= w= f= e="),
+        "[-iN] [-wN] [-l] [-p PORT] [-f FILE|IPADDR PORT] [-e PROG]",
+    ),
+    "telnet": Applet(_connect, Grammar("a"), "[-a] [-l USER] HOST [PORT]"),
+    "ps": Applet(_ps, Grammar("a A d e f l T w Z o="), "[-o COL1,COL2=HEADER] [-T]"),
+}

@@ -1,0 +1,194 @@
+"""curl."""
+
+import posixpath
+import re
+from http import HTTPStatus
+
+from shellgames.programs.call import Call
+from shellgames.programs.errors import UsageError
+from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
+from shellgames.programs.network.local_services import Response
+from shellgames.programs.options import Grammar, Options
+from shellgames.programs.packages.owners import package_version
+from shellgames.programs.registry import program
+
+URLS_PER_RUN = 100
+BYTES_PER_S = 3_400_000
+WRITE_ERROR = 23
+_GRAMMAR = Grammar(
+    "o|output= O|remote-name output-dir= create-dirs url= s|silent S|show-error f|fail "
+    "fail-with-body L|location k|insecure v|verbose I|head i|include w|write-out= #|progress-bar "
+    "no-progress-meter X|request= H|header= d|data= data-raw= data-binary= data-urlencode= json= "
+    "F|form= T|upload-file= u|user= A|user-agent= e|referer= b|cookie= c|cookie-jar= x|proxy= "
+    "U|proxy-user= noproxy= socks5= socks5-hostname= m|max-time= connect-timeout= retry= "
+    "retry-delay= retry-max-time= retry-connrefused max-redirs= limit-rate= C|continue-at= "
+    "r|range= D|dump-header= z|time-cond= E|cert= cacert= key= resolve= interface= proto= "
+    "compressed 4|ipv4 6|ipv6 0|http1.0 http1.1 http2 1|tlsv1 tlsv1.2 tlsv1.3 G|get g|globoff "
+    "J|remote-header-name N|no-buffer q|disable l|list-only R|remote-time n|netrc path-as-is "
+    "V|version",
+    lacks="h M|manual K|config= unix-socket=",
+)
+_METER_HEADING = (
+    "  % Total    % Received % Xferd  Average Speed   Time    Time     Time  Current\n"
+    "                                 Dload  Upload   Total   Spent    Left  Speed\n"
+)
+_BINARY_WARNING = (
+    'Warning: Binary output can mess up your terminal. Use "--output -" to tell \n'
+    'Warning: curl to output it to your terminal anyway, or consider "--output \n'
+    'Warning: <FILE>" to save to a file.\n'
+)
+_VERSION = (
+    "curl 7.88.1 (x86_64-pc-linux-gnu) libcurl/7.88.1 OpenSSL/{openssl} zlib/1.2.13 brotli/1.0.9 "
+    "zstd/1.5.4 libidn2/2.3.3 libpsl/0.21.2 (+libidn2/2.3.3) libssh2/1.10.0 nghttp2/1.52.0 "
+    "librtmp/2.3 OpenLDAP/2.5.13\nRelease-Date: 2023-02-20, security patched: {curl}\n"
+    "Protocols: dict file ftp ftps gopher gophers http https imap imaps ldap ldaps mqtt pop3 pop3s "
+    "rtmp rtsp scp sftp smb smbs smtp smtps telnet tftp\nFeatures: alt-svc AsynchDNS brotli "
+    "GSS-API HSTS HTTP2 HTTPS-proxy IDN IPv6 Kerberos Largefile libz NTLM NTLM_WB PSL SPNEGO SSL "
+    "threadsafe TLS-SRP UnixSockets zstd\n"
+)
+
+
+class _TransferError(Exception):
+    def __init__(self, code: int, message: str = "") -> None:
+        self.code, self.message = code, message
+
+
+@program(
+    "curl",
+    failure_status=2,
+    hint="curl: try 'curl --help' or 'curl --manual' for more information\n",
+)
+async def curl(call: Call) -> int:
+    call.name = "curl"
+    options = _parse(call)
+    if "V" in options:
+        machine = call.memory.machine
+        openssl = package_version(machine, "libssl3").partition("-")[0]
+        await call.write(_VERSION.format(openssl=openssl, curl=package_version(machine, "curl")))
+        return 0
+    if not (texts := [*call.operands, *options.all("url")]):
+        raise UsageError("no URL specified!" if call.arguments else "")
+    outputs = iter([given for given in options.given if given[0] in ("o", "O")])
+    for text in texts[:URLS_PER_RUN]:
+        call.status, response = 0, None
+        try:
+            response = await _transfer(call, text, next(outputs, None))
+        except _TransferError as error:
+            if error.message and ("s" not in options or "S" in options):
+                call.warn(f"({error.code}) {error.message}")
+            call.status = error.code
+        await call.write(_write_out(options.get("w", ""), text, response))
+    return call.status
+
+
+def _parse(call: Call) -> Options:
+    try:
+        call.options, call.operands = _GRAMMAR.parse(call.arguments)
+    except UsageError as error:
+        quoted = error.message.split("'")[1]
+        option = quoted if quoted.startswith("--") else f"-{quoted}"
+        problem = "requires parameter" if "requires" in error.message else "is unknown"
+        raise UsageError(f"option {option}: {problem}") from None
+    return call.options
+
+
+async def _transfer(call: Call, text: str, output: tuple[str, str] | None) -> Response:
+    options = call.options
+    if text.startswith("file://"):
+        try:
+            response = Response(HTTPStatus.OK, await call.read_file(text[7:] or "/"))
+        except OSError:
+            raise _TransferError(37, f"Couldn't open file {text[7:]}") from None
+        await _deliver(call, response, output[1] if output else None)
+        return response
+    url = _url(text)
+    path = _destination(call, url, output)
+    to_terminal = path in (None, "-") and call.stdout.is_terminal
+    has_meter = not (to_terminal or any(key in options for key in ("s", "#", "no-progress-meter")))
+    if has_meter:
+        call.write_error(_METER_HEADING + _meter(0))
+    fetched = await fetch(call, url)
+    if has_meter:
+        call.write_error(f"{_meter(len(fetched.response.body) if fetched.response else 0)}\n")
+    response = _connected(call, url, fetched)
+    if response.status >= HTTPStatus.BAD_REQUEST and "f" in options:
+        raise _TransferError(22, f"The requested URL returned error: {response.status.value}")
+    keep(call, url, fetched, None if path == "-" else path)
+    await _deliver(call, response, path)
+    return response
+
+
+def _url(text: str) -> Url:
+    try:
+        return Url.parse(text)
+    except BadUrl as error:
+        if error.args[0] == "scheme":
+            scheme = text.partition(":")[0]
+            message = f'Protocol "{scheme}" not supported or disabled in libcurl'
+            raise _TransferError(1, message) from None
+        raise _TransferError(3, "URL using bad/illegal format or missing URL") from None
+
+
+def _destination(call: Call, url: Url, output: tuple[str, str] | None) -> str | None:
+    if output is None:
+        return None
+    name = url.file_name if output[0] == "O" else output[1]
+    if not name:
+        call.warn("Remote file name has no length!")
+        raise _TransferError(WRITE_ERROR, "Failed writing received data to disk/application")
+    return posixpath.join(call.options.get("output-dir", ""), name)
+
+
+def _connected(call: Call, url: Url, fetched: Fetched) -> Response:
+    trace = call.write_error if "v" in call.options else lambda text: None
+    if fetched.address is None:
+        trace(f"* Could not resolve host: {url.host}\n* Closing connection 0\n")
+        raise _TransferError(6, f"Could not resolve host: {url.host}")
+    trace(f"*   Trying {fetched.address}:{url.port}...\n")
+    if fetched.response is None:
+        problem = f"Failed to connect to {url.host} port {url.port} after 0 ms: "
+        problem += "Couldn't connect to server"
+        trace(f"* connect to {fetched.address} port {url.port} failed: Connection refused\n")
+        trace(f"* {problem}\n* Closing connection 0\n")
+        raise _TransferError(7, problem)
+    trace(f"* Connected to {url.host} ({fetched.address}) port {url.port} (#0)\n")
+    request = (f"GET {url.target} HTTP/1.1", f"Host: {url.host}", "User-Agent: curl/7.88.1")
+    trace("".join(f"> {line}\r\n" for line in (*request, "Accept: */*", "")))
+    trace("".join(f"< {line}\r\n" for line in (*fetched.response.headers(), "")))
+    return fetched.response
+
+
+async def _deliver(call: Call, response: Response, path: str | None) -> None:
+    content = response.head() if "I" in call.options or "i" in call.options else b""
+    content += b"" if "I" in call.options else response.body
+    if path is None and call.stdout.is_terminal and b"\0" in content[:2000]:
+        call.write_error("" if "s" in call.options else _BINARY_WARNING)
+        raise _TransferError(WRITE_ERROR)
+    if path is None or path in ("-", "/dev/stdout"):
+        await call.write(content)
+        return
+    try:
+        if "create-dirs" in call.options and "/" in path:
+            call.files.make_directory(posixpath.dirname(path), parents=True)
+        call.files.write(path, content)
+    except OSError as error:
+        if "s" not in call.options:
+            call.write_error(f"Warning: Failed to open the file {path}: {error.strerror}\n")
+        raise _TransferError(WRITE_ERROR, "Failure writing output to destination") from None
+
+
+def _meter(size: int) -> str:
+    def short(count: int) -> str:
+        return str(count) if count < 100_000 else f"{count >> 10}k"
+
+    done, speed = 100 if size else 0, short(min(size * 25, BYTES_PER_S))
+    amount, times = f"{done:3} {short(size):>5}", " ".join(["--:--:--"] * 3)
+    return f"\r{amount}  {amount}    0     0  {speed:>5}      0 {times} {speed:>5}"
+
+
+def _write_out(template: str, url: str, response: Response | None) -> str:
+    code = f"{response.status.value if response else 0:03}"
+    values = {"http_code": code, "response_code": code, "url_effective": url}
+    values["size_download"] = str(len(response.body) if response else 0)
+    text = re.sub(r"%\{(\w+)\}", lambda name: values.get(name[1], "0.000412")[:256], template)
+    return text.replace("\\n", "\n").replace("\\t", "\t")

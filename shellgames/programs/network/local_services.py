@@ -1,0 +1,114 @@
+"""What the machine's own services say to a client on the same machine."""
+
+import email.utils
+import posixpath
+import re
+from http import HTTPStatus
+from typing import NamedTuple
+
+from shellgames.kernel.process import Process
+from shellgames.kernel.streams import Stream
+from shellgames.memory.machine import Machine
+from shellgames.text import decode, encode
+
+REQUEST_BYTES = 1 << 13
+CONFIGURATION_BYTES = 1 << 14
+WEB_SERVERS = {"nginx": "nginx/1.22.1", "apache2": "Apache/2.4.65 (Debian)"}
+_SITES = "/etc/nginx/sites-enabled"
+_TYPES = {"html": "text/html", "php": "text/html", "txt": "text/plain", "css": "text/css"}
+
+
+class Response(NamedTuple):
+    status: HTTPStatus
+    body: bytes
+    content_type: str = "application/octet-stream"
+    server: str = "nginx"
+
+    @property
+    def status_line(self) -> str:
+        return f"{self.status.value} {self.status.phrase}"
+
+    def headers(self) -> list[str]:
+        return [
+            f"HTTP/1.1 {self.status_line}",
+            f"Server: {self.server}",
+            f"Date: {email.utils.formatdate(usegmt=True)}",
+            f"Content-Type: {self.content_type}",
+            f"Content-Length: {len(self.body)}",
+            "Connection: keep-alive",
+        ]
+
+    def head(self) -> bytes:
+        return encode("\r\n".join([*self.headers(), "", ""]))
+
+
+def content_type(path: str) -> str:
+    return _TYPES.get(path.rpartition(".")[2], "application/octet-stream")
+
+
+def error_page(status: HTTPStatus, server: str = "nginx") -> Response:
+    title = f"{status.value} {status.phrase}"
+    page = (
+        f"<html>\r\n<head><title>{title}</title></head>\r\n<body>\r\n<center><h1>{title}</h1>"
+        f"</center>\r\n<hr><center>{server}</center>\r\n</body>\r\n</html>\r\n"
+    )
+    return Response(status, encode(page), "text/html", server)
+
+
+def serve_page(process: Process, service: str, target: str) -> Response:
+    """Answer a GET from the files of the web root. PHP's code is left out, and never run."""
+    files, server = process.files.acting_as(), WEB_SERVERS[service]
+    path = _web_root(process) + posixpath.normpath("/" + target.partition("?")[0].lstrip("/"))
+    if files.is_directory(path):
+        indexes = (f"{path}/index.{kind}" for kind in ("html", "php", "nginx-debian.html"))
+        path = next((each for each in indexes if files.probe(each)), path)
+    inode = files.probe(path)
+    if inode is None or not inode.is_file:
+        return error_page(HTTPStatus.FORBIDDEN if inode else HTTPStatus.NOT_FOUND, server)
+    body = files.read(path)
+    if path.endswith(".php"):
+        first, *blocks = body.split(b"<?")
+        body = first + b"".join(block.partition(b"?>")[2] for block in blocks)
+    return Response(HTTPStatus.OK, body, content_type(path), server)
+
+
+def _web_root(process: Process) -> str:
+    files = process.files.acting_as()
+    for name in sorted(files.list(_SITES))[:4] if files.is_directory(_SITES) else ():
+        inode = files.probe(f"{_SITES}/{name}")
+        text = decode(inode.data[:CONFIGURATION_BYTES]) if inode else ""
+        if root := re.search(r"^[ \t]*root[ \t]+(/[^;\s]+);", text, re.MULTILINE):
+            return root[1]
+    return "/var/www/html"
+
+
+def openssh_release(machine: Machine) -> str:
+    """Return the version as OpenSSH gives it, such as `OpenSSH_9.2p1 Debian-2+deb12u7`."""
+    version = machine.image.packages["openssh-server"].version.partition(":")[2]
+    return "OpenSSH_" + version.replace("-", " Debian-", 1)
+
+
+class Connection(Stream):
+    """A socket to a local service, which greets or answers one request, and then hangs up."""
+
+    def __init__(self, process: Process, service: str) -> None:
+        super().__init__()
+        self._process, self._service = process, service
+        self._request = b""
+        if service == "ssh":
+            self.unread(encode(f"SSH-2.0-{openssh_release(process.memory.machine)}\r\n"))
+
+    def write_now(self, data: bytes) -> None:
+        self._request = (self._request + data[:REQUEST_BYTES])[:REQUEST_BYTES]
+
+    async def _receive(self) -> bytes:
+        words, self._request = decode(self._request).split(), b""
+        if not words:
+            return b""
+        if self._service not in WEB_SERVERS:
+            return b"Invalid SSH identification string.\r\n" if self._service == "ssh" else b""
+        if len(words) > 1 and words[0] in ("GET", "HEAD"):
+            response = serve_page(self._process, self._service, words[1])
+        else:
+            response = error_page(HTTPStatus.BAD_REQUEST, WEB_SERVERS[self._service])
+        return response.head() + (b"" if words[0] == "HEAD" else response.body)

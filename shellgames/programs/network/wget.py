@@ -1,0 +1,204 @@
+"""GNU wget."""
+
+import itertools
+import os
+import posixpath
+import time
+from http import HTTPStatus
+
+from shellgames.programs.call import Call
+from shellgames.programs.errors import UsageError
+from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
+from shellgames.programs.network.hosts import NO_DNS, numeric
+from shellgames.programs.network.local_services import Response
+from shellgames.programs.quoting import curly
+from shellgames.programs.registry import program
+from shellgames.text import decode, encode
+
+BAD_USAGE, FILE_ERROR, NETWORK_FAILURE, SERVER_ERROR = 2, 3, 4, 8
+BYTES_PER_S = 3_400_000
+URLS_PER_RUN = 100
+KB_PER_DOT_ROW = 50
+_BAD_URL = {"host": "Invalid host name", "port": "Bad port number"}
+
+
+@program(
+    "wget",
+    options="O|output-document= o|output-file= a|append-output= P|directory-prefix= q|quiet n= "
+    "no-verbose no-clobber v|verbose c|continue b|background i|input-file= S|server-response "
+    "spider t|tries= T|timeout= w|wait= U|user-agent= e|execute= header= post-data= post-file= "
+    "method= body-data= user= password= http-user= http-password= ftp-user= ftp-password= "
+    "no-check-certificate no-proxy no-cache no-cookies no-hsts no-parent referer= limit-rate= "
+    "connect-timeout= read-timeout= dns-timeout= waitretry= retry-connrefused max-redirect= "
+    "progress= show-progress content-disposition 4|inet4-only 6|inet6-only N|timestamping "
+    "r|recursive m|mirror l|level= k|convert-links p|page-requisites A|accept= R|reject= "
+    "x|force-directories d|debug Y=",
+    lacks="h V",
+    failure_status=BAD_USAGE,
+    hint="Usage: wget [OPTION]... [URL]...\n\nTry `wget --help' for more options.\n",
+)
+async def wget(call: Call) -> int:
+    texts = [*call.operands]
+    if source := call.options.get("i"):
+        texts += decode(await call.read_file(source)).split(maxsplit=URLS_PER_RUN)
+    if not texts:
+        raise UsageError("missing URL", 1)
+    try:
+        job = _Job(call)
+    except OSError as error:
+        call.write_error(f"{error.filename}: {error.strerror}\n")
+        return 1
+    statuses = [await job.retrieve(text) for text in texts[:URLS_PER_RUN]]
+    return min(filter(None, statuses), default=0)
+
+
+class _Job:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        options = self._options = call.options
+        self._is_terse = "v" in options.all("n") or "no-verbose" in options
+        self._document = options.get("O")
+        self._log_path = options.get("o") or options.get("a")
+        if "b" in options:
+            notice = f"Continuing in background, pid {call.memory.machine.next_pid()}.\n"
+            if not (self._log_path or "q" in options):
+                self._log_path = self._unused("wget-log")
+                notice += f"Output will be written to {curly(self._log_path)}.\n"
+            call.stdout.write_now(encode(notice))
+        for path in (options.get("o"), self._document):
+            if path and path != "-":
+                call.files.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+
+    async def retrieve(self, text: str) -> int:
+        try:
+            url = Url.parse(text)
+        except BadUrl as error:
+            scheme = curly(text.partition(":")[0])
+            problem = _BAD_URL.get(error.args[0], f"Unsupported scheme {scheme}")
+            self._say(f"{text if '://' in text else f'http://{text}'}: {problem}.\n")
+            return 1
+        path = self._document or self._local_name(url)
+        keeps = "c" in self._options.all("n") or "no-clobber" in self._options
+        if keeps and not self._document and self._call.files.probe(path):
+            self._tell(f"File {curly(path)} already there; not retrieving.\n\n")
+            return 0
+        if not (self._document or "c" in self._options or "N" in self._options):
+            path = self._unused(path)
+        if "spider" in self._options:
+            self._tell("Spider mode enabled. Check if remote file exists.\n")
+        shown = url.text.replace(f":{url.password}@", ":*password*@", 1)
+        self._tell(f"--{_now()}--  {shown}\n")
+        if url.scheme.startswith("ftp"):
+            self._tell(f"           => {curly(path if url.file_name else '.listing')}\n")
+        fetched = await fetch(self._call, url)
+        self._tell_connection(url, fetched)
+        await self._call.checkpoint()
+        if fetched.response is None:
+            return NETWORK_FAILURE
+        keep(self._call, url, fetched, None if path == "-" else path)
+        return await self._receive(url, fetched.response, path)
+
+    def _tell_connection(self, url: Url, fetched: Fetched) -> None:
+        place = f"{url.host}:{url.port}"
+        if not numeric(url.host):
+            self._tell(f"Resolving {url.host} ({url.host})... ")
+            if fetched.address is None:
+                self._tell(f"failed: {NO_DNS}.\n")
+                self._say(f"wget: unable to resolve host address {curly(url.host)}\n")
+                return
+            self._tell(f"{fetched.address}\n")
+            place = f"{url.host} ({url.host})|{fetched.address}|:{url.port}"
+        self._tell(f"Connecting to {place}... ")
+        if fetched.response:
+            self._tell("connected.\n")
+        else:
+            self._say("failed: Connection refused.\n")
+
+    async def _receive(self, url: Url, response: Response, path: str) -> int:
+        size = len(response.body)
+        headers = "".join(f"\n  {line}" for line in response.headers())
+        answer = headers if "S" in self._options else response.status_line
+        self._tell(f"HTTP request sent, awaiting response... {answer}\n")
+        if response.status is not HTTPStatus.OK:
+            self._say(f"{_now()} ERROR {response.status.value}: {response.status.phrase}.\n")
+            self._tell("\n")
+            return SERVER_ERROR
+        rounded = f" ({_rounded(size, 1)})" if size >= 1024 else ""
+        self._tell(f"Length: {size}{rounded} [{response.content_type}]\n")
+        if "spider" in self._options:
+            self._tell("Remote file exists.\n\n")
+            return 0
+        try:
+            self._store(path, response.body)
+        except OSError as error:
+            self._say(
+                f"{path}: {error.strerror}\n\nCannot write to {curly(path)} ({error.strerror}).\n"
+            )
+            return FILE_ERROR
+        self._tell(f"Saving to: {curly('STDOUT' if path == '-' else path)}\n")
+        if path == "-":
+            await self._call.write(response.body)
+        self._tell(f"\n{self._progress(posixpath.basename(path), size)}\n\n")
+        outcome = "written to stdout" if path == "-" else f"{curly(path)} saved"
+        self._tell(f"{_now()} ({BYTES_PER_S / 2**20:.2f} MB/s) - {outcome} [{size}/{size}]\n\n")
+        if self._is_terse:
+            self._say(f'{_now()} URL:{url.text} [{size}/{size}] -> "{path}" [1]\n')
+        return 0
+
+    def _store(self, path: str, body: bytes) -> None:
+        if prefix := self._options.get("P"):
+            self._call.files.make_directory(prefix, parents=True)
+        if path != "-":
+            self._call.files.write(path, body, append=bool(self._document))
+
+    def _progress(self, name: str, size: int) -> str:
+        elapsed = f"{round(size / BYTES_PER_S, 3 if size < BYTES_PER_S / 100 else 1):g}s"
+        terminal = self._call.process.terminal
+        if terminal is None or self._log_path or not self._call.stderr.is_terminal:
+            return _dots(size, elapsed)
+        width = max(min(terminal.columns, 2000), 60)
+        label, bar = name[: width // 4 - 1].ljust(width // 4), "=" * (width - width // 4 - 41)
+        speed = f"{BYTES_PER_S / 2**20:.2f}MB/s" if size > BYTES_PER_S / 5 else "--.-KB/s"
+        return f"\r{label}100%[{bar}>] {_rounded(size, 2):>7}  {speed}    in {elapsed:<8}"
+
+    def _local_name(self, url: Url) -> str:
+        query = "".join(url.target.partition("?")[1:]).replace("/", "%2F")
+        return posixpath.join(self._options.get("P", ""), (url.file_name or "index.html") + query)
+
+    def _unused(self, path: str) -> str:
+        names = itertools.chain([path], (f"{path}.{number}" for number in itertools.count(1)))
+        return next(name for name in names if not self._call.files.probe(name, follow=False))
+
+    def _tell(self, text: str) -> None:
+        """Log what -nv leaves out."""
+        if not self._is_terse:
+            self._say(text)
+
+    def _say(self, text: str) -> None:
+        if "q" in self._options:
+            return
+        if self._log_path and self._log_path != "-":
+            self._call.files.write(self._log_path, encode(text), append=True)
+        else:
+            self._call.write_error(text)
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime())
+
+
+def _rounded(size: int, decimals: int) -> str:
+    if size < 1024:
+        return str(size)
+    value, unit = (size / 2**20, "M") if size >= 2**20 else (size / 1024, "K")
+    return f"{value:.{decimals if value < 10 or decimals > 1 else 0}f}{unit}"
+
+
+def _dots(size: int, elapsed: str) -> str:
+    rows = []
+    for start in range(0, size // 1024 + 1, KB_PER_DOT_ROW):
+        dots = ("." * min(size // 1024 - start, KB_PER_DOT_ROW)).ljust(KB_PER_DOT_ROW)
+        groups = " ".join(dots[at : at + 10] for at in range(0, KB_PER_DOT_ROW, 10))
+        percent = min(100, (start + KB_PER_DOT_ROW) * 1024 * 100 // max(size, 1))
+        rows.append(f"{start:6}K {groups}{percent:3}% {BYTES_PER_S / 2**20:.2f}M")
+    return " 0s\n".join(rows) + f"={elapsed}"

@@ -1,0 +1,1 @@
+"""apt and dpkg, over the packages of the machine and the catalogue."""
