@@ -1,5 +1,6 @@
 """What the backends read from the environment."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -28,8 +29,9 @@ def openai_access(environment: Mapping[str, str]) -> tuple[str, str]:
     return url, key
 
 
-def model_cache(environment: Mapping[str, str]) -> Path:
-    return Path(environment.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shellgames/models"
+def model_cache() -> Path:
+    """Return the folder on this machine, which need not be the gateway's."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shellgames/models"
 
 
 def _is_plain_web_address(url: str) -> bool:

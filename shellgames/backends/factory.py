@@ -47,4 +47,4 @@ def create_backend(spec: str, settings: ModelSettings, environment: Mapping[str,
         return VllmBackend(name, settings.vllm)
     from shellgames.backends.local import LocalBackend
 
-    return LocalBackend(name or DEFAULT_LOCAL_MODEL, settings.local, model_cache(environment))
+    return LocalBackend(name or DEFAULT_LOCAL_MODEL, settings.local, model_cache())

@@ -95,8 +95,10 @@ class VllmBackend:
 async def _render(engine: "AsyncLLM", request: Request) -> "EngineInput":
     from vllm.renderers import ChatParams
 
+    prompts: list[EngineInput]
     if request.schema is None:
-        return (await engine.renderer.render_cmpl_async([{"prompt": request.text}]))[0]
+        prompts = await engine.renderer.render_cmpl_async([{"prompt": request.text}])
+        return prompts[0]
     messages: list[Any] = [vars(message) for message in request.messages]
     # Thinking that a template opens could not be closed within the schema.
     options = {"add_generation_prompt": True, "enable_thinking": False, "tokenize": False}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE
 
@@ -16,9 +17,11 @@ import ray
 from actors import generator
 from actors.generator_dispatch import PoolClient, find_dispatch
 from actors.generator_pool import GeneratorPool
+from shellgames.backends.dispatcher import PROBE
 from shellgames.settings import OperatorError
 from tests.support.cluster import add_node
 from tests.support.models import (
+    SMALL_MODEL,
     cause,
     command,
     echo,
@@ -26,6 +29,7 @@ from tests.support.models import (
     output,
     question,
     scripted_settings,
+    small_model_file,
     submit,
     until,
 )
@@ -135,6 +139,16 @@ async def test_a_farm_without_a_model_has_no_process_until_one_is_set(endpoint, 
         await pool.swap("none")
         assert await cause(submit(pool.models)) == "no_model"
         await until(lambda: not process_ids("Generator"))
+
+
+async def test_a_generator_finds_the_local_model_in_the_operators_cache(name):
+    status = small_model_file().stat()
+    settings = scripted_settings(spec=f"local:{SMALL_MODEL}", local={"threads": 1})
+    async with running(name, settings) as pool:
+        await pool.ready()
+        reply = await pool.models.submit(replace(PROBE, role="guard"), command())
+    assert reply.data == {"ready": True}
+    assert reply.model.endswith(str(int(status.st_mtime)))
 
 
 OTHER_GATEWAY = """

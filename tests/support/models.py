@@ -3,9 +3,14 @@
 import asyncio
 import inspect
 
+import pytest
+
 from shellgames.backends.contract import Message, ModelError, Priority, Request, Ticket
 from shellgames.backends.dispatcher import Dispatcher
+from shellgames.backends.environment import model_cache
 from shellgames.backends.settings import ModelSettings
+from shellgames.backends.weights import find_weights
+from shellgames.settings import OperatorError
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {
@@ -14,6 +19,16 @@ SCHEMA = {
     "required": ["output", "ok"],
     "additionalProperties": False,
 }
+
+
+def small_model_file():
+    """Return the converted small model, or skip the test if it cannot be fetched."""
+    try:
+        return find_weights(SMALL_MODEL, model_cache(), lambda progress: None)
+    except OperatorError as error:
+        if "cannot fetch" not in str(error):
+            raise
+        pytest.skip(str(error))
 
 
 def question(text="uptime", role="generator"):

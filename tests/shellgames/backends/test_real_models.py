@@ -13,11 +13,10 @@ import pytest
 
 from shellgames.backends.contract import Message, Request
 from shellgames.backends.dispatcher import PROBE, Dispatcher
-from shellgames.backends.environment import model_cache
 from shellgames.backends.settings import ModelSettings
 from shellgames.backends.weights import find_weights
 from shellgames.settings import OperatorError
-from tests.support.models import SMALL_MODEL, cause, command, guess, submit, until
+from tests.support.models import SMALL_MODEL, cause, command, guess, small_model_file, submit, until
 
 FRANCE = Request("generator", (Message("user", "The capital of France is"),), None, 8, stop=(".",))
 READY = replace(PROBE, role="guard")
@@ -25,14 +24,9 @@ ENDLESS = Request("generator", (Message("user", "1, 2, 3, 4, 5, 6,"),), None, 30
 PATIENT = {"deadline_seconds": 200}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def weights():
-    try:
-        return find_weights(SMALL_MODEL, model_cache(os.environ), lambda progress: None)
-    except OperatorError as error:
-        if "cannot fetch" not in str(error):
-            raise
-        pytest.skip(str(error))
+    return small_model_file()
 
 
 async def check_backend(models):
