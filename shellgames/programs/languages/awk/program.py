@@ -1,0 +1,142 @@
+"""awk's command line and its main loop."""
+
+import posixpath
+
+from shellgames.kernel.limits import Killed
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, Unsupported
+from shellgames.programs.languages.awk.lexer import unescape
+from shellgames.programs.languages.awk.parser import Parser, Script
+from shellgames.programs.languages.awk.state import State
+from shellgames.programs.languages.awk.statements import Leave, Statements
+from shellgames.programs.languages.awk.streams import ASSIGNMENT, Streams, Writer, from_awk, to_awk
+from shellgames.programs.languages.awk.values import Input, RunError, number
+from shellgames.programs.languages.closures import Code, Pace, evaluate
+from shellgames.programs.languages.tree import Node
+from shellgames.programs.registry import program
+
+SCRIPT_CHARACTERS = 1 << 15  # parsing cannot yield
+
+
+@program("awk", "mawk", "nawk", failure_status=2, hint="")
+async def awk(call: Call) -> int:
+    call.name = posixpath.basename(call.name)
+    run = _Run(call)
+    try:
+        return await run.main()
+    except (Failure, RunError) as error:
+        message = str(error)
+        if isinstance(error, RunError):
+            name, in_file, overall = map(run.state.setting, ("FILENAME", "FNR", "NR"))
+            message = f'run time error: {error}\n\tFILENAME="{name}" FNR={in_file} NR={overall}'
+        await run.streams.settle()
+        call.fail(from_awk(message))
+        await run.streams.finish()
+        return call.status
+    finally:
+        run.streams.abandon()
+
+
+class _Run:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._status = 0
+        self.state = State(call, Pace(call.process.budget, self._settle))
+        self.streams = Streams(call, self.state, Writer(call.stdout))
+
+    async def _settle(self) -> None:
+        await self.streams.settle()
+
+    async def main(self) -> int:
+        script = await self._read_command_line()
+        await self._call.checkpoint()
+        compiler = Statements(self.state, self.streams)
+        compiler.define(script.functions)
+        begin, rules, end = (
+            compiler.statement(Node("block", "", each))
+            for each in (script.begin, script.rules, script.end)
+        )
+        if await self._section(begin) and (script.rules or script.end):
+            await self._section(Code(lambda: self._records(rules), waits=True))
+        await self._section(end)
+        await self.streams.finish()
+        return self._status
+
+    async def _section(self, code: Code) -> bool:
+        """Return False if the script exits."""
+        try:
+            await evaluate(code)
+        except Leave as leave:
+            self._status = self._status if leave.status is None else leave.status
+            return False
+        return True
+
+    async def _records(self, rules: Code) -> None:
+        state, streams, pace = self.state, self.streams, self.state.pace
+        overall, in_file = state.variables["NR"], state.variables["FNR"]
+        while True:
+            record = streams.main.take() if streams.main else None
+            if record is None and (record := await streams.next_record()) is None:
+                return
+            overall.value, in_file.value = number(overall.value) + 1, number(in_file.value) + 1
+            state.set_record(record)
+            try:
+                if rules.waits:
+                    await rules.run()
+                else:
+                    rules.run()
+            except Leave as leave:
+                if leave.keyword == "exit":
+                    raise
+                if leave.keyword == "nextfile":
+                    streams.skip_file()
+            if pace.due():
+                await pace.pause()
+
+    async def _read_command_line(self) -> Script:
+        words = [to_awk(each) for each in self._call.arguments]
+        paths = self._take_options(words)
+        if not paths and not words:
+            raise Unsupported("")
+        source = "" if paths else words.pop(0)
+        for path in paths:
+            try:
+                source += (await self._call.read_file(from_awk(path))).decode("latin-1")
+            except OSError as error:
+                raise Failure(f"cannot open {path} ({error.strerror})") from None
+            self._call.require_memory(len(source))
+        if len(source) > SCRIPT_CHARACTERS:
+            raise Killed
+        variables = self.state.variables
+        variables["ARGC"].value = float(len(words) + 1)
+        arguments = enumerate([self._call.name, *words])
+        variables["ARGV"].array.update((str(index), Input(each)) for index, each in arguments)
+        environment = variables["ENVIRON"].array
+        environment.update((to_awk(k), Input(to_awk(v))) for k, v in self._call.environ.items())
+        environment.keyed_by_text = True
+        return Parser(source.removesuffix("\n") + "\n", f"{paths[0]}: " if paths else "").parse()
+
+    def _take_options(self, words: list[str]) -> list[str]:
+        """Apply and remove the options, and return the files that hold the script."""
+        paths = []
+        while words and words[0].startswith("-") and words[0] != "-":
+            word = words.pop(0)
+            if word == "--":
+                break
+            if word[1] not in "FvfW":
+                raise Failure(f"not an option: {word}")
+            if len(word) == 2 and not words:
+                raise Failure(f"option {word} lacks argument")
+            value = word[2:] or words.pop(0)
+            if word[1] == "f":
+                paths.append(value)
+            elif word[1] == "F":
+                self.state.variables["FS"].value = unescape(value)
+            elif word[1] == "W":
+                if not value.startswith(("i", "p", "s")):
+                    raise Unsupported(f"vacuous option: -W {value}")
+            elif assignment := ASSIGNMENT.fullmatch(value):
+                self.state.variables[assignment[1]].value = Input(unescape(assignment[2]))
+            else:
+                raise Failure(f"improper assignment: -v {value}")
+        return paths

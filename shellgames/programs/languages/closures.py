@@ -1,0 +1,178 @@
+"""Syntax trees turned into closures: plain functions where possible, coroutines where need be.
+
+A coroutine costs several times as much as a call, and most of a script never has to wait. So
+each piece of `Code` says whether it does, and only what encloses such a piece waits too.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeAlias
+
+from shellgames.kernel.limits import Budget, Killed
+
+STALL_S = 0.2  # the longest that code which cannot yield may go on
+CALL_DEPTH = 10_000
+CALLS_PER_TASK = 25  # a new task starts with an empty Python stack
+
+Thunk: TypeAlias = Callable[[], Any]
+
+
+class Code(NamedTuple):
+    run: Thunk
+    waits: bool = False  # if so, `run` returns an awaitable
+
+
+class Jump(Enum):
+    """What a statement returns to leave the statements around it. Other results are ignored."""
+
+    BREAK = auto()
+    CONTINUE = auto()
+    RETURN = auto()
+
+
+class Pace:
+    """Keeps a script within its budget, and out of other sessions' way."""
+
+    def __init__(self, budget: Budget, flush: Callable[[], Awaitable[None]]) -> None:
+        self.due = budget.due
+        self._flush = flush
+        self._overdue_since: float | None = None
+        self._depth = 0
+
+    async def pause(self) -> None:
+        """Await this whenever `due()`."""
+        await self._flush()
+        await asyncio.sleep(0)
+        self._overdue_since = None
+
+    def pulse(self) -> None:
+        """Call this before slow work in a place that cannot yield."""
+        if not self.due():
+            self._overdue_since = None
+        elif self._overdue_since is None:
+            self._overdue_since = time.thread_time()
+        elif time.thread_time() - self._overdue_since > STALL_S:
+            raise Killed
+
+    async def enter(self, body: Code) -> Any:
+        """Run the body of a function, which may be deep in recursion."""
+        if self.due():
+            await self.pause()
+        if not body.waits:
+            return body.run()
+        if self._depth >= CALL_DEPTH:
+            raise RecursionError
+        self._depth += 1
+        try:
+            work: Coroutine[Any, Any, Any] = body.run()
+            return await (work if self._depth % CALLS_PER_TASK else asyncio.create_task(work))
+        finally:
+            self._depth -= 1
+
+
+def constant(value: Any) -> Code:
+    return Code(lambda: value)
+
+
+async def evaluate(code: Code) -> Any:
+    return await code.run() if code.waits else code.run()
+
+
+async def evaluate_all(codes: Sequence[Code]) -> list[Any]:
+    values = []
+    for run, waits in codes:
+        values.append(await run() if waits else run())
+    return values
+
+
+def combine(build: Callable[..., Thunk], *operands: Code) -> Code:
+    """Build code from a plain function of plain operands, even if some of the operands wait."""
+    if not any(each.waits for each in operands):
+        return Code(build(*(each.run for each in operands)))
+    values: list[Any] = []
+
+    def slot(index: int) -> Thunk:
+        return lambda: values[index]
+
+    finish = build(*map(slot, range(len(operands))))
+
+    async def run() -> Any:
+        values[:] = await evaluate_all(operands)  # nothing waits between here and their use
+        return finish()
+
+    return Code(run, waits=True)
+
+
+def apply(function: Callable[..., Any], *operands: Code) -> Code:
+    """Build a call of `function` on the operands' values."""
+
+    def build(*thunks: Thunk) -> Thunk:
+        if len(thunks) == 1:
+            only = thunks[0]
+            return lambda: function(only())
+        if len(thunks) == 2:
+            left, right = thunks
+            return lambda: function(left(), right())
+        return lambda: function(*[each() for each in thunks])
+
+    return combine(build, *operands)
+
+
+def apply_waiting(function: Callable[..., Awaitable[Any]], *operands: Code) -> Code:
+    async def run() -> Any:
+        return await function(*await evaluate_all(operands))
+
+    return Code(run, waits=True)
+
+
+def choose(condition: Code, then: Code, otherwise: Code) -> Code:
+    test, yes, no = condition.run, then.run, otherwise.run
+    if not (condition.waits or then.waits or otherwise.waits):
+        return Code(lambda: yes() if test() else no())
+
+    async def run() -> Any:
+        branch, waits = then if (await test() if condition.waits else test()) else otherwise
+        return await branch() if waits else branch()
+
+    return Code(run, waits=True)
+
+
+def sequence(statements: Sequence[Code]) -> Code:
+    if len(statements) == 1:
+        return statements[0]
+    thunks = [each.run for each in statements]
+
+    def run() -> Jump | None:
+        for thunk in thunks:
+            if type(result := thunk()) is Jump:
+                return result
+        return None
+
+    async def run_waiting() -> Jump | None:
+        for thunk, waits in statements:
+            if type(result := await thunk() if waits else thunk()) is Jump:
+                return result
+        return None
+
+    return Code(run_waiting, waits=True) if any(each.waits for each in statements) else Code(run)
+
+
+def loop(pace: Pace, condition: Code, body: Code, step: Code, *, body_first: bool = False) -> Code:
+    async def run() -> Jump | None:
+        first = body_first
+        while first or (await condition.run() if condition.waits else condition.run()):
+            first = False
+            result = await body.run() if body.waits else body.run()
+            if type(result) is Jump and result is not Jump.CONTINUE:
+                return None if result is Jump.BREAK else result
+            if step.waits:
+                await step.run()
+            else:
+                step.run()
+            if pace.due():
+                await pace.pause()
+        return None
+
+    return Code(run, waits=True)
