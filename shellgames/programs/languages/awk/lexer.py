@@ -6,29 +6,10 @@ from collections.abc import Iterator
 from shellgames.programs.errors import Failure
 from shellgames.programs.languages.tree import Token
 
-KEYWORDS = frozenset(
-    [
-        "BEGIN",
-        "END",
-        "break",
-        "continue",
-        "delete",
-        "do",
-        "else",
-        "exit",
-        "for",
-        "function",
-        "getline",
-        "if",
-        "in",
-        "next",
-        "nextfile",
-        "print",
-        "printf",
-        "return",
-        "while",
-    ]
-)
+KEYWORDS = {
+    *("BEGIN", "END", "break", "continue", "delete", "do", "else", "exit", "for", "function"),
+    *("getline", "if", "in", "next", "nextfile", "print", "printf", "return", "while"),
+}
 # The least and the most arguments of each built-in function.
 BUILTINS = {
     **dict.fromkeys(["close", "cos", "exp", "int", "log", "mktime", "sin", "sqrt"], (1, 1)),

@@ -93,9 +93,8 @@ class Parser:
         negated = bool(self._accept("!"))
         self._peek()
         name = self._next()
-        if first and first.kind == "line" and not first.number:
-            if not (last.kind == "pattern" if last else name == "r"):
-                raise self._error("invalid usage of line address 0")
+        if first == Address("line", 0) and not (last.kind == "pattern" if last else name == "r"):
+            raise self._error("invalid usage of line address 0")
         if name == "!":
             raise self._error("multiple `!'s")
         if not name:
