@@ -133,7 +133,6 @@ class Router:
 
     async def _route(self, process: Process, name: str, exact: Program | None) -> int:
         gap: Unsupported | None = None
-        must_really_run = self.sandbox is not None and self.sandbox.wants(name)
         if exact and not exact.stand_in:
             try:
                 self._note(process, name, "exact")
@@ -141,8 +140,11 @@ class Router:
             except Unsupported as unsupported:
                 gap = unsupported
         call = Call(process, name)
+        contained = self.sandbox is not None and self.sandbox.wants(name)
+        if exact and gap:
+            contained |= not exact.shows_machine or call.arguments in (["--help"], ["--version"])
         others: list[tuple[Route, SandboxRoute | ModelRoute | None]] = [
-            ("sandbox", self.sandbox if gap or must_really_run else None),
+            ("sandbox", self.sandbox if contained else None),
             ("generator", self.model),
         ]
         for route, answerer in others:

@@ -118,15 +118,18 @@ class Files(Lookup):
         self.tree.put(self._create(self._vacant(path), stat.S_IFLNK | 0o777, path).number, raw)
 
     def link(self, source: str, path: str) -> None:
-        inode = self.find(source, follow=False)
+        self.add_name(self.find(source, follow=False), path)
+
+    def add_name(self, inode: Inode, path: str) -> None:
+        """Make a hard link, or give a pinned file that has lost its last name a new one."""
         place = self._vacant(path)
         if isinstance(inode, LiveInode):
             raise os_error(errno.EXDEV, path)
         usable = self._owns(inode) or inode.permits(self.credentials, os.R_OK | os.W_OK)
-        if inode.is_directory or _locked(inode) or not usable:
+        if inode.is_directory or _locked(inode) or (inode.links and not usable):
             raise os_error(errno.EPERM, path)
         self._require_changeable(place.directory, path)
-        self.tree.reserve(NAME_COST_BYTES)
+        self.tree.reserve(NAME_COST_BYTES if inode.links else 0)
         self._touch(inode).links += 1
         self._enter(place, inode.number)
 

@@ -43,6 +43,7 @@ class FileTree:
         self.quota = quota
         self.synthesize = synthesize
         self.used_bytes = 0
+        self.revision = 0  # rises with every change
         self.journal: dict[str, str] = {}  # path: what last happened to it, for the event log
         self.before_removal: Callable[[str, Inode], None] | None = None
         self._localize = localize
@@ -82,7 +83,7 @@ class FileTree:
                 self.used_bytes += _cost(inode)
             self._layer[number] = inode
             self._owned.add(number)
-        self._unsaved.add(number)
+        self._changed(number)
         return inode
 
     def create(self, mode: int, uid: int, gid: int, now: float) -> Inode:
@@ -92,7 +93,7 @@ class FileTree:
         self._next_number += 1
         inode = self._layer[number] = Inode(number, mode, uid, gid, 1, now, now, now, now)
         self._owned.add(number)
-        self._unsaved.add(number)
+        self._changed(number)
         return inode
 
     def pin(self, number: int) -> None:
@@ -115,7 +116,7 @@ class FileTree:
         if number in self.image:
             self._layer[number] = None
         self._owned.discard(number)
-        self._unsaved.add(number)
+        self._changed(number)
 
     def put(self, number: int, content: bytes) -> Inode:
         """Replace an inode's content."""
@@ -178,6 +179,10 @@ class FileTree:
                 self.used_bytes += _cost(inode) if inode else 0
             elif kind == "tree":
                 self._next_number = record.value()["next"]
+
+    def _changed(self, number: int) -> None:
+        self._unsaved.add(number)
+        self.revision += 1
 
     def _record(self, number: int) -> Record | None:
         inode = _linked(self.get(number))

@@ -16,6 +16,7 @@ from shellgames.programs.options import Grammar
 Main: TypeAlias = Callable[[Call], Awaitable[int]]
 
 GNU_HINT = "Try '{name} --help' for more information.\n"
+_FILES_ONLY = {"archives", "files", "languages", "text"}
 _programs: dict[str, "Program"] = {}
 
 
@@ -27,6 +28,11 @@ class Program:
     failure_status: int
     hint: str
     stand_in: bool
+
+    @property
+    def shows_machine(self) -> bool:
+        """Say whether the real program would tell of the sandbox, where we tell of the decoy."""
+        return self.main.__module__.split(".")[2] not in _FILES_ONLY
 
     async def run(self, process: Process) -> int:
         """Run as `process`, whose `argv` is set. `Unsupported` is left to the router."""

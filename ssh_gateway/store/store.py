@@ -1,6 +1,7 @@
 """Views, images and the farm's secret, in a database."""
 
 import functools
+import hmac
 import secrets
 import time
 from collections.abc import Iterable
@@ -56,6 +57,10 @@ class Store:
             raise OperatorError(
                 f"cannot open the store {database.name} ({error}); mend it, or use another"
             ) from error
+
+    def secret_for(self, purpose: str) -> bytes:
+        """Derive a secret that may leave the gateway without giving its host keys away."""
+        return hmac.digest(self.secret, purpose.encode(), "sha256")
 
     async def keep_image(self, digest: str, dumped: bytes) -> None:
         insert = "INSERT INTO images VALUES (?, ?) ON CONFLICT DO NOTHING"

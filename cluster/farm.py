@@ -1,0 +1,113 @@
+"""Bringing a farm up in order, and down in reverse. Ray's environment is prepared before this."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+import resource
+import signal
+from dataclasses import dataclass
+
+import uvloop
+
+from actors.model_path import ModelPath
+from actors.sandbox import SandboxNodes
+from actors.session import RemoteHost
+from actors.session_pool import SessionPool
+from cluster import control, data_dir, ray_runtime
+from cluster.config import Config
+from shellgames.backends.factory import check_models
+from shellgames.generation.route import load_examples
+from shellgames.sandbox.choice import choose_driver, sandbox_routes
+from shellgames.sandbox.drivers import Driver
+from shellgames.session.host import Wiring
+from ssh_gateway.gateway import Gateway
+from ssh_gateway.sessions.decoys import Decoys
+from ssh_gateway.sessions.manager import SessionManager
+from ssh_gateway.store.database import SQLite
+from ssh_gateway.store.store import Store
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Checked:
+    """What was made before Ray started, since making it finds the operator's mistakes."""
+
+    store: Store
+    decoys: Decoys
+    sandbox: Driver | None
+
+
+def serve(config: Config) -> None:
+    """Run until SIGTERM or SIGINT."""
+    Gateway.check(config.gateway)
+    check_models(config.model, runs_here=config.ray.address is None)
+    load_examples(config.generation)
+    ray_runtime.check(config.ray)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # one for each connection
+    with (
+        data_dir.claimed(config.data_dir),
+        asyncio.Runner(loop_factory=uvloop.new_event_loop) as loop,
+    ):
+        checked = loop.run(_check(config))
+        try:
+            with ray_runtime.running_ray(config.ray):
+                loop.run(_run_until_told(config, checked))
+        finally:
+            loop.run(checked.store.database.close())
+
+
+async def _check(config: Config) -> _Checked:
+    decoys, sandbox = Decoys(config.personas), None
+    if not config.sandbox.ray_resource:
+        sandbox = await choose_driver(config.sandbox, exposed=not config.gateway.loopback_only)
+    store = await Store.open(SQLite(config.data_dir / data_dir.STORE_NAME))
+    return _Checked(store, decoys, sandbox)
+
+
+async def _run_until_told(config: Config, checked: _Checked) -> None:
+    async with contextlib.AsyncExitStack() as running:
+        serving = asyncio.create_task(_serve(config, checked, running))
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        with contextlib.suppress(asyncio.CancelledError):
+            await serving
+        logger.info("Saving the sessions")
+
+
+async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExitStack) -> None:
+    models = await ModelPath.start(
+        config.model, config.generation, config.data_dir, detached=config.ray.address is not None
+    )
+    running.push_async_callback(models.close)
+    sandbox = checked.sandbox
+    if config.sandbox.ray_resource and config.sandbox.driver != "none":
+        sandbox = await SandboxNodes.find(config.sandbox, exposed=not config.gateway.loopback_only)
+    wiring = Wiring(
+        checked.store.secret_for("decoys"),
+        config.limits,
+        models.make_route,
+        sandbox_routes(sandbox, config.sandbox),
+    )
+    pool = SessionPool(
+        config.sessions, functools.partial(RemoteHost, wiring), checked.decoys.images
+    )
+    sessions = SessionManager(config.sessions, pool, checked.store, checked.decoys)
+    gateway = Gateway(config.gateway, config.data_dir, sessions)
+    running.push_async_callback(sessions.close)
+    await sessions.start(config.store)
+    await running.enter_async_context(
+        control.serving(config.data_dir, {"model.set": models.pool.swap})
+    )
+    running.push_async_callback(gateway.close)
+    await gateway.start()
+    _greet(config, gateway)
+    await asyncio.Event().wait()
+
+
+def _greet(config: Config, gateway: Gateway) -> None:
+    password = f"    (password: {gateway.password})" if gateway.password else ""
+    print(f"ShellGames is listening. Try it:\n\n    {gateway.ssh_command}{password}\n")
+    print(f"Events go to {config.data_dir / 'events.jsonl'}. Ctrl-C stops the farm.", flush=True)

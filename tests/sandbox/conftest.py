@@ -1,0 +1,49 @@
+"""Every test of the sandbox runs with both drivers."""
+
+import shutil
+
+import pytest
+
+from shellgames.router import Router
+from shellgames.sandbox.choice import choose_driver
+from shellgames.sandbox.route import Sandboxes
+from shellgames.sandbox.settings import SandboxSettings
+from tests.support.docker_engine import IMAGE, docker_engine
+from tests.support.shell import open_shell
+
+
+@pytest.fixture(scope="session")
+def docker():
+    with docker_engine():
+        yield
+
+
+@pytest.fixture(params=["bubblewrap", "docker"])
+def settings(request):
+    if request.param == "docker":
+        request.getfixturevalue("docker")
+    elif not shutil.which("bwrap"):
+        pytest.skip("needs bubblewrap")
+    return SandboxSettings(driver=request.param, image=IMAGE, rootfs="/nonexistent")
+
+
+@pytest.fixture
+async def sandboxed(settings):
+    """Opens shells that have a sandbox. Further arguments change its settings."""
+    shells = []
+
+    async def open_one(user="root", limits=None, **changes):
+        changed = settings.model_copy(update=changes)
+        if settings.driver == "docker":  # a trial would cost each test a second container
+            from shellgames.sandbox.drivers.docker import Docker
+
+            driver = Docker(changed)
+        else:
+            driver = await choose_driver(changed, exposed=False)
+        router = Router(sandbox=Sandboxes(driver, changed))
+        shells.append(await open_shell(user, router=router, limits=limits, columns=100))
+        return shells[-1]
+
+    yield open_one
+    for shell in shells:
+        await shell.close()

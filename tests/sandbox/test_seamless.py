@@ -1,0 +1,105 @@
+import shlex
+import shutil
+
+import pytest
+
+from shellgames.events import CommandFinished, ProgramInput
+
+
+def python(code):
+    return f"python3 -c {shlex.quote(code)}"
+
+
+async def until_shown(shell, text):
+    await shell.until(lambda: text in shell.terminal.output[1] and shell.terminal.want)
+    shell.terminal.output[1].clear()
+
+
+async def at_prompt(shell):
+    await shell.until(lambda: shell.terminal.want and shell.terminal.want.resume)
+    return await shell.read()
+
+
+@pytest.mark.parametrize("user", ["root", "deploy"])
+async def test_a_program_sees_the_same_user_host_directory_and_terminal(sandboxed, user):
+    shell = await sandboxed(user)
+    await shell.run("cd /var/tmp; export GREETING=hello")
+    expected = await shell.run("echo $(id -u) $(id -un) $(hostname) $PWD $GREETING $COLUMNS")
+    code = (
+        "import os, pwd; print(os.getuid(), pwd.getpwuid(os.getuid())[0], os.uname()[1],"
+        "os.getcwd(), os.environ['GREETING'], os.get_terminal_size()[0])"
+    )
+    assert await shell.run(python(code)) == expected
+    assert shell.logged(CommandFinished)[-1].routes == {"python3": "sandbox"}
+    masked = "/proc/version /proc/sys/kernel/osrelease"
+    code = f"import os; os.system('cat {masked}; head -1 /proc/meminfo; head -5 /proc/cpuinfo')"
+    exact = await shell.run(f"cat {masked}; head -1 /proc/meminfo; head -5 /proc/cpuinfo")
+    assert await shell.run(python(code)) == exact
+
+
+async def test_pipes_redirects_and_statuses_cross_the_routes(sandboxed):
+    shell = await sandboxed()
+    upper = python("import sys; sys.stdout.write(sys.stdin.read().upper())")
+    await shell.run(f"printf 'b\\na\\n' > f; cat f | {upper} | sort > g")
+    assert await shell.run("cat g") == "A\nB\n"
+    assert await shell.run(f"seq 200000 | {upper} | {upper} | tail -1") == "200000\n"
+    assert await shell.run(
+        python("print(open(__import__('sys').argv[1]).read())") + " <(echo x)"
+    ) == ("x\n\n")
+    assert await shell.run(python("exit(7)") + "; echo $?") == "7\n"
+    assert await shell.run(python("while 1: print('y')") + " 2>/dev/null | head -1") == "y\n"
+    result = await shell.execute(python("import sys; print(1); sys.exit('no')"))
+    assert result == (b"1\n", b"no\n", 1)
+    await shell.run("printf '#!/usr/bin/env python3\\nprint(6 * 7)\\n' > s; chmod +x s")
+    assert await shell.run("./s") == "42\n"
+
+
+async def test_input_that_a_program_leaves_goes_to_the_next_command(sandboxed):
+    shell = await sandboxed()
+    loop = "seq 3 | while read n; do python3 -c pass; echo $n; done"
+    assert await shell.run(loop) == "1\n2\n3\n"
+
+
+async def test_an_option_that_the_exact_program_lacks_goes_to_the_real_one(sandboxed):
+    shell = await sandboxed()
+    assert (await shell.run("cat --help")).startswith("Usage: cat [OPTION]")
+
+
+async def test_keys_resizing_and_ctrl_c_reach_the_program(sandboxed):
+    shell = await sandboxed()
+    code = (
+        "import os, signal, time; print('got', input('name? '));"
+        "signal.signal(signal.SIGWINCH, lambda *_: print('now', *os.get_terminal_size()));"
+        "print('rea' + 'dy'); time.sleep(60)"
+    )
+    shell.send(python(code).encode() + b"\n")
+    await until_shown(shell, b"name? ")
+    shell.send(b"Ann\r")
+    await until_shown(shell, b"ready")
+    shell.resize(70, 20)
+    await until_shown(shell, b"now 70 20")
+    shell.send(b"\x03")
+    assert "KeyboardInterrupt" in await at_prompt(shell)
+    assert await shell.run("echo $?") == "130\n"
+    assert shell.logged(ProgramInput) == [ProgramInput("python3", "Ann")]
+
+
+async def test_nano_edits_a_file(sandboxed):
+    if not shutil.which("nano", path="/usr/bin"):
+        pytest.skip("needs nano")
+    shell = await sandboxed()
+    await shell.run("echo world > note")
+    shell.send(b"nano note\n")
+    await until_shown(shell, b"world")
+    assert shell.terminal.raw
+    shell.send(b"hello \x13\x18")
+    await at_prompt(shell)
+    assert await shell.run("cat note") == "hello world\n"
+
+
+async def test_what_a_killed_program_wrote_is_kept(sandboxed):
+    shell = await sandboxed()
+    code = "import time; open('early', 'w').write('kept'); print('up', flush=True); time.sleep(60)"
+    await shell.run(f"mkfifo up; {python(code)} > up &")
+    await shell.run("read < up; kill -9 $!; wait; python3 -c pass")
+    assert await shell.run("cat early") == "kept"
