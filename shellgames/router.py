@@ -14,8 +14,9 @@ from shellgames.kernel.process import Process
 from shellgames.memory.binaries import ELF_MAGIC, identify
 from shellgames.memory.inode import os_error
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported, UsageError
+from shellgames.programs.errors import Unsupported
 from shellgames.programs.foreign import run_foreign
+from shellgames.programs.last_resort import last_resort
 from shellgames.programs.registry import Program, all_programs
 from shellgames.text import decode
 
@@ -158,7 +159,7 @@ class Router:
                     call.fail(f"write error: {error.strerror}")
                     return call.status
         self._note(process, name, "exact")
-        return await _last_resort(call, exact, gap)
+        return await last_resort(call, exact, gap)
 
     async def _run_foreign(self, process: Process, path: str, content: bytes) -> int:
         shasum = hashlib.sha256(content).hexdigest()
@@ -182,16 +183,3 @@ def _program_name(origin: str, path: str) -> str:
     if directory in _SYSTEM_DIRECTORIES and (typed in all_programs() or name not in all_programs()):
         return typed
     return name
-
-
-async def _last_resort(call: Call, exact: Program | None, gap: Unsupported | None) -> int:
-    """Fail as a real program might, when no route can answer."""
-    if exact is None:
-        call.fail("Resource temporarily unavailable")
-        return call.status
-    if gap is None:
-        try:
-            return await exact.run(call.process)
-        except Unsupported as unsupported:
-            gap = unsupported
-    return exact.complain(call, UsageError(gap.complaint))

@@ -95,6 +95,7 @@ class Process:
         self.executable = "/usr/bin/bash"
         self.parent_pid = context.memory.machine.next_pid()  # that of this login's sshd
         self.depth = 0
+        self.niceness = 0
         self._start()
         self.group = self.pid
 

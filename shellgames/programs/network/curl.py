@@ -139,6 +139,10 @@ def _destination(call: Call, url: Url, output: tuple[str, str] | None) -> str | 
     return posixpath.join(call.options.get("output-dir", ""), name)
 
 
+def connection_failure(url: Url) -> str:
+    return f"Failed to connect to {url.host} port {url.port} after 0 ms: Couldn't connect to server"
+
+
 def _connected(call: Call, url: Url, fetched: Fetched) -> Response:
     trace = call.write_error if "v" in call.options else lambda text: None
     if fetched.address is None:
@@ -146,8 +150,7 @@ def _connected(call: Call, url: Url, fetched: Fetched) -> Response:
         raise _TransferError(6, f"Could not resolve host: {url.host}")
     trace(f"*   Trying {fetched.address}:{url.port}...\n")
     if fetched.response is None:
-        problem = f"Failed to connect to {url.host} port {url.port} after 0 ms: "
-        problem += "Couldn't connect to server"
+        problem = connection_failure(url)
         trace(f"* connect to {fetched.address} port {url.port} failed: Connection refused\n")
         trace(f"* {problem}\n* Closing connection 0\n")
         raise _TransferError(7, problem)

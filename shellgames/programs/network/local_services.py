@@ -9,6 +9,7 @@ from typing import NamedTuple
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import Stream
 from shellgames.memory.machine import Machine
+from shellgames.programs.packages.owners import upstream_version
 from shellgames.text import decode, encode
 
 REQUEST_BYTES = 1 << 13
@@ -86,6 +87,10 @@ def openssh_release(machine: Machine) -> str:
     """Return the version as OpenSSH gives it, such as `OpenSSH_9.2p1 Debian-2+deb12u7`."""
     version = machine.image.packages["openssh-server"].version.partition(":")[2]
     return "OpenSSH_" + version.replace("-", " Debian-", 1)
+
+
+def openssl_version(machine: Machine) -> str:
+    return f"OpenSSL {upstream_version(machine.image.packages['libssl3'])} 7 Apr 2026"
 
 
 class Connection(Stream):

@@ -10,9 +10,8 @@ from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.network.dialling import dial
 from shellgames.programs.network.hosts import NO_DNS, port_number
-from shellgames.programs.network.local_services import openssh_release
+from shellgames.programs.network.local_services import openssh_release, openssl_version
 from shellgames.programs.options import Grammar, Options
-from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 from shellgames.text import encode
 
@@ -42,7 +41,7 @@ usage: sftp [-46AaCfNpqrv] [-B buffer_size] [-b batchfile] [-c cipher]
 """
 
 
-def parse_bsd(call: Call, words: list[str], flags: str, valued: str) -> tuple[Options, list[str]]:
+def _parse_bsd(call: Call, words: list[str], flags: str, valued: str) -> tuple[Options, list[str]]:
     """Parse one-letter options up to the first operand, and complain as BSD's getopt does."""
     grammar = Grammar("+" + " ".join([*flags, *(f"{letter}=" for letter in valued)]))
     try:
@@ -54,20 +53,15 @@ def parse_bsd(call: Call, words: list[str], flags: str, valued: str) -> tuple[Op
         raise UsageError("") from None
 
 
-def openssh_version(call: Call) -> str:
-    machine = call.memory.machine
-    openssl = package_version(machine, "libssl3").partition("-")[0]
-    return f"{openssh_release(machine)}, OpenSSL {openssl} 7 Apr 2026"
-
-
 @program("ssh", "slogin", failure_status=SSH_FAILURE, hint=_SSH_USAGE)
 async def ssh(call: Call) -> int:
     letters = "246AaCfGgKkMNnqsTtVvXxYy", "BbcDEeFIiJLlmOopQRSWw"
-    before, words = parse_bsd(call, call.arguments, *letters)
-    after, command = parse_bsd(call, words[1:], *letters)
+    before, words = _parse_bsd(call, call.arguments, *letters)
+    after, command = _parse_bsd(call, words[1:], *letters)
     call.options = Options([*before.given, *after.given])
     if "V" in call.options:
-        call.write_error(f"{openssh_version(call)}\n")
+        machine = call.memory.machine
+        call.write_error(f"{openssh_release(machine)}, {openssl_version(machine)}\n")
         return 0
     if not words:
         raise UsageError("")
@@ -146,7 +140,7 @@ async def _knows_password(call: Call, user: str, host: str) -> bool:
 async def scp_client(call: Call) -> int:
     """Copy as the client. A copy to or from this machine itself is done by cp."""
     try:
-        call.options, paths = parse_bsd(call, call.arguments, "346ABCOpqRrsTv", "cDFiJloPSX")
+        call.options, paths = _parse_bsd(call, call.arguments, "346ABCOpqRrsTv", "cDFiJloPSX")
     except UsageError:
         paths = []
     if len(paths) < 2:
@@ -165,7 +159,7 @@ async def scp_client(call: Call) -> int:
 
 @program("sftp", hint=_SFTP_USAGE)
 async def sftp(call: Call) -> int:
-    call.options, words = parse_bsd(call, call.arguments, "46AaCfNpqrv", "BbcDFiJloPRSsX")
+    call.options, words = _parse_bsd(call, call.arguments, "46AaCfNpqrv", "BbcDFiJloPRSsX")
     if not words:
         raise UsageError("")
     user, _, host = words[0].partition(":")[0].rpartition("@")

@@ -1,0 +1,218 @@
+"""dpkg and dpkg-query."""
+
+import posixpath
+import re
+
+from shellgames.globbing import has_magic, matches
+from shellgames.memory.packages import Package
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.options import Grammar
+from shellgames.programs.packages import changes
+from shellgames.programs.packages.owners import package_version
+from shellgames.programs.registry import program
+
+_GRAMMAR = Grammar(
+    "l|list s|status L|listfiles S|search W|show f|showformat= i|install r|remove P|purge "
+    "get-selections print-architecture print-foreign-architectures configure a|pending C|audit "
+    "no-pager force-all force-depends version",
+    lacks="V|verify c|contents I|info x X e b p compare-versions add-architecture set-selections",
+)
+_LEGEND = (
+    "Desired=Unknown/Install/Remove/Purge/Hold",
+    "| Status=Not/Inst/Conf-files/Unpacked/halF-conf/Half-inst/trig-aWait/Trig-pend",
+    "|/ Err?=(none)/Reinst-required (Status,Err: uppercase=bad)",
+)
+_HEADINGS, _LEAST_WIDTHS = ("Name", "Version", "Architecture", "Description"), (14, 12, 12, 33)
+
+
+@program(
+    "dpkg",
+    "dpkg-query",
+    failure_status=2,
+    hint="\nType dpkg --help for help about installing and deinstalling packages [*];\n",
+)
+async def dpkg(call: Call) -> int:
+    call.name = call.program
+    try:
+        call.options, call.operands = _GRAMMAR.parse(call.arguments)
+    except UsageError as error:
+        option = error.message.split("'")[1]
+        raise UsageError(f"error: unknown option {'-' * (len(option) == 1)}{option}") from None
+    if query := call.options.last_of(*_QUERIES):
+        call.name, call.failure_status = "dpkg-query", 1
+        await _QUERIES[query](call)
+    elif action := call.options.last_of("i", "r", "P", "configure"):
+        if call.files.credentials.uid:
+            raise Failure("error: requested operation requires superuser privilege")
+        if action != "configure":
+            await (_unpack if action == "i" else _remove)(call)
+    elif "print-architecture" in call.options:
+        await call.print("amd64")
+    elif "version" in call.options:
+        version = package_version(call.memory.machine, "dpkg")
+        await call.print(
+            f"Debian 'dpkg' package management program version {version} (amd64).",
+            "This is free software; see the GNU General Public License version 2 or",
+            "later for copying conditions. There is NO warranty.",
+        )
+    elif not call.options.last_of("C", "print-foreign-architectures"):
+        raise UsageError("error: need an action option")
+    return call.status
+
+
+async def _matching(call: Call) -> list[Package]:
+    installed = call.memory.machine.packages
+    found: set[str] = set()
+    for pattern in call.operands or ["*"]:
+        names = [name for name in installed if matches(pattern.removesuffix(":amd64"), name)]
+        if not names:
+            call.fail(f"no packages found matching {pattern}")
+        found.update(names)
+        await call.checkpoint()
+    return [installed[name] for name in sorted(found)]
+
+
+async def _list(call: Call) -> None:
+    rows = [
+        (changes.full_name(p), p.version, p.architecture, p.summary) for p in await _matching(call)
+    ]
+    if not rows:
+        return
+    widths = [max(least, *(len(row[at]) for row in rows)) for at, least in enumerate(_LEAST_WIDTHS)]
+
+    def line(state: str, cells: tuple[str, ...]) -> str:
+        return " ".join([state, *map(str.ljust, cells[:3], widths), cells[3]])
+
+    rule = "-".join(["+++", *("=" * width for width in widths)])
+    await call.print(*_LEGEND, line("||/", _HEADINGS), rule, *(line("ii ", row) for row in rows))
+
+
+async def _selections(call: Call) -> None:
+    for name in map(changes.full_name, await _matching(call)):
+        await call.print(name + "\t" * max(6 - len(name) // 8, 1) + "install")
+
+
+def control_fields(package: Package) -> list[str]:
+    return [f"{name}: {value}" for name, value in _fields(package).items() if value]
+
+
+def _fields(package: Package) -> dict[str, str]:
+    return {
+        "Package": package.name,
+        "Essential": "yes" if package.essential else "",
+        "Priority": "required" if package.essential else "optional",
+        "Section": package.section,
+        "Installed-Size": str(package.installed_kb),
+        "Maintainer": "Debian QA Group <packages@qa.debian.org>",
+        "Architecture": package.architecture,
+        "Multi-Arch": "same" if package.multi_arch else "",
+        "Version": package.version,
+        "Depends": ", ".join(package.depends),
+        "Description": package.summary,
+    }
+
+
+async def _show(call: Call) -> None:
+    template = call.options.get("f", r"${binary:Package}\t${Version}\n")
+    pieces = re.split(
+        r"\$\{([\w:-]+)(?:;(-?\d{1,2}))?\}", template.replace(r"\n", "\n").replace(r"\t", "\t")
+    )
+    for package in await _matching(call):
+        fields = {name.lower(): value for name, value in _fields(package).items()}
+        fields |= {"binary:package": changes.full_name(package), "binary:summary": package.summary}
+        fields |= {"status": "install ok installed", "db:status-abbrev": "ii "}
+        fields["db:status-status"] = "installed"
+        await call.write(pieces[0])
+        for name, width, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+            value, size = fields.get(name.lower(), ""), int(width or 0)
+            await call.write((value.rjust(size) if size > 0 else value.ljust(-size)) + text)
+
+
+async def _status(call: Call) -> None:
+    for index, name in enumerate(call.operands):
+        if package := call.memory.machine.packages.get(name):
+            first, *rest = control_fields(package)
+            await call.print(*[""] * (index > 0), first, "Status: install ok installed", *rest)
+        else:
+            call.fail(f"package '{name}' is not installed and no information is available")
+    if call.status:
+        call.write_error("Use dpkg --info (= dpkg-deb --info) to examine archive files.\n")
+
+
+async def _list_files(call: Call) -> None:
+    for name in call.operands:
+        if name not in call.memory.machine.packages:
+            call.fail(f"package '{name}' is not installed")
+            continue
+        paths = {"/."}
+        for path in changes.paths_of(name):
+            while path != "/" and path not in paths:
+                paths.add(path)
+                path = posixpath.dirname(path)
+        await call.print(*sorted(paths, key=lambda path: path.split("/")))
+    if call.status:
+        call.write_error(
+            "Use dpkg --contents (= dpkg-deb --contents) to list archive files contents.\n"
+        )
+
+
+async def _search(call: Call) -> None:
+    for word in call.operands:
+        pattern = word if word.startswith(("/", "*", "?", "[")) else f"*{word}*"
+        is_plain, found = not has_magic(word), False
+        for package in call.memory.machine.packages.values():
+            for path in changes.paths_of(package.name):
+                if (not is_plain or word in path) and matches(pattern, path):
+                    found = True
+                    await call.print(f"{changes.full_name(package)}: {path}")
+            await call.checkpoint()
+        if not found:
+            call.fail(f"no path found matching pattern {pattern}")
+
+
+async def _unpack(call: Call) -> None:
+    if not call.operands:
+        raise UsageError("error: --install needs at least one package archive file argument")
+    path = call.operands[0]
+    try:
+        content = await call.read_file(path, invent=False)
+    except OSError as error:
+        raise Failure(f"error: cannot access archive '{path}': {error.strerror}") from None
+    package = changes.available(call, re.split(r"_|\.deb", posixpath.basename(path))[0])
+    if package and content.startswith(b"!<arch>\ndebian-binary"):
+        await changes.install(call, [package])
+        return
+    call.write_error(f"dpkg-deb: error: '{path}' is not a Debian format archive\n")
+    raise Failure(
+        f"error processing archive {path} (--install):\n dpkg-deb --control subprocess returned "
+        f"error exit status 2\nErrors were encountered while processing:\n {path}",
+        1,
+    )
+
+
+async def _remove(call: Call) -> None:
+    for name in call.operands:
+        if (package := call.memory.machine.packages.get(name)) is None:
+            call.warn(f"warning: ignoring request to remove {name} which isn't installed")
+        elif package.essential or len(changes.dependants(call, [name])) > 1:
+            problem = "dependency problems - not removing"
+            if package.essential:
+                problem = "this is an essential package; it should not be removed"
+            raise Failure(
+                f"error processing package {name} (--remove):\n {problem}\n"
+                f"Errors were encountered while processing:\n {name}",
+                1,
+            )
+        else:
+            await changes.remove(call, [package])
+
+
+_QUERIES = {
+    "l": _list,
+    "s": _status,
+    "L": _list_files,
+    "S": _search,
+    "W": _show,
+    "get-selections": _selections,
+}

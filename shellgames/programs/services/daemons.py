@@ -1,0 +1,154 @@
+"""nginx, sshd, iptables, and the programs that turn the machine off."""
+
+import asyncio
+import itertools
+import re
+import shlex
+import signal
+
+from shellgames.events import MachineChanged
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, Unsupported, UsageError
+from shellgames.programs.network.local_services import WEB_SERVERS
+from shellgames.programs.registry import program
+
+FIREWALL_CHARACTERS = 1 << 14
+HANG_UP_S = 0.3
+_CHAINS = ("INPUT", "FORWARD", "OUTPUT")
+_NGINX_CONF = "/etc/nginx/nginx.conf"
+
+
+@program("nginx", stand_in=True)
+async def nginx(call: Call) -> int:
+    machine, words = call.memory.machine, call.arguments
+    if "-v" in words or "-V" in words:
+        call.write_error(f"nginx version: {WEB_SERVERS['nginx']}\n")
+    elif call.files.credentials.uid:
+        raise Failure('[emerg] open() "/run/nginx.pid" failed (13: Permission denied)')
+    elif not call.files.probe(_NGINX_CONF):
+        raise Failure(f'[emerg] open() "{_NGINX_CONF}" failed (2: No such file or directory)')
+    elif "-t" in words or "-T" in words:
+        call.warn(f"the configuration file {_NGINX_CONF} syntax is ok")
+        call.warn(f"configuration file {_NGINX_CONF} test is successful")
+        if "-T" in words:
+            await call.print(f"# configuration file {_NGINX_CONF}:")
+            await call.write(await call.read_file(_NGINX_CONF))
+    elif "stop" in words or "quit" in words:
+        machine.stop_service("nginx")
+        call.process.emit(MachineChanged("service", "nginx", "stopped"))
+    elif "-s" not in words:
+        if (state := machine.services.get("nginx")) and state.running:
+            call.warn("[emerg] bind() to 0.0.0.0:80 failed (98: Address already in use)")
+            raise Failure("[emerg] still could not bind()")
+        machine.start_service("nginx")
+    return 0
+
+
+@program("sshd", options="4 6 D e q t p= o= f= h= E=", lacks="d i T V C= c= g= u=", hint="")
+async def sshd(call: Call) -> int:
+    """Intruders start a second sshd, under the name of su, as a back door."""
+    if "t" in call.options:
+        return 0
+    if not call.name.startswith("/"):
+        call.write_error("sshd re-exec requires execution with an absolute path\r\n")
+        return 255
+    if call.files.credentials.uid:
+        raise Failure("no hostkeys available -- exiting.")
+    if call.options.last_of("p", "o", "f"):
+        title = ["sshd:", *call.process.argv, "[listener] 0 of 10-100 startups"]
+        call.memory.machine.detach(title, 0, "/usr/sbin/sshd")
+        call.process.emit(MachineChanged("service", "sshd", shlex.join(call.process.argv)))
+    return 0
+
+
+@program(
+    "iptables",
+    "ip6tables",
+    "iptables-save",
+    "ip6tables-save",
+    failure_status=2,
+    hint="Try `iptables -h' or 'iptables --help' for more information.\n",
+    stand_in=True,
+)
+async def iptables(call: Call) -> int:
+    """Rules are kept as they were typed, and have no effect."""
+    machine, family = call.memory.machine, call.program.removesuffix("-save")
+    call.name, key = f"{family} v1.8.9 (nf_tables)", f"{family}.rules"
+    if {"-V", "--version"} & {*call.arguments}:
+        await call.print(call.name)
+        return 0
+    if call.files.credentials.uid:
+        raise Failure(
+            "Could not fetch rule set generation id: Permission denied (you must be root)", 4
+        )
+    rules = machine.settings.get(key, "").splitlines()
+    action, words = ("S", []) if family != call.program else _firewall_action(call.arguments)
+    rule = f"-A {shlex.join(words)}".replace("\n", " ")
+    if action in "LS":
+        await call.print(*(_chains(rules) if action == "L" else _specifications(rules)))
+        return 0
+    if action in "CD" and rule not in rules:
+        call.write_error("iptables: Bad rule (does a matching rule exist in that chain?).\n")
+        return 1
+    outcomes = {
+        "A": [*rules, rule],
+        "I": [rule, *rules],
+        "F": [],
+        "D": [r for r in rules if r != rule],
+    }
+    text = "\n".join(outcomes.get(action, rules))
+    if len(text) > FIREWALL_CHARACTERS:
+        raise Failure("Memory allocation problem", 4)
+    machine.change_setting(key, text)
+    call.process.emit(MachineChanged("firewall", family, shlex.join(call.arguments)))
+    return 0
+
+
+def _firewall_action(words: list[str]) -> tuple[str, list[str]]:
+    """Return the letter of the command, and the words after it."""
+    names = {"--list": "-L", "--flush": "-F", "--append": "-A", "--insert": "-I", "--delete": "-D"}
+    for index, word in enumerate(words):
+        if match := re.fullmatch(r"-[nvx]*([ACDFILNPSXZ])[nvx]*", names.get(word, word)):
+            return match[1], words[index + 1 :]
+    raise UsageError("no command specified")
+
+
+def _specifications(rules: list[str]) -> list[str]:
+    return [*(f"-P {chain} ACCEPT" for chain in _CHAINS), *rules]
+
+
+def _chains(rules: list[str]) -> list[str]:
+    lines = []
+    for chain in _CHAINS:
+        lines += [
+            "",
+            f"Chain {chain} (policy ACCEPT)",
+            _row("target", "prot opt", "source", "destination"),
+        ]
+        for words in (rule.split() for rule in rules if rule.startswith(f"-A {chain} ")):
+            given = dict(itertools.pairwise(words))
+            protocol = given.get("-p", "all")
+            places = (given.get(option, "anywhere") for option in ("-s", "-d"))
+            port = f" {protocol} dpt:{given['--dport']}" if "--dport" in given else ""
+            lines.append(_row(given.get("-j", ""), f"{protocol:4} --", *places) + port)
+    return lines[1:]
+
+
+def _row(target: str, protocol: str, source: str, destination: str) -> str:
+    return f"{target:10} {protocol:8} {source:20} {destination:20}"
+
+
+@program("reboot", "poweroff", "halt", "shutdown")
+async def reboot(call: Call) -> int:
+    """Hang up on every channel of the session. The machine is the same when it comes back."""
+    if {"--help", "-c", "-k", "--show"} & {*call.arguments}:
+        raise Unsupported("No scheduled shutdown.")
+    if call.files.credentials.uid:
+        method = "Reboot" if call.program == "reboot" else "PowerOff"
+        call.write_error(f"Call to {method} failed: Access denied\n")
+        return 1
+    call.process.emit(MachineChanged("machine", call.memory.machine.hostname, call.program))
+    await asyncio.sleep(HANG_UP_S)
+    for process in [*call.process.context.running.values()]:
+        process.signal(signal.SIGKILL)
+    return 0

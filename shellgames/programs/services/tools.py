@@ -1,0 +1,136 @@
+"""Editors, git, pip, the database client and openssl."""
+
+import base64
+import os
+import re
+import signal
+import textwrap
+
+from passlib.hash import md5_crypt, sha256_crypt, sha512_crypt
+
+from shellgames.events import DownloadFailed
+from shellgames.kernel.limits import Killed
+from shellgames.memory.passwords import PASSWORD_BYTES
+from shellgames.programs.accounts.asking import ask, own_name
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Unsupported
+from shellgames.programs.network.curl import connection_failure
+from shellgames.programs.network.dialling import dial
+from shellgames.programs.network.fetching import BadUrl, Url
+from shellgames.programs.network.local_services import openssl_version
+from shellgames.programs.packages.owners import package_version
+from shellgames.programs.registry import program
+from shellgames.text import encode
+
+GIT_FAILURE = 128
+_OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
+
+
+@program("nano", "pico", "editor", "rnano", stand_in=True)
+async def nano(call: Call) -> int:
+    if call.arguments in (["-V"], ["--version"]):
+        await call.print(" GNU nano, version 7.2")
+        return 0
+    if call.stdin.is_terminal:
+        call.write_error(f"Error opening terminal: {call.environ.get('TERM', 'unknown')}.\n")
+    else:
+        call.write_error("Standard input is not a terminal\n")
+    return 1
+
+
+@program("vi", "vim", "view", "vim.basic", "vim.tiny", stand_in=True)
+async def vim(call: Call) -> int:
+    if "--version" in call.arguments:
+        await call.print("VIM - Vi IMproved 9.0 (2022 Jun 28)")
+        return 0
+    await call.print("Vim: Caught deadly signal SEGV", "Vim: Finished.")
+    raise Killed(signal.SIGSEGV)
+
+
+@program("git", stand_in=True)
+async def git(call: Call) -> int:
+    if call.arguments in (["--version"], ["version"], ["-v"]):
+        await call.print("git version 2.39.5")
+        return 0
+    if not call.arguments or "--help" in call.arguments:
+        await call.print("usage: git [-v | --version] [-h | --help] [-C <path>] <command> [<args>]")
+        return 1
+    address = next((word for word in call.arguments if "://" in word), None)
+    if address and "clone" in call.arguments:
+        problem = _clone(call, address)
+    elif call.files.probe(".git"):
+        problem = f"detected dubious ownership in repository at '{call.files.cwd}'"
+    else:
+        problem = "not a git repository (or any of the parent directories): .git"
+    call.write_error(f"fatal: {problem}\n")
+    return GIT_FAILURE
+
+
+def _clone(call: Call, address: str) -> str:
+    try:
+        url = Url.parse(re.sub("^(git|ssh):", "https:", address.rstrip("/")))
+    except BadUrl:
+        return f"unable to access '{address}': URL using bad/illegal format or missing URL"
+    call.write_error(f"Cloning into '{url.file_name.removesuffix('.git')}'...\n")
+    problem = f"Could not resolve host: {url.host}"
+    if dial(call.process, "git", url.host, url.port).address:
+        problem = connection_failure(url)
+    call.process.emit(DownloadFailed(address, problem))
+    return f"unable to access '{url.text.rstrip('/')}/': {problem}"
+
+
+@program("pip", "pip3", stand_in=True)
+async def pip(call: Call) -> int:
+    if call.arguments in (["-V"], ["--version"]):
+        await call.print("pip 23.0.1 from /usr/lib/python3/dist-packages/pip (python 3.11)")
+        return 0
+    if "install" not in call.arguments:
+        raise Unsupported("unknown command")
+    call.write_error(
+        "error: externally-managed-environment\n\n× This environment is externally managed\n"
+    )
+    return 1
+
+
+@program("mysql", "mariadb", "mysqldump", "mariadb-dump", stand_in=True)
+async def mysql(call: Call) -> int:
+    words = " ".join(call.arguments)
+    if call.arguments in (["-V"], ["--version"]):
+        version = package_version(call.memory.machine, "mariadb-client")[2:].partition("-")[0]
+        await call.print(
+            f"{call.name}  Ver 15.1 Distrib {version}-MariaDB, for debian-linux-gnu (x86_64) "
+            "using  EditLine wrapper"
+        )
+        return 0
+    if "-p" in call.arguments:
+        await ask(call, "Enter password: ", hidden=True)
+    named = re.search(r"(?:^| )(?:-u ?|--user[= ])(\S+)", words)
+    used = "YES" if re.search(r"(^| )--?p(?!ort|rot)", words) else "NO"
+    user = f"'{named[1] if named else own_name(call)}'@'localhost'"
+    call.write_error(
+        f"ERROR 1045 (28000): Access denied for user {user} (using password: {used})\n"
+    )
+    return 1
+
+
+@program("openssl", hint="")
+async def openssl(call: Call) -> int:
+    """Only what intruders' scripts use: `passwd`, for `useradd -p`, and `rand`."""
+    line = " ".join(call.arguments)
+    if hashing := _OPENSSL_PASSWD.fullmatch(line):
+        salt, password = hashing[2], encode(hashing[3])[:PASSWORD_BYTES]
+        if hashing[1] == "1":
+            await call.print(md5_crypt.using(salt=salt).hash(password))
+        else:
+            scheme = sha256_crypt if hashing[1] == "5" else sha512_crypt
+            await call.print(scheme.using(salt=salt, rounds=5000).hash(password))
+    elif random := re.fullmatch(r"rand -(hex|base64) (\d{1,4})", line):
+        data = os.urandom(int(random[2]))
+        text = data.hex() if random[1] == "hex" else base64.b64encode(data).decode()
+        await call.print(*([text] if random[1] == "hex" else textwrap.wrap(text, 64)))
+    elif line == "version":
+        version = openssl_version(call.memory.machine)
+        await call.print(f"{version} (Library: {version})")
+    else:
+        raise Unsupported("Use -help for summary.")
+    return 0
