@@ -138,6 +138,20 @@ class ConnectionRefused(Event, id="shellgames.connection.refused", message="Refu
     reason: str
 
 
+class ConnectionDropped(Event, id="shellgames.connection.dropped", message="Dropped: {reason}"):
+    reason: str
+
+
+class PlantedLogin(Event, id="shellgames.login.planted", message="Let in to the view of {source}"):
+    source: str  # whose view holds the key or password
+
+
+class ListenRequested(
+    Event, id="shellgames.forward.listen", message="Asked to listen on {address}"
+):
+    address: str  # HOST:PORT, or the path of a socket
+
+
 class CommandFinished(Event, id="shellgames.command.finished", message="Status {status}: {input}"):
     input: str
     status: int

@@ -1,0 +1,1 @@
+"""The channels of a connection: shells, commands, SFTP and forwards."""

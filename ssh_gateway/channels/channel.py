@@ -1,0 +1,279 @@
+"""A session channel: its requests, its flow control, and the order of logging and showing."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+import asyncssh
+
+from shellgames import events
+from shellgames.session import protocol
+from shellgames.session.protocol import WINDOW_BYTES, Mode, TerminalShape
+from shellgames.text import decode
+from ssh_gateway.channels.front import Front
+from ssh_gateway.channels.pipes import PipeFront
+from ssh_gateway.channels.sftp import SftpFront
+from ssh_gateway.channels.terminal import TerminalFront
+from ssh_gateway.records.recordings import Recording
+from ssh_gateway.sessions.interface import Link
+
+if TYPE_CHECKING:
+    from ssh_gateway.visitor import Visitor
+
+logger = logging.getLogger(__name__)
+
+SLICE_S = 0.002  # the longest that one channel's input is worked on before others get a turn
+BACKLOG_BYTES = 1 << 20  # past this, SSH's flow control holds the visitor back
+ECHO_HOLD_S = 0.01  # a line's echo waits this long for its answer, to share a packet with it
+LOGGED_OUTPUT_BYTES = 4096
+VARIABLES = 128
+
+
+class Channel(asyncssh.SSHServerSession[bytes]):
+    def __init__(self, visitor: "Visitor") -> None:
+        self.number = visitor.farm.sessions.next_channel()
+        self._visitor = visitor
+        self._shape: TerminalShape | None = None
+        self._environ: dict[str, str] = {}
+        self._start: Callable[[], None] | None = None
+        self._front: Front | None = None
+        self._link: Link | None = None  # None before the start and after `Exit`
+        self._recording: Recording | None = None
+        self._to_session: list[protocol.Down] = []
+        self._to_visitor: list[tuple[int, bytearray]] = []
+        self._undrained = 0
+        self._output: bytearray | None = None  # the start of what the current command prints
+        self._output_size = 0
+        self._window_full = False
+        self._next_turn: asyncio.Handle | None = None
+
+    def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
+        self._ssh = chan
+        self._visitor.channels.add(self)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._visitor.channels.discard(self)
+        if self._link:
+            self._link.send(protocol.Close(self.number))
+
+    def pty_requested(
+        self, term_type: str, term_size: tuple[int, int, int, int], term_modes: Mapping[int, int]
+    ) -> bool:
+        if self._front:
+            return False
+        self._shape = TerminalShape(term_type, *_dimensions(*term_size[:2]))
+        self._visitor.log_sparingly(events.ClientSize(*term_size[:2]))
+        return True
+
+    def variable_requested(self, name: str, value: str) -> bool:
+        self._visitor.log_sparingly(events.ClientVariable(name, value))
+        accepted = (name == "LANG" or name.startswith("LC_")) and len(self._environ) < VARIABLES
+        if accepted:
+            self._environ[name] = value
+        return accepted
+
+    def shell_requested(self) -> bool:
+        self._start = lambda: self._open(None)
+        return True
+
+    def exec_requested(self, command: str) -> bool:
+        self._start = lambda: self._open(command.partition("\0")[0] or None)
+        return True
+
+    def subsystem_requested(self, subsystem: str) -> bool:
+        self._start = lambda: self._open(None, files_only=True)
+        return subsystem == "sftp"
+
+    def session_started(self) -> None:
+        assert self._start
+        self._start()
+
+    def terminal_size_changed(self, width: int, height: int, pixwidth: int, pixheight: int) -> None:
+        if not self._shape:
+            return
+        columns, rows = _dimensions(width, height)
+        self._shape = TerminalShape(self._shape.term, columns, rows)
+        if isinstance(self._front, TerminalFront) and self._visitor.allowance.take():
+            if self._recording:
+                self._recording.resized(columns, rows)
+            self._front.resize(columns)
+            self.send(protocol.Resize(self.number, columns, rows))
+            self.advance()
+
+    def signal_received(self, name: str) -> None:
+        number = signal.Signals.__members__.get(f"SIG{name}")
+        if number and self._front and self._visitor.allowance.take():
+            self._front.handle(protocol.Unwant(self.number))
+            self.send(protocol.Signal(self.number, number))
+            self.advance()
+
+    def break_received(self, msec: int) -> bool:
+        return self._shape is not None
+
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        if self._front:
+            if self._recording:
+                self._recording.typed(data)
+            self._front.receive(data)
+            self.advance(hold_echo=True)
+
+    def eof_received(self) -> bool:
+        if self._front:
+            self._front.at_end = True
+            self.advance()
+        return True
+
+    def pause_writing(self) -> None:
+        self._window_full = True
+
+    def resume_writing(self) -> None:
+        self._window_full = False
+        self._advance_later(0)
+
+    def write(self, data: bytes, descriptor: int = 1) -> None:
+        if self._to_visitor and self._to_visitor[-1][0] == descriptor:
+            self._to_visitor[-1][1].extend(data)
+        elif data:
+            self._to_visitor.append((descriptor, bytearray(data)))
+
+    def send(self, message: protocol.Down) -> None:
+        self._to_session.append(message)
+
+    def log(self, event: events.Event) -> None:
+        if isinstance(event, events.CommandInput):
+            self._log_output()
+            self._output = bytearray()
+        self._visitor.log(event)
+
+    def advance(self, *, hold_echo: bool = False) -> None:
+        """Work on the input for a moment, then pass on the results: to the log first."""
+        if self._next_turn:
+            self._next_turn.cancel()
+            self._next_turn = None
+        if not (self._front and self._link):
+            return
+        if not (self._window_full or self._visitor.congested or self._ssh.is_closing()):
+            self._work(self._front)
+        self._visitor.farm.log.flush()
+        messages, self._to_session = self._to_session, []
+        for message in messages:
+            self._link.send(message)
+        answered = any(isinstance(message, protocol.Input) for message in messages)
+        if hold_echo and answered and self._to_visitor and not self._next_turn:
+            self._advance_later(ECHO_HOLD_S)
+        else:
+            self._flush_output()
+        if len(self._front.backlog) >= BACKLOG_BYTES:
+            self._ssh.pause_reading()
+        else:
+            self._ssh.resume_reading()
+
+    def _work(self, front: Front) -> None:
+        deadline = time.monotonic() + SLICE_S
+        while front.step():
+            if time.monotonic() > deadline:
+                self._advance_later(0)
+                break
+        if self._undrained >= WINDOW_BYTES // 4:
+            self.send(protocol.Drained(self.number, self._undrained))
+            self._undrained = 0
+
+    def _advance_later(self, delay_s: float) -> None:
+        if self._next_turn is None:
+            self._next_turn = asyncio.get_running_loop().call_later(delay_s, self.advance)
+
+    def _flush_output(self) -> None:
+        pieces, self._to_visitor = self._to_visitor, []
+        if self._ssh.is_closing():
+            return
+        for descriptor, data in pieces:
+            if self._recording:
+                self._recording.shown(bytes(data))
+            self._ssh.write(bytes(data), asyncssh.EXTENDED_DATA_STDERR if descriptor == 2 else None)
+
+    def _open(self, command: str | None, *, files_only: bool = False) -> None:
+        visitor, shape = self._visitor, None if files_only else self._shape
+        if command is not None:
+            self.log(events.CommandInput(command))
+            visitor.farm.log.flush()
+        if shape:
+            self._front = TerminalFront(self, shape)
+            name = f"{visitor.origin['session']}-{self.number}"
+            self._recording = visitor.farm.recordings.start(name, shape)
+        else:
+            self._front = SftpFront(self) if files_only else PipeFront(self, command)
+        assert visitor.login
+        request = protocol.Open(
+            self.number,
+            visitor.login.user,
+            (str(visitor.peer.address), visitor.peer.port),
+            visitor.dialled.port,
+            command,
+            shape,
+            self._environ,
+            files_only,
+            password=visitor.login.password,
+        )
+        self._link = visitor.farm.sessions.open(visitor.login.view, request, self._deliver)
+        visitor.hold()
+
+    def _deliver(self, messages: list[protocol.Up]) -> None:
+        try:
+            for message in messages:
+                self._handle(message)
+            self.advance()
+        except Exception:  # the caller serves other visitors too
+            logger.exception("A fault in the gateway ended a channel")
+            self._ssh.abort()
+
+    def _handle(self, message: protocol.Up) -> None:
+        if isinstance(message, protocol.Logged):
+            self._visitor.log(message.event)
+        elif isinstance(message, protocol.Captured):
+            self._visitor.log_when_ready(self._visitor.farm.captures.keep(message))
+        elif isinstance(message, protocol.Exit):
+            self._exit(message)
+        elif self._front and self._link:
+            if isinstance(message, protocol.Output):
+                self._count_output(message.data)
+            elif isinstance(message, protocol.Want) and message.mode is Mode.COMMAND:
+                self._log_output()
+            self._front.handle(message)
+
+    def _count_output(self, data: bytes) -> None:
+        self._undrained += len(data)
+        if self._output is not None:
+            self._output += data[: LOGGED_OUTPUT_BYTES - len(self._output)]
+            self._output_size += len(data)
+
+    def _log_output(self) -> None:
+        if self._output:
+            self._visitor.log(events.CommandOutput(decode(self._output), self._output_size))
+        self._output, self._output_size = None, 0
+
+    def _exit(self, ending: protocol.Exit) -> None:
+        if not self._link:
+            return
+        self._link = None
+        self._log_output()
+        self._visitor.farm.log.flush()
+        self._flush_output()
+        if not self._ssh.is_closing():
+            self._ssh.write_eof()
+            if 0 < ending.signal <= signal.SIGSYS:
+                name = signal.Signals(ending.signal).name.removeprefix("SIG")
+                self._ssh.exit_with_signal(name, lang="")
+            else:
+                self._ssh.exit(ending.status)
+        if self._recording:
+            self._visitor.log_when_ready(self._recording.close())
+        # Background processes keep this object for as long as they run.
+        self._front = self._recording = None
+        self._visitor.release()
+
+
+def _dimensions(columns: int, rows: int) -> tuple[int, int]:
+    return columns & 0xFFFF or 80, rows & 0xFFFF or 24

@@ -1,0 +1,33 @@
+"""A forwarded connection that leads nowhere. What is sent into it first is logged."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import asyncssh
+
+from shellgames.events import ForwardData
+from shellgames.text import decode
+
+if TYPE_CHECKING:
+    from ssh_gateway.visitor import Visitor
+
+LOGGED_BYTES = 4096
+LIFETIME_S = 5.0
+
+
+class Forward(asyncssh.SSHTCPSession[bytes]):
+    def __init__(self, visitor: "Visitor", host: str, port: int, number: int) -> None:
+        self._visitor, self._host, self._port, self._number = visitor, host, port, number
+        self._left = LOGGED_BYTES
+
+    def connection_made(self, chan: asyncssh.SSHTCPChannel[bytes]) -> None:
+        self._timer = asyncio.get_running_loop().call_later(LIFETIME_S, chan.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        if start := data[: self._left]:
+            self._left -= len(start)
+            event = ForwardData(self._host, self._port, decode(start), self._number)
+            self._visitor.log_sparingly(event)

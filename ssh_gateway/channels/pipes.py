@@ -1,0 +1,43 @@
+"""A command or a shell without a terminal: bytes in, bytes out."""
+
+from shellgames.events import CommandInput, ProgramInput
+from shellgames.session.protocol import INPUT_BYTES, Input, Output, Unwant, Up, Want
+from shellgames.text import decode
+from ssh_gateway.channels.front import Front, Port
+
+LOGGED_STDIN_BYTES = 4096
+LOGGED_LINES = 256  # from one piece of a script; the rest of it is one event
+
+
+class PipeFront(Front):
+    def __init__(self, port: Port, command: str | None) -> None:
+        super().__init__(port)
+        self._is_shell = command is None
+        self._wanted = False
+        self._unlogged = b""  # the start of a script's line
+        self._stdin_to_log = 0 if (command or "").startswith("scp ") else LOGGED_STDIN_BYTES
+
+    def handle(self, message: Up) -> None:
+        if isinstance(message, Output):
+            self._port.write(message.data, message.descriptor)
+        elif isinstance(message, Want | Unwant):
+            self._wanted = isinstance(message, Want)
+
+    def step(self) -> bool:
+        if self._wanted and (self.backlog or self.at_end):
+            self._wanted = False
+            data = self.take_backlog(INPUT_BYTES)
+            if self._is_shell:
+                self._log_script(data)
+            elif start := data[: self._stdin_to_log]:
+                self._stdin_to_log -= len(start)
+                self._port.log(ProgramInput("stdin", decode(start)))
+            self._port.send(Input(self._port.number, data))
+        return False
+
+    def _log_script(self, data: bytes) -> None:
+        text = self._unlogged + data
+        end = text.rfind(b"\n") + 1 if data and len(text) < INPUT_BYTES else len(text)
+        self._unlogged = text[end:]
+        for line in filter(None, text[:end].split(b"\n", LOGGED_LINES)):
+            self._port.log(CommandInput(decode(line)))

@@ -1,0 +1,95 @@
+"""Each decoy's host keys. The cheap ones are derived; an RSA key is made when it is first used."""
+
+import asyncio
+import contextlib
+import functools
+import hmac
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import asyncssh
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
+
+from ssh_gateway.records.disk import Trouble, create_whole
+
+DIRECTORY = "host-keys"
+RSA_BITS = 3072
+CACHED_KEYS = 1024  # of each kind
+WAITING_RSA_KEYS = 32  # past this, a sweep would only queue up work for clients that have left
+
+_PrivateKey = ec.EllipticCurvePrivateKey | ed25519.Ed25519PrivateKey | rsa.RSAPrivateKey
+
+
+class HostKeys:
+    def __init__(self, secret: bytes, data_dir: Path) -> None:
+        self.rsa_keys_made = 0
+        self._secret = secret
+        self._directory = data_dir / DIRECTORY
+        self._rsa: OrderedDict[str, asyncssh.SSHKeyPair] = OrderedDict()
+        self._waiting: dict[str, asyncio.Future[asyncssh.SSHKeyPair]] = {}
+        self._trouble = Trouble(f"host keys in {self._directory}")
+        self._maker = ThreadPoolExecutor(1, "host-keys")
+
+    def ready(self, host: str, algorithm: bytes) -> asyncssh.SSHKeyPair | None:
+        """Return the key, unless it is an RSA key that has to be awaited from `rsa`."""
+        if algorithm.startswith(b"rsa"):
+            return self._rsa.get(host)
+        return _derive(self._secret, host, algorithm)
+
+    async def rsa(self, host: str) -> asyncssh.SSHKeyPair:
+        path = self._directory / f"{host}.rsa.pem"
+        key = None if host in self._waiting else await asyncio.to_thread(_read, path)
+        key = self._rsa[host] = key or self._rsa.get(host) or await self._await_new(host, path)
+        if len(self._rsa) > CACHED_KEYS:
+            self._rsa.popitem(last=False)
+        return key
+
+    def close(self) -> None:
+        self._maker.shutdown(cancel_futures=True)
+
+    async def _await_new(self, host: str, path: Path) -> asyncssh.SSHKeyPair:
+        if host not in self._waiting:
+            if len(self._waiting) >= WAITING_RSA_KEYS:
+                raise asyncssh.KeyExchangeFailed("too many RSA host keys are being made")
+            self._waiting[host] = asyncio.wrap_future(self._maker.submit(self._make, path))
+            self._waiting[host].add_done_callback(lambda _: self._waiting.pop(host))
+        return await asyncio.shield(self._waiting[host])
+
+    def _make(self, path: Path) -> asyncssh.SSHKeyPair:
+        pem = _to_pem(rsa.generate_private_key(65537, RSA_BITS))
+        self.rsa_keys_made += 1
+        try:
+            create_whole(path, pem)
+        except OSError as error:
+            self._trouble.report(error)
+        return _read(path) or _from_pem(pem)  # another gateway process may have been first
+
+
+@functools.lru_cache(CACHED_KEYS)
+def _derive(secret: bytes, host: str, algorithm: bytes) -> asyncssh.SSHKeyPair:
+    seed = hmac.digest(secret, b"host key %s %s" % (algorithm, host.encode()), "sha256")
+    if algorithm == b"ssh-ed25519":
+        return _from_pem(_to_pem(ed25519.Ed25519PrivateKey.from_private_bytes(seed)))
+    curve = ec.SECP256R1()
+    scalar = int.from_bytes(seed) % (curve.group_order - 1) + 1
+    return _from_pem(_to_pem(ec.derive_private_key(scalar, curve)))
+
+
+def _read(path: Path) -> asyncssh.SSHKeyPair | None:
+    with contextlib.suppress(OSError, asyncssh.KeyImportError):
+        return _from_pem(path.read_bytes())
+    return None
+
+
+def _to_pem(key: _PrivateKey) -> bytes:
+    return key.private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def _from_pem(pem: bytes) -> asyncssh.SSHKeyPair:
+    # The keys are our own, and checking an RSA key's primes takes as long as making them.
+    key = asyncssh.import_private_key(pem, unsafe_skip_rsa_key_validation=True)
+    return asyncssh.load_keypairs([key])[0]

@@ -1,0 +1,115 @@
+"""Who may log in, and which view of the host they get."""
+
+import base64
+import contextlib
+import hashlib
+import hmac
+import json
+from collections import OrderedDict
+from pathlib import Path
+from typing import NamedTuple
+
+from ssh_gateway.records.disk import Trouble, append_to
+from ssh_gateway.sessions.interface import Sessions, View
+from ssh_gateway.settings import GatewaySettings
+from ssh_gateway.userdb import ANYTHING, Rule, read_userdb
+
+DEFAULT_USERS = ("root", "deploy")
+REMEMBERED_FILE = "accepted-logins.v1"
+REMEMBERED_LOGINS = 100_000
+COUNTED_SOURCES = 100_000
+
+
+class Login(NamedTuple):
+    user: str
+    password: str | None  # None after a login by key
+    view: View
+
+
+class LoginPolicy:
+    def __init__(self, settings: GatewaySettings, data_dir: Path, sessions: Sessions) -> None:
+        self._sessions = sessions
+        self._rules = [Rule(*login.split(":", 1)) for login in settings.logins]
+        self._rules += read_userdb(settings.userdb) if settings.userdb else []
+        tries = settings.accept_after_tries
+        self._guessing = Guessing(tries, data_dir / REMEMBERED_FILE) if tries else None
+        if not (self._rules or tries):
+            seed = hmac.digest(sessions.secret, b"default password", "sha256")
+            password = base64.b32encode(seed)[:12].decode().lower()
+            self._rules = [Rule(user, password) for user in DEFAULT_USERS]
+
+    def example(self) -> tuple[str, str | None]:
+        """Return a user, and a password of theirs if the rules name one."""
+        for rule in self._rules:
+            user = rule.user if isinstance(rule.user, str) else "root"
+            password = "letmein" if rule.password is ANYTHING else rule.password
+            if isinstance(password, str) and self._verdict(user, password):
+                return user, password
+        return "root", None
+
+    async def by_password(self, own: View, user: str, password: str) -> Login | None:
+        verdict = self._verdict(user, password)
+        guessing = self._guessing if verdict is None else None
+        if verdict or (guessing and guessing.knows(own, user, password)):
+            return Login(user, password, own)
+        if view := await self._sessions.planted_view(own, user, "password", password):
+            return Login(user, password, view)
+        if guessing and guessing.gives_in(own, user, password):
+            return Login(user, password, own)
+        return None
+
+    async def by_key(self, own: View, user: str, key: str) -> Login | None:
+        view = await self._sessions.planted_view(own, user, "key", key)
+        return Login(user, None, view) if view else None
+
+    def _verdict(self, user: str, password: str) -> bool | None:
+        return next((rule.accepts for rule in self._rules if rule.covers(user, password)), None)
+
+
+class Guessing:
+    """Lets each source guess one password for each account, after a number of wrong ones.
+
+    A guessed password works from anywhere, since botnets guess and log in from different places.
+    """
+
+    def __init__(self, tries: int, path: Path) -> None:
+        self._tries, self._path = tries, path
+        self._tried: OrderedDict[str, set[str]] = OrderedDict()
+        self._remembered: OrderedDict[str, None] = OrderedDict()
+        self._trouble = Trouble(f"accepted logins in {path}")
+        with contextlib.suppress(FileNotFoundError):
+            digests = path.read_text(errors="replace").split()
+            self._remember(*digests)
+            if len(digests) > 2 * len(self._remembered):
+                path.write_text("".join(f"{digest}\n" for digest in self._remembered))
+
+    def knows(self, view: View, user: str, password: str) -> bool:
+        return _digest("password", view.host, user, password) in self._remembered
+
+    def gives_in(self, view: View, user: str, password: str) -> bool:
+        guesser = _digest("guesser", view.host, user, view.source)
+        if guesser in self._remembered or not password:
+            return False
+        guess = _digest("password", view.host, user, password)
+        tried = self._tried.setdefault(guesser, set())
+        tried.add(guess)
+        if len(tried) < self._tries:
+            if len(self._tried) > COUNTED_SOURCES:
+                self._tried.popitem(last=False)
+            return False
+        del self._tried[guesser]
+        self._remember(guesser, guess)
+        try:
+            append_to(self._path, f"{guesser}\n{guess}\n".encode())
+        except OSError as error:
+            self._trouble.report(error)
+        return True
+
+    def _remember(self, *digests: str) -> None:
+        self._remembered.update(dict.fromkeys(digests))
+        while len(self._remembered) > 2 * REMEMBERED_LOGINS:
+            self._remembered.popitem(last=False)
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.blake2s(json.dumps(parts).encode(), digest_size=12).hexdigest()

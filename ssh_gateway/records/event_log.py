@@ -1,0 +1,143 @@
+"""events.jsonl: one JSON object a line, rotated by size."""
+
+import asyncio
+import json
+import logging
+import mmap
+import os
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from shellgames.events import Event
+from shellgames.text import printable
+from ssh_gateway.records.disk import APPEND, PRIVATE_FILE, Trouble, append_whole
+from ssh_gateway.settings import GatewaySettings
+
+logger = logging.getLogger(__name__)
+
+Record: TypeAlias = dict[str, Any]
+
+FORMAT = 1
+LOG_NAME = "events.jsonl"
+FLUSH_DELAY_S = 0.1  # for events that nobody waits on
+MESSAGE_CHARACTERS = 1024
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def log_files(data_dir: Path) -> list[Path]:
+    """Return the rotated logs and then the current one, which is the order of their events."""
+    return [*sorted(data_dir.glob("events-*.jsonl")), *data_dir.glob(LOG_NAME)]
+
+
+class EventLog:
+    """Several processes may write one log: each batch of lines is a single append."""
+
+    def __init__(self, data_dir: Path, settings: GatewaySettings) -> None:
+        self.path = data_dir / LOG_NAME
+        self.written = 0
+        self.lost = 0
+        self._settings = settings
+        self._constant = {"sensor": settings.sensor_name, "protocol": "ssh", "format": FORMAT}
+        self._subscribers: list[Callable[[Record], None]] = []
+        self._lines: list[str] = []
+        self._descriptor: int | None = None
+        self._inode = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._trouble = Trouble(f"events in {self.path}")
+
+    def subscribe(self, subscriber: Callable[[Record], None]) -> None:
+        """Have each record passed on, in the event loop. It must neither block nor change them."""
+        self._subscribers.append(subscriber)
+
+    def write(self, event: Event, origin: Mapping[str, Any]) -> None:
+        """Log an event. `origin` holds its connection's `session`, `stay` and addresses."""
+        fields = {name: _valid(value) for name, value in event.fields().items()}
+        record = {
+            "eventid": event.eventid,
+            "timestamp": datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z",
+            **origin,
+            **fields,
+            "message": event.template.format_map(vars(event) | fields)[:MESSAGE_CHARACTERS],
+            **self._constant,
+        }
+        self._lines.append(_to_json(record))
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(FLUSH_DELAY_S, self._flush_due)
+        for subscriber in self._subscribers:
+            try:
+                subscriber(record)
+            except Exception:
+                logger.exception("A subscriber to the event log failed")
+
+    def flush(self) -> None:
+        """Hand the events to the kernel, where they outlast this process."""
+        if not self._lines:
+            return
+        lines, self._lines = self._lines, []
+        try:
+            append_whole(self._current(), "\n".join([*lines, ""]).encode())
+        except OSError as error:
+            self.lost += len(lines)
+            self._trouble.report(error)
+        else:
+            self.written += len(lines)
+            self._trouble.over()
+
+    def close(self) -> None:
+        self.flush()
+        self._let_go()
+
+    def _flush_due(self) -> None:
+        self._timer = None
+        self.flush()
+
+    def _current(self) -> int:
+        """Return a descriptor of the file that has the log's name, whoever rotated it last."""
+        try:
+            status = os.stat(self.path)
+            if status.st_size >= self._settings.log_file_mb * (1 << 20):
+                self._rotate()
+            elif status.st_ino != self._inode:
+                self._let_go()
+        except FileNotFoundError:
+            self._let_go()
+        if self._descriptor is None:
+            self._descriptor = os.open(self.path, APPEND, PRIVATE_FILE)
+            self._inode = os.fstat(self._descriptor).st_ino
+            _drop_torn_line(self.path)
+        return self._descriptor
+
+    def _rotate(self) -> None:
+        self._let_go()
+        self.path.rename(self.path.with_stem(f"events-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"))
+        rotated = [path for path in log_files(self.path.parent) if path != self.path]
+        for path in rotated[: -self._settings.log_files]:
+            path.unlink(missing_ok=True)
+
+    def _let_go(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+def _drop_torn_line(path: Path) -> None:
+    """A power cut can leave half a line, which would spoil the next one too."""
+    with path.open("r+b") as file:
+        if size := file.seek(0, os.SEEK_END):
+            with mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) as content:
+                end = content.rfind(b"\n") + 1
+            if end < size:
+                file.truncate(end)
+
+
+def _valid(value: Any) -> Any:
+    """Replace the bytes that are not UTF-8, which strict JSON readers would refuse."""
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, list):
+        return [_valid(each) for each in value]
+    if isinstance(value, dict):
+        return {_valid(key): _valid(each) for key, each in value.items()}
+    return value

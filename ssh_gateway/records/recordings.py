@@ -1,0 +1,117 @@
+"""Terminal recordings in asciicast version 2."""
+
+import asyncio
+import codecs
+import hashlib
+import json
+import time
+from collections import OrderedDict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from shellgames.events import Event, RecordingClosed
+from shellgames.session.protocol import TerminalShape
+from ssh_gateway.records.disk import Trouble, append_to, sizes_by_age
+
+DIRECTORY = "recordings"
+RECORDING_BYTES = 4 << 20  # what is typed and shown after this many is left out
+FLUSH_DELAY_S = 1.0
+REMEMBERED_INPUTS = 1 << 14  # for the `duplicate` field
+_new_decoder = codecs.getincrementaldecoder("utf-8")
+
+
+class Recordings:
+    """The oldest make room for new ones. Only one thread touches the disk."""
+
+    def __init__(self, data_dir: Path, quota_mb: float) -> None:
+        self.used_bytes = 0
+        self._directory = data_dir / DIRECTORY
+        self._quota_bytes = quota_mb * (1 << 20)
+        self._sizes: OrderedDict[str, int] = OrderedDict()
+        self._inputs: OrderedDict[str, None] = OrderedDict()
+        self._trouble = Trouble(f"recordings in {self._directory}")
+        self._worker = ThreadPoolExecutor(1, "recordings")
+        self._worker.submit(self._measure)
+
+    def start(self, name: str, shape: TerminalShape) -> "Recording | None":
+        return Recording(self, f"{name}.cast", shape) if self._quota_bytes else None
+
+    def append(self, name: str, header: str, lines: str) -> asyncio.Future[int]:
+        """Add to a recording, and give its size."""
+        return asyncio.wrap_future(self._worker.submit(self._append, name, header, lines))
+
+    def is_repeated(self, input_digest: str) -> bool:
+        repeated = input_digest in self._inputs
+        self._inputs[input_digest] = None
+        if len(self._inputs) > REMEMBERED_INPUTS:
+            self._inputs.popitem(last=False)
+        return repeated
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+    def _measure(self) -> None:
+        self._sizes.update(sizes_by_age(self._directory))
+        self.used_bytes = sum(self._sizes.values())
+
+    def _append(self, name: str, header: str, lines: str) -> int:
+        size = self._sizes.get(name, 0)
+        data = (lines if size else header + lines).encode()
+        try:
+            append_to(self._directory / name, data)
+            self._sizes[name] = size = size + len(data)
+            self._sizes.move_to_end(name)
+            self.used_bytes += len(data)
+            while self.used_bytes > self._quota_bytes:
+                oldest, freed = self._sizes.popitem(last=False)
+                self.used_bytes -= freed
+                (self._directory / oldest).unlink(missing_ok=True)
+        except OSError as error:
+            self._trouble.report(error)
+        else:
+            self._trouble.over()
+        return size
+
+
+class Recording:
+    def __init__(self, shelf: Recordings, name: str, shape: TerminalShape) -> None:
+        header = {"version": 2, "width": shape.columns, "height": shape.rows}
+        further = {"timestamp": int(time.time()), "env": {"TERM": shape.term}}
+        self._shelf, self._name, self._header = shelf, name, json.dumps(header | further) + "\n"
+        self._started = time.monotonic()
+        self._decoders = {kind: _new_decoder("replace") for kind in "ior"}
+        self._input_hash = hashlib.sha256()
+        self._lines: list[str] = []
+        self._room = RECORDING_BYTES
+        self._timer: asyncio.TimerHandle | None = None
+
+    def typed(self, data: bytes) -> None:
+        self._input_hash.update(data)
+        self._add("i", data)
+
+    def shown(self, data: bytes) -> None:
+        self._add("o", data)
+
+    def resized(self, columns: int, rows: int) -> None:
+        self._add("r", b"%dx%d" % (columns, rows))
+
+    async def close(self) -> Event:
+        duration_ms = round((time.monotonic() - self._started) * 1000)
+        size = await self._flush()
+        digest = self._input_hash.hexdigest()
+        repeated = self._shelf.is_repeated(digest)
+        return RecordingClosed(f"{DIRECTORY}/{self._name}", size, duration_ms, digest, repeated)
+
+    def _add(self, kind: str, data: bytes) -> None:
+        if self._room > 0 and (text := self._decoders[kind].decode(data[: self._room])):
+            line = f'[{time.monotonic() - self._started:.6f}, "{kind}", {json.dumps(text)}]\n'
+            self._lines.append(line)
+            self._room -= len(line)
+            if self._timer is None:
+                self._timer = asyncio.get_running_loop().call_later(FLUSH_DELAY_S, self._flush)
+
+    def _flush(self) -> asyncio.Future[int]:
+        if self._timer:
+            self._timer.cancel()
+        lines, self._lines, self._timer = self._lines, [], None
+        return self._shelf.append(self._name, self._header, "".join(lines))
