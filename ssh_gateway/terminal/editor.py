@@ -1,14 +1,13 @@
 """Readline at one prompt: keys in, echo and at last a line out."""
 
 import codecs
-import os
 
 from shellgames.text import encode
 from ssh_gateway.terminal import keys
 from ssh_gateway.terminal.completion import ASK_FROM_CANDIDATES, listing
 from ssh_gateway.terminal.history import EDITABLE_CHARACTERS, History, Search
 from ssh_gateway.terminal.line import Line
-from ssh_gateway.terminal.screen import Screen
+from ssh_gateway.terminal.screen import Screen, shared_length
 
 _AT_THE_END = {"accept", "erase", "kill_to_start", "paste"}  # all that a very long line allows
 _new_decoder = codecs.getincrementaldecoder("utf-8")
@@ -46,7 +45,8 @@ class Editor:
         """Take the shell's answer to `completing`."""
         self.completing = None
         line = self.line
-        shared = os.path.commonprefix(candidates)
+        first, last = min(candidates, default=""), max(candidates, default="")
+        shared = first[: shared_length(first, last)]
         grows = len(candidates) == 1 or len(shared) > line.cursor - start
         again, self._tab_was_futile = self._tab_was_futile, not grows
         if again and candidates and not grows:

@@ -1,6 +1,5 @@
 """Drawing a prompt and the line behind it, however they wrap."""
 
-import os
 import re
 import unicodedata
 from array import array
@@ -26,6 +25,14 @@ def text_width(text: str) -> int:
 
 def caret(code: int) -> str:
     return f"^{chr(code ^ 0x40)}"
+
+
+def shared_length(one: str, other: str) -> int:
+    """Count the characters with which both start."""
+    shorter, longer = sorted((one, other), key=len)
+    if longer.startswith(shorter):
+        return len(shorter)
+    return next(index for index, character in enumerate(shorter) if character != longer[index])
 
 
 class Screen:
@@ -61,7 +68,7 @@ class Screen:
     def show(self, text: str, cursor: int) -> None:
         """Redraw from the first character that differs from what is shown."""
         if text != self._text:
-            same = self._shared_length(text)
+            same = shared_length(self._text, text)
             old_end = self._cells[-1]
             self._move(self._cells[same])
             del self._cells[same + 1 :]
@@ -79,12 +86,6 @@ class Screen:
 
     def print(self, text: str) -> None:
         self._write(encode(text.replace("\n", "\r\n")))
-
-    def _shared_length(self, text: str) -> int:
-        shorter, longer = sorted((self._text, text), key=len)
-        if longer.startswith(shorter):
-            return len(shorter)
-        return len(os.path.commonprefix([shorter, longer]))
 
     def _draw(self, text: str) -> None:
         cell, drawn = self._cursor_cell, []
