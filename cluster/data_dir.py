@@ -7,8 +7,6 @@ from pathlib import Path
 
 from shellgames.settings import OperatorError
 
-STORE_NAME = "store.db"
-
 
 @contextlib.contextmanager
 def claimed(data_dir: Path) -> Iterator[None]:

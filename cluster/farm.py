@@ -24,7 +24,7 @@ from shellgames.session.host import Wiring
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.decoys import Decoys
 from ssh_gateway.sessions.manager import SessionManager
-from ssh_gateway.store.database import SQLite
+from ssh_gateway.store.opening import open_store
 from ssh_gateway.store.store import Store
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ async def _check(config: Config) -> _Checked:
     decoys, sandbox = Decoys(config.personas), None
     if not config.sandbox.ray_resource:
         sandbox = await choose_driver(config.sandbox, exposed=not config.gateway.loopback_only)
-    store = await Store.open(SQLite(config.data_dir / data_dir.STORE_NAME))
+    store = await open_store(config.store, config.data_dir)
     return _Checked(store, decoys, sandbox)
 
 

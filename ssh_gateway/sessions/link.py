@@ -28,13 +28,13 @@ class ChannelLink:
         self.deliver = deliver
         self.queued: list[Down] = []
         self.ended = False
+        self.can_repeat = False  # the mail that is under way starts a line
         self._request = request  # with the latest shape of the terminal and state of the shell
         self._wake = wake
         self._attached = False  # an actor knows of this channel
         self._unsent = True
         self._at_prompt = False
         self._in_flight: list[Down] = []
-        self._repeatable = False
         self._repeated = False
 
     @property
@@ -53,7 +53,7 @@ class ChannelLink:
     def take_mail(self) -> list[Down]:
         """Return what is to be sent, after an `Open` if the actor does not know the channel."""
         opening: list[Down] = [] if self._attached else [self._request]
-        self._repeatable = (self._unsent or self._at_prompt) and not self._repeated
+        self.can_repeat = (self._unsent or self._at_prompt) and not self._repeated
         self._in_flight, self.queued = self.queued, []
         self._attached = True
         return opening + self._in_flight
@@ -62,7 +62,7 @@ class ChannelLink:
         """The actor took the mail, and its answer was stored."""
         if any(isinstance(message, Input | Signal | Close) for message in self._in_flight):
             self._at_prompt = False
-        self._in_flight, self._unsent, self._repeatable, self._repeated = [], False, False, False
+        self._in_flight, self._unsent, self.can_repeat, self._repeated = [], False, False, False
 
     def received(self, messages: list[Up]) -> None:
         for message in messages:
@@ -74,17 +74,19 @@ class ChannelLink:
                 self.ended = True
         self.deliver(messages)
 
-    def detach(self) -> None:
-        """The session has left its actor. Whatever was running there is gone."""
+    def detach(self, *, suspect: bool) -> None:
+        """The session has left its actor, and whatever was running there is gone.
+
+        `suspect` means that this channel's line may be what killed the actor.
+        """
         if not self._attached or self.ended:
             return
         self._attached = False
         in_flight, self._in_flight = self._in_flight, []
-        if self._repeatable:
-            # Nothing of the line was stored or shown, so it can run again, but once only: it may
-            # be what killed the actor.
+        if self.can_repeat:
+            # Nothing of the line was stored or shown, so it can run again; a suspect only once.
             self.queued[:0] = in_flight
-            self._repeatable, self._repeated = False, True
+            self.can_repeat, self._repeated = False, suspect
         elif self._at_prompt and not in_flight:
             pass
         elif self._request.resume is None or Close(self.number) in in_flight + self.queued:

@@ -66,6 +66,8 @@ class SessionManager:
         stays = [*self._stays.values()]
         for stay in stays:
             stay.leave(Leave.NOW)
+            if not stay.saved:
+                stay.save_again()
         try:
             async with asyncio.timeout(SHUTDOWN_S):
                 for stay in stays:
@@ -98,9 +100,8 @@ class SessionManager:
         return None
 
     def admits_logins(self) -> bool:
-        return (
-            len(self._stays) < self._settings.max_sessions and self.pool.waiting < QUEUED_SESSIONS
-        )
+        crowded = len(self._stays) >= self._settings.max_sessions
+        return not crowded and self.pool.waiting < QUEUED_SESSIONS
 
     def stats(self) -> dict[str, int]:
         return {
@@ -132,8 +133,10 @@ class SessionManager:
             if stay.visited:
                 patience = settings.idle_seconds
             else:
-                patience = VACANT_S if stay.vacant and stay.saved else settings.linger_seconds
-            if stay.lease and now - stay.last_heard > patience:
+                patience = VACANT_S if stay.vacant else settings.linger_seconds
+            if not stay.saved:
+                stay.save_again()
+            elif stay.lease and now - stay.last_heard > patience:
                 self._ask_to_leave(stay)
             if not (stay.lease or stay.visited or stay.busy):
                 del self._stays[stay.view]

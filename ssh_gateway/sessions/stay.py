@@ -13,7 +13,7 @@ from actors.session import ActorLost
 from actors.session_pool import Member, SessionPool
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta
-from shellgames.session.exchange import Batch, Exchange, Leave, Start
+from shellgames.session.exchange import Exchange, Leave, Start
 from shellgames.session.protocol import Fetch, Fetched, Open, Up
 from shellgames.session.visit import Visit
 from ssh_gateway.sessions.interface import View
@@ -40,7 +40,6 @@ class Services(NamedTuple):
 class Lease(NamedTuple):
     member: Member
     visit: str
-    claim: Claim
 
 
 class Stay:
@@ -57,6 +56,8 @@ class Stay:
         self._pumping: asyncio.Task[None] | None = None
         self._collect = False
         self._leave = Leave.NO
+        self._claim: Claim | None = None
+        self._save_again = False
         self._unsaved: Delta = {}
         self._unsaved_planted: frozenset[Planted] | None = None
         self._downloads: set[asyncio.Task[None]] = set()
@@ -99,6 +100,10 @@ class Stay:
             self._leave = how
             self._wake()
 
+    def save_again(self) -> None:
+        self._save_again = True
+        self._wake()
+
     async def settle(self) -> None:
         while self._pumping:
             await asyncio.wait([self._pumping])
@@ -120,18 +125,18 @@ class Stay:
 
     async def _pump(self) -> None:
         try:
-            while self._has_work():
+            while self._has_work() or self._save_again:
                 try:
-                    await self._exchange()
+                    await (self._exchange() if self._has_work() else self._save())
                 except ActorLost:
                     self._give_up_lease(forget=True)
                     await asyncio.sleep(0)
                 except ClaimLost:
                     self._unsaved, self._unsaved_planted = {}, None
-                    self._give_up_lease(forget=True)
+                    self._give_up_lease(forget=True, suspect=False)
                 except StoreError as error:
                     self._services.report_store(error)
-                    self._give_up_lease(forget=True)
+                    self._give_up_lease(forget=True, suspect=False)
                     await asyncio.sleep(STORE_RETRY_S)
         finally:
             self._pumping = None
@@ -144,7 +149,10 @@ class Stay:
         if messages and self.visited and leave is Leave.IF_IDLE:
             leave = Leave.NO
         batch = await lease.member.host.exchange(Exchange(lease.visit, messages, start, leave))
-        await self._save(lease.claim, batch)
+        self._unsaved |= batch.delta
+        if batch.planted is not None:
+            self._unsaved_planted = batch.planted
+        await self._save(confirm=not start and any(link.can_repeat for link in senders))
         self.vacant = batch.vacant
         for link in senders:
             link.sent()
@@ -156,31 +164,35 @@ class Stay:
         pool, store = self._services.pool, self._services.store
         visit = Visit(uuid.uuid4().hex, *self.view)
         claim, snapshot = await store.claim(self.view, self._image)
-        self.lease = Lease(await pool.lease(visit.id, self), visit.id, claim)
+        self._claim = claim
+        self.lease = Lease(await pool.lease(visit.id, self), visit.id)
         await self.lease.member.ensure_image(claim.image, store.image)
         current = {name: record for name, record in (snapshot | self._unsaved).items() if record}
         return self.lease, Start(visit, claim.image, current)
 
-    def _give_up_lease(self, *, forget: bool) -> None:
+    def _give_up_lease(self, *, forget: bool, suspect: bool = True) -> None:
         if self.lease:
             self._services.pool.release(self.lease.member, self.lease.visit, forget=forget)
         self.lease, self.vacant, self._leave = None, True, Leave.NO
         for link in [*self._links.values()]:
-            link.detach()
+            link.detach(suspect=suspect)
 
-    async def _save(self, claim: Claim, batch: Batch) -> None:
-        """What the store refuses is held here, so that a full disk does not stop the shell."""
-        self._unsaved |= batch.delta
-        if batch.planted is not None:
-            self._unsaved_planted = batch.planted
-        if self._unsaved:
-            try:
-                await self._services.store.save(claim, self._unsaved, self._unsaved_planted)
-            except StoreError as error:
-                self._services.report_store(error)
-            else:
-                self._services.report_store(None)
+    async def _save(self, *, confirm: bool = False) -> None:
+        """What the store refuses is held here, so that a full disk does not stop the shell.
+
+        With `confirm`, even a line that changed nothing must have seen the latest view.
+        """
+        assert self._claim
+        store, self._save_again = self._services.store, False
+        try:
+            if self._unsaved:
+                await store.save(self._claim, self._unsaved, self._unsaved_planted)
                 self._unsaved, self._unsaved_planted = {}, None
+                self._services.report_store(None)
+            elif confirm and store.database.shared:
+                await store.confirm(self._claim)
+        except StoreError as error:
+            self._services.report_store(error)
 
     def _pass_on(self, messages: list[Up]) -> None:
         for number, run in itertools.groupby(messages, lambda message: message.channel):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 Result = TypeVar("Result")
-BUSY_TIMEOUT_S = 10  # other gateways on this machine may be writing
+BUSY_TIMEOUT_S = 10  # a backup may be reading
 
 
 class StoreError(Exception):
@@ -27,14 +27,20 @@ class Transaction(Protocol):
 
 class Database(Protocol):
     name: str  # for the operator
+    shared: bool  # with other gateways
 
     async def transact(self, work: Callable[[Transaction], Result]) -> Result:
         """Run `work` in one transaction, off the event loop, or raise `StoreError`."""
+
+    def exclude_others(self, transaction: Transaction) -> None:
+        """Keep other gateways that call this waiting, until the transaction ends."""
 
     async def close(self) -> None: ...
 
 
 class SQLite:
+    shared = False
+
     def __init__(self, path: Path) -> None:
         self.name = str(path)
         self._path = path
@@ -43,6 +49,9 @@ class SQLite:
 
     async def transact(self, work: Callable[[Transaction], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+
+    def exclude_others(self, transaction: Transaction) -> None:
+        pass  # every transaction does
 
     async def close(self) -> None:
         if self._connection:

@@ -17,6 +17,9 @@ from ssh_gateway.store.database import Database, StoreError, Transaction
 from ssh_gateway.store.migrations import migrate
 
 PLANTED_PER_VIEW = 200
+UNRECORDED = 0  # the fence of a claim that a full disk could not take
+_CLAIM = """INSERT INTO views VALUES (?, ?, ?, ?, ?, ?)
+    ON CONFLICT (id) DO UPDATE SET fence = excluded.fence, used = excluded.used RETURNING image"""
 
 
 class Claim(NamedTuple):
@@ -45,6 +48,7 @@ class Store:
     @classmethod
     async def open(cls, database: Database) -> "Store":
         def prepare(transaction: Transaction) -> bytes:
+            database.exclude_others(transaction)
             migrate(transaction, database.name)
             insert = "INSERT INTO meta VALUES ('secret', ?) ON CONFLICT DO NOTHING"
             transaction.execute(insert, [secrets.token_hex(32)])
@@ -74,16 +78,31 @@ class Store:
     async def claim(self, view: View, image: str) -> tuple[Claim, Snapshot]:
         """Become a view's one writer. A new view lies over `image`; an old one keeps its own."""
 
-        def work(transaction: Transaction) -> tuple[Claim, Snapshot]:
-            key, fence = view_id(view), secrets.randbits(62)
+        key, fence = view_id(view), secrets.randbits(62) | 1
+
+        def record(transaction: Transaction) -> tuple[Claim, Snapshot]:
             [(digest,)] = transaction.execute(
-                "INSERT INTO views VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id)"
-                " DO UPDATE SET fence = excluded.fence, used = excluded.used RETURNING image",
-                [key, *view, image, fence, time.time()],
+                _CLAIM, [key, *view, image, fence, time.time()]
             ).fetchall()
             return Claim(view, fence, digest), _snapshot(transaction, key)
 
-        return await self.database.transact(work)
+        def read_only(transaction: Transaction) -> tuple[Claim, Snapshot]:
+            row = transaction.execute("SELECT image FROM views WHERE id = ?", [key]).fetchone()
+            return Claim(view, UNRECORDED, row[0] if row else image), _snapshot(transaction, key)
+
+        try:
+            return await self.database.transact(record)
+        except StoreError:
+            if self.database.shared:
+                raise
+            return await self.database.transact(read_only)
+
+    async def confirm(self, claim: Claim) -> None:
+        """Raise `ClaimLost` if another gateway has claimed the view since."""
+        select = "SELECT 1 FROM views WHERE id = ? AND fence = ?"
+        named = [view_id(claim.view), claim.fence]
+        if not await self.database.transact(lambda each: each.execute(select, named).fetchall()):
+            raise ClaimLost
 
     async def save(self, claim: Claim, delta: Delta, planted: Iterable[Planted] | None) -> None:
         """Apply all of a delta or none of it. Raises `ClaimLost` for a former writer."""
@@ -92,6 +111,10 @@ class Store:
 
         def work(transaction: Transaction) -> None:
             key = view_id(claim.view)
+            if claim.fence == UNRECORDED:
+                transaction.execute(
+                    _CLAIM, [key, *claim.view, claim.image, UNRECORDED, 0]
+                ).fetchall()
             renew = "UPDATE views SET used = ? WHERE id = ? AND fence = ? RETURNING 1"
             if not transaction.execute(renew, [time.time(), key, claim.fence]).fetchall():
                 raise ClaimLost

@@ -72,4 +72,5 @@ def _small_debian(rootfs):
     for link in ("bin", "sbin", "lib", "lib64"):
         if not (rootfs / link).is_symlink():
             (rootfs / link).symlink_to(f"usr/{link}")
+    (rootfs / "tmp").mkdir(exist_ok=True)
     return rootfs

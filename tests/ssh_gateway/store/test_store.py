@@ -10,14 +10,25 @@ from shellgames.settings import OperatorError
 from ssh_gateway.sessions.interface import View
 from ssh_gateway.store import retention
 from ssh_gateway.store.database import SQLite, StoreError
+from ssh_gateway.store.postgresql import PostgreSQL
 from ssh_gateway.store.settings import StoreSettings
 from ssh_gateway.store.store import ClaimLost, Store, view_id
+from tests.support.postgresql import PostgreSQLServer
 
 ANN, BOB, EVE = (View("192.0.2.1", f"198.51.100.{n}") for n in (1, 2, 3))
 
 
-@pytest.fixture
-def connect(tmp_path):
+@pytest.fixture(scope="module")
+def server():
+    with PostgreSQLServer() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def connect(request, tmp_path):
+    if request.param == "postgresql":
+        address = request.getfixturevalue("server").new_database()
+        return lambda: PostgreSQL(address)
     return lambda: SQLite(tmp_path / "store.db")
 
 
@@ -116,6 +127,18 @@ async def test_a_full_disk_fails_the_whole_save_and_corrupts_nothing(tmp_path):
         await store.save(claim, {"file": None, "big": Record("{}", os.urandom(900_000))}, None)
     assert await read(store, ANN) == {"file": b"kept"}
     await store.database.close()
+
+
+@pytest.mark.parametrize("connect", ["sqlite"], indirect=True)
+async def test_visitors_are_served_from_a_full_disk_and_saved_once_there_is_room(store):
+    await write(store, ANN, file=b"kept")
+    refuse = "CREATE TRIGGER no_room BEFORE INSERT ON views BEGIN SELECT RAISE(FAIL, 'full'); END"
+    await store.database.transact(lambda each: each.execute(refuse))
+    assert await read(store, ANN) == {"file": b"kept"}
+    claim, _ = await store.claim(BOB, "first")
+    await store.database.transact(lambda each: each.execute("DROP TRIGGER no_room"))
+    await store.save(claim, {"file": Record("{}", b"late")}, None)
+    assert await read(store, BOB) == {"file": b"late"}
 
 
 async def test_a_newer_format_is_refused_untouched(store, connect):
