@@ -29,6 +29,14 @@ def hash_password(password: str, seed: bytes) -> str:
     return _hash(password, f"$y$j9T${_digits(hashlib.sha256(seed).digest()[:16])}$")
 
 
+def hash_as_openssl(scheme_number: str, password: str, salt: str | None) -> str:
+    """Hash as `openssl passwd -1`, `-5` or `-6` does. With no salt given, it is random."""
+    name = {"1": "md5_crypt", "5": "sha256_crypt", "6": "sha512_crypt"}[scheme_number]
+    settings = {} if scheme_number == "1" else {"rounds": 5000}
+    scheme = _older_schemes.handler(name).using(salt=salt, **settings)
+    return str(scheme.hash(encode(password)[:PASSWORD_BYTES]))
+
+
 def is_checkable(hashed: str) -> bool:
     """Say whether any password could match: not so for a locked or damaged hash."""
     if older := _OLDER.fullmatch(hashed):

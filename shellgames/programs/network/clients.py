@@ -49,8 +49,8 @@ async def converse(call: Call, service: str) -> None:
 async def netcat(call: Call) -> int:
     if "l" in call.options:
         if "v" in call.options:
-            port = call.options.get("p") or (call.operands or ["0"])[-1]
-            call.write_error(f"Listening on 0.0.0.0 {port}\n")
+            own_port = call.options.get("p") or (call.operands or ["0"])[-1]
+            call.write_error(f"Listening on 0.0.0.0 {own_port}\n")
         await asyncio.sleep(FOREVER_S)
     if len(call.operands) < 2:
         raise UsageError("missing port number" if call.operands else "")

@@ -6,11 +6,9 @@ import re
 import signal
 import textwrap
 
-from passlib.hash import md5_crypt, sha256_crypt, sha512_crypt
-
 from shellgames.events import DownloadFailed
 from shellgames.kernel.limits import Killed
-from shellgames.memory.passwords import PASSWORD_BYTES
+from shellgames.memory.passwords import hash_as_openssl
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Unsupported
@@ -20,7 +18,6 @@ from shellgames.programs.network.fetching import BadUrl, Url
 from shellgames.programs.network.local_services import openssl_version
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
-from shellgames.text import encode
 
 GIT_FAILURE = 128
 _OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
@@ -118,12 +115,7 @@ async def openssl(call: Call) -> int:
     """Only what intruders' scripts use: `passwd`, for `useradd -p`, and `rand`."""
     line = " ".join(call.arguments)
     if hashing := _OPENSSL_PASSWD.fullmatch(line):
-        salt, password = hashing[2], encode(hashing[3])[:PASSWORD_BYTES]
-        if hashing[1] == "1":
-            await call.print(md5_crypt.using(salt=salt).hash(password))
-        else:
-            scheme = sha256_crypt if hashing[1] == "5" else sha512_crypt
-            await call.print(scheme.using(salt=salt, rounds=5000).hash(password))
+        await call.print(hash_as_openssl(hashing[1], hashing[3], hashing[2]))
     elif random := re.fullmatch(r"rand -(hex|base64) (\d{1,4})", line):
         data = os.urandom(int(random[2]))
         text = data.hex() if random[1] == "hex" else base64.b64encode(data).decode()
