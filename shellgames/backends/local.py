@@ -1,13 +1,13 @@
 """`local`: a small model on the CPU, run by llama.cpp inside this process."""
 
 import asyncio
+import importlib
 import os
 import secrets
 import shutil
 import tempfile
 from pathlib import Path
-
-import xllamacpp
+from types import ModuleType
 
 from shellgames.backends.contract import Priority, Progress, Reply, Report, Request
 from shellgames.backends.http import CompletionClient
@@ -30,7 +30,7 @@ class LocalBackend:
         self._socket = f"{self._folder}/llama.sock"
         self._key = secrets.token_hex(16)
         self._client = CompletionClient("http://local/v1", self._key, name, socket=self._socket)
-        self._server: xllamacpp.Server | None = None
+        self._server: object = None  # it serves for as long as it is referred to
         self._closed = False
 
     async def start(self, report: Report) -> str:
@@ -39,8 +39,9 @@ class LocalBackend:
                 raise OperatorError("loading was abandoned")
             report(progress)
 
+        llama = await asyncio.to_thread(_import_llama)
         path = await asyncio.to_thread(find_weights, self._name, self._cache, report_unless_closed)
-        self._server = await asyncio.to_thread(self._serve, path)
+        self._server = await asyncio.to_thread(self._serve, llama, path)
         status = path.stat()
         return f"local:{self._name}@{status.st_size}-{int(status.st_mtime)}"
 
@@ -58,8 +59,8 @@ class LocalBackend:
         self._server = None
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _serve(self, path: Path) -> xllamacpp.Server:
-        traits, params = self._traits, xllamacpp.CommonParams()
+    def _serve(self, llama: ModuleType, path: Path) -> object:
+        traits, params = self._traits, llama.CommonParams()
         params.model.path = str(path)
         params.hostnames = [self._socket]
         params.api_keys = [self._key]
@@ -73,9 +74,20 @@ class LocalBackend:
         threads = traits.threads or len(os.sched_getaffinity(0))
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
         try:
-            return xllamacpp.Server(params)
+            return llama.Server(params)
         except RuntimeError:
             raise OperatorError(
                 f"llama.cpp cannot load {path}; check that it is a whole GGUF file, "
                 "and that there is memory for it"
             ) from None
+
+
+def _import_llama() -> ModuleType:
+    # Threads that spin while they wait are several times slower once the farm wants a core too.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+    try:
+        return importlib.import_module("xllamacpp")
+    except ImportError as error:
+        raise OperatorError(
+            f"llama.cpp cannot start ({error}); it needs OpenMP, which is libgomp1 on Debian"
+        ) from None
