@@ -88,9 +88,11 @@ class Dispatcher:
         await self.close()
 
     def start(self) -> None:
-        """Load the models in the background. Each serves as soon as it can."""
+        """Load the missing models in the background. Each serves as soon as it can."""
         for spec in self.settings.specs():
-            self._loading[spec] = asyncio.create_task(self._load_at_start(spec))
+            is_loading = spec in self._loading and not self._loading[spec].done()
+            if spec not in self._models and not is_loading:
+                self._loading[spec] = asyncio.create_task(self._load_or_log(spec))
 
     async def ready(self, kind: str = "") -> None:
         """Wait until the models, or those of one kind, are loaded, or raise `OperatorError`."""
@@ -150,7 +152,7 @@ class Dispatcher:
         added: dict[str, Scheduler] = {}
         self._swapping = True
         try:
-            for needed in settings.specs():
+            for needed in dict.fromkeys(settings.role_specs().values()):
                 if needed in self._loading:
                     await asyncio.wait([self._loading[needed]])
                 if needed not in self._models:
@@ -200,7 +202,7 @@ class Dispatcher:
         await model.start()
         return model
 
-    async def _load_at_start(self, spec: str) -> OperatorError | None:
+    async def _load_or_log(self, spec: str) -> OperatorError | None:
         try:
             self._models[spec] = await self._load(spec)
         except OperatorError as error:
@@ -222,8 +224,10 @@ class Dispatcher:
     def _switch(self, settings: ModelSettings, added: dict[str, Scheduler]) -> None:
         self.settings = settings
         self._models |= added
-        while self._loading:  # whatever still loads is no longer wanted
-            self._loading.popitem()[1].cancel()
+        for spec, loading in list(self._loading.items()):
+            if loading.done() or spec not in settings.specs():
+                self._loading.pop(spec).cancel()
+        self.start()  # the fallback, which a change neither waits for nor depends on
         for spec in self._models.keys() - settings.specs():
             task = asyncio.create_task(self._drain(self._models.pop(spec)))
             self._draining.add(task)

@@ -114,3 +114,10 @@ async def test_swaps_go_from_and_to_none_one_at_a_time(endpoint):
         assert await output(models) == "a: uptime"
         await models.swap("none")
         assert await models.serving() == {}
+
+
+async def test_a_fallback_that_cannot_load_does_not_stop_a_swap(endpoint, tmp_path, caplog):
+    async with dispatcher(endpoint, spec="none", fallback=f"local:{tmp_path}/no.gguf") as models:
+        await models.swap("openai:a")
+        assert await output(models) == "a: uptime"
+        await until(lambda: "there is no model at" in caplog.text)
