@@ -1,0 +1,183 @@
+"""`bash` and `dash` as programs: their command lines, and where their commands come from."""
+
+import errno
+import posixpath
+
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure
+from shellgames.programs.registry import program
+from shellgames.shell import Shell, history, scripts, startup, subshells
+from shellgames.shell.builtins.registry import MISUSE, Misuse
+from shellgames.shell.builtins.settings import set_letter, set_named
+from shellgames.shell.commands import NOT_EXECUTABLE, NOT_FOUND, locate
+from shellgames.shell.environment import MACHINE, VERSION
+from shellgames.shell.errors import ShellError
+from shellgames.shell.options import SHOPTS
+from shellgames.shell.reading import Reader
+from shellgames.text import decode
+
+_LONG_FLAGS = ["debug", "debugger", "dump-po-strings", "dump-strings", "help", "init-file", "login"]
+_LONG_FLAGS += ["noediting", "noprofile", "norc", "posix", "pretty-print", "rcfile", "restricted"]
+_LONG_FLAGS += ["verbose", "version"]
+
+
+class CommandLine:
+    def __init__(self, call: Call) -> None:
+        self.dash = call.program not in ("bash", "rbash")
+        self.flags: dict[str, str] = {}  # the long options, and -c, -i, -l and -s
+        self.settings: list[tuple[str, str, str]] = []  # a sign, a letter and the name after -o
+        pending = call.arguments[::-1]
+        while pending and pending[-1].startswith(("-", "+")):
+            word = pending.pop()
+            if word in ("-", "--"):
+                break
+            if word.startswith("--") and not self.dash:
+                if word[2:] not in _LONG_FLAGS:
+                    raise _bad_option(call, word, self.dash)
+                takes_file = word in ("--rcfile", "--init-file") and pending
+                self.flags["rcfile" if takes_file else word[2:]] = (
+                    pending.pop() if takes_file else ""
+                )
+                continue
+            for letter in word[1:]:
+                if letter in "cilsr":
+                    self.flags[letter] = ""
+                else:
+                    name = pending.pop() if letter in "oO" and pending else ""
+                    self.settings.append((word[0], letter, name))
+        self.operands = pending[::-1]
+
+    def apply_settings(self, call: Call, shell: Shell) -> None:
+        for sign, letter, name in self.settings:
+            try:
+                if letter == "O" and name in SHOPTS:
+                    (shell.shopts.add if sign == "-" else shell.shopts.discard)(name)
+                elif letter in "oO":
+                    set_named(shell, sign, name)
+                else:
+                    set_letter(shell, sign, letter)
+            except Misuse:
+                raise _bad_option(call, sign + letter, self.dash) from None
+            except ShellError as error:
+                place = "0" if self.dash else f"line 0: {call.name}"
+                raise Failure(f"{place}: {error.message.removeprefix('set: ')}") from None
+
+
+def _usage(name: str) -> str:
+    forms = f"{name} [GNU long option] [option]"
+    return (
+        f"Usage:\t{forms} ...\n\t{forms} script-file ...\nGNU long options:\n"
+        + "".join(f"\t--{flag}\n" for flag in _LONG_FLAGS)
+        + "Shell options:\n\t-ilrsD or -c command or -O shopt_option\t\t(invocation only)\n"
+        + "\t-abefhkmnptuvxBCEHPT or -o option"
+    )
+
+
+def _bad_option(call: Call, option: str, dash: bool) -> Failure:
+    return Failure(
+        f"0: Illegal option {option}" if dash else f"{option}: invalid option\n{_usage(call.name)}"
+    )
+
+
+@program("bash", "rbash", "sh", "dash", failure_status=MISUSE)
+async def shell_program(call: Call) -> int:
+    line = CommandLine(call)
+    flags, operands = line.flags, line.operands
+    if "version" in flags:
+        await call.print(f"GNU bash, version {VERSION} ({MACHINE})", *_LICENSE)
+        return 0
+    if "help" in flags:
+        await call.print(f"GNU bash, version {VERSION}-({MACHINE})", _usage(call.name))
+        return 0
+    if "c" in flags and not operands:
+        raise Failure(
+            "0: -c requires an argument" if line.dash else "-c: option requires an argument"
+        )
+    reads_input = "c" not in flags and ("s" in flags or not operands)
+    at_terminal = call.stdin.is_terminal and call.stderr.is_terminal
+    interactive = "i" in flags or (reads_input and at_terminal)
+    name = (
+        call.name if call.name.startswith("-") or not interactive else posixpath.basename(call.name)
+    )
+    shell = Shell(call.process, name, interactive=interactive, dash=line.dash)
+    line.apply_settings(call, shell)
+    if "l" in flags or "login" in flags or call.name.startswith("-"):
+        shell.shopts.add("login_shell")
+    if interactive and not call.process.terminal:
+        _lack_job_control(shell)
+    text = None if reads_input else await _commands(shell, line)
+    if reads_input:
+        shell.input_flag, shell.arguments = "s", operands
+
+    async def work() -> int:
+        await _read_start_up_files(shell, flags)
+        return await (Reader(shell).run() if text is None else shell.execute(text))
+
+    return await (startup.live_interactively if interactive else subshells.live)(shell, work)
+
+
+_LICENSE = (
+    "Copyright (C) 2022 Free Software Foundation, Inc.",
+    "License GPLv3+: GNU GPL version 3 or later <http://gnu.org/licenses/gpl.html>",
+    "",
+    "This is free software; you are free to change and redistribute it.",
+    "There is NO WARRANTY, to the extent permitted by law.",
+)
+
+
+def _lack_job_control(shell: Shell) -> None:
+    shell.options.discard("monitor")
+    if shell.dash:
+        shell.warn("can't access tty; job control turned off")
+    else:
+        reason = "Inappropriate ioctl for device"
+        shell.warn(f"cannot set terminal process group ({shell.process.group}): {reason}")
+        shell.warn("no job control in this shell")
+
+
+async def _commands(shell: Shell, line: CommandLine) -> str:
+    """Return the text of `-c` or of the script, and set the parameters that go with it."""
+    first, *rest = line.operands
+    if "c" in line.flags:
+        shell.input_flag = "c"
+        shell.name, *shell.arguments = rest or [shell.name]
+        if not shell.dash:
+            shell.variables.set("BASH_EXECUTION_STRING", first)
+        return first
+    path = (
+        first if shell.process.files.probe(first) or shell.dash else locate(shell, first) or first
+    )
+    try:
+        content = await scripts.read_script(shell, path)
+    except OSError as error:
+        raise _unreadable(shell, path, error) from None
+    shell.name, shell.script, shell.arguments = first, path, rest
+    return decode(content)
+
+
+def _unreadable(shell: Shell, path: str, error: OSError) -> Failure:
+    if shell.dash:
+        if error.errno == errno.EISDIR:
+            return Failure("", 0)
+        if error.errno == errno.ENOEXEC:
+            shell.write_error(f'{path}: 1: Syntax error: "(" unexpected\n')
+            return Failure("")
+        reason = "No such file" if error.errno == errno.ENOENT else error.strerror
+        return Failure(f"0: cannot open {path}: {reason}")
+    if error.errno not in (errno.ENOEXEC, errno.EISDIR):
+        status = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
+        return Failure(f"{path}: {error.strerror}", status)
+    reason = "cannot execute binary file" if error.errno == errno.ENOEXEC else error.strerror
+    shell.write_error(f"{path}: {path}: {reason}\n")
+    return Failure("", NOT_EXECUTABLE)
+
+
+async def _read_start_up_files(shell: Shell, flags: dict[str, str]) -> None:
+    if "login_shell" in shell.shopts:
+        if "noprofile" not in flags:
+            await startup.read_profile(shell)
+    elif shell.interactive and not shell.dash and "norc" not in flags:
+        await startup.read_rc_files(shell, flags.get("rcfile", "~/.bashrc"))
+    if shell.interactive and not shell.dash:
+        history.load(shell)
+    shell.status = 0

@@ -1,0 +1,335 @@
+"""Arithmetic on 64-bit integers. An expression is parsed once, into nested functions."""
+
+import functools
+import operator
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
+
+from shellgames.kernel.limits import Killed
+from shellgames.shell.assignment import assign, key_of
+from shellgames.shell.errors import BadExpression, VariableError
+from shellgames.shell.limits import EXPRESSION_DEPTH, EXPRESSION_TOKENS, SYNTAX_DEPTH
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+Term: TypeAlias = Callable[["Evaluation"], int]
+Reference: TypeAlias = tuple[str, str | None]  # a name and its subscript
+
+_CACHED_CHARACTERS = 256
+_EVALUATED_CHARACTERS = 1 << 17  # of all the expressions that one evaluation leads to
+_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ@_"
+_PLAIN = re.compile(r"-?[1-9][0-9]{0,17}|0")
+_TOKEN = re.compile(
+    r"\s*([0-9][\w#@]*|[A-Za-z_]\w*|(?:<<|>>|[-+*/%&^|<>=!])=|<<|>>|\*\*|&&|\|\||\+\+|--|.|\Z)",
+    re.ASCII | re.DOTALL,
+)
+_NAME_AHEAD = re.compile(r"\s*[A-Za-z_]")
+_BRACKETS = re.compile(r"[][]")
+_DOLLAR_NAME = re.compile(r"\$([A-Za-z_]\w*)")
+_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
+_PRECEDENCE = {each: level for level, names in enumerate(_LEVELS) for each in names.split()}
+_ASSIGNMENTS = {f"{each}=" for each in ("", "<<", ">>", *"+-*/%&^|")}
+_PUNCTUATION = {*_PRECEDENCE, *_ASSIGNMENTS, *"()?:,!~", "++", "--", ""}
+
+
+def wrap(number: int) -> int:
+    return (number + (1 << 63)) % (1 << 64) - (1 << 63)
+
+
+def _quotient(left: int, right: int) -> int:
+    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+
+
+def _power(base: int, exponent: int) -> int:
+    if exponent < 0:
+        raise OverflowError
+    return pow(base, exponent, 1 << 64)
+
+
+_BINARY: dict[str, Callable[[int, int], int]] = {
+    "|": operator.or_,
+    "^": operator.xor,
+    "&": operator.and_,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<<": lambda left, right: left << (right & 63),
+    ">>": lambda left, right: left >> (right & 63),
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": _quotient,
+    "%": lambda left, right: left - right * _quotient(left, right),
+    "**": _power,
+}
+_UNARY: dict[str, Callable[[int], int]] = {
+    "-": operator.neg,
+    "+": operator.pos,
+    "~": operator.invert,
+    "!": operator.not_,
+}
+
+
+class Evaluation:
+    """One calculation, with those that variables and subscripts add to it."""
+
+    def __init__(self, shell: "Shell") -> None:
+        self._shell = shell
+        self._depth = 0
+        self._characters = 0
+
+    def of(self, text: str) -> int:
+        if _PLAIN.fullmatch(text):
+            return int(text)
+        if self._depth >= EXPRESSION_DEPTH:
+            raise _error(text, "expression recursion level exceeded", text)
+        self._characters = (self._characters if self._depth else 0) + len(text) + 8
+        if self._characters > _EVALUATED_CHARACTERS:
+            raise Killed
+        self._depth += 1
+        try:
+            return (_parse_cached if len(text) <= _CACHED_CHARACTERS else _parse)(text)(self)
+        finally:
+            self._depth -= 1
+
+    def fix(self, reference: Reference) -> Reference:
+        """Evaluate a subscript, so that its side effects happen once."""
+        name, subscript = reference
+        if subscript is None:
+            return reference
+        variables = self._shell.variables
+        subscript = _DOLLAR_NAME.sub(lambda match: variables.get(match[1]) or "", subscript)
+        return name, subscript.strip("'\"") if "A" in variables.flags(name) else str(
+            self.of(subscript)
+        )
+
+    def read(self, reference: Reference) -> int:
+        name, subscript = reference
+        variable = self._shell.variables.find(name)
+        if variable is None:
+            if "nounset" in self._shell.options:
+                raise VariableError(f"{name}: unbound variable", fatal=True)
+            return 0
+        if subscript is None:
+            return self.of(variable.scalar() or "0")
+        return self.of(variable.element(key_of(self._shell, name, subscript)) or "0")
+
+    def write(self, reference: Reference, value: int) -> int:
+        assign(self._shell, reference[0], str(value), reference[1])
+        return value
+
+
+def _error(text: str, reason: str, token: str) -> BadExpression:
+    return BadExpression(f'{text.lstrip()}: {reason} (error token is "{token}")')
+
+
+def _parse(text: str) -> Term:
+    return _Parser(text).parse()
+
+
+_parse_cached = functools.lru_cache(maxsize=1024)(_parse)
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._token = ""
+        self._start = self._end = self._count = self._depth = 0
+        self._reference: tuple[Term, Reference] | None = None  # the last variable that was parsed
+
+    def parse(self) -> Term:
+        self._advance(operand=True)
+        if not self._token:
+            return lambda _: 0
+        term = self._comma()
+        if self._token:
+            raise self._fail("syntax error in expression")
+        return term
+
+    def _fail(self, reason: str) -> BadExpression:
+        return _error(self._text, reason, self._text[self._start :])
+
+    def _advance(self, *, operand: bool) -> str:
+        self._count += 1
+        if self._count > EXPRESSION_TOKENS:
+            raise Killed
+        previous, match = self._token, _TOKEN.match(self._text, self._end)
+        assert match is not None
+        self._token, self._end = match[1], match.end()
+        if self._token:
+            self._start = match.start(1)
+        steps_variable = _is_name(previous) or _NAME_AHEAD.match(self._text, self._end)
+        if self._token in ("++", "--") and not steps_variable:
+            self._token, self._end = self._token[0], self._end - 1
+        elif self._token not in _PUNCTUATION and not _is_operand(self._token):
+            reason = "operand expected" if operand else "invalid arithmetic operator"
+            raise self._fail(f"syntax error: {reason}")
+        return previous
+
+    def _accept(self, token: str) -> bool:
+        return self._token == token and bool(self._advance(operand=True))
+
+    def _comma(self) -> Term:
+        terms = [self._assignment()]
+        while self._accept(","):
+            terms.append(self._assignment())
+        return terms[0] if len(terms) == 1 else lambda state: [term(state) for term in terms][-1]
+
+    def _assignment(self) -> Term:
+        left = self._choice()
+        if self._token not in _ASSIGNMENTS:
+            return left
+        if self._reference is None or self._reference[0] is not left:
+            raise self._fail("attempted assignment to non-variable")
+        target = self._reference[1]
+        name = self._advance(operand=True)[:-1]
+        right = self._assignment()
+        combine = self._checked(name, self._start) if name else None
+
+        def store(state: Evaluation) -> int:
+            place = state.fix(target)
+            value = combine(state.read(place), right(state)) if combine else right(state)
+            return state.write(place, value)
+
+        return store
+
+    def _choice(self) -> Term:
+        condition = self._binary(0)
+        if not self._accept("?"):
+            return condition
+        if self._token in ("", ":"):
+            raise self._fail("expression expected")
+        then = self._comma()
+        if not self._accept(":"):
+            raise self._fail("`:' expected for conditional expression")
+        if not self._token:
+            raise self._fail("expression expected")
+        otherwise = self._choice()
+        return lambda state: then(state) if condition(state) else otherwise(state)
+
+    def _binary(self, lowest: int) -> Term:
+        left = self._unary()
+        while (level := _PRECEDENCE.get(self._token, -1)) >= lowest:
+            name = self._advance(operand=True)
+            start = self._start
+            right = self._binary(level + (name != "**"))
+            left = self._combined(name, left, right, self._start if name == "**" else start)
+        return left
+
+    def _combined(self, name: str, left: Term, right: Term, start: int) -> Term:
+        if name == "&&":
+            return lambda state: 1 if left(state) and right(state) else 0
+        if name == "||":
+            return lambda state: 1 if left(state) or right(state) else 0
+        combine = self._checked(name, start)
+        return lambda state: combine(left(state), right(state))
+
+    def _checked(self, name: str, start: int) -> Callable[[int, int], int]:
+        function, text = _BINARY[name], self._text
+
+        def combine(left: int, right: int) -> int:
+            try:
+                return wrap(function(left, right))
+            except ZeroDivisionError:
+                raise _error(text, "division by 0", text[start:]) from None
+            except OverflowError:
+                raise _error(text, "exponent less than 0", text[start:]) from None
+
+        return combine
+
+    def _unary(self) -> Term:
+        self._depth += 1
+        if self._depth > SYNTAX_DEPTH:
+            raise self._fail("expression recursion level exceeded")
+        try:
+            if function := _UNARY.get(self._token):
+                self._advance(operand=True)
+                inner = self._unary()
+                return lambda state: wrap(function(inner(state)))
+            return self._operand()
+        finally:
+            self._depth -= 1
+
+    def _operand(self) -> Term:
+        if self._token in ("++", "--"):
+            sign = self._advance(operand=True)
+            return _stepper(self._variable(), sign, gives_old=False)
+        if self._accept("("):
+            inner = self._comma()
+            if self._token != ")":
+                raise self._fail("missing `)'")
+            self._advance(operand=False)
+            self._reference = None
+            return inner
+        if _is_name(self._token):
+            target = self._variable()
+            if self._token in ("++", "--"):
+                return _stepper(target, self._advance(operand=False), gives_old=True)
+            self._reference = (lambda state: state.read(state.fix(target))), target
+            return self._reference[0]
+        if not _is_operand(self._token):
+            raise self._fail("syntax error: operand expected")
+        value = self._number(self._token)
+        self._advance(operand=False)
+        return lambda _: value
+
+    def _variable(self) -> Reference:
+        subscript, depth = None, 0
+        if self._text.startswith("[", self._end):
+            for bracket in _BRACKETS.finditer(self._text, self._end):
+                depth += 1 if bracket[0] == "[" else -1
+                if depth == 0:
+                    subscript, self._end = (
+                        self._text[self._end + 1 : bracket.start()],
+                        bracket.end(),
+                    )
+                    break
+            else:
+                raise self._fail("bad array subscript")
+        return self._advance(operand=False), subscript
+
+    def _number(self, token: str) -> int:
+        def invalid(reason: str) -> BadExpression:
+            return _error(self._text[: self._end], reason, token)
+
+        base, digits = 10, token
+        if "#" in token:
+            prefix, _, digits = token.partition("#")
+            if "#" in digits or prefix[0] == "0":
+                raise invalid("invalid number")
+            base = int(prefix) if prefix.isdigit() and len(prefix) < 3 else 0
+            if not 2 <= base <= 64:
+                raise invalid("invalid arithmetic base")
+            if not digits:
+                raise invalid("invalid integer constant")
+        elif token[0] == "0":
+            base, digits = (16, token[2:]) if token[1:2] in ("x", "X") else (8, token)
+        value = 0
+        for character in digits.lower() if base <= 36 else digits:
+            if (digit := _DIGITS.index(character)) >= base:
+                raise invalid("value too great for base")
+            value = wrap(value * base + digit)
+        return value
+
+
+def _stepper(target: Reference, sign: str, gives_old: bool) -> Term:
+    def step(state: Evaluation) -> int:
+        place = state.fix(target)
+        old = state.read(place)
+        new = state.write(place, wrap(old + 1 if sign == "++" else old - 1))
+        return old if gives_old else new
+
+    return step
+
+
+def _is_name(token: str) -> bool:
+    return token.isascii() and token.isidentifier()
+
+
+def _is_operand(token: str) -> bool:
+    return _is_name(token) or "0" <= token[:1] <= "9"

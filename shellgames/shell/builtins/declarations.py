@@ -1,0 +1,233 @@
+"""`declare` and its kin, and `unset`."""
+
+import re
+
+from shellgames.shell import Shell
+from shellgames.shell.assignment import REFERENCE, Element, assign, assign_array, key_of
+from shellgames.shell.builtins.registry import ArrayArgument, Invocation, builtin
+from shellgames.shell.errors import ParseError, ShellError, VariableError
+from shellgames.shell.functions import function_text
+from shellgames.shell.listing import declaration, definition
+from shellgames.shell.quoting import single_quoted
+from shellgames.shell.syntax.parser import Parser
+from shellgames.shell.syntax.words import NAME
+
+_ATTRIBUTES = "aAilnrtux"
+_OPERAND = re.compile(rf"({NAME.pattern})(?:\[(.+?)\])?(?:(\+?=)(.*))?", re.DOTALL)
+
+
+@builtin(
+    "declare [-aAfFgiIlnrtux] [name[=value] ...] or declare -p [-aAfFilnrtux] [name ...]",
+    "+aAfFgiIlnrtuxp",
+    in_dash=False,
+)
+@builtin(
+    "typeset [-aAfFgiIlnrtux] name[=value] ... or typeset -p [-aAfFilnrtux] [name ...]",
+    "+aAfFgiIlnrtuxp",
+    in_dash=False,
+)
+@builtin("local [option] name[=value] ...", "+aAfFgiIlnrtuxp")
+async def declare(call: Invocation) -> int:
+    options, scope = call.options, call.shell.variables.function_scope()
+    if call.name == "local" and scope is None:
+        raise ShellError(
+            "not in a function" if call.shell.dash else "can only be used in a function"
+        )
+    on = "".join(letter for letter in _ATTRIBUTES if letter in options)
+    off = "".join(letter for letter in _ATTRIBUTES if f"+{letter}" in options)
+    if "f" in options or "F" in options:
+        return await _declare_functions(call, on, off)
+    if "p" in options or not call.operands:
+        return await _list_variables(call, on)
+    return await _declare_each(call, on, off, local=scope is not None and "g" not in options)
+
+
+@builtin("export [-fn] [name[=value] ...] or export -p", "fnpaA")
+@builtin("readonly [-aAf] [name[=value] ...] or readonly -p", "fpaA")
+async def export(call: Invocation) -> int:
+    letter = "x" if call.name == "export" else "r"
+    on, off = ("", letter) if "n" in call.options else (letter, "")
+    if "f" in call.options:
+        return await _declare_functions(call, on, off)
+    on += "".join(each for each in "aA" if each in call.options)
+    if not call.operands:
+        return await _list_variables(call, on or letter)
+    return await _declare_each(call, on, off, local=False)
+
+
+async def _declare_each(call: Invocation, on: str, off: str, local: bool) -> int:
+    shell = call.shell
+    for operand in call.operands:
+        await shell.checkpoint()
+        match = _OPERAND.fullmatch(operand)
+        if not match or (match[2] and call.name in ("export", "readonly")):
+            if shell.dash:
+                raise ShellError(
+                    f"{call.name}: {operand.partition('=')[0]}: bad variable name", fatal=True
+                )
+            if operand != "-" or call.name != "local":
+                call.fail(f"`{operand}': not a valid identifier")
+            continue
+        if "g" in call.options:
+            shell.variables.swap_global(match[1])
+        try:
+            await _declare(shell, operand, match, on, off, local)
+        except VariableError as error:
+            unnamed = call.name in ("export", "readonly")
+            shell.warn(error.message if unnamed else f"{call.name}: {error.message}")
+            call.status = 1
+        finally:
+            if "g" in call.options:
+                shell.variables.swap_global(match[1])
+    return call.status
+
+
+async def _declare(
+    shell: Shell, operand: str, match: re.Match[str], on: str, off: str, local: bool
+) -> None:
+    variables = shell.variables
+    name, subscript, equals, value = match.groups()
+    if local and (scope := variables.function_scope()):
+        inherited = variables.get(name) if shell.dash else None
+        variables.hide(name, scope)
+        if inherited is not None:
+            variables.set(name, inherited)
+    if "n" in on and equals:
+        _make_reference(shell, name, value)
+        return
+    if "n" not in on + off:
+        name = variables.resolve(name).partition("[")[0]
+    if not equals and name not in variables.table and variables.compute(name):
+        return
+    _set_attributes(
+        shell, name, on + "a" * bool(subscript and "A" not in on + variables.flags(name)), off
+    )
+    if isinstance(operand, ArrayArgument):
+        await assign_array(shell, name, operand.elements, append=equals == "+=")
+    elif (
+        equals
+        and not subscript
+        and variables.edit(name).is_array
+        and value[:1] + value[-1:] == "()"
+    ):
+        await assign_array(shell, name, await _elements_in(shell, value), append=equals == "+=")
+    elif equals:
+        assign(shell, name, value, subscript, append=equals == "+=")
+    if "r" in on and "r" not in variables.flags(name):
+        variables.edit(name).flags += "r"
+
+
+async def _elements_in(shell: Shell, text: str) -> list[Element]:
+    try:
+        literal = Parser(text, shell.dialect).array_literal()
+    except ParseError as error:
+        raise VariableError(error.message) from None
+    return await shell.expand.elements(literal)
+
+
+def _make_reference(shell: Shell, name: str, target: str) -> None:
+    if target == name and not shell.variables.function_scope():
+        raise VariableError(f"{name}: nameref variable self references not allowed")
+    if not REFERENCE.fullmatch(target):
+        raise VariableError(f"`{target}': invalid variable name for name reference")
+    shell.variables.set(name, target, "n")
+
+
+def _set_attributes(shell: Shell, name: str, on: str, off: str) -> None:
+    """Set all but the read-only attribute, which has to wait for the value."""
+    variable = shell.variables.edit(name)
+    flags = variable.flags
+    if "r" in flags and "r" in off:
+        raise VariableError(f"{name}: readonly variable")
+    if "A" in on and "a" in flags:
+        raise VariableError(f"{name}: cannot convert indexed to associative array")
+    if "a" in on and "A" in flags:
+        raise VariableError(f"{name}: cannot convert associative to indexed array")
+    if variable.is_array and ("a" in off or "A" in off):
+        raise VariableError(f"{name}: cannot destroy array variables in this way")
+    off += "u" * ("l" in on) + "l" * ("u" in on) + "a" * ("A" in on)
+    variable.flags = "".join({*flags, *on.replace("r", "")} - {*off})
+    if variable.is_array and variable.value is not None:
+        shell.variables.as_array(name)
+
+
+async def _list_variables(call: Invocation, required: str) -> int:
+    shell, variables = call.shell, call.shell.variables
+    scope = variables.function_scope()
+    every = scope.hidden if call.name == "local" and scope else variables.table
+    for name in call.operands or sorted(every):
+        variable = variables.table.get(name) or variables.compute(name)
+        if variable is None:
+            call.fail(f"{name}: not found")
+        elif required and not call.operands and not {*required} & {*variable.flags}:
+            continue
+        elif shell.dash:
+            value = "" if variable.value is None else f"={single_quoted(variable.value)}"
+            await call.print([f"{call.name} {name}{value}"])
+        elif call.options.given or call.name not in ("declare", "typeset"):
+            await call.print([declaration(name, variable)])
+        elif variable.is_set:
+            await call.print([definition(name, variable)])
+    return call.status
+
+
+async def _declare_functions(call: Invocation, on: str, off: str) -> int:
+    functions = call.shell.functions
+    for name in call.operands or sorted(functions):
+        found = functions.get(name)
+        if found is None:
+            call.status = 1
+            if call.name in ("export", "readonly") or "p" in call.options:
+                call.fail(f"{name}: {'not found' if 'p' in call.options else 'not a function'}")
+        elif call.operands and (on or off):
+            functions[name] = found._replace(flags="".join(sorted({*found.flags, *on} - {*off})))
+        elif {*on} <= {*found.flags}:
+            heading = [] if call.operands else [f"declare -f{found.flags} {name}"]
+            if "F" in call.options:
+                await call.print(heading or [name])
+            else:
+                await call.print([function_text(found.function), *heading * bool(found.flags)])
+    return call.status
+
+
+@builtin("unset [-f] [-v] [-n] [name ...]", "fvn")
+async def unset(call: Invocation) -> int:
+    shell, options = call.shell, call.options
+    if "f" in options and "v" in options:
+        raise ShellError("cannot simultaneously unset a function and a variable")
+    for operand in call.operands:
+        await shell.checkpoint()
+        valid = REFERENCE.fullmatch(operand)
+        if "f" not in options and valid and (valid[1] in shell.variables.table or "v" in options):
+            await _unset_variable(call, operand)
+        elif "v" in options:
+            call.fail(f"`{operand}': not a valid identifier")
+        elif (found := shell.functions.get(operand)) and "r" in found.flags:
+            call.fail(f"{operand}: cannot unset: readonly function")
+        else:
+            shell.functions.pop(operand, None)
+    return call.status
+
+
+async def _unset_variable(call: Invocation, operand: str) -> None:
+    shell, variables = call.shell, call.shell.variables
+    name, subscript = await shell.expand.reference(operand)
+    name = name if "n" in call.options else variables.resolve(name)
+    variable = variables.table.get(name)
+    if variable is None:
+        return
+    if "r" in variable.flags:
+        call.fail(
+            f"{name}: is read only" if shell.dash else f"{name}: cannot unset: readonly variable"
+        )
+    elif subscript is None or (subscript == "0" and not variable.is_array):
+        variables.unset(name)
+        shell.hashed = {} if name == "PATH" else shell.hashed
+    elif not variable.is_array:
+        call.fail(f"{name}: not an array variable")
+    elif subscript in ("@", "*") and "a" in variable.flags:
+        variables.set_array(name)
+    elif isinstance(key := key_of(shell, name, subscript), int) and key < 0:
+        call.fail(f"[{subscript}]: bad array subscript")
+    else:
+        variables.unset_element(name, key)

@@ -1,0 +1,196 @@
+"""Builtins that steer the shell: leaving loops, functions and the shell, and running text."""
+
+import errno
+import os
+
+from shellgames.shell import commands, scripts
+from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
+from shellgames.shell.environment import environment_of
+from shellgames.shell.errors import Abandon, ExitShell, LeaveLoop, Return, ShellError
+from shellgames.shell.history import save
+
+
+@builtin(":", None)
+@builtin("true", None)
+async def true(call: Invocation) -> int:
+    return 0
+
+
+@builtin("false", None)
+async def false(call: Invocation) -> int:
+    return 1
+
+
+def _only_operand(call: Invocation) -> str | None:
+    operands = call.operands[1:] if call.operands[:1] == ["--"] else call.operands
+    if operands[1:] and operands[0].lstrip("-").isdigit() and not call.shell.dash:
+        call.fail("too many arguments")
+        raise Abandon(1)
+    return operands[0] if operands else None
+
+
+def _given_status(call: Invocation) -> int:
+    operand = _only_operand(call)
+    try:
+        return int(call.shell.status) if operand is None else call.number(operand) & 0xFF
+    except ShellError as error:
+        call.fail(error.message)
+        return MISUSE
+
+
+@builtin("exit [n]", None)
+async def exit_(call: Invocation) -> int:
+    shell = call.shell
+    if shell.at_prompt and not shell.dash and not any(f.name == "source" for f in shell.frames):
+        shell.write_error("logout\n" if "login_shell" in shell.shopts else "exit\n")
+    raise ExitShell(_given_status(call))
+
+
+@builtin("logout [n]", None, in_dash=False)
+async def logout(call: Invocation) -> int:
+    if "login_shell" not in call.shell.shopts or call.shell.subshell_depth:
+        raise ShellError("not login shell: use `exit'")
+    raise ExitShell(_given_status(call))
+
+
+@builtin("return [n]", None)
+async def return_(call: Invocation) -> int:
+    status = _given_status(call)
+    if call.shell.frames:
+        raise Return(status)
+    if call.shell.dash:
+        raise (Abandon if call.shell.at_prompt else ExitShell)(status)
+    raise ShellError("can only `return' from a function or sourced script", MISUSE)
+
+
+@builtin("break [n]", None)
+@builtin("continue [n]", None)
+async def leave_loop(call: Invocation) -> int:
+    shell = call.shell
+    if not shell.loops:
+        if not shell.dash:
+            call.fail("only meaningful in a `for', `while', or `until' loop")
+        return 0
+    operand = _only_operand(call) or "1"
+    try:
+        levels = call.number(operand)
+    except ShellError as error:
+        call.fail(error.message)
+        raise (Abandon if shell.at_prompt else ExitShell)(128) from None
+    if levels < 1:
+        call.fail(f"{operand}: loop count out of range")
+        raise LeaveLoop(shell.loops, resume=False, status=1)
+    raise LeaveLoop(min(levels, shell.loops), resume=call.name == "continue")
+
+
+@builtin("shift [n]", None)
+async def shift(call: Invocation) -> int:
+    operand = _only_operand(call) or "1"
+    count = call.number(operand)
+    if count < 0:
+        raise ShellError(f"{operand}: shift count out of range")
+    if count <= len(call.shell.arguments):
+        call.shell.arguments = call.shell.arguments[count:]
+        return 0
+    if call.shell.dash:
+        raise ShellError("shift: can't shift that many", fatal=True)
+    return 1
+
+
+@builtin("eval [arg ...]")
+async def eval_(call: Invocation) -> int:
+    call.shell.trace_depth += 1
+    try:
+        return await call.shell.run_text(" ".join(call.operands), "eval")
+    finally:
+        call.shell.trace_depth -= 1
+
+
+@builtin(". filename [arguments]")
+@builtin("source filename [arguments]", in_dash=False)
+async def source(call: Invocation) -> int:
+    shell = call.shell
+    if not call.operands:
+        raise Misuse("filename argument required")
+    name, *arguments = call.operands
+    path = commands.locate(shell, name)
+    outer = shell.arguments
+    shell.arguments = arguments or outer
+    shell.trace_depth += 1
+    try:
+        if path is None and shell.dash:
+            raise ShellError(f".: {name}: not found", fatal=True)
+        status = await scripts.source(shell, path or name)
+    except OSError as error:
+        return _unreadable(call, path or name, error)
+    finally:
+        shell.trace_depth -= 1
+        shell.arguments = outer if arguments else shell.arguments
+    await shell.traps.fire("RETURN")
+    return status
+
+
+def _unreadable(call: Invocation, path: str, error: OSError) -> int:
+    if call.shell.dash:
+        reason = "No such file" if error.errno == errno.ENOENT else error.strerror
+        raise ShellError(f".: cannot open {path}: {reason}", fatal=True)
+    if error.errno == errno.ENOEXEC:
+        raise ShellError(f"{path}: cannot execute binary file", commands.NOT_EXECUTABLE)
+    if error.errno == errno.EISDIR:
+        raise ShellError(f"{path}: is a directory")
+    call.shell.warn(f"{path}: {error.strerror}")
+    return 1
+
+
+@builtin("exec [-cl] [-a name] [command [argument ...]] [redirection ...]", "cla:")
+async def exec_(call: Invocation) -> int:
+    shell = call.shell
+    if not call.operands:
+        shell.keep_redirects = True
+        return 0
+    name, *arguments = call.operands
+    path = commands.locate(shell, name)
+    if path is None:
+        call.fail(f"{name}: not found", commands.NOT_FOUND)
+    else:
+        argv = ["-" * ("l" in call.options) + call.options.get("a", name), *arguments]
+        environ = {} if "c" in call.options else environment_of(shell, path)
+        if environ.get("SHLVL", "").isdecimal() and len(environ["SHLVL"]) < 4:
+            environ["SHLVL"] = str(max(0, int(environ["SHLVL"]) - 1))
+        runnable = shell.process.files.access(
+            path, os.X_OK
+        ) and not shell.process.files.is_directory(path)
+        if runnable and shell.at_prompt:
+            save(shell)
+        call.status = await commands.become(shell, shell.process, path, argv, environ)
+        if runnable:
+            shell.traps.actions.clear()
+            shell.shopts.discard("login_shell")
+            raise ExitShell(call.status)
+    if shell.at_prompt or "execfail" in shell.shopts:
+        return call.status
+    raise ExitShell(call.status)
+
+
+@builtin("caller [expr]", in_dash=False)
+async def caller(call: Invocation) -> int:
+    shell = call.shell
+    depth = call.number(call.operands[0], "invalid number", MISUSE) if call.operands else 0
+    frames = shell.frames[::-1]
+    if not 0 <= depth < len(frames):
+        return 1
+    outer = frames[depth + 1][:2] if frames[depth + 1 :] else ("main", shell.script or "NULL")
+    if call.operands and not frames[depth + 1 :] and not shell.script:
+        return 1
+    await call.print([" ".join([str(frames[depth].line), *outer[not call.operands :]])])
+    return 0
+
+
+@builtin("let arg [arg ...]", None, in_dash=False)
+async def let(call: Invocation) -> int:
+    if not call.operands:
+        raise ShellError("expression expected")
+    for expression in call.operands:
+        value = call.shell.calculate(expression)
+        await call.shell.checkpoint()
+    return int(not value)

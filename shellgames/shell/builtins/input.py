@@ -1,0 +1,210 @@
+"""`read` and `mapfile`."""
+
+import asyncio
+import contextlib
+import re
+import signal
+
+from shellgames.kernel.limits import Killed
+from shellgames.kernel.streams import Stream
+from shellgames.shell.assignment import assign, assign_reference
+from shellgames.shell.builtins.registry import MISUSE, Invocation, builtin
+from shellgames.shell.errors import ShellError
+from shellgames.shell.expansion.chunks import DEFAULT_IFS, separator
+from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
+from shellgames.shell.quoting import single_quoted
+from shellgames.text import decode, encode
+
+TIMED_OUT = 128 + signal.SIGALRM
+_SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+")
+_ESCAPED = re.compile(r"\\(.?)", re.DOTALL)
+
+
+def _stream(call: Invocation) -> Stream:
+    given = call.options.get("u")
+    number = 0 if given is None else call.number(given, "invalid file descriptor specification")
+    if given is not None and number not in call.shell.process.descriptors:
+        raise ShellError(f"{number}: invalid file descriptor: Bad file descriptor")
+    return call.shell.process.stream(number)
+
+
+def _count(call: Invocation, letter: str, complaint: str) -> int | None:
+    given = call.options.get(letter)
+    if given is not None and call.number(given, complaint) < 0:
+        raise ShellError(f"{given}: {complaint}")
+    return None if given is None else int(given)
+
+
+def _delimiter(call: Invocation) -> bytes:
+    return encode(call.options.get("d", "\n"))[:1] or b"\0"
+
+
+class _Record:
+    """What `read` has got so far, which it keeps if its time runs out."""
+
+    def __init__(self, call: Invocation, stream: Stream) -> None:
+        self._call, self._stream = call, stream
+        self._raw = "r" in call.options
+        self._delimiter = b"" if "N" in call.options else _delimiter(call)
+        self.data = bytearray()
+
+    async def read_line(self) -> bool:
+        """Say whether the delimiter came before the end of input."""
+        while True:
+            line = await self._stream.readline(self._delimiter)
+            complete = line.endswith(self._delimiter)
+            line = line.removesuffix(self._delimiter)
+            self.data += line
+            if not complete or self._raw or (len(line) - len(line.rstrip(b"\\"))) % 2 == 0:
+                return complete
+            self.data += self._delimiter
+            await self._pause()
+
+    async def read_characters(self, count: int) -> bool:
+        escaped = False
+        while count > 0:
+            character = await self._stream.read(1)
+            if not character or (character == self._delimiter and not escaped):
+                return bool(character)
+            for lowest in (0xC2, 0xE0, 0xF0):  # the first bytes of ever longer characters
+                character += await self._stream.read(1) if character[0] >= lowest else b""
+            self.data += character
+            escaped = character == b"\\" and not (self._raw or escaped)
+            count -= not escaped
+            await self._pause()
+        return True
+
+    async def _pause(self) -> None:
+        if len(self.data) > STRING_CHARACTERS:
+            raise Killed
+        await self._call.shell.checkpoint()
+
+
+async def _fill(call: Invocation, record: _Record, stream: Stream) -> bool:
+    count = _count(call, "N" if "N" in call.options else "n", "invalid number")
+    terminal = call.shell.process.terminal
+    with contextlib.ExitStack() as stack:
+        if stream.is_terminal:
+            call.shell.write_error(call.options.get("p", ""))
+        if terminal and stream is terminal and "s" in call.options:
+            stack.callback(setattr, terminal, "echo", terminal.echo)
+            terminal.echo = False
+        if count is None:
+            return await record.read_line()
+        if terminal and stream is terminal:
+            return await _read_keys(call, record, count)
+        return await record.read_characters(count)
+
+
+async def _read_keys(call: Invocation, record: _Record, count: int) -> bool:
+    terminal = call.shell.process.terminal
+    assert terminal is not None
+    with terminal.raw():
+        while len(record.data) < count:
+            key = await terminal.read(1)
+            if key == b"\x03":
+                raise Killed(signal.SIGINT)
+            if terminal.echo:
+                terminal.write_now(b"\r\n" if key in (b"\r", b"\n") else key)
+            if key in (b"", b"\r", b"\n"):
+                return bool(key)
+            record.data += key
+            await call.shell.checkpoint()
+    return True
+
+
+@builtin(
+    "read [-ers] [-a array] [-d delim] [-i text] [-n nchars] [-N nchars] [-p prompt] [-t timeout]"
+    " [-u fd] [name ...]",
+    "ersa:d:i:n:N:p:t:u:",
+)
+async def read(call: Invocation) -> int:
+    seconds, stream = call.options.get("t"), _stream(call)
+    if call.shell.dash and (unknown := [key for key, _ in call.options.given if key not in "rp"]):
+        raise ShellError(f"Illegal option -{unknown[0]}", MISUSE)
+    if call.shell.dash and not call.operands:
+        raise ShellError("arg count", MISUSE)
+    if seconds is not None and not _SECONDS.fullmatch(seconds):
+        raise ShellError(f"{seconds}: invalid timeout specification")
+    if seconds is not None and float(seconds) == 0:
+        return int(stream.is_terminal)
+    for name in [*call.operands, *call.options.all("a")]:
+        call.require_name(name, subscript=name in call.operands)
+    record = _Record(call, stream)
+    try:
+        async with asyncio.timeout(float(seconds) if seconds else None):
+            status = int(not await _fill(call, record, stream))
+    except TimeoutError:
+        status = TIMED_OUT
+    except OSError as error:
+        raise ShellError(f"read error: {call.options.get('u', '0')}: {error.strerror}") from None
+    await _distribute(call, decode(record.data.replace(b"\0", b"")))
+    return status
+
+
+async def _distribute(call: Invocation, line: str) -> None:
+    shell, names = call.shell, call.operands
+    ifs = "" if "N" in call.options else shell.ifs
+    # Escaped characters are hidden from splitting in a copy of the same length.
+    text = masked = line
+    if "r" not in call.options and "\\" in line:
+        if line.count("\\") > FIELDS:
+            raise Killed
+        text = _ESCAPED.sub(lambda match: match[1].strip("\n"), line)
+        masked = _ESCAPED.sub(lambda match: "\0" * len(match[1].strip("\n")), line)
+    array = call.options.get("a")
+    if array is None and not names:
+        assign(shell, "REPLY", text)
+        return
+    blanks = "".join(each for each in DEFAULT_IFS if each in ifs)
+    position, end = len(masked) - len(masked.lstrip(blanks)), len(masked.rstrip(blanks))
+    fields: list[str] = []
+    for match in separator(ifs).finditer(masked, position, max(position, end)):
+        if array is None and len(fields) == len(names) - 1 and match.end() < end:
+            break
+        fields.append(text[position : match.start()])
+        position = match.end()
+        if len(fields) > FIELDS:
+            raise Killed
+        await shell.checkpoint()
+    fields += [text[position:end]] if position < end else []
+    if array is not None:
+        shell.variables.set_array(shell.variables.resolve(array), fields)
+        return
+    for index, name in enumerate(names):
+        assign_reference(shell, name, fields[index] if index < len(fields) else "")
+
+
+_MAPFILE = (
+    "[-d delim] [-n count] [-O origin] [-s count] [-t] [-u fd] [-C callback] [-c quantum] [array]"
+)
+
+
+@builtin(f"mapfile {_MAPFILE}", "d:n:O:s:tu:C:c:", in_dash=False)
+@builtin(f"readarray {_MAPFILE}", "d:n:O:s:tu:C:c:", in_dash=False)
+async def mapfile(call: Invocation) -> int:
+    shell, stream, delimiter = call.shell, _stream(call), _delimiter(call)
+    name = call.operands[0] if call.operands else "MAPFILE"
+    call.require_name(name)
+    name = shell.variables.resolve(name)
+    limit, origin = (
+        _count(call, "n", "invalid line count"),
+        _count(call, "O", "invalid array origin"),
+    )
+    quantum = _count(call, "c", "invalid callback quantum") or 5000
+    count = -(_count(call, "s", "invalid line count") or 0)
+    if "A" in shell.variables.flags(name):
+        raise ShellError(f"{name}: not an indexed array")
+    if origin is None:
+        shell.variables.set_array(name)
+    with contextlib.suppress(OSError):
+        while not (limit and count >= limit) and (line := await stream.readline(delimiter)):
+            line = line.removesuffix(delimiter) if "t" in call.options else line
+            index, value = (origin or 0) + count, decode(line.partition(b"\0")[0])
+            count += 1
+            if count > 0:
+                if count % quantum == 0 and (callback := call.options.get("C")):
+                    await shell.run_text(f"{callback} {index} {single_quoted(value)}", "mapfile")
+                shell.variables.set_element(name, index, value)
+            await shell.checkpoint()
+    return 0

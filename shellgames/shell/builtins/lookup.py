@@ -1,0 +1,236 @@
+"""What a name means: `type`, `command`, `builtin`, `enable`, `hash`, `alias` and `help`."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from shellgames import globbing
+from shellgames.kernel.limits import Killed
+from shellgames.kernel.process import DEFAULT_PATH
+from shellgames.shell import Shell, commands
+from shellgames.shell.builtins.registry import (
+    Invocation,
+    Misuse,
+    all_builtins,
+    builtin,
+    find_builtin,
+)
+from shellgames.shell.environment import MACHINE, VERSION
+from shellgames.shell.errors import ShellError
+from shellgames.shell.functions import function_text
+from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS
+from shellgames.shell.quoting import single_quoted
+from shellgames.shell.syntax.tokens import KEYWORDS, POSIX_KEYWORDS
+from shellgames.shell.variables import in_hash_order
+
+_SPECIAL_BUILTINS = {":", ".", "break", "continue", "eval", "exec", "exit", "export", "local"}
+_SPECIAL_BUILTINS |= {"readonly", "return", "set", "shift", "times", "trap", "unset"}
+_HASH_BUCKETS = 256
+
+
+class Meaning(NamedTuple):
+    kind: str
+    sentence: str  # what follows "NAME is"
+    command: str  # what `command -v` prints
+
+
+def _meanings(shell: Shell, name: str, *, every: bool = False) -> Iterator[Meaning]:
+    if name in shell.aliases and "expand_aliases" in shell.shopts:
+        value = shell.aliases[name]
+        sentence = f"an alias for {value}" if shell.dash else f"aliased to `{value}'"
+        yield Meaning("alias", sentence, f"alias {name}={single_quoted(value)}")
+    if name in (POSIX_KEYWORDS if shell.dash else KEYWORDS):
+        yield Meaning("keyword", "a shell keyword", name)
+    if found := shell.functions.get(name):
+        text = "a shell function" if shell.dash else f"a function\n{function_text(found.function)}"
+        yield Meaning("function", text, name)
+    if find_builtin(shell, name):
+        special = "special " * (shell.dash and name in _SPECIAL_BUILTINS)
+        yield Meaning("builtin", f"a {special}shell builtin", name)
+    if name in shell.hashed and not every:
+        yield Meaning("file", f"hashed ({shell.hashed[name][0]})", shell.hashed[name][0])
+    search_path = shell.variables.get("PATH") or ""
+    files = shell.process.files
+    for directories in search_path.split(":", 64) if every and "/" not in name else [search_path]:
+        path = commands.locate(shell, name, directories)
+        if path and files.access(path, os.X_OK) and not files.is_directory(path):
+            yield Meaning("file", path, path)
+
+
+async def _not_found(call: Invocation, name: str) -> None:
+    if call.shell.dash:
+        await call.print([f"{name}: not found"])
+        call.status = commands.NOT_FOUND
+    else:
+        call.fail(f"{name}: not found")
+
+
+@builtin("type [-afptP] name [name ...]", "afptP")
+async def type_(call: Invocation) -> int:
+    options = call.options
+    form = options.last_of("t", "p", "P")
+    for name in call.operands:
+        await call.shell.checkpoint()
+        found = [
+            meaning
+            for meaning in _meanings(call.shell, name, every="a" in options)
+            if not ("f" in options and meaning.kind == "function")
+            and not ("P" in options and meaning.kind != "file")
+        ][: None if "a" in options else 1]
+        if form is None:
+            await call.print(f"{name} is {each.sentence}" for each in found)
+        elif form == "t":
+            await call.print(each.kind for each in found)
+        else:
+            await call.print(each.command for each in found if each.kind == "file")
+        if not found:
+            call.status = 1
+            if form is None:
+                await _not_found(call, name)
+    return call.status
+
+
+@builtin("command [-pVv] command [arg ...]", "pVv")
+async def command(call: Invocation) -> int:
+    shell, argv = call.shell, call.operands
+    if not argv:
+        return 0
+    if form := call.options.last_of("v", "V"):
+        status = commands.NOT_FOUND if shell.dash else 1
+        for name in argv:
+            await shell.checkpoint()
+            if meaning := next(_meanings(shell, name), None):
+                await call.print(
+                    [meaning.command if form == "v" else f"{name} is {meaning.sentence}"]
+                )
+                status = 0
+            elif form == "V":
+                await _not_found(call, name)
+        return status
+    if found := find_builtin(shell, argv[0]):
+        with shell.deeper("command"):
+            return await found.run(shell, argv)
+    path = commands.locate(shell, argv[0], DEFAULT_PATH) if "p" in call.options else None
+    return await commands.run_program(shell, argv, path=path)
+
+
+@builtin("builtin [shell-builtin [arg ...]]", in_dash=False)
+async def builtin_(call: Invocation) -> int:
+    if not call.operands:
+        return 0
+    if not (found := find_builtin(call.shell, call.operands[0])):
+        raise ShellError(f"{call.operands[0]}: not a shell builtin")
+    with call.shell.deeper("builtin"):
+        return await found.run(call.shell, call.operands)
+
+
+@builtin("enable [-a] [-dnps] [-f filename] [name ...]", "adnpsf:", in_dash=False)
+async def enable(call: Invocation) -> int:
+    shell, options = call.shell, call.options
+    for name in call.operands:
+        if name not in all_builtins():
+            call.fail(f"{name}: not a shell builtin")
+        elif "n" in options:
+            shell.disabled_builtins |= {name}
+        else:
+            shell.disabled_builtins -= {name}
+    for name in () if call.operands else all_builtins():
+        disabled = name in shell.disabled_builtins
+        special = name in _SPECIAL_BUILTINS - {"local"} | {"source"}
+        if ("a" in options or disabled == ("n" in options)) and (special or "s" not in options):
+            await call.print([f"enable {'-n ' * disabled}{name}"])
+    return call.status
+
+
+@builtin("hash [-lr] [-p pathname] [-dt] [name ...]", "lrp:dt")
+async def hash_(call: Invocation) -> int:
+    shell, options = call.shell, call.options
+    if "r" in options:
+        shell.hashed = {}
+    elif not call.operands:
+        return await _list_hashed(call)
+    for name in call.operands[:DEFINITIONS]:
+        await shell.checkpoint()
+        if "t" in options or "d" in options:
+            if name not in shell.hashed:
+                call.fail(f"{name}: not found")
+            elif "d" in options:
+                del shell.hashed[name]
+            else:
+                await call.print([f"{name}\t" * bool(call.operands[1:]) + shell.hashed[name][0]])
+        elif "p" in options or not (name in shell.functions or find_builtin(shell, name)):
+            if not (path := options.get("p") or commands.locate(shell, name)):
+                call.fail(f"{name}: not found")
+            elif "/" not in name and len(shell.hashed) < DEFINITIONS:
+                shell.hashed[name[:256]] = path[:256], 0
+    return call.status
+
+
+async def _list_hashed(call: Invocation) -> int:
+    hashed = call.shell.hashed
+    names = in_hash_order(hashed, buckets=_HASH_BUCKETS)
+    if "l" in call.options:
+        await call.print(f"builtin hash -p {hashed[name][0]} {name}" for name in names)
+    elif not call.shell.dash:
+        rows = [f"{hashed[name][1]:4}\t{hashed[name][0]}" for name in names]
+        await call.print(["hits\tcommand", *rows] if rows else ["hash: hash table empty"])
+    return 0
+
+
+@builtin("alias [-p] [name[=value] ... ]", "p")
+async def alias(call: Invocation) -> int:
+    shell, aliases = call.shell, call.shell.aliases
+    for operand in call.operands or sorted(aliases):
+        await shell.checkpoint()
+        name, equals, value = operand.partition("=")
+        if name and equals:
+            if any(character in name for character in " \t\n/$`'\"\\;&|<>()"):
+                call.fail(f"`{name}': invalid alias name")
+                continue
+            size = len(operand) + sum(map(len, aliases)) + sum(map(len, aliases.values()))
+            if len(aliases) >= DEFINITIONS or size > DEFINED_CHARACTERS:
+                raise Killed
+            aliases[name] = value
+        elif operand in aliases:
+            await call.print(
+                [f"{'alias ' * (not shell.dash)}{name}={single_quoted(aliases[name])}"]
+            )
+        else:
+            call.fail(f"{operand}: not found")
+    return call.status
+
+
+@builtin("unalias [-a] name [name ...]", "a")
+async def unalias(call: Invocation) -> int:
+    if "a" in call.options:
+        call.shell.aliases.clear()
+    elif not call.operands:
+        raise Misuse
+    for name in call.operands:
+        if call.shell.aliases.pop(name, None) is None:
+            call.fail(f"{name}: not found")
+    return call.status
+
+
+@builtin("help [-dms] [pattern ...]", "dms", in_dash=False)
+async def help_(call: Invocation) -> int:
+    usages = {name: each.usage for name, each in all_builtins().items()}
+    if not call.operands:
+        columns = call.shell.process.terminal.columns if call.shell.process.terminal else 80
+        width = max(min(columns // 2, 128), 8) - 2
+        cells = [
+            usage if len(usage) <= width else f"{usage[: width - 1]}>" for usage in usages.values()
+        ]
+        half = (len(cells) + 1) // 2
+        rows = zip(cells[:half], [*cells[half:], ""], strict=False)
+        await call.print([f"GNU bash, version {VERSION} ({MACHINE})", ""])
+        await call.print(f" {left:<{width}}  {right}".rstrip() for left, right in rows)
+    for topic in call.operands:
+        names = (
+            [topic] if topic in usages else [n for n in usages if globbing.matches(f"{topic}*", n)]
+        )
+        if not names:
+            hints = f"Try `help help' or `man -k {topic}' or `info {topic}'."
+            raise ShellError(f"no help topics match `{topic}'.  {hints}")
+        await call.print(f"{name}: {usages[name]}" for name in names)
+    return 0

@@ -1,0 +1,122 @@
+"""`echo` and `printf`."""
+
+import functools
+import re
+import time
+from collections.abc import Sequence
+
+from shellgames import escapes
+from shellgames.kernel.limits import Killed
+from shellgames.kernel.streams import CHUNK_BYTES
+from shellgames.printf import Dialect, Printf
+from shellgames.shell import Shell
+from shellgames.shell.assignment import assign_reference
+from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
+from shellgames.shell.limits import STRING_CHARACTERS
+from shellgames.shell.prompt import format_time
+from shellgames.shell.quoting import backslash_quoted
+from shellgames.text import decode, encode
+
+_ECHO_OPTIONS = re.compile(r"-[neE]+")
+_DASH = Dialect(
+    escapes.DASH_FORMAT,
+    escapes.DASH_ECHO,
+    lambda text, partly: (
+        f"{text}: {'not completely converted' if partly else 'expected numeric value'}"
+    ),
+    lambda text: f"{text}: Numerical result out of range",
+    lambda directive, kind: (
+        f"{directive}: invalid directive" if kind else "missing format character"
+    ),
+)
+
+
+def echoed(words: Sequence[str], dialect: re.Pattern[bytes], *, interpret: bool = False) -> bytes:
+    """Return what bash's or GNU's `echo` prints."""
+    letters, count = "", 0
+    while count < len(words) and _ECHO_OPTIONS.fullmatch(words[count]):
+        letters, count = letters + words[count], count + 1
+    if "e" in letters or "E" in letters:
+        interpret = letters.rfind("e") > letters.rfind("E")
+    return _line(words[count:], dialect if interpret else None, newline="n" not in letters)
+
+
+def _line(words: Sequence[str], dialect: re.Pattern[bytes] | None, newline: bool) -> bytes:
+    data, stopped = encode(" ".join(words)), False
+    if dialect:
+        data, stopped = escapes.unescape(data, dialect)
+    return data + b"\n" if newline and not stopped else data
+
+
+@builtin("echo [-neE] [arg ...]", None)
+async def echo(call: Invocation) -> int:
+    words = call.operands
+    if call.shell.dash:
+        bare = words[:1] == ["-n"]
+        await call.write(_line(words[bare:], escapes.DASH_ECHO, newline=not bare))
+    else:
+        await call.write(
+            echoed(words, escapes.BASH_ECHO, interpret="xpg_echo" in call.shell.shopts)
+        )
+    return 0
+
+
+def _bad_number(text: str, partly: bool) -> str:
+    base = "octal " if re.match("0[0-9]", text) else "hex " if text.startswith("0x") else ""
+    return f"{text}: invalid {base}number"
+
+
+def _bad_directive(directive: str, kind: str) -> str:
+    return (
+        f"`{kind}': invalid format character"
+        if kind
+        else f"`{directive}': missing format character"
+    )
+
+
+def _format_time(shell: Shell, template: str, instant: int) -> str:
+    moments = {-1: time.time(), -2: shell.started}
+    return format_time(shell, template, moments.get(instant, max(-1 << 35, min(instant, 1 << 37))))
+
+
+def _dialect(shell: Shell) -> Dialect:
+    if shell.dash:
+        return _DASH
+    return Dialect(
+        escapes.BASH_FORMAT,
+        escapes.PRINTF_ARGUMENT,
+        _bad_number,
+        lambda text: f"warning: {text}: Numerical result out of range",
+        _bad_directive,
+        backslash_quoted,
+        functools.partial(_format_time, shell),
+    )
+
+
+@builtin("printf [-v var] format [arguments]", "v:")
+async def printf(call: Invocation) -> int:
+    target = call.options.get("v")
+    if not call.operands:
+        raise Misuse
+    if target is not None:
+        call.require_name(target, subscript=True, status=MISUSE)
+    run = Printf(_dialect(call.shell), call.operands[1:])
+    output = bytearray()
+    for piece in run.pieces(call.operands[0]):
+        while run.complaints:
+            call.fail(run.complaints.pop(0))
+        output += piece
+        # Bash's output is buffered by the line, which shows in the order of its complaints.
+        if target is None and (
+            len(output) > CHUNK_BYTES or (b"\n" in piece and run.used < len(run.arguments))
+        ):
+            await call.write(bytes(output))
+            output.clear()
+        elif len(output) > STRING_CHARACTERS:
+            raise Killed
+        await call.shell.checkpoint()
+    if target is not None:
+        assign_reference(call.shell, target, decode(output.partition(b"\0")[0]))
+    elif output:
+        await call.write(bytes(output))
+    return int(run.failed)

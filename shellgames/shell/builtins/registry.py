@@ -1,0 +1,177 @@
+"""The table of builtins, and one run of one of them."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+from shellgames.programs.options import Options
+from shellgames.shell import builtins
+from shellgames.shell.assignment import REFERENCE, Element
+from shellgames.shell.errors import ShellError, VariableError
+from shellgames.shell.predicates import parse_integer
+from shellgames.text import encode
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+Main: TypeAlias = Callable[["Invocation"], Awaitable[int]]
+MISUSE = 2
+_builtins: dict[str, "Builtin"] = {}
+
+
+class Misuse(Exception):
+    """Prints the message, if there is one, and the builtin's usage."""
+
+
+class ArrayArgument(str):
+    """The argument `name=(...)` of `declare` and its kin, with its elements expanded."""
+
+    elements: list[Element]
+
+    def __new__(cls, source: str, elements: list[Element]) -> "ArrayArgument":
+        argument = super().__new__(cls, source)
+        argument.elements = elements
+        return argument
+
+
+class Invocation:
+    def __init__(self, shell: "Shell", argv: list[str]) -> None:
+        self.shell = shell
+        self.name = argv[0]
+        self.operands = argv[1:]
+        self.options = Options()
+        self.status = 0
+
+    async def write(self, data: str | bytes) -> None:
+        try:
+            await self.shell.process.stream(1).write(
+                encode(data) if isinstance(data, str) else data
+            )
+        except OSError as error:
+            reason = (
+                f"{self.name}: I/O error" if self.shell.dash else f"write error: {error.strerror}"
+            )
+            raise ShellError(reason) from None
+
+    async def print(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            await self.write(f"{line}\n")
+            await self.shell.checkpoint()
+
+    def fail(self, message: str, status: int = 1) -> None:
+        """Print `name: message`, and go on, to end with `status`."""
+        self.shell.warn(f"{self.name}: {message}")
+        self.status = status
+
+    def number(
+        self, text: str, complaint: str = "numeric argument required", status: int = 1
+    ) -> int:
+        number = parse_integer(text)
+        if number is None:
+            if self.shell.dash:
+                raise ShellError(f"Illegal number: {text}", MISUSE)
+            raise ShellError(f"{text}: {complaint}", status)
+        return number
+
+    def require_name(self, text: str, *, subscript: bool = False, status: int = 1) -> None:
+        match = REFERENCE.fullmatch(text)
+        if not match or (match[2] and not subscript):
+            if self.shell.dash:
+                raise ShellError(f"{text}: bad variable name", MISUSE)
+            raise ShellError(f"`{text}': not a valid identifier", status)
+
+    def parse_options(self, letters: str) -> None:
+        """Read options as getopt(3) does. If `letters` starts with `+`, `+x` gives the key "+x"."""
+        given, words = [], self.operands
+        signs = "-+" if letters.startswith("+") else "-"
+        index = 0
+        while index < len(words) and len(word := words[index]) > 1 and word[0] in signs:
+            index += 1
+            if word == "--":
+                break
+            for end, letter in enumerate(word[1:], start=2):
+                if letter in ":+" or letter not in letters:
+                    raise Misuse(f"{word[0]}{letter}: invalid option")
+                key = word[0].strip("-") + letter
+                if f"{letter}:" not in letters:
+                    given.append((key, ""))
+                    continue
+                if not word[end:] and index == len(words):
+                    raise Misuse(f"-{letter}: option requires an argument")
+                given.append((key, word[end:] or words[index]))
+                index += not word[end:]
+                break
+        self.options, self.operands = Options(given), words[index:]
+
+
+@dataclass(frozen=True)
+class Builtin:
+    main: Main
+    usage: str
+    options: str | None
+    in_dash: bool
+
+    async def run(self, shell: "Shell", argv: list[str]) -> int:
+        call = Invocation(shell, argv)
+        try:
+            if self.options is not None:
+                if argv[1:2] == ["--help"] and not shell.dash:
+                    await call.write(f"{call.name}: {self.usage}\n")
+                    return MISUSE
+                call.parse_options(self.options)
+            return await self.main(call)
+        except Misuse as misuse:
+            self._complain(call, str(misuse))
+            return MISUSE
+        except ShellError as error:
+            if error.fatal:
+                raise
+            if isinstance(error, VariableError):
+                shell.warn(error.message)
+            else:
+                call.fail(error.message)
+            return error.status
+
+    def _complain(self, call: Invocation, message: str) -> None:
+        if call.shell.dash and message.endswith(": invalid option"):
+            call.fail(f"Illegal option {message.partition(':')[0]}")
+            return
+        if message:
+            call.fail(message)
+        call.shell.write_error(f"{call.name}: usage: {self.usage}\n")
+
+
+def builtin(
+    usage: str, options: str | None = "", *, in_dash: bool = True
+) -> Callable[[Main], Main]:
+    """Register the builtin that the first word of `usage` names.
+
+    `options` is for `Invocation.parse_options`; with None, every argument is an operand.
+    """
+
+    def register(main: Main) -> Main:
+        _builtins[usage.partition(" ")[0]] = Builtin(main, usage, options, in_dash)
+        return main
+
+    return register
+
+
+@functools.cache
+def all_builtins() -> Mapping[str, Builtin]:
+    for module in pkgutil.iter_modules(builtins.__path__, f"{builtins.__name__}."):
+        importlib.import_module(module.name)
+    return dict(sorted(_builtins.items()))
+
+
+def find_builtin(shell: "Shell", name: str) -> Builtin | None:
+    found = all_builtins().get(name)
+    if found is None or name in shell.disabled_builtins or (shell.dash and not found.in_dash):
+        return None
+    return found
+
+
+def builtin_names(shell: "Shell") -> list[str]:
+    return [name for name in all_builtins() if find_builtin(shell, name)]

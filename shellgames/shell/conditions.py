@@ -1,0 +1,89 @@
+"""Evaluating `[[ ]]`, and the tests that need a shell."""
+
+import re
+from typing import TYPE_CHECKING
+
+from shellgames import globbing
+from shellgames.patterns import PatternError, Syntax, compile_pattern
+from shellgames.shell.assignment import REFERENCE, key_of
+from shellgames.shell.errors import BadExpression
+from shellgames.shell.expansion.chunks import joined
+from shellgames.shell.predicates import INTEGER_ORDERS, parse_integer, test_one, test_two
+from shellgames.shell.syntax.tree import Comparison, Logic, Word
+from shellgames.shell.tracing import trace
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+BAD_PATTERN = 2
+_REGEX_SPECIAL = re.compile(r"[.\[\\()*+?{|^$]")
+
+
+def test_unary(shell: "Shell", test: str, operand: str) -> bool:
+    if test == "-o":
+        return operand in shell.options
+    if test == "-R":
+        return shell.variables.resolve(operand) != operand
+    if test != "-v":
+        return test_one(shell.process, test, operand)
+    if (position := parse_integer(operand)) is not None:
+        return 0 <= position <= len(shell.arguments)
+    reference = REFERENCE.fullmatch(operand)
+    if not reference or not (variable := shell.variables.find(reference[1])):
+        return False
+    if reference[2] is None:
+        return variable.scalar() is not None
+    if reference[2] in ("@", "*") and "A" not in variable.flags:
+        return bool(variable.elements or variable.value is not None)
+    return variable.element(key_of(shell, reference[1], reference[2])) is not None
+
+
+async def evaluate(shell: "Shell", node: Comparison | Logic) -> int:
+    """Return 0 for true."""
+    await shell.checkpoint()
+    if isinstance(node, Comparison):
+        return await _compare(shell, node)
+    for operand in node.operands:
+        status = await evaluate(shell, operand)
+        if (status == 0) == (node.operator == "||"):
+            break
+    return int(not status) if node.operator == "!" else status
+
+
+async def _compare(shell: "Shell", node: Comparison) -> int:
+    test, left = node.operator, await shell.expand.string(node.operands[0])
+    right = await _right_side(shell, test, node.operands[1]) if node.operands[1:] else None
+    if "xtrace" in shell.options:
+        shown = [test, left or "''"] if right is None else [left or "''", test, right or "''"]
+        await trace(shell, f"[[ {' '.join(shown)} ]]")
+    if right is None:
+        return int(not test_unary(shell, test, left))
+    ignore_case = "nocasematch" in shell.shopts
+    if test == "=~":
+        return _search(shell, left, right, ignore_case)
+    if test in ("=", "==", "!="):
+        matched = globbing.matches(right, left, ignore_case=ignore_case, extended=True)
+        return int(matched == (test == "!="))
+    if test not in INTEGER_ORDERS:
+        return int(not test_two(shell.process, left, test, right))
+    try:
+        return int(not INTEGER_ORDERS[test](shell.calculate(left), shell.calculate(right)))
+    except BadExpression as error:
+        shell.warn(f"[[: {error.message}")
+        return 1
+
+
+async def _right_side(shell: "Shell", test: str, word: Word) -> str:
+    if test == "=~":
+        chunks = await shell.expand.chunks(word.parts)
+        return joined(chunks, lambda text: _REGEX_SPECIAL.sub(r"\\\g<0>", text))
+    return await (shell.expand.pattern if test in ("=", "==", "!=") else shell.expand.string)(word)
+
+
+def _search(shell: "Shell", text: str, expression: str, ignore_case: bool) -> int:
+    try:
+        match = compile_pattern(expression, Syntax.EXTENDED, ignore_case=ignore_case).search(text)
+    except PatternError:
+        return BAD_PATTERN
+    shell.variables.set_array("BASH_REMATCH", [match[0], *match.groups("")] if match else [])
+    return int(not match)

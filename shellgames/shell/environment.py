@@ -1,0 +1,103 @@
+"""The variables that a shell starts with, and the environment that it passes on."""
+
+import contextlib
+from typing import TYPE_CHECKING
+
+from shellgames.kernel.limits import Killed
+from shellgames.shell.errors import ParseError
+from shellgames.shell.expansion.chunks import DEFAULT_IFS
+from shellgames.shell.functions import define, function_text
+from shellgames.shell.syntax import tree
+from shellgames.shell.syntax.parser import parse
+from shellgames.shell.syntax.words import NAME
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+VERSION = "5.2.15(1)-release"
+MACHINE = "x86_64-pc-linux-gnu"
+_FUNCTION_PREFIX, _FUNCTION_SUFFIX = "BASH_FUNC_", "%%"
+_SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_BASH_SEARCH_PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin:."
+
+
+def initialize(shell: "Shell") -> None:
+    variables, process = shell.variables, shell.process
+    for name, value in process.environ.items():
+        if name.startswith(_FUNCTION_PREFIX) and name.endswith(_FUNCTION_SUFFIX):
+            _import_function(shell, name[len(_FUNCTION_PREFIX) : -len(_FUNCTION_SUFFIX)], value)
+        elif NAME.fullmatch(name) and name not in ("_", "IFS", "SHELLOPTS", "BASHOPTS"):
+            variables.set(name, value, "x")
+    inherited = process.environ.get("PWD", "")
+    here = process.files.probe(".")
+    there = process.files.probe(inherited) if inherited.startswith("/") else None
+    shell.cwd = inherited if here and there and here.number == there.number else process.files.cwd
+    variables.set("PWD", shell.cwd, "x")
+    variables.set("IFS", DEFAULT_IFS)
+    variables.set("OPTIND", "1", "" if shell.dash else "i")
+    for name, value in (_dash_defaults if shell.dash else _bash_defaults)(shell).items():
+        if name not in variables.table:
+            variables.set(name, value)
+    variables.set("PPID", str(process.parent_pid), "" if shell.dash else "ir")
+    if not shell.dash:
+        _set_bash_identity(shell)
+
+
+def _dash_defaults(shell: "Shell") -> dict[str, str]:
+    prompt = "$ " if shell.process.files.credentials.uid else "# "
+    return {"PATH": _SEARCH_PATH, "PS1": prompt, "PS2": "> ", "PS4": "+ "}
+
+
+def _bash_defaults(shell: "Shell") -> dict[str, str]:
+    defaults = {
+        "PATH": _BASH_SEARCH_PATH,
+        "SHELL": "/bin/bash",
+        "TERM": "dumb",
+        "HOSTNAME": shell.hostname,
+        "HOSTTYPE": "x86_64",
+        "OSTYPE": "linux-gnu",
+        "MACHTYPE": MACHINE,
+        "OPTERR": "1",
+        "PS4": "+ ",
+    }
+    if shell.interactive:
+        home = shell.variables.get("HOME") or ""
+        defaults |= {"PS1": r"\s-\v\$ ", "PS2": "> ", "HISTFILE": f"{home}/.bash_history"}
+        defaults |= {"HISTSIZE": "500", "HISTFILESIZE": "500", "MAILCHECK": "60"}
+    return defaults
+
+
+def _set_bash_identity(shell: "Shell") -> None:
+    variables = shell.variables
+    if not shell.interactive:
+        variables.unset("PS1")
+    level = variables.get("SHLVL") or ""
+    variables.set(
+        "SHLVL", str(int(level) + 1) if level.isdecimal() and len(level) < 4 else "1", "x"
+    )
+    variables.edit("OLDPWD").flags = "x"
+    variables.set("BASH", "/bin/bash" if shell.name.startswith(("-", "/bin/")) else "/usr/bin/bash")
+    variables.set("BASH_VERSION", VERSION)
+    variables.set_array("BASH_VERSINFO", ["5", "2", "15", "1", "release", MACHINE])
+    variables.edit("BASH_VERSINFO").flags += "r"
+    for name in ("UID", "EUID"):
+        variables.set(name, str(shell.process.files.credentials.uid), "ir")
+
+
+def _import_function(shell: "Shell", name: str, value: str) -> None:
+    with contextlib.suppress(ParseError, Killed):
+        function = parse(f"{name} {value}")
+        if isinstance(function, tree.Function) and not shell.dash:
+            define(shell, function, "environment", "x")
+
+
+def environment_of(shell: "Shell", path: str) -> dict[str, str]:
+    """Return what the program at `path` inherits."""
+    environ = shell.variables.exported()
+    for name, definition in shell.functions.items():
+        if "x" in definition.flags:
+            text = function_text(definition.function).removeprefix(f"{name} ")
+            environ[_FUNCTION_PREFIX + name + _FUNCTION_SUFFIX] = text
+    if not shell.dash:
+        environ["_"] = path
+    return environ

@@ -1,0 +1,65 @@
+"""The ways in which the shell leaves what it is doing."""
+
+
+class ParseError(Exception):
+    def __init__(self, message: str, line: int, context: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message  # may have several lines
+        self.line = line
+        self.context = context  # the offending line, which a script's error shows too
+
+
+class Incomplete(ParseError):
+    """More input could complete the command, but only a line that contains `awaited`."""
+
+    def __init__(self, message: str, line: int, awaited: str = "") -> None:
+        super().__init__(message, line)
+        self.awaited = awaited
+        self.document: str | None = None  # the delimiter, if the input ended in a here-document
+
+
+class ShellError(Exception):
+    """Fails a builtin. Anywhere else it abandons the line, and if `fatal` it ends a script."""
+
+    def __init__(self, message: str, status: int = 1, *, fatal: bool = False) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.fatal = fatal
+
+
+class VariableError(ShellError):
+    """An error whose message does not name the builtin that met it."""
+
+
+class BadExpression(ShellError):
+    """An error in arithmetic."""
+
+
+class Jump(BaseException):
+    """Control flow, which passes through the handlers of errors."""
+
+
+class Abandon(Jump):
+    """Gives up the whole line, after the reason was printed. `eval` stops it, unless `entirely`."""
+
+    def __init__(self, status: int, *, entirely: bool = False) -> None:
+        self.status = status
+        self.entirely = entirely
+
+
+class ExitShell(Jump):
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
+class Return(Jump):
+    def __init__(self, status: int) -> None:
+        self.status = status
+
+
+class LeaveLoop(Jump):
+    def __init__(self, levels: int, *, resume: bool, status: int = 0) -> None:
+        self.status = status
+        self.levels = levels
+        self.resume = resume  # `continue`

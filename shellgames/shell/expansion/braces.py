@@ -1,0 +1,115 @@
+"""Brace expansion: `{a,b}` and `{1..9}`."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from shellgames.kernel.limits import Killed
+from shellgames.shell.limits import COMMAND_PIECES, FIELDS, SYNTAX_DEPTH
+from shellgames.shell.syntax.tree import Part, Text, Tilde
+
+_MARK = "\0"  # surrounds the index of a part that is not plain text; no script contains it
+_SYNTAX = re.compile(r"[{},]")
+_NUMBERS = re.compile(r"([-+]?[0-9]{1,18})\.\.([-+]?[0-9]{1,18})(?:\.\.[-+]?([0-9]{1,18}))?")
+_LETTERS = re.compile(r"([A-Za-z])\.\.([A-Za-z])(?:\.\.[-+]?([0-9]{1,18}))?")
+_PADDED = re.compile(r"-?0[0-9]")
+_HOME = re.compile(r"~([\w.+-]*)(?=/|\Z)")
+_Pairs: TypeAlias = dict[int, list[int]]  # by opening brace: its commas, then its closing brace
+
+
+def has_braces(parts: Sequence[Part]) -> bool:
+    return any(isinstance(part, Text) and not part.quoted and "{" in part.value for part in parts)
+
+
+def expand_braces(parts: Sequence[Part]) -> Iterator[list[Part]]:
+    text = "".join(
+        part.value if isinstance(part, Text) and not part.quoted else f"{_MARK}{index}{_MARK}"
+        for index, part in enumerate(parts)
+    )
+    pairs = _pairs(text)
+    if _count(text, pairs, 0, len(text), 0) > FIELDS:
+        raise Killed
+    for result in _expand(text, pairs, 0, len(text)):
+        yield _parts_of(result, parts)
+
+
+def _parts_of(result: str, parts: Sequence[Part]) -> list[Part]:
+    expanded: list[Part] = []
+    if home := _HOME.match(result):
+        expanded, result = [Tilde(home[1])], result[home.end() :]
+    for index, piece in enumerate(result.split(_MARK)):
+        if piece:
+            expanded.append(parts[int(piece)] if index % 2 else Text(piece))
+    return expanded
+
+
+def _pairs(text: str) -> _Pairs:
+    pairs: _Pairs = {}
+    unclosed: list[list[int]] = []
+    for count, match in enumerate(_SYNTAX.finditer(text)):
+        if count > COMMAND_PIECES:
+            raise Killed
+        if match[0] == "{":
+            unclosed.append([match.start()])
+        elif unclosed:
+            unclosed[-1].append(match.start())
+            if match[0] == "}":
+                start, *marks = unclosed.pop()
+                if marks[1:] or _sequence(text, start, marks[0]):
+                    pairs[start] = marks
+    return pairs
+
+
+def _sequence(text: str, start: int, end: int) -> tuple[range, str] | None:
+    """Return the numbers of a `{x..y..step}`, and how each is formatted."""
+    if match := _NUMBERS.fullmatch(text, start + 1, end):
+        first, last = int(match[1]), int(match[2])
+        padded = _PADDED.match(match[1]) or _PADDED.match(match[2])
+        form = f"0{max(len(match[1]), len(match[2]))}d" if padded else "d"
+    elif match := _LETTERS.fullmatch(text, start + 1, end):
+        first, last, form = ord(match[1]), ord(match[2]), "c"
+    else:
+        return None
+    direction = 1 if first <= last else -1
+    return range(first, last + direction, (int(match[3] or 1) or 1) * direction), form
+
+
+def _next_pair(text: str, pairs: _Pairs, start: int, end: int) -> int:
+    while (start := text.find("{", start, end)) >= 0 and start not in pairs:
+        start += 1
+    return start
+
+
+def _choices(pairs: _Pairs, opener: int) -> Iterator[tuple[int, int]]:
+    return ((left + 1, right) for left, right in itertools.pairwise([opener, *pairs[opener]]))
+
+
+def _count(text: str, pairs: _Pairs, start: int, end: int, depth: int) -> int:
+    opener = _next_pair(text, pairs, start, end)
+    if opener < 0:
+        return 1
+    if depth > SYNTAX_DEPTH:
+        raise Killed
+    closer = pairs[opener][-1]
+    if sequence := _sequence(text, opener, closer):
+        count = len(sequence[0])
+    else:
+        count = sum(_count(text, pairs, *span, depth + 1) for span in _choices(pairs, opener))
+    return count * _count(text, pairs, closer + 1, end, depth + 1)
+
+
+def _expand(text: str, pairs: _Pairs, start: int, end: int) -> Iterator[str]:
+    opener = _next_pair(text, pairs, start, end)
+    if opener < 0:
+        yield text[start:end]
+        return
+    closer = pairs[opener][-1]
+    if sequence := _sequence(text, opener, closer):
+        numbers, form = sequence
+        middles = (format(number, form) for number in numbers)
+    else:
+        middles = (each for span in _choices(pairs, opener) for each in _expand(text, pairs, *span))
+    for middle in middles:
+        for tail in _expand(text, pairs, closer + 1, end):
+            yield text[start:opener] + middle + tail

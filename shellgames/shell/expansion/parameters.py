@@ -1,0 +1,258 @@
+"""Parameter expansion: `$name` and every form of `${...}`."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from shellgames import escapes
+from shellgames.kernel.limits import Killed
+from shellgames.shell.assignment import REFERENCE, assign, key_of
+from shellgames.shell.errors import BadExpression, ShellError, VariableError
+from shellgames.shell.expansion import editing
+from shellgames.shell.expansion.chunks import BOUNDARY, EXPANDED, LITERAL, QUOTED, Chunk
+from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
+from shellgames.shell.listing import declaration, flag_letters
+from shellgames.shell.prompt import decode_prompt
+from shellgames.shell.quoting import always_quoted
+from shellgames.shell.special import COMPUTED
+from shellgames.shell.syntax.tree import Parameter, Word
+from shellgames.shell.variables import Variable
+from shellgames.text import decode, encode
+
+if TYPE_CHECKING:
+    from shellgames.shell.expansion.words import Expander
+
+_SPECIAL = re.compile(r"[0-9]{1,18}|[@*#?$!-]")
+_AMPERSAND = re.compile(r"\\([&\\])|(&)")
+_CASE_OPERATORS = {"@U": "^^", "@u": "^", "@L": ",,"}
+
+
+@dataclass(slots=True)
+class Value:
+    name: str
+    subscript: str | None = None
+    variable: Variable | None = None
+    text: str | None = None
+    items: list[str] | None = None  # for `@` and `*`
+
+    @property
+    def label(self) -> str:
+        return self.name if self.subscript is None else f"{self.name}[{self.subscript}]"
+
+    @property
+    def starred(self) -> bool:
+        return "*" in (self.name, self.subscript)
+
+
+class ParameterExpander:
+    def __init__(self, words: "Expander") -> None:
+        self._words = words
+        self._shell = words.shell
+
+    async def expand(self, parameter: Parameter, quoted: bool, chunks: list[Chunk]) -> None:
+        operator = parameter.operator
+        value = await self._value(parameter)
+        if operator and operator[-1] in "-=?+":
+            if await self._alternative(parameter, value, quoted, chunks):
+                return
+        elif value.text is None and value.items is None and "nounset" in self._shell.options:
+            reason = "parameter not set" if self._shell.dash else "unbound variable"
+            sign = "" if value.name.isidentifier() or self._shell.dash else "$"
+            raise VariableError(f"{sign}{value.label}: {reason}", fatal=True)
+        elif parameter.prefix == "#":
+            value = Value("#", text=str(len(value.items or value.text or "")))
+        elif operator == ":":
+            await self._slice(parameter, value)
+        elif operator not in ("", "*", "@"):
+            await self._edit(parameter, value)
+        self._emit(value, quoted, chunks)
+
+    def _emit(self, value: Value, quoted: bool, chunks: list[Chunk]) -> None:
+        kind = QUOTED if quoted else EXPANDED
+        if value.items is None:
+            chunks.append((value.text or "", kind))
+            return
+        if len(chunks) + 2 * len(value.items) > 2 * FIELDS:
+            raise Killed
+        glue = self._shell.ifs[:1] if value.starred else " "
+        if quoted and value.starred:
+            chunks.append((glue.join(value.items), kind))
+        elif value.items:
+            spread = [(glue, BOUNDARY)] * (2 * len(value.items) - 1)
+            spread[::2] = [(item, kind) for item in value.items]
+            chunks += spread
+
+    async def _value(self, parameter: Parameter) -> Value:
+        name, variables = parameter.name, self._shell.variables
+        subscript = parameter.subscript and await self._words.string(parameter.subscript)
+        if parameter.prefix == "#" and subscript in ("@", "*"):
+            variable = variables.find(name)
+            count = len(variable.elements or variable.values()) if variable else 0
+            return Value(name, items=[""] * count)
+        if parameter.prefix != "!":
+            return await self.look_up(name, subscript)
+        if parameter.operator in ("*", "@"):
+            known = {each for each, variable in variables.table.items() if variable.is_set}
+            names = sorted(each for each in known | COMPUTED if each.startswith(name))
+            return Value(parameter.operator, items=names)
+        if subscript in ("@", "*"):
+            variable = variables.find(name)
+            return Value(
+                name, subscript, items=[*map(str, variable.subscripts() if variable else ())]
+            )
+        if (target := variables.resolve(name)) != name:
+            return Value(name, text=target)
+        return await self._indirect(await self.look_up(name, subscript))
+
+    async def _indirect(self, pointer: Value) -> Value:
+        if pointer.text is None:
+            if pointer.variable or not pointer.name.isidentifier():
+                return Value(f"!{pointer.name}")
+            raise VariableError(f"{pointer.label}: invalid indirect expansion")
+        if not (REFERENCE.fullmatch(pointer.text) or _SPECIAL.fullmatch(pointer.text)):
+            raise VariableError(f"{pointer.text}: invalid variable name")
+        return await self.look_up(*await self._words.reference(pointer.text))
+
+    async def look_up(self, name: str, subscript: str | None) -> Value:
+        shell = self._shell
+        if name in ("@", "*"):
+            return Value(name, items=shell.arguments)
+        if not name.isidentifier():
+            return Value(name, text=shell.special_parameter(name))
+        if "[" in (target := shell.variables.resolve(name)):
+            name, subscript = await self._words.reference(target)
+        value = Value(name, subscript, variable := shell.variables.find(name))
+        if subscript in ("@", "*"):
+            value.items = variable.values() if variable else []
+            await shell.checkpoint()
+        elif subscript is None:
+            value.text = variable.scalar() if variable else None
+        else:
+            key = key_of(shell, name, subscript)
+            if key == "" or (isinstance(key, int) and key < 0):
+                shell.warn(f"{name}: bad array subscript")
+            value.text = variable.element(key) if variable else None
+        return value
+
+    async def _alternative(
+        self, parameter: Parameter, value: Value, quoted: bool, chunks: list[Chunk]
+    ) -> bool:
+        """Handle `-`, `=`, `?` and `+`, and say whether the operand took the value's place."""
+        operator, operand = parameter.operator, parameter.operands[0]
+        missing = not value.items if value.items is not None else value.text is None
+        if operator[0] == ":":
+            missing = value.items in ([], [""]) if value.items is not None else not value.text
+        if missing == (operator[-1] == "+"):
+            return False
+        if operator[-1] in "-+":
+            inner = await self._words.chunks(operand.parts, quoted)
+            chunks += ((text, EXPANDED if kind is LITERAL else kind) for text, kind in inner)
+            chunks += [("", QUOTED)] if quoted and not operand.parts else []
+            return True
+        text = await self._words.string(operand)
+        if operator[-1] == "?":
+            usual = "parameter not set or null" if self._shell.dash else "parameter null or not set"
+            reason = text or (usual if operator[0] == ":" else "parameter not set")
+            raise VariableError(f"{value.label}: {reason}", fatal=True)
+        if not value.name.isidentifier():
+            raise VariableError(f"${value.name}: cannot assign in this way")
+        assign(self._shell, value.name, text, value.subscript)
+        value.text, value.items = (await self.look_up(value.name, value.subscript)).text, None
+        return False
+
+    async def _slice(self, parameter: Parameter, value: Value) -> None:
+        try:
+            offset, *rest = [await self._words.number(each) for each in parameter.operands]
+        except BadExpression as error:
+            raise ShellError(f"{value.label}: {error.message}") from None
+        length = rest[0] if rest else None
+        too_short = ShellError(f"{parameter.operands[-1].source}: substring expression < 0")
+        if value.items is None or (value.variable and not value.variable.is_array):
+            text = value.text or "".join(value.items or ())
+            start = offset + len(text) if offset < 0 else offset
+            end = len(text) if length is None else length + (len(text) if length < 0 else start)
+            if end < start <= len(text) and start >= 0:
+                raise too_short
+            value.text, value.items = text[start:end] if start >= 0 else "", None
+            return
+        if length is not None and length < 0:
+            raise too_short
+        items = value.items if value.subscript else [self._shell.name, *value.items]
+        if value.variable and "a" in value.variable.flags:
+            offset += value.variable.end if offset < 0 else 0
+            skipped = sum(int(index) < offset for index in value.variable.subscripts())
+            offset = skipped if offset >= 0 else len(items)
+        value.items = items[offset:][:length] if offset >= -len(items) else []
+
+    async def _edit(self, parameter: Parameter, value: Value) -> None:
+        operator, operands = parameter.operator, parameter.operands
+        if operator in ("@a", "@A", "@K", "@k") and self._describe(operator, value):
+            return
+        pattern = await self._words.pattern(operands[0]) if operands else ""
+        replacement = await self._replacement(operands[1]) if operands[1:] else [""]
+        if value.items is None:
+            if value.text is not None:
+                value.text = await self._edited(value.text, operator, pattern, replacement)
+            return
+        items, size = [], 0
+        for item in value.items:
+            items.append(await self._edited(item, operator, pattern, replacement))
+            size += len(items[-1])
+            if size > STRING_CHARACTERS:
+                raise Killed
+            await self._shell.checkpoint()
+        value.items = items
+
+    async def _edited(self, text: str, operator: str, pattern: str, new: list[str]) -> str:
+        shell = self._shell
+        operator = _CASE_OPERATORS.get(operator, operator)
+        if operator[0] in "#%":
+            return await editing.trim(shell, text, operator, pattern)
+        if operator[0] == "/":
+            return await editing.substitute(shell, text, operator, pattern, new)
+        if operator[0] in "^,~":
+            return await editing.change_case(shell, text, operator, pattern)
+        if operator == "@E":
+            return decode(escapes.unescape(encode(text), escapes.ANSI_C).data.partition(b"\0")[0])
+        if operator == "@P":
+            return await self._words.document(decode_prompt(shell, text))
+        return always_quoted(text)
+
+    def _describe(self, operator: str, value: Value) -> bool:
+        variable = value.variable
+        if variable is None:
+            return operator in ("@a", "@A")
+        if operator == "@a":
+            value.text = flag_letters(variable)
+            value.items = value.items and [value.text] * len(value.items)
+        elif value.items is not None:
+            whole = declaration(value.name, variable)
+            pairs = [*zip(map(str, variable.subscripts()), value.items, strict=True)]
+            keyed = " ".join(f'{key} "{item}"' for key, item in pairs) + " " * (
+                "A" in variable.flags
+            )
+            flat = [each for pair in pairs for each in pair]
+            value.items = {"@A": [whole], "@K": [keyed], "@k": flat}[operator]
+        elif operator == "@A":
+            head = f"declare -{flag_letters(variable)} " if variable.flags else ""
+            tail = "" if value.text is None else f"={always_quoted(value.text)}"
+            value.text = head + value.name + tail
+        else:
+            return False
+        return True
+
+    async def _replacement(self, word: Word) -> list[str]:
+        """Return the text between the unquoted ampersands, which stand for the match."""
+        pieces = [""]
+        for text, kind in await self._words.chunks(word.parts):
+            position = 0
+            if kind is not QUOTED and "patsub_replacement" in self._shell.shopts:
+                for match in _AMPERSAND.finditer(text):
+                    pieces[-1] += text[position : match.start()] + (match[1] or "")
+                    pieces += [""] if match[2] else []
+                    position = match.end()
+                    await self._shell.checkpoint()
+            pieces[-1] += text[position:]
+            if len(pieces[-1]) > STRING_CHARACTERS:
+                raise Killed
+        return pieces

@@ -1,0 +1,84 @@
+"""Pathname expansion."""
+
+from typing import TYPE_CHECKING
+
+from shellgames import globbing
+from shellgames.kernel.limits import Killed
+from shellgames.shell.limits import FIELDS
+from shellgames.text import encode
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+
+async def expand_pathname(shell: "Shell", pattern: str) -> list[str]:
+    """Return the paths that match, in order."""
+    files = shell.process.files
+    components = pattern.split("/")
+    paths = [""]
+    for index, component in enumerate(components, start=1):
+        slash = "/" if index < len(components) else ""
+        found: list[str] = []
+        for directory in paths:
+            if component == "**" and "globstar" in shell.shopts:
+                found += [directory] if directory or slash else []
+                await _descend(shell, directory, found, only_directories=bool(slash))
+            elif globbing.has_magic(component):
+                names = await _matching(shell, directory, component)
+                found += (directory + name + slash for name in names)
+            else:
+                path = directory + globbing.unescape(component) + slash
+                if slash or files.probe(path, follow=False):
+                    found.append(path)
+            if len(found) > FIELDS:
+                raise Killed
+            await shell.checkpoint()
+        paths = found
+    if ignored := shell.variables.get("GLOBIGNORE"):
+        paths = [path for path in paths if not await _is_ignored(shell, path, ignored)]
+    return sorted(paths, key=encode)
+
+
+async def _is_ignored(shell: "Shell", path: str, patterns: str) -> bool:
+    for pattern in patterns.split(":"):
+        await shell.checkpoint()
+        if globbing.matches(pattern, path, pathname=True):
+            return True
+    return False
+
+
+async def _matching(shell: "Shell", directory: str, pattern: str) -> list[str]:
+    try:
+        names = shell.process.files.list(directory or ".")
+    except OSError:
+        return []
+    shopts = shell.shopts
+    if pattern.startswith((".", "\\.")):
+        names += [".", ".."] if "globskipdots" not in shopts else []
+    elif "dotglob" not in shopts and not shell.variables.get("GLOBIGNORE"):
+        names = [name for name in names if name[0] != "."]
+    if pattern == "*":
+        return names
+    ignore_case, extended = "nocaseglob" in shopts, "extglob" in shopts
+    matching = []
+    for name in names:
+        if globbing.matches(pattern, name, ignore_case=ignore_case, extended=extended):
+            matching.append(name)
+        await shell.checkpoint()
+    return matching
+
+
+async def _descend(shell: "Shell", top: str, found: list[str], only_directories: bool) -> None:
+    pending = [top]
+    while pending:
+        directory = pending.pop()
+        for name in await _matching(shell, directory, "*"):
+            path = directory + name
+            inode = shell.process.files.probe(path, follow=False)
+            if inode and inode.is_directory:
+                pending.append(f"{path}/")
+            if not only_directories:
+                found.append(path)
+            elif inode and inode.is_directory:
+                found.append(f"{path}/")
+            await shell.checkpoint()

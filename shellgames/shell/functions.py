@@ -1,0 +1,86 @@
+"""Defining and calling shell functions."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from shellgames.kernel.limits import Killed
+from shellgames.shell.errors import Abandon, Return
+from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS
+from shellgames.shell.syntax import tree
+from shellgames.shell.syntax.printer import format_function
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+function_text = functools.lru_cache(maxsize=128)(format_function)
+
+
+class Frame(NamedTuple):
+    """A running function or sourced file."""
+
+    name: str
+    source: str  # the file that its text is from
+    line: int  # of the call
+
+
+class Definition(NamedTuple):
+    function: tree.Function
+    source: str
+    flags: str = ""  # "r" and "x"
+
+
+def define(shell: "Shell", function: tree.Function, source: str, flags: str = "") -> None:
+    size = function.size + sum(each.function.size for each in shell.functions.values())
+    if len(shell.functions) >= DEFINITIONS or size > DEFINED_CHARACTERS:
+        raise Killed
+    shell.functions[function.name] = Definition(function, source, flags)
+
+
+async def run_definition(shell: "Shell", function: tree.Function) -> int:
+    old = shell.functions.get(function.name)
+    if any(character in function.name for character in "$'\"\\`"):
+        shell.warn(f"`{function.name}': not a valid identifier")
+        return 1
+    if old and "r" in old.flags:
+        shell.warn(f"{function.name}: readonly function")
+        return 1
+    from_file = shell.frames or shell.script
+    unfiled = "environment" if shell.input_flag == "c" else "main"
+    define(shell, function, shell.source if from_file else unfiled, old.flags if old else "")
+    return 0
+
+
+@contextlib.contextmanager
+def entered(shell: "Shell", name: str, source: str) -> Iterator[None]:
+    line = shell.line
+    shell.frames.append(Frame(name, source, line))
+    try:
+        yield
+    finally:
+        shell.frames.pop()
+        shell.line = line
+
+
+async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
+    limit = shell.variables.get("FUNCNEST") or ""
+    if limit.isdecimal() and len(limit) < 9 and 0 < int(limit) <= len(shell.frames):
+        shell.warn(f"{argv[0]}: maximum function nesting level exceeded ({limit})")
+        raise Abandon(1)
+    with shell.deeper(argv[0], "function"), entered(shell, argv[0], definition.source):
+        outer = shell.arguments, shell.loops
+        shell.arguments, shell.loops = argv[1:], 0
+        shell.variables.push_scope(is_function=True)
+        suspended = shell.traps.suspend()
+        try:
+            try:
+                status = await shell.run(definition.function.body)
+            except Return as leaving:
+                status = leaving.status
+            await shell.traps.fire("RETURN")
+            return status
+        finally:
+            shell.traps.resume(suspended)
+            shell.variables.pop_scope()
+            shell.arguments, shell.loops = outer

@@ -1,0 +1,82 @@
+"""The list of typed commands, and its file."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from shellgames import globbing
+from shellgames.shell.limits import HISTORY_LINE_CHARACTERS, HISTORY_LINES, SNAPSHOT_CHARACTERS
+from shellgames.shell.predicates import parse_integer
+from shellgames.text import decode, encode
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+
+@dataclass
+class History:
+    lines: tuple[str, ...] = ()
+    next_number: int = 1
+    unsaved: int = 0  # how many of the last lines the file lacks
+
+    @property
+    def first_number(self) -> int:
+        return self.next_number - len(self.lines)
+
+    def extend(self, lines: list[str], limit: int, *, saved: bool = False) -> None:
+        added = [line[:HISTORY_LINE_CHARACTERS] for line in lines]
+        self.lines = (*self.lines, *added)[-limit:] if limit else ()
+        self.next_number += len(lines)
+        self.unsaved += 0 if saved else len(lines)
+
+    def delete(self, start: int, end: int) -> None:
+        """Delete by position, as in a slice."""
+        self.lines = self.lines[:start] + self.lines[end:]
+        self.next_number -= end - start
+        self.unsaved = max(0, self.unsaved - (end - start))
+
+
+def size_limit(shell: "Shell", variable: str = "HISTSIZE") -> int:
+    size = parse_integer(shell.variables.get(variable) or "")
+    return HISTORY_LINES if size is None or size < 0 else min(size, HISTORY_LINES)
+
+
+def remember(shell: "Shell", line: str) -> None:
+    """Add a typed command, unless HISTCONTROL or HISTIGNORE rules it out."""
+    control = shell.variables.get("HISTCONTROL") or ""
+    control = control.replace("ignoreboth", "ignorespace:ignoredups")
+    ignored = (shell.variables.get("HISTIGNORE") or "")[: globbing.PATTERN_CHARACTERS].split(":")
+    if (
+        "history" in shell.options
+        and line.strip()
+        and not ("ignorespace" in control and line.startswith(" "))
+        and not ("ignoredups" in control and shell.history.lines[-1:] == (line,))
+        and not any(globbing.matches(pattern, line) for pattern in ignored[:64])
+    ):
+        shell.history.extend([line], size_limit(shell))
+
+
+def read_file(shell: "Shell", path: str) -> None:
+    content = shell.process.files.read(path)[-SNAPSHOT_CHARACTERS:]
+    lines = [line for line in decode(content.replace(b"\0", b"")).split("\n") if line]
+    limit = size_limit(shell)
+    shell.history.extend(lines[-limit:] if limit else [], limit, saved=True)
+
+
+def write_file(shell: "Shell", path: str, *, append: bool) -> None:
+    history = shell.history
+    lines = history.lines[max(0, len(history.lines) - history.unsaved) if append else 0 :]
+    if lines or not append:
+        content = encode("".join(f"{line}\n" for line in lines))
+        shell.process.files.write(path, content, append=append, mode=0o600)
+    history.unsaved = 0
+
+
+def load(shell: "Shell") -> None:
+    with contextlib.suppress(OSError):
+        read_file(shell, shell.variables.get("HISTFILE") or "")
+
+
+def save(shell: "Shell") -> None:
+    with contextlib.suppress(OSError):
+        write_file(shell, shell.variables.get("HISTFILE") or "", append=True)

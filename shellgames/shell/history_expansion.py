@@ -1,0 +1,99 @@
+"""`!!`, `!$`, `^old^new` and the rest of history expansion."""
+
+import posixpath
+import re
+
+from shellgames.kernel.limits import Killed
+from shellgames.shell.errors import ShellError
+from shellgames.shell.history import History
+from shellgames.shell.limits import HISTORY_LINE_CHARACTERS
+from shellgames.shell.quoting import single_quoted
+
+EXPANSIONS = 64  # in one line
+_LANDMARK = re.compile(r"""\\.|\$!|\$\{!|\[!(?=[^\]]*+\])|(?<!\S)#|['"!]""", re.DOTALL)
+_EVENT = re.compile(
+    r"""!(?:(!)|(-?[0-9]{1,9})|\?([^?\n]*)\??|(?=[:$^*])|([^\s:$^*%;&|()<>"'`]+))"""
+)
+_WORDS = re.compile(r":([0-9]{1,9}|[$^])?(-([0-9]{1,9}|\$)?|\*)?(?<!:)|([$^*])")
+_MODIFIER = re.compile(r":([htrepq])|:(g?)s(.)(.*?)\3(.*?)(?:\3|$)")
+_WORD = re.compile(r"""[0-9]*[<>]+&?[0-9]*|&&|\|\||[;&|()]|(?:\\.|'[^']*'|"[^"]*"|[^\s;&|()<>])+""")
+
+
+def expand_history(history: History, line: str, quote: str = "") -> tuple[str, bool]:
+    """Return the line, and whether it is only to be shown. It may start inside a `quote`."""
+    if line.startswith("^"):
+        line = f"!!:s{line}"
+    if "!" not in line or len(line) > HISTORY_LINE_CHARACTERS:
+        return line, False
+    pieces: list[str] = []
+    copied = position = 0
+    show_only = False
+    while landmark := _LANDMARK.search(line, position):
+        mark, position = landmark[0], landmark.end()
+        if mark in ("'", '"') and quote in ("", mark):
+            quote = "" if quote else mark
+        elif mark == "#" and not quote:
+            break
+        elif mark == "!" and quote != "'" and line[position : position + 1] not in "=(":
+            if not (event := _EVENT.match(line, landmark.start())):
+                continue
+            text, position = _select_words(_find(history, event), line, event.end())
+            while modifier := _MODIFIER.match(line, position):
+                text, position = _modified(text, modifier), modifier.end()
+                show_only |= modifier[1] == "p"
+            pieces += [line[copied : event.start()], text]
+            copied = position
+            if len(pieces) > 2 * EXPANSIONS:
+                raise Killed
+    return "".join(pieces) + line[copied:], show_only
+
+
+def _find(history: History, event: re.Match[str]) -> str:
+    _, number, inside, prefix = event.groups()
+    lines = history.lines
+    if number:
+        index = int(number) + (len(lines) if number[0] == "-" else -history.first_number)
+        found = lines[index : index + 1] if index >= 0 else ()
+    else:
+        found = tuple(
+            each for each in lines if each.startswith(prefix or "") and (inside or "") in each
+        )
+    if not found:
+        raise ShellError(f"{event[0]}: event not found")
+    return found[-1]
+
+
+def _select_words(text: str, line: str, position: int) -> tuple[str, int]:
+    if not (match := _WORDS.match(line, position)):
+        return text, position
+    words = _WORD.findall(text)
+    last = len(words) - 1
+    places = {"^": 1, "$": last}
+    first, span, end = (match[4], None, None) if match[4] in places else match.group(1, 2, 3)
+    if not first and "*" in (span, match[4]):
+        return " ".join(words[1:]), match.end()
+    start = places[first] if first in places else int(first or 0)
+    stop = {None: start, "*": last, "-": last - 1, "-$": last}.get(
+        span, int(end.strip("$") or 0) if end else 0
+    )
+    if not start <= stop <= last:
+        raise ShellError(f"{match[0]}: bad word specifier")
+    return " ".join(words[start : stop + 1]), match.end()
+
+
+def _modified(text: str, modifier: re.Match[str]) -> str:
+    letter, every, _, old, new = modifier.groups()
+    if letter:
+        stem, extension = posixpath.splitext(text)
+        head, slash, tail = text.rpartition("/")
+        results = {"h": head if slash else text, "t": tail, "r": stem, "e": extension or text}
+        text = single_quoted(text) if letter == "q" else results.get(letter, text)
+    elif not old or old not in text:
+        raise ShellError(f"{modifier[0]}: substitution failed")
+    elif (
+        len(new) * (new.count("&") * len(old) + 1) * text.count(old) > HISTORY_LINE_CHARACTERS << 6
+    ):
+        raise Killed
+    else:
+        text = text.replace(old, new.replace("&", old), -1 if every else 1)
+    return text[:HISTORY_LINE_CHARACTERS]

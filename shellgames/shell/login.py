@@ -1,0 +1,44 @@
+"""The shell that sshd starts for a channel."""
+
+from shellgames.kernel.process import Process
+from shellgames.shell import Shell, history, startup, subshells
+from shellgames.shell.reading import Reader
+
+
+async def login(process: Process, command: str | None, resume: bytes | None) -> int:
+    """Run `command`, or else read commands, starting from the snapshot `resume` if there is one."""
+    if command is not None:
+        return await _run_command(process, command.partition("\0")[0])
+    process.argv = ["-bash"]
+    if resume is not None:
+        shell = Shell.restore(process, resume)
+        reader = Reader(shell, resumable=True, resumed=True)
+        return await startup.live_interactively(shell, reader.run)
+    shell = Shell(process, "-bash", interactive=process.terminal is not None)
+    shell.shopts.add("login_shell")
+    shell.input_flag = "s"
+
+    async def work() -> int:
+        await startup.read_profile(shell)
+        history.load(shell)
+        shell.status = 0
+        if shell.interactive and (model := process.context.router.model):
+            model.line_finished(shell, "", 0)  # so that the first command can be guessed
+        return await Reader(shell, resumable=True).run()
+
+    return await (startup.live_interactively if shell.interactive else subshells.live)(shell, work)
+
+
+async def _run_command(process: Process, command: str) -> int:
+    process.argv = ["bash", "-c", command]
+    shell = Shell(process)
+    shell.input_flag = "c"
+    shell.variables.set("BASH", "/bin/bash")
+    shell.variables.set("BASH_EXECUTION_STRING", command)
+
+    async def work() -> int:
+        await startup.read_rc_files(shell)  # as Debian's bash does when sshd starts it
+        shell.status = 0
+        return await process.context.router.run_line(shell, command)
+
+    return await subshells.live(shell, work)

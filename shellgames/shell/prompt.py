@@ -1,0 +1,80 @@
+"""The backslash escapes of PS1 and the other prompts."""
+
+import posixpath
+import re
+import time
+from typing import TYPE_CHECKING
+
+from shellgames.dates import local_zone, strftime
+from shellgames.shell.errors import ShellError
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+PROMPT_CHARACTERS = 4096
+_ESCAPE = re.compile(r"\\([0-7]{3}|D\{[^}]*\}|.)", re.DOTALL)
+_FIXED = {"a": "\a", "e": "\x1b", "n": "\n", "r": "\r", "\\": "\\", "[": "\x01", "]": "\x02"}
+_FIXED |= {"v": "5.2", "V": "5.2.15"}
+_TIMES = {"d": "%a %b %d", "t": "%H:%M:%S", "T": "%I:%M:%S", "@": "%I:%M %p", "A": "%H:%M"}
+
+
+async def expand_prompt(shell: "Shell", name: str) -> str:
+    template = shell.variables.get(name) or ""
+    try:
+        text = template if shell.dash else decode_prompt(shell, template)
+        return (await shell.expand.document(text))[:PROMPT_CHARACTERS]
+    except ShellError as error:
+        shell.warn(error.message)
+        return template[:PROMPT_CHARACTERS]
+
+
+def decode_prompt(shell: "Shell", template: str) -> str:
+    """Replace the escapes. The result is still to be expanded."""
+    return _ESCAPE.sub(lambda match: _meaning(shell, match[1]), template[:PROMPT_CHARACTERS])
+
+
+def abbreviated(shell: "Shell", directory: str) -> str:
+    """Write the home directory as `~`."""
+    home = shell.variables.get("HOME") or "/"
+    at_home = home != "/" and f"{directory}/".startswith(f"{home}/")
+    return "~" + directory[len(home) :] if at_home else directory
+
+
+def format_time(shell: "Shell", template: str, instant: float) -> str:
+    return strftime(template or "%X", instant, local_zone(shell.variables.exported()))
+
+
+def _meaning(shell: "Shell", code: str) -> str:
+    if code in _FIXED:
+        return _FIXED[code] if shell.interactive or code not in "[]" else ""
+    if len(code) == 3 and code.isdigit():
+        return chr(int(code, 8) & 0x7F).strip("\0")
+    value = _value(shell, code)
+    return f"\\{code}" if value is None else re.sub(r"[$`\\]", r"\\\g<0>", value)
+
+
+def _value(shell: "Shell", code: str) -> str | None:
+    process = shell.process
+    if code in _TIMES or code.startswith("D{"):
+        return format_time(shell, _TIMES.get(code, code[2:-1]), time.time())
+    match code:
+        case "u":
+            return process.memory.accounts.user_name(process.files.credentials.uid)
+        case "h" | "H":
+            return shell.hostname.partition(".")[0] if code == "h" else shell.hostname
+        case "w" | "W":
+            directory = abbreviated(
+                shell, (shell.variables.get("PWD") or shell.cwd)[:PROMPT_CHARACTERS]
+            )
+            return directory if code == "w" else posixpath.basename(directory) or "/"
+        case "$":
+            return "$" if process.files.credentials.uid else "#"
+        case "s":
+            return posixpath.basename(shell.name)
+        case "j":
+            return str(len(shell.jobs.table))
+        case "l":
+            return posixpath.basename(process.terminal.name) if process.terminal else "tty"
+        case "!" | "#":
+            return str(shell.history.next_number if code == "!" else shell.input_line)
+    return None

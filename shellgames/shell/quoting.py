@@ -1,0 +1,49 @@
+"""The ways in which bash quotes a value so that it can be read back."""
+
+import re
+
+from shellgames.programs.quoting import escape
+
+_UNSAFE = re.compile(r"""[ !"$&'()*,;<>?\[\\\]^`{|}]|^[#~]|(?<=[=:])~""")
+_NEEDS_QUOTES = re.compile(r"""[ \t\n!"$&'()*;<>?\[\\\]^`{|}]|^[#~]|[=:]~|^\Z""")
+
+
+def single_quoted(text: str) -> str:
+    return "\\'" if text == "'" else "'" + text.replace("'", r"'\''") + "'"
+
+
+def ansi_quoted(text: str) -> str:
+    table = {ord(each): escape(each) for each in set(text) if not each.isprintable()}
+    table |= {0x1B: r"\E", ord("\\"): r"\\", ord("'"): r"\'"}
+    return f"$'{text.translate(table)}'"
+
+
+def always_quoted(text: str) -> str:
+    """As `${name@Q}` does."""
+    return single_quoted(text) if text.isprintable() else ansi_quoted(text)
+
+
+def quoted_if_needed(text: str) -> str:
+    """As `set` does."""
+    return always_quoted(text) if _NEEDS_QUOTES.search(text) or not text.isprintable() else text
+
+
+def traced(text: str) -> str:
+    """As `set -x` does."""
+    return single_quoted(text) if _NEEDS_QUOTES.search(text) else quoted_if_needed(text)
+
+
+def double_quoted(text: str) -> str:
+    """As `declare -p` does."""
+    if not text.isprintable():
+        return ansi_quoted(text)
+    for character in '\\"$`':
+        text = text.replace(character, "\\" + character)
+    return f'"{text}"'
+
+
+def backslash_quoted(text: str) -> str:
+    """As `printf %q` does."""
+    if not text.isprintable():
+        return ansi_quoted(text)
+    return _UNSAFE.sub(r"\\\g<0>", text) or "''"

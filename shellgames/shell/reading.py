@@ -1,0 +1,194 @@
+"""The loop of a shell that reads its commands from a terminal or from stdin."""
+
+import asyncio
+import contextlib
+import functools
+import re
+
+from shellgames.events import CommandInput
+from shellgames.kernel.limits import Budget, Killed
+from shellgames.kernel.streams import Buffer, Device, FileStream, PipeEnd
+from shellgames.kernel.terminal import Terminal
+from shellgames.shell import Shell, history, scripts
+from shellgames.shell.completion import complete
+from shellgames.shell.errors import Abandon, Incomplete, ParseError, ShellError
+from shellgames.shell.history_expansion import expand_history
+from shellgames.shell.limits import HISTORY_LINE_CHARACTERS, STRING_CHARACTERS
+from shellgames.shell.prompt import expand_prompt
+from shellgames.text import decode
+
+_NEEDS_NO_SEMICOLON = re.compile(r"(?:[{(|&;)]|\b(?:do|then|else|in))\s*\Z")
+
+
+class Reader:
+    """`resumable` is for a login shell, which can go on in another actor."""
+
+    def __init__(self, shell: Shell, *, resumable: bool = False, resumed: bool = False) -> None:
+        self._shell = shell
+        self._resumable = resumable
+        self._ended = False
+        self._listed = shell.history.lines if resumed else ()  # what the terminal's arrow keys know
+
+    async def run(self) -> int:
+        shell = self._shell
+        while not (shell.exited or self._ended):
+            try:
+                async with shell.traps.interruptible():
+                    command = await self._read_command()
+            except Killed as death:
+                shell.survive(death)
+                command = None
+            if command is not None:
+                await self._run(command)
+            elif not self._from_visitor:
+                await shell.checkpoint()
+        if shell.interactive and not shell.exited:
+            farewell = "logout" if "login_shell" in shell.shopts else "exit"
+            shell.write_error("\n" if shell.dash else f"{farewell}\n")
+        return shell.status
+
+    @property
+    def _terminal(self) -> Terminal | None:
+        stdin = self._shell.process.stream(0)
+        return stdin if isinstance(stdin, Terminal) else None
+
+    @property
+    def _from_visitor(self) -> bool:
+        """Only what comes straight from the channel earns a new budget for each line."""
+        stdin = self._shell.process.stream(0)
+        return not isinstance(stdin, PipeEnd | FileStream | Buffer | Device)
+
+    async def _run(self, command: str) -> None:
+        shell = self._shell
+        if not command.strip():
+            shell.input_line += command.count("\n") + 1
+        elif not self._from_visitor:
+            await shell.checkpoint()
+            await shell.execute(command)
+        else:
+            if not self._terminal and shell.process.argv != ["-bash"]:  # the gateway logs those
+                shell.process.emit(CommandInput(command))
+            await shell.process.context.router.run_line(shell, command)
+
+    async def _read_command(self) -> str | None:
+        """Read lines until they form whole commands, or cannot."""
+        shell = self._shell
+        if self._from_visitor:
+            shell.process.budget = Budget(shell.process.context.limits.cpu_seconds)
+        if shell.interactive:
+            await self._before_prompt()
+        text, entry = "", ""
+        awaited: str | None = None
+        in_quotes = False
+        while (line := await self._read_line(first=awaited is None)) is not None:
+            if "histexpand" in shell.options and (not in_quotes or awaited in ("'", '"')):
+                line = self._expanded(line, awaited if in_quotes and awaited else "")
+                if line is None:
+                    return None
+            if shell.interactive:
+                entry = line if awaited is None else _continued(entry, line, in_quotes)
+            text += line + "\n"
+            if len(text) > STRING_CHARACTERS:
+                raise Killed
+            if awaited is None or awaited in line:
+                if (need := await self._missing(text)) is None:
+                    break
+                awaited, in_quotes = need
+        else:
+            self._ended = not (text and self._terminal)
+        in_step = self._listed is shell.history.lines
+        history.remember(shell, entry)
+        if in_step:  # the terminal adds typed lines by itself
+            self._listed = shell.history.lines
+        return text[:-1] if text else None
+
+    async def _missing(self, text: str) -> tuple[str, bool] | None:
+        """Return what a line must hold to finish the text, and whether it will be quoted."""
+        position = 0
+        try:
+            while position < len(text):
+                await self._shell.checkpoint()
+                parsed = scripts.parse_next(self._shell, text, position)
+                if parsed.unfinished:
+                    return parsed.unfinished[0][0], True
+                text, position = parsed.text, parsed.position
+        except Incomplete as incomplete:
+            if incomplete.document is not None:
+                return incomplete.document, True
+            quoted = incomplete.awaited in ("'", '"', "`")
+            # At a terminal a mistake shows at once, so every line is parsed.
+            return incomplete.awaited if quoted or not self._terminal else "", quoted
+        except ParseError:
+            return None
+        return ("", False) if parsed.continued else None
+
+    def _expanded(self, line: str, quote: str) -> str | None:
+        shell = self._shell
+        try:
+            expanded, show_only = expand_history(shell.history, line, quote)
+        except ShellError as error:
+            shell.warn(error.message)
+            return None
+        if expanded != line:
+            shell.write_error(f"{expanded}\n")
+            self._listed = ()
+        if show_only:
+            history.remember(shell, expanded)
+        return None if show_only else expanded
+
+    async def _before_prompt(self) -> None:
+        shell = self._shell
+        if shell.jobs.table:
+            await asyncio.sleep(0)
+            shell.write_error(shell.jobs.take_finished())
+        if terminal := self._terminal:
+            for name, size in (("COLUMNS", terminal.columns), ("LINES", terminal.rows)):
+                if not shell.dash and "r" not in shell.variables.flags(name):
+                    shell.variables.set(name, str(size))
+            if self._listed is not shell.history.lines:
+                self._listed = shell.history.lines
+                terminal.set_history(self._listed)
+        await shell.traps.run_pending()
+        if (hook := shell.variables.get("PROMPT_COMMAND")) and not shell.dash:
+            before = shell.status, shell.last_argument
+            with contextlib.suppress(Abandon):
+                await shell.run_text(hook, "PROMPT_COMMAND", 1)
+            shell.status, shell.last_argument = before
+
+    async def _prompt(self, name: str) -> str:
+        shell = self._shell
+        status = shell.status
+        try:
+            return await expand_prompt(shell, name)
+        except Abandon:
+            return ""
+        finally:
+            shell.status = status
+
+    async def _read_line(self, first: bool) -> str | None:
+        shell = self._shell
+        prompt = await self._prompt("PS1" if first else "PS2") if shell.interactive else ""
+        if (terminal := self._terminal) and shell.interactive:
+            resume = shell.snapshot() if first and self._resumable else None
+            line = await terminal.ask_command(prompt, functools.partial(complete, shell), resume)
+            return line and line.replace("\0", "")
+        shell.write_error(prompt.replace("\x01", "").replace("\x02", ""))
+        await shell.checkpoint()
+        try:
+            data = await shell.process.stream(0).readline()
+        except OSError:
+            return None
+        line = decode(data.replace(b"\0", b"")).removesuffix("\n")
+        if data and shell.interactive and not shell.dash:
+            shell.write_error(f"{line}\n")
+        return line if data else None
+
+
+def _continued(entry: str, line: str, in_quotes: bool) -> str:
+    """Add a line to a command as the history keeps it."""
+    if in_quotes:
+        return f"{entry}\n{line}" if len(entry) < HISTORY_LINE_CHARACTERS else entry
+    if entry.endswith("\\"):
+        return entry[:-1] + line
+    separator = " " if _NEEDS_NO_SEMICOLON.search(entry[-80:]) else "; "
+    return (entry + separator + line)[:HISTORY_LINE_CHARACTERS] if line.strip() else entry

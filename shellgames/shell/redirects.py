@@ -1,0 +1,151 @@
+"""Pointing descriptors at files, other descriptors and here-documents, and back."""
+
+import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from shellgames.kernel.streams import Buffer, Stream
+from shellgames.programs.network.dialling import open_socket
+from shellgames.shell.assignment import assign
+from shellgames.shell.limits import DESCRIPTORS
+from shellgames.shell.syntax.tree import Redirect
+from shellgames.text import encode
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+FIRST_NAMED_DESCRIPTOR = 10  # for `{name}>file`
+_REPLACE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+_FLAGS = {"<": os.O_RDONLY, "<>": os.O_RDWR | os.O_CREAT, ">>": _APPEND, "&>>": _APPEND}
+_DUPLICATE = re.compile(r"([0-9]{1,9})(-?)")
+_SOCKET = re.compile(r"/dev/(tcp|udp)/[^/]*/")
+
+
+class _Refused(Exception):
+    pass
+
+
+class Redirection:
+    """The redirections of one command. Always `undo` or `keep` them."""
+
+    def __init__(self, shell: "Shell") -> None:
+        self._shell = shell
+        self._process = shell.process
+        self._replaced: dict[int, Stream | None] = {}
+
+    async def apply(self, redirects: Sequence[Redirect]) -> bool:
+        """Say whether all could be made. If not, the reason was printed."""
+        try:
+            for redirect in redirects:
+                await self._apply(redirect)
+        except _Refused as refusal:
+            self._shell.warn(str(refusal))
+            return False
+        return True
+
+    def undo(self) -> None:
+        while self._replaced:
+            self._process.attach(*self._replaced.popitem())
+
+    def keep(self) -> None:
+        while self._replaced:
+            if stream := self._replaced.popitem()[1]:
+                stream.release()
+
+    def _point(self, number: int, stream: Stream | None) -> None:
+        if number not in self._replaced:
+            old = self._process.descriptors.get(number)
+            self._replaced[number] = old and old.hold()
+        self._process.attach(number, stream)
+
+    async def _apply(self, redirect: Redirect) -> None:
+        operator, descriptor = redirect.operator, redirect.descriptor
+        if descriptor.isdigit() and int(descriptor) >= DESCRIPTORS:
+            raise _Refused(f"{descriptor}: Bad file descriptor")
+        if operator.startswith("<<"):
+            text = await self._shell.expand.string(redirect.document or redirect.target)
+            self._direct(redirect, Buffer(encode(text + "\n" * (operator == "<<<"))))
+            return
+        target = await self._target(redirect)
+        if operator in ("<&", ">&"):
+            if self._duplicate(redirect, target):
+                return
+            if self._shell.dash:
+                raise _Refused("Syntax error: Bad fd number")
+            if operator == "<&" or descriptor not in ("", "1"):
+                raise _Refused(f"{target}: ambiguous redirect")
+        stream = await self._open(target, operator)
+        self._direct(redirect, stream)
+        if "&" in operator:
+            self._point(2, stream.hold())
+
+    def _direct(self, redirect: Redirect, stream: Stream | None) -> None:
+        descriptor = redirect.descriptor or ("0" if redirect.operator[0] == "<" else "1")
+        if descriptor.isdigit():
+            self._point(int(descriptor), stream)
+            return
+        name = descriptor[1:-1]
+        if stream is None:
+            if not (match := _DUPLICATE.fullmatch(self._shell.variables.get(name) or "")):
+                raise _Refused(f"{name}: ambiguous redirect")
+            self._process.attach(int(match[1]), None)
+            return
+        taken = self._process.descriptors
+        free = (each for each in range(FIRST_NAMED_DESCRIPTOR, DESCRIPTORS) if each not in taken)
+        if (number := next(free, None)) is None:
+            stream.release()
+            raise _Refused("redirection error: cannot duplicate fd: Too many open files")
+        self._process.attach(number, stream)
+        assign(self._shell, name, str(number))
+
+    async def _target(self, redirect: Redirect) -> str:
+        word = redirect.target
+        if word.literal is not None or self._shell.dash:
+            return await self._shell.expand.string(word)
+        fields = await self._shell.expand.fields([word])
+        if len(fields) != 1:
+            raise _Refused(f"{word.source}: ambiguous redirect")
+        return fields[0]
+
+    def _duplicate(self, redirect: Redirect, target: str) -> bool:
+        if target == "-":
+            self._direct(redirect, None)
+            return True
+        if not (match := _DUPLICATE.fullmatch(target)):
+            return False
+        stream = self._process.descriptors.get(int(match[1]))
+        if stream is None:
+            raise _Refused(f"{redirect.target.source}: Bad file descriptor")
+        self._direct(redirect, stream.hold())
+        if match[2]:
+            self._point(int(match[1]), None)
+        return True
+
+    async def _open(self, path: str, operator: str) -> Stream:
+        shell = self._shell
+        flags = _FLAGS.get(operator, _REPLACE)
+        guarded = flags == _REPLACE and operator != ">|" and "noclobber" in shell.options
+        if guarded and (inode := self._process.files.probe(path)) and inode.is_file:
+            raise _Refused(
+                f"cannot create {path}: File exists"
+                if shell.dash
+                else f"{path}: cannot overwrite existing file"
+            )
+        try:
+            if _SOCKET.match(path) and not shell.dash:
+                return await open_socket(self._process, path)
+            return await self._process.open(path, flags)
+        except OSError as error:
+            if not shell.dash:
+                raise _Refused(f"{path}: {error.strerror}") from None
+            verb, missing = (
+                ("open", "No such file") if operator == "<" else ("create", "Directory nonexistent")
+            )
+            reason = (
+                missing
+                if isinstance(error, FileNotFoundError | NotADirectoryError)
+                else error.strerror
+            )
+            raise _Refused(f"cannot {verb} {path}: {reason}") from None

@@ -1,0 +1,244 @@
+"""One shell's state, and the ways into it."""
+
+import asyncio
+import contextlib
+import copy
+import functools
+import signal
+import time
+import traceback
+from collections.abc import Iterator
+
+from shellgames.events import Fault
+from shellgames.kernel.limits import Killed
+from shellgames.kernel.process import Process, Signalled
+from shellgames.shell import environment, interpreter, scripts, snapshots, special
+from shellgames.shell.arithmetic import Evaluation
+from shellgames.shell.errors import Abandon, ExitShell, ShellError
+from shellgames.shell.expansion.chunks import DEFAULT_IFS
+from shellgames.shell.expansion.words import Expander
+from shellgames.shell.functions import Definition, Frame
+from shellgames.shell.history import History
+from shellgames.shell.jobs import Jobs
+from shellgames.shell.limits import CALL_DEPTH
+from shellgames.shell.options import DEFAULT_OPTIONS, DEFAULT_SHOPTS, INTERACTIVE_OPTIONS, LETTERS
+from shellgames.shell.signals import describe_signal
+from shellgames.shell.syntax import tree
+from shellgames.shell.syntax.scanner import Dialect
+from shellgames.shell.traps import Traps
+from shellgames.shell.variables import Variables
+from shellgames.text import encode
+
+
+class Shell:
+    """Takes its variables from the environment of `process`."""
+
+    def __init__(
+        self, process: Process, name: str = "bash", *, interactive: bool = False, dash: bool = False
+    ) -> None:
+        self.process = process
+        self.name = name  # $0
+        self.arguments: list[str] = []
+        self.interactive = interactive  # stays true in subshells, as `$-` does
+        self.dash = dash
+        self.pid = process.pid  # $$
+        self.hostname = process.memory.machine.hostname  # bash asks only once
+        self.script = ""  # the file that it was started with
+        self.input_flag = ""  # "c" or "s" in `$-`
+        self.input_line = 1  # the number of the line that `execute` gets next
+        self.options = set(
+            DEFAULT_OPTIONS | INTERACTIVE_OPTIONS if interactive else DEFAULT_OPTIONS
+        )
+        self.options -= {"braceexpand", "histexpand", "history", "hashall"} if dash else set()
+        self.shopts = set(
+            DEFAULT_SHOPTS | {"expand_aliases"} if interactive or dash else DEFAULT_SHOPTS
+        )
+        compute = functools.partial(special.compute, self)
+        self.variables = Variables(process.context.limits.memory_bytes, compute)
+        self.functions: dict[str, Definition] = {}
+        self.aliases: dict[str, str] = {}
+        self.hashed: dict[str, tuple[str, int]] = {}  # by program: its path, and how often it ran
+        self.disabled_builtins: frozenset[str] = frozenset()
+        self.cwd = ""  # with the symbolic links that led there
+        self.directories: list[str] = []  # of `pushd`
+        self.resource_limits: dict[str, str] = {}  # what `ulimit` was told
+        self.history = History()
+        self.jobs = Jobs()
+        self.traps = Traps(self)
+        self.started = time.time()
+        self.status = 0
+        self.pipe_status = [0]
+        self.substitution_status = 0  # of the last `$(...)` in the running command
+        self.last_argument = name
+        self.option_offset = 0  # how far `getopts` is into a word
+        self.line = 0
+        self.command: tree.Command | None = None  # the one that is running
+        self.final_command: tree.Command | None = None  # may replace the shell, as nothing follows
+        self.frames: list[Frame] = []
+        self.depth = 0
+        self.subshell_depth = 0
+        self.trace_depth = 1  # how often `set -x` repeats the `+`
+        self.conditions = 0  # while above 0, a failure is being tested and `set -e` rests
+        self.exited = False
+        self._start_afresh()
+        environment.initialize(self)
+
+    def _start_afresh(self) -> None:
+        """Set what a subshell does not inherit."""
+        self.expand = Expander(self)
+        self.calculate = Evaluation(self).of
+        self.random = special.Generator()
+        self.loops = 0
+        self.keep_redirects = False  # asked for by `exec`
+        self.substitutions: list[int] = []  # descriptors of `<(...)`, open until their command ends
+
+    def fork(self) -> "Shell":
+        """Return a subshell in a new process, for `subshells.live`."""
+        child = copy.copy(self)
+        child.process = self.spawn()
+        child.variables = self.variables.fork(functools.partial(special.compute, child))
+        child.functions, child.aliases = self.functions.copy(), self.aliases.copy()
+        child.options, child.shopts = self.options.copy(), self.shopts.copy()
+        child.hashed, child.frames = self.hashed.copy(), self.frames.copy()
+        child.history, child.jobs = copy.copy(self.history), self.jobs.fork()
+        child.traps = self.traps.fork(child)
+        child.subshell_depth += 1
+        child._start_afresh()
+        return child
+
+    def spawn(self) -> Process:
+        try:
+            return self.process.fork()
+        except OSError as error:
+            if self.dash:
+                raise ShellError("Cannot fork", fatal=True) from None
+            self.write_error(f"{self.name}: fork: retry: {error.strerror}\n" * 4)
+            self.write_error(f"{self.name}: fork: {error.strerror}\n")
+            raise (Abandon if self.at_prompt else ExitShell)(254) from None
+
+    async def execute(self, text: str) -> int:
+        """Run what was entered, and return the status. After `exit`, `exited` is true."""
+        try:
+            async with self.traps.interruptible():
+                await scripts.run_input(self, text)
+        except ExitShell as exit:
+            self.status, self.exited = exit.status, True
+        except Killed as death:
+            self.survive(death)
+        except (RecursionError, MemoryError):
+            self.survive(Killed(signal.SIGSEGV))
+        except Exception:
+            self.process.emit(Fault("shell", traceback.format_exc()))
+            self.survive(Killed(signal.SIGSEGV))
+        return self.status
+
+    def survive(self, death: Killed) -> None:
+        """Report what would end a script as if a job had died, or pass it on in a script."""
+        self.status = Signalled(128 + death.number)
+        if not self.at_prompt or self.traps.dying:
+            raise death
+        if death.number != signal.SIGPIPE:
+            quiet = death.number == signal.SIGINT
+            self.write_error("\n" if quiet else f"{describe_signal(death.number)}\n")
+
+    async def run(self, command: tree.Command) -> int:
+        if self.process.budget.due():
+            await asyncio.sleep(0)
+        if "noexec" in self.options and not self.interactive:
+            return 0
+        substitutions = len(self.substitutions)
+        try:
+            self.status = await interpreter.RUNNERS[type(command)](self, command)
+        except ShellError as error:
+            raise self.give_up(error) from None
+        finally:
+            while len(self.substitutions) > substitutions:
+                self.process.attach(self.substitutions.pop(), None)
+        if self.traps.pending:
+            await self.traps.run_pending()
+        return self.status
+
+    async def run_text(self, text: str, origin: str, line: int | None = None) -> int:
+        """Run commands as `eval` does. `origin` names them in a syntax error."""
+        with self.deeper(origin):
+            return await scripts.run_text(self, text, origin, self.line if line is None else line)
+
+    def give_up(self, error: ShellError) -> Abandon | ExitShell:
+        """Print an error, and return the jump that follows from it."""
+        self.warn(error.message)
+        if self.at_prompt or not (error.fatal or self.dash):
+            return Abandon(2 if self.dash else error.status)
+        whole_command = self.input_flag == "c" and not self.subshell_depth
+        return ExitShell(2 if self.dash else 127 if whole_command else error.status)
+
+    async def checkpoint(self) -> None:
+        await self.process.budget.checkpoint()
+
+    @contextlib.contextmanager
+    def deeper(self, name: str, kind: str = "") -> Iterator[None]:
+        if self.depth >= CALL_DEPTH:
+            self.warn(f"{name}: maximum {kind or name} nesting level exceeded ({CALL_DEPTH})")
+            raise Abandon(1, entirely=True)
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+
+    @property
+    def at_prompt(self) -> bool:
+        """Say whether this is the process that a visitor types into."""
+        return self.interactive and not self.subshell_depth
+
+    @property
+    def dialect(self) -> Dialect:
+        return Dialect(self.dash, "extglob" in self.shopts)
+
+    @property
+    def ifs(self) -> str:
+        ifs = self.variables.get("IFS")
+        return DEFAULT_IFS if ifs is None else ifs
+
+    @property
+    def source(self) -> str:
+        """The file that the running commands were read from, or else the shell's name."""
+        return self.frames[-1].source if self.frames else self.script or self.name
+
+    def special_parameter(self, name: str) -> str | None:
+        match name:
+            case "?":
+                return str(int(self.status))
+            case "#":
+                return str(len(self.arguments))
+            case "$":
+                return str(self.pid)
+            case "!":
+                return str(self.jobs.last_pid) if self.jobs.last_pid else None
+            case "-":
+                on = [letter for letter, option in LETTERS.items() if option in self.options]
+                letters = sorted(on + ["i"] * self.interactive, key=str.swapcase)
+                return "".join(letters) + self.input_flag
+        position = int(name)
+        if position == 0:
+            return self.name
+        return self.arguments[position - 1] if position <= len(self.arguments) else None
+
+    def warn(self, message: str) -> None:
+        if self.dash:
+            self.write_error(f"{self.name}: {self.line}: {message}\n")
+        elif self.interactive or not self.line:
+            self.write_error(f"{self.name}: {message}\n")
+        else:
+            self.write_error(f"{self.source}: line {self.line}: {message}\n")
+
+    def write_error(self, text: str) -> None:
+        with contextlib.suppress(OSError):
+            self.process.stream(2).write_now(encode(text))
+
+    def snapshot(self) -> bytes:
+        return snapshots.take(self)
+
+    @classmethod
+    def restore(cls, process: Process, snapshot: bytes) -> "Shell":
+        """Return the shell that gave `snapshot`, running in `process`."""
+        return snapshots.restore(functools.partial(cls, process), snapshot)

@@ -1,0 +1,99 @@
+"""A shell at its prompt, as JSON."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, TypeVar
+
+from shellgames.kernel.limits import Killed
+from shellgames.shell.errors import ParseError
+from shellgames.shell.functions import define, function_text
+from shellgames.shell.history import History
+from shellgames.shell.limits import SNAPSHOT_CHARACTERS
+from shellgames.shell.syntax import tree
+from shellgames.shell.syntax.parser import parse_line
+from shellgames.shell.syntax.scanner import Dialect
+from shellgames.shell.variables import Variable
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+FORMAT = 1
+LIST_ITEMS = 500  # of the history, and of the positional parameters
+_Item = TypeVar("_Item")
+_PLAIN_FIELDS = ["arguments", "input_flag", "input_line", "cwd", "directories", "started"]
+_PLAIN_FIELDS += ["status", "pipe_status", "last_argument", "resource_limits", "hostname"]
+
+
+def _fitting(items: Iterable[_Item], size: Callable[[_Item], int]) -> list[_Item]:
+    """Leave out what would make the snapshot large, since one is taken at every prompt."""
+    kept, room = [], SNAPSHOT_CHARACTERS
+    for item in items:
+        if (cost := size(item)) <= room:
+            kept.append(item)
+            room -= cost
+    return kept
+
+
+def take(shell: "Shell") -> bytes:
+    variables = _fitting(shell.variables.table.items(), lambda item: item[1].size)
+    definitions = _fitting(shell.functions.values(), lambda each: each.function.size)
+    history = shell.history.lines[-LIST_ITEMS:]
+    state = {name: getattr(shell, name) for name in _PLAIN_FIELDS} | {
+        "format": FORMAT,
+        "name": shell.name[:SNAPSHOT_CHARACTERS],
+        "interactive": shell.interactive,
+        "dash": shell.dash,
+        "arguments": _fitting(shell.arguments[:LIST_ITEMS], len),
+        "last_argument": shell.last_argument[:4096],
+        "physical_cwd": shell.process.files.cwd,
+        "umask": shell.process.files.umask,
+        "options": [*shell.options],
+        "shopts": [*shell.shopts],
+        "traps": _fitting(shell.traps.actions.items(), lambda item: len(item[1])),
+        "aliases": _fitting(shell.aliases.items(), lambda item: len(item[1])),
+        "hashed": shell.hashed,
+        "functions": [
+            (function_text(each.function), each.source, each.flags) for each in definitions
+        ],
+        "variables": [
+            (
+                name,
+                each.flags,
+                each.value,
+                None if each.elements is None else [*each.elements.items()],
+            )
+            for name, each in variables
+        ],
+        "history": (_fitting(history, len), shell.history.next_number, shell.history.unsaved),
+    }
+    return json.dumps(state, separators=(",", ":")).encode()
+
+
+def restore(new_shell: Callable[..., "Shell"], snapshot: bytes) -> "Shell":
+    state = json.loads(snapshot)
+    if state["format"] != FORMAT:
+        return new_shell("-bash", interactive=True)
+    shell = new_shell(state["name"], interactive=state["interactive"], dash=state["dash"])
+    for name in _PLAIN_FIELDS:
+        setattr(shell, name, state[name])
+    shell.options, shell.shopts = set(state["options"]), set(state["shopts"])
+    shell.aliases = dict(state["aliases"])
+    shell.hashed = {name: (path, hits) for name, (path, hits) in state["hashed"].items()}
+    lines, next_number, unsaved = state["history"]
+    shell.history = History(tuple(lines), next_number, unsaved)
+    shell.process.files.umask = state["umask"]
+    with contextlib.suppress(OSError):  # it was removed
+        shell.process.files.change_directory(state["physical_cwd"])
+    for name, action in state["traps"]:
+        shell.traps.set(name, action)
+    shell.variables.load(
+        (name, Variable(value, flags, None if elements is None else dict(elements)))
+        for name, flags, value, elements in state["variables"]
+    )
+    for text, source, flags in state["functions"]:
+        with contextlib.suppress(ParseError, Killed):
+            function = parse_line(text, Dialect(extglob=True)).command
+            if isinstance(function, tree.Function):
+                define(shell, function, source, flags)
+    return shell

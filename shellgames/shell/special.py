@@ -1,0 +1,74 @@
+"""Variables that the shell computes each time they are read, such as RANDOM and LINENO."""
+
+import random
+import time
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from shellgames.shell.syntax.printer import format_command
+from shellgames.shell.variables import Variable
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+
+class Generator:
+    """Bash's generator for RANDOM, so that a seed gives the numbers that it gives there."""
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._state = random.getrandbits(31) if seed is None else seed % (1 << 32)
+        self._last = 0
+
+    def next(self) -> int:
+        last = self._last
+        while self._last == last:
+            self._state = (self._state or 123459876) * 16807 % 0x7FFFFFFF
+            self._last = (self._state >> 16 ^ self._state) & 0x7FFF
+        return self._last
+
+
+def _call_stack(shell: "Shell", values: Iterable[object], outermost: object) -> list[object]:
+    return [*values, outermost] if shell.script else [*values]
+
+
+def _function_names(shell: "Shell") -> list[object]:
+    names = [frame.name for frame in reversed(shell.frames)]
+    return _call_stack(shell, names, "main") if shell.variables.function_scope() else []
+
+
+_SCALARS: dict[str, tuple[str, Callable[["Shell"], object]]] = {
+    "_": ("", lambda shell: shell.last_argument),
+    "RANDOM": ("i", lambda shell: shell.random.next()),
+    "SRANDOM": ("i", lambda shell: random.getrandbits(32)),
+    "SECONDS": ("i", lambda shell: int(time.time() - shell.started)),
+    "EPOCHSECONDS": ("", lambda shell: int(time.time())),
+    "EPOCHREALTIME": ("", lambda shell: f"{time.time():.6f}"),
+    "LINENO": ("", lambda shell: shell.line),
+    "HISTCMD": ("i", lambda shell: shell.history.next_number - 1),
+    "BASHPID": ("i", lambda shell: shell.process.pid),
+    "BASH_ARGV0": ("", lambda shell: shell.name),
+    "BASH_SUBSHELL": ("", lambda shell: shell.subshell_depth),
+    "BASH_COMMAND": ("", lambda shell: format_command(shell.command) if shell.command else ""),
+    "SHELLOPTS": ("r", lambda shell: ":".join(sorted(shell.options))),
+    "BASHOPTS": ("r", lambda shell: ":".join(sorted(shell.shopts))),
+}
+_ARRAYS: dict[str, Callable[["Shell"], Iterable[object]]] = {
+    "PIPESTATUS": lambda shell: map(int, shell.pipe_status),
+    "GROUPS": lambda shell: shell.process.files.credentials.groups,
+    "DIRSTACK": lambda shell: [shell.cwd, *shell.directories],
+    "FUNCNAME": _function_names,
+    "BASH_LINENO": lambda shell: _call_stack(shell, (f.line for f in reversed(shell.frames)), 0),
+    "BASH_SOURCE": lambda shell: _call_stack(
+        shell, (frame.source for frame in reversed(shell.frames)), shell.script
+    ),
+}
+COMPUTED = frozenset({*_SCALARS, *_ARRAYS})
+
+
+def compute(shell: "Shell", name: str) -> Variable | None:
+    if name not in COMPUTED or shell.dash:
+        return None
+    if name in _ARRAYS:
+        return Variable.array(map(str, _ARRAYS[name](shell)))
+    flags, read = _SCALARS[name]
+    return Variable(str(read(shell)), flags)

@@ -1,0 +1,28 @@
+"""Telling of a command before it runs: `set -x` and the DEBUG trap."""
+
+from typing import TYPE_CHECKING
+
+from shellgames.shell.prompt import expand_prompt
+from shellgames.shell.syntax.tree import Command
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+
+async def announce(shell: "Shell", command: Command) -> None:
+    if not shell.traps.is_firing:
+        shell.command = command
+        if "DEBUG" in shell.traps.actions:
+            await shell.traps.fire("DEBUG")
+
+
+async def trace(shell: "Shell", text: str) -> None:
+    statuses = shell.status, shell.substitution_status
+    shell.options.discard("xtrace")
+    try:
+        prefix = await expand_prompt(shell, "PS4")
+    finally:
+        shell.options.add("xtrace")
+    shell.status, shell.substitution_status = statuses
+    repeated = "" if shell.dash else prefix[:1] * (shell.trace_depth - 1)
+    shell.write_error(f"{repeated}{prefix}{text}\n")

@@ -1,0 +1,147 @@
+"""Traps, and what a signal does to a shell."""
+
+import asyncio
+import contextlib
+import copy
+import signal
+from collections.abc import AsyncIterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from shellgames.kernel.limits import Killed
+from shellgames.kernel.process import Process
+from shellgames.shell.errors import ExitShell, Jump
+from shellgames.shell.signals import SIGNAL_NAMES, signal_number
+
+if TYPE_CHECKING:
+    from shellgames.shell import Shell
+
+_ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+_INHERITED_WITH = {"ERR": "errtrace", "DEBUG": "functrace", "RETURN": "functrace"}
+
+
+class Traps:
+    def __init__(self, shell: "Shell") -> None:
+        self.actions: dict[str, str] = {}  # by a signal's name without SIG, or EXIT, ERR and so on
+        self.inherited: dict[str, str] = {}  # a subshell lists its parent's until it sets its own
+        self._attach(shell)
+
+    def _attach(self, shell: "Shell") -> None:
+        self._shell = shell
+        self.pending: list[int] = []
+        self.arrived = asyncio.Event()
+        self.dying = False  # a fatal signal came, and only tidying up is left
+        self.awaited: Sequence[Process] = ()  # the children in the foreground
+        self._running: set[str] = set()
+        self._task: asyncio.Task[Any] | None = None
+        self._interruption = 0
+        shell.process.on_signal = self._receive
+
+    def fork(self, shell: "Shell") -> "Traps":
+        twin = copy.copy(self)
+        twin.inherited = self.actions or self.inherited
+        twin.actions = {
+            name: action
+            for name, action in self.actions.items()
+            if not action or _INHERITED_WITH.get(name) in shell.options
+        }
+        twin._attach(shell)
+        return twin
+
+    def set(self, name: str, action: str | None) -> None:
+        self.inherited = {}
+        self.actions.pop(name, None)
+        if action is not None:
+            self.actions[name] = action
+        if number := signal_number(name):
+            process = self._shell.process
+            process.ignored_signals -= {number}
+            process.ignored_signals |= {number} if action == "" else set()
+
+    def suspend(self) -> dict[str, str]:
+        """Take away the traps that a function does not inherit."""
+        options = self._shell.options
+        names = [name for name in self.actions if name in _INHERITED_WITH]
+        return {
+            name: self.actions.pop(name) for name in names if _INHERITED_WITH[name] not in options
+        }
+
+    def resume(self, suspended: dict[str, str]) -> None:
+        for name, action in suspended.items():
+            self.actions.setdefault(name, action)
+
+    async def fire(self, name: str) -> None:
+        action, shell = self.actions.get(name), self._shell
+        if not action or name in self._running:
+            return
+        before = shell.status, shell.line, shell.command, shell.pipe_status
+        self._running.add(name)
+        shell.final_command = None
+        try:
+            await shell.run_text(action, "trap", None if name in _INHERITED_WITH else 1)
+        finally:
+            self._running.remove(name)
+        shell.status, shell.line, shell.command, shell.pipe_status = before
+
+    @property
+    def is_firing(self) -> bool:
+        return bool(self._running)
+
+    async def run_pending(self) -> None:
+        while self.pending:
+            await self.fire(SIGNAL_NAMES[self.pending.pop(0)])
+
+    async def fire_exit(self, status: int) -> int:
+        """Run the EXIT trap, and return the status to end with."""
+        self._shell.status = status
+        try:
+            await self.fire("EXIT")
+        except ExitShell as exit:
+            return exit.status
+        except Jump:
+            pass
+        return status
+
+    @contextlib.asynccontextmanager
+    async def interruptible(self) -> AsyncIterator[None]:
+        """Have a signal that the shell must act on raise `Killed` in the block."""
+        outer, task = self._task, asyncio.current_task()
+        assert task is not None
+        self._task = task
+        try:
+            try:
+                yield
+            finally:
+                if self._interruption:
+                    await asyncio.sleep(0)  # it may have signalled itself, and not waited since
+        except asyncio.CancelledError:
+            number, self._interruption = self._interruption, 0
+            if number and not task.uncancel():
+                raise Killed(number) from None
+            raise
+        finally:
+            self._task = outer
+
+    def _receive(self, number: int) -> bool:
+        shell = self._shell
+        if number and SIGNAL_NAMES.get(number) in self.actions:
+            if number not in self.pending:
+                self.pending.append(number)
+            self.arrived.set()
+            return True
+        if shell.at_prompt and number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
+            running = shell.process.context.running
+            if number == signal.SIGINT and not any(each.pid in running for each in self.awaited):
+                self._interrupt(number)
+            return True
+        has_last_words = shell.at_prompt or "EXIT" in self.actions
+        if number in _ENDING and has_last_words and self._task and not self.dying:
+            self.dying = True
+            self._interrupt(number)
+            return True
+        return False
+
+    def _interrupt(self, number: int) -> None:
+        if self._task:
+            if not self._interruption:
+                self._task.cancel()
+            self._interruption = number

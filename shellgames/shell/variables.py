@@ -1,0 +1,271 @@
+"""Shell variables: scopes, attributes and arrays. Subshells share them until one writes."""
+
+import functools
+from collections.abc import Callable, Iterable, Reversible
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, TypeVar
+
+from shellgames.kernel.limits import Killed
+from shellgames.shell.errors import VariableError
+from shellgames.shell.limits import ENTRY_BYTES, STRING_CHARACTERS
+from shellgames.text import encode
+
+Key: TypeAlias = int | str
+REFERENCE_HOPS = 8
+_HASH_BUCKETS = 1024
+_HASHED_KEY_CHARACTERS = 256
+_HASHED_BYTES = 256 << 10
+_Key = TypeVar("_Key", bound=Key)
+
+
+@dataclass(slots=True, eq=False)
+class Variable:
+    value: str | None = None
+    flags: str = ""  # the letters of `declare`
+    elements: dict[Key, str] | None = None  # None unless it is an array that was given a value
+    end: int = 0  # one past the highest index
+    size: int = 0
+    owner: object = None  # the `Variables` generation that may change it in place
+
+    @classmethod
+    def array(cls, values: Iterable[str], flags: str = "a") -> "Variable":
+        elements: dict[Key, str] = dict(enumerate(values))
+        return cls(None, flags, elements, len(elements))
+
+    @property
+    def is_array(self) -> bool:
+        return "a" in self.flags or "A" in self.flags
+
+    @property
+    def is_set(self) -> bool:
+        return self.value is not None or self.elements is not None
+
+    def scalar(self) -> str | None:
+        if self.elements is None:
+            return self.value
+        return self.elements.get("0" if "A" in self.flags else 0)
+
+    def element(self, key: Key) -> str | None:
+        if self.elements is None:
+            return self.value if key == 0 else None
+        return self.elements.get(key)
+
+    def subscripts(self) -> list[Key]:
+        if self.elements is None:
+            return [] if self.value is None else [0]
+        if "A" not in self.flags:
+            return sorted(self.elements)
+        return in_hash_order(self.elements, self.size)
+
+    def values(self) -> list[str]:
+        if self.elements is None:
+            return [] if self.value is None else [self.value]
+        return [*map(self.elements.__getitem__, self.subscripts())]
+
+
+def in_hash_order(
+    keys: Reversible[_Key], size: int = 0, buckets: int = _HASH_BUCKETS
+) -> list[_Key]:
+    """Bash lists arrays and the environment in the order of its hash table, which uses FNV-1."""
+    if size > _HASHED_BYTES:
+        return [*keys]
+    newest_first = reversed(keys)  # within a bucket
+    return sorted(
+        newest_first, key=lambda key: _bucket(str(key)[:_HASHED_KEY_CHARACTERS]) % buckets
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _bucket(key: str) -> int:
+    digest = 2166136261
+    for byte in encode(key):
+        digest = (digest * 16777619 ^ (byte - 256 if byte > 127 else byte)) % _HASH_BUCKETS
+    return digest
+
+
+@dataclass(slots=True)
+class Scope:
+    """What a function's locals, or the assignments before a command, hide."""
+
+    is_function: bool
+    hidden: dict[str, Variable | None] = field(default_factory=dict)
+
+
+class Variables:
+    def __init__(self, limit_bytes: int, compute: Callable[[str], Variable | None]) -> None:
+        self.table: dict[str, Variable] = {}  # what is visible now
+        self.scopes: list[Scope] = []
+        self.compute = compute  # gives RANDOM and its kind
+        self._limit_bytes = limit_bytes
+        self._size = 0
+        self._generation = object()
+
+    def fork(self, compute: Callable[[str], Variable | None]) -> "Variables":
+        twin = Variables(self._limit_bytes, compute)
+        twin.table, twin._size = self.table.copy(), self._size
+        twin.scopes = [Scope(each.is_function, each.hidden.copy()) for each in self.scopes]
+        self._generation = object()
+        return twin
+
+    def load(self, variables: Iterable[tuple[str, Variable]]) -> None:
+        """Replace all variables with new ones, of which only values and flags are known."""
+        self.table, self._size = dict(variables), 0
+        for name, variable in self.table.items():
+            elements = variable.elements or {}
+            size = sum(_key_cost(key) + len(value) for key, value in elements.items())
+            self._grow(variable, size + ENTRY_BYTES + len(name) + len(variable.value or ""))
+            variable.end = max((key + 1 for key in elements if isinstance(key, int)), default=0)
+
+    def resolve(self, name: str) -> str:
+        """Follow name references. The result may have a subscript."""
+        for _ in range(REFERENCE_HOPS):
+            variable = self.table.get(name)
+            if variable is None or "n" not in variable.flags or not variable.value:
+                break
+            name = variable.value
+        return name
+
+    def find(self, name: str) -> Variable | None:
+        variable = self.table.get(name)
+        if variable is not None and "n" in variable.flags:
+            name = self.resolve(name)
+            variable = self.table.get(name)
+        return variable or self.compute(name)
+
+    def get(self, name: str) -> str | None:
+        variable = self.find(name)
+        return variable.scalar() if variable else None
+
+    def flags(self, name: str) -> str:
+        variable = self.table.get(self.resolve(name))
+        return variable.flags if variable else ""
+
+    def edit(self, name: str) -> Variable:
+        """Return the variable of exactly this name, made if need be, for changing."""
+        variable = self.table.get(name)
+        if variable is None:
+            variable = self.table[name] = Variable(owner=self._generation)
+            self._grow(variable, ENTRY_BYTES + len(name))
+        elif variable.owner is not self._generation:
+            elements = None if variable.elements is None else variable.elements.copy()
+            variable = replace(variable, elements=elements, owner=self._generation)
+            self.table[name] = variable
+        return variable
+
+    def writable(self, name: str) -> Variable:
+        variable = self.edit(name)
+        if "r" in variable.flags:
+            raise VariableError(f"{name}: readonly variable")
+        return variable
+
+    def set(self, name: str, value: str, flags: str = "") -> None:
+        """Store a value as it is. `assignment.assign` honours references and attributes."""
+        variable = self.writable(name)
+        if flags and flags not in variable.flags:
+            variable.flags += flags
+        if variable.is_array:
+            self.set_element(name, "0" if "A" in variable.flags else 0, value)
+            return
+        _require_short(value)
+        self._grow(variable, len(value) - len(variable.value or ""))
+        variable.value = value
+
+    def as_array(self, name: str) -> tuple[Variable, dict[Key, str]]:
+        variable = self.writable(name)
+        if not variable.is_array:
+            variable.flags += "a"
+        if variable.elements is None:
+            variable.elements = {}
+            if variable.value is not None:
+                variable.elements["0" if "A" in variable.flags else 0] = variable.value
+                variable.value, variable.end = None, 1
+        return variable, variable.elements
+
+    def set_element(self, name: str, key: Key, value: str) -> None:
+        _require_short(value)
+        variable, elements = self.as_array(name)
+        old = elements.get(key)
+        self._grow(variable, len(value) + (_key_cost(key) if old is None else -len(old)))
+        elements[key] = value
+        if isinstance(key, int) and key >= variable.end:
+            variable.end = key + 1
+
+    def set_array(self, name: str, values: Iterable[str] = ()) -> None:
+        variable, _ = self.as_array(name)
+        elements: dict[Key, str] = dict(enumerate(values))
+        size = sum(map(len, elements.values())) + ENTRY_BYTES * (len(elements) + 1) + len(name)
+        self._grow(variable, size - variable.size)
+        variable.elements, variable.end = elements, len(elements)
+
+    def unset_element(self, name: str, key: Key) -> None:
+        variable, elements = self.as_array(name)
+        if key in elements:
+            self._grow(variable, -len(elements.pop(key)) - _key_cost(key))
+        if key == variable.end - 1:
+            dense = variable.end - 2 in elements
+            variable.end = variable.end - 1 if dense else int(max(elements, default=-1)) + 1
+
+    def unset(self, name: str) -> None:
+        """Remove a variable. A local of the running function stays local."""
+        scope = next((each for each in reversed(self.scopes) if name in each.hidden), None)
+        stays = scope is not None and scope is self.function_scope()
+        self._replace(name, scope.hidden.pop(name) if scope and not stays else None)
+        if stays:
+            self.edit(name)
+
+    def function_scope(self) -> Scope | None:
+        return next((scope for scope in reversed(self.scopes) if scope.is_function), None)
+
+    def push_scope(self, *, is_function: bool) -> Scope:
+        self.scopes.append(Scope(is_function))
+        return self.scopes[-1]
+
+    def pop_scope(self) -> None:
+        for name, variable in self.scopes.pop().hidden.items():
+            self._replace(name, variable)
+
+    def hide(self, name: str, scope: Scope) -> None:
+        """Give `name` a new variable with no value, until `scope` ends."""
+        if name in scope.hidden:
+            return
+        outer = self.table.get(name)
+        if outer and "r" in outer.flags:
+            raise VariableError(f"{name}: readonly variable")
+        scope.hidden[name] = self.table.pop(name, None)
+        self.edit(name).flags = "x" if outer and "x" in outer.flags else ""
+
+    def swap_global(self, name: str) -> None:
+        """Trade the visible variable for the global one that it hides. A second call undoes it."""
+        if scope := next((each for each in self.scopes if name in each.hidden), None):
+            outer, scope.hidden[name] = scope.hidden[name], self.table.pop(name, None)
+            if outer:
+                self.table[name] = outer
+
+    def exported(self) -> dict[str, str]:
+        values = {
+            name: variable.value
+            for name, variable in self.table.items()
+            if "x" in variable.flags and variable.value is not None
+        }
+        return {name: values[name] for name in in_hash_order(values, ENTRY_BYTES * len(values))}
+
+    def _replace(self, name: str, variable: Variable | None) -> None:
+        if old := self.table.pop(name, None):
+            self._size -= old.size
+        if variable:
+            self.table[name] = variable
+
+    def _grow(self, variable: Variable, size: int) -> None:
+        if size > 0 and self._size + size > self._limit_bytes:
+            raise Killed
+        variable.size += size
+        self._size += size
+
+
+def _key_cost(key: Key) -> int:
+    return ENTRY_BYTES + (len(key) if isinstance(key, str) else 0)
+
+
+def _require_short(value: str) -> None:
+    if len(value) > STRING_CHARACTERS:
+        raise Killed
