@@ -40,79 +40,54 @@ def parse_spec(spec: str) -> str:
 Spec: TypeAlias = Annotated[str, AfterValidator(_normalize)]
 
 
+# Each kind of backend has its own defaults for these.
+Deadline = Annotated[
+    float, Field(gt=0, description="Longest wait for a command's answer, with retries.")
+]
+Reasoning = Annotated[bool, Field(description="Whether the model reasons before it answers.")]
+Guesses = Annotated[int, Field(ge=0, description="Next commands to answer ahead (k); 0 for none.")]
+Context = Annotated[int, Field(ge=1024, description="Size of a prompt and its reply.")]
+Style = Annotated[
+    Literal["chat", "transcript"],
+    Field(description="Ask for JSON in a chat, or have a terminal transcript continued."),
+]
+Concurrency = Annotated[int, Field(ge=1, description="Requests that one replica runs at once.")]
+MaxReplicas = Annotated[int, Field(ge=1, description="Replicas to grow to while requests queue.")]
+
+
 class Traits(Settings):
     """How to use one kind of backend. The defaults suit a large, fast model."""
 
-    deadline_seconds: float = Field(
-        default=18,
-        gt=0,
-        description="Longest wait for a command's answer, with retries and fallback.",
-    )
-    reasoning: bool = Field(
-        default=True, description="Whether the model reasons before it answers."
-    )
-    guesses: int = Field(
-        default=5, ge=0, description="Next commands to answer ahead (k); 0 for none."
-    )
-    context_tokens: int = Field(
-        default=16384, ge=1024, description="Size of a prompt and its reply."
-    )
-    style: Literal["chat", "transcript"] = Field(
-        default="chat",
-        description="Ask for JSON in a chat, or have a terminal transcript continued.",
-    )
-    concurrency: int = Field(
-        default=32, ge=1, description="Requests that one replica runs at once."
-    )
-    replicas: int = Field(
-        default=1, ge=1, description="Replicas of each model that are always running."
-    )
-    max_replicas: int = Field(
-        default=1, ge=1, description="Replicas to grow to while requests queue."
-    )
+    deadline_seconds: Deadline = 18
+    reasoning: Reasoning = True
+    guesses: Guesses = 5
+    context_tokens: Context = 16384
+    style: Style = "chat"
+    concurrency: Concurrency = 32
+    replicas: int = Field(default=1, ge=1, description="Replicas that are always running.")
+    max_replicas: MaxReplicas = 1
 
 
 class OpenAITraits(Traits):
-    style: Literal["chat"] = Field(
-        default="chat", description="Chat Completions allows only `chat`."
-    )
-    max_replicas: int = Field(
-        default=4, ge=1, description="Replicas to grow to while requests queue."
-    )
+    style: Literal["chat"] = Field(default="chat", description="Chat Completions allows no other.")
+    max_replicas: MaxReplicas = 4
 
 
 class LocalTraits(Traits):
-    deadline_seconds: float = Field(
-        default=60,
-        gt=0,
-        description="Longest wait for a command's answer, with retries and fallback.",
-    )
-    reasoning: bool = Field(
-        default=False, description="Whether the model reasons before it answers."
-    )
-    guesses: int = Field(
-        default=1, ge=0, description="Next commands to answer ahead (k); 0 for none."
-    )
-    context_tokens: int = Field(
-        default=4096, ge=1024, description="Size of a prompt and its reply."
-    )
-    style: Literal["chat", "transcript"] = Field(
-        default="transcript",
-        description="Ask for JSON in a chat, or have a terminal transcript continued.",
-    )
-    concurrency: int = Field(default=1, ge=1, description="Requests that one replica runs at once.")
+    deadline_seconds: Deadline = 90  # two cores may need a minute for the first command
+    reasoning: Reasoning = False
+    guesses: Guesses = 1
+    context_tokens: Context = 4096
+    style: Style = "transcript"
+    concurrency: Concurrency = 1
     threads: int = Field(
         default=0, ge=0, description="CPU threads of one replica; 0 for one a core."
     )
 
 
 class VllmTraits(Traits):
-    context_tokens: int = Field(
-        default=8192, ge=1024, description="Size of a prompt and its reply."
-    )
-    concurrency: int = Field(
-        default=128, ge=1, description="Requests that one replica runs at once."
-    )
+    context_tokens: Context = 8192
+    concurrency: Concurrency = 128
     tensor_parallel: int = Field(
         default=1, ge=1, description="GPUs that one replica is split over."
     )
