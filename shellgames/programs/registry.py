@@ -28,6 +28,7 @@ class Program:
     failure_status: int
     hint: str
     stand_in: bool
+    short_name: bool
 
     @property
     def shows_machine(self) -> bool:
@@ -37,6 +38,8 @@ class Program:
     async def run(self, process: Process) -> int:
         """Run as `process`, whose `argv` is set. `Unsupported` is left to the router."""
         call = Call(process, self.name, self.failure_status)
+        if self.short_name:
+            call.name = self.name
         try:
             if self.grammar:
                 call.options, call.operands = self.grammar.parse(call.arguments)
@@ -62,19 +65,22 @@ def program(
     failure_status: int = 1,
     hint: str = GNU_HINT,
     stand_in: bool = False,
+    short_name: bool = False,
 ) -> Callable[[Main], Main]:
     """Register a program under the file names that it has in /usr/bin and the like.
 
     `options` and `lacks` are a `Grammar`; without `options` the program reads `call.arguments`
     itself. `hint` follows a usage error. A `stand_in` runs only when neither the sandbox nor
-    the model answers.
+    the model answers. With `short_name`, messages never start with the path that was typed.
     """
 
     def register(main: Main) -> Main:
         grammar = None if options is None else Grammar(options, lacks)
         for name in names:
             assert name not in _programs, f"{name} is registered twice"
-            _programs[name] = Program(name, main, grammar, failure_status, hint, stand_in)
+            _programs[name] = Program(
+                name, main, grammar, failure_status, hint, stand_in, short_name
+            )
         return main
 
     return register

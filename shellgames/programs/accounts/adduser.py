@@ -59,6 +59,7 @@ def _require_user(database: Database, name: str, status: int = 1) -> Row:
     "disabled-password disabled-login allow-bad-names|force-badname|allow-all-names",
     lacks="h conf= firstuid= lastuid= debug",
     hint="",
+    short_name=True,
 )
 async def adduser(call: Call) -> int:
     name, *rest = _names(call, "add a user or group to")
@@ -187,6 +188,7 @@ async def _interview(call: Call, name: str) -> None:
     options="group system remove-home remove-all-files only-if-empty q|quiet no-preserve-root",
     lacks="h backup backup-to= conf=",
     hint="",
+    short_name=True,
 )
 async def deluser(call: Call) -> int:
     name, *rest = _names(call, "remove a user or group from")

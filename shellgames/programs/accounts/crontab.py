@@ -130,7 +130,7 @@ def _problem(line: str) -> str | None:
             match = _RANGE.fullmatch(part)
             if not match or any((n.lstrip("0") or "0") not in allowed for n in match.groups() if n):
                 return f"bad {name}"
-    return None if len(words) > len(_FIELDS) else "bad command"
+    return None
 
 
 async def _edit(call: Call, user: str, table: bytes | None) -> int:

@@ -16,6 +16,7 @@ GROUP_FILE_FAILURE = 10
     lacks="h R= P= U=",
     failure_status=users.BAD_SYNTAX,
     hint=usage("[options] GROUP"),
+    short_name=True,
 )
 async def groupadd(call: Call) -> int:
     name, wanted = users.sole_operand(call), call.options.get("g")
@@ -44,6 +45,7 @@ async def groupadd(call: Call) -> int:
     lacks="h R= P=",
     failure_status=users.BAD_SYNTAX,
     hint=usage("[options] GROUP"),
+    short_name=True,
 )
 async def groupdel(call: Call) -> int:
     name, database = users.sole_operand(call), Database(call)
@@ -63,6 +65,7 @@ async def groupdel(call: Call) -> int:
     lacks="h Q= r R A=",
     failure_status=users.BAD_SYNTAX,
     hint=usage("[option] GROUP"),
+    short_name=True,
 )
 async def gpasswd(call: Call) -> int:
     name, database = users.sole_operand(call), Database(call)

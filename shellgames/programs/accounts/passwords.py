@@ -29,6 +29,7 @@ _CHAGE_FIELDS |= {"d": db.CHANGED, "E": db.EXPIRES}
     lacks="h r= R=",
     failure_status=6,
     hint=usage("[options] [LOGIN]"),
+    short_name=True,
 )
 async def passwd(call: Call) -> int:
     name = call.operands[0] if call.operands else own_name(call)
@@ -155,6 +156,7 @@ def day_number(text: str) -> str:
     lacks="h R=",
     failure_status=2,
     hint=usage("[options]"),
+    short_name=True,
 )
 async def chpasswd(call: Call) -> int:
     call.failure_status = 1
@@ -199,6 +201,7 @@ def _set_through_pam(call: Call, database: Database, number: int, name: str, pas
     lacks="h i|iso8601 R=",
     failure_status=2,
     hint=usage("[options] LOGIN"),
+    short_name=True,
 )
 async def chage(call: Call) -> int:
     if len(call.operands) != 1 or not call.options.given:
@@ -236,7 +239,7 @@ def _aging_report(row: Row) -> list[str]:
     ]
 
 
-@program("chsh", options="s|shell=", lacks="h R=", hint=usage("[options] [LOGIN]"))
+@program("chsh", options="s|shell=", lacks="h R=", hint=usage("[options] [LOGIN]"), short_name=True)
 async def chsh(call: Call) -> int:
     name = call.operands[0] if call.operands else own_name(call)
     is_root = call.files.credentials.uid == 0

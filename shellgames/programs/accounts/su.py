@@ -26,7 +26,7 @@ def identity_variables(user: User) -> dict[str, str]:
     }
 
 
-@program("su", options=_OPTIONS, lacks=_LACKS)
+@program("su", options=_OPTIONS, lacks=_LACKS, short_name=True)
 async def su(call: Call) -> int:
     words = call.operands[call.operands[:1] == ["-"] :]
     user = _user(call, words[0] if words else "root")
@@ -42,7 +42,7 @@ async def su(call: Call) -> int:
     return await run_as(call, user, shell, [*argv, *words[1:]], login=login)
 
 
-@program("runuser", options=f"{_OPTIONS} u|user=", lacks=_LACKS)
+@program("runuser", options=f"{_OPTIONS} u|user=", lacks=_LACKS, short_name=True)
 async def runuser(call: Call) -> int:
     if call.files.credentials.uid:
         raise Failure("may not be used by non-root users")

@@ -41,6 +41,7 @@ _tickets: weakref.WeakKeyDictionary[Login, dict[str, float]] = weakref.WeakKeyDi
     "U|other-user= u|user= v|validate V|version h|help",
     lacks="A|askpass e|edit C= D= R= T= r= t=",
     hint=_USAGE,
+    short_name=True,
 )
 async def sudo(call: Call) -> int:
     options, accounts = call.options, call.memory.accounts

@@ -27,6 +27,7 @@ _DEFAULTS = (
     lacks="h R= P= Z=",
     failure_status=BAD_SYNTAX,
     hint=usage("[options] LOGIN\n       useradd -D\n       useradd -D [options]"),
+    short_name=True,
 )
 async def useradd(call: Call) -> int:
     options = call.options
@@ -131,6 +132,7 @@ def _make_home(call: Call, database: Database, home: str, uid: int, gid: int) ->
     lacks="h R= P= Z= v= V= w= W=",
     failure_status=BAD_SYNTAX,
     hint=usage("[options] LOGIN"),
+    short_name=True,
 )
 async def usermod(call: Call) -> int:
     options, database = call.options, Database(call)
@@ -213,6 +215,7 @@ def _rename(database: Database, old: str, new: str) -> None:
     lacks="h R= P= Z",
     failure_status=BAD_SYNTAX,
     hint=usage("[options] LOGIN"),
+    short_name=True,
 )
 async def userdel(call: Call) -> int:
     name = sole_operand(call)

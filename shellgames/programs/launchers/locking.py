@@ -24,6 +24,7 @@ _locks: weakref.WeakKeyDictionary[Context, dict[Stream, bool]] = weakref.WeakKey
     "E|conflict-exit-code= verbose",
     lacks="h V",
     failure_status=EX_USAGE,
+    short_name=True,
 )
 async def flock(call: Call) -> int:
     if not call.arguments:

@@ -39,7 +39,7 @@ async def nice(call: Call) -> int:
     return await become(call, argv, curly(argv[0]))
 
 
-@program("renice")
+@program("renice", short_name=True)
 async def renice(call: Call) -> int:
     words = [word for word in call.arguments if word not in ("-n", "--priority", "-p", "--pid")]
     if len(words) < 2:
@@ -65,7 +65,9 @@ async def renice(call: Call) -> int:
     return call.status
 
 
-@program("ionice", options="+c|class= n|classdata= p|pid= t|ignore", lacks="h V P= u=")
+@program(
+    "ionice", options="+c|class= n|classdata= p|pid= t|ignore", lacks="h V P= u=", short_name=True
+)
 async def ionice(call: Call) -> int:
     if call.operands and "p" not in call.options:
         return await become(call, call.operands, f"failed to execute {call.operands[0]}")
@@ -76,7 +78,7 @@ async def ionice(call: Call) -> int:
     return 0
 
 
-@program("taskset", options="+a|all-tasks c|cpu-list p|pid", lacks="h V")
+@program("taskset", options="+a|all-tasks c|cpu-list p|pid", lacks="h V", short_name=True)
 async def taskset(call: Call) -> int:
     words, is_list = call.operands, "c" in call.options
     if len(words) < 2 - ("p" in call.options):

@@ -51,7 +51,7 @@ async def _redirect_output(call: Call) -> str:
     raise Failure(complaints[1])
 
 
-@program("setsid", options="+c|ctty f|fork w|wait", lacks="h V")
+@program("setsid", options="+c|ctty f|fork w|wait", lacks="h V", short_name=True)
 async def setsid(call: Call) -> int:
     if not (argv := call.operands):
         raise UsageError("no command specified")

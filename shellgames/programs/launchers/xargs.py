@@ -221,10 +221,12 @@ async def _run_batches(
             if len(batch) == grouping.items or lines == grouping.lines > 0:
                 await flush()
             await runner.call.checkpoint()
-    except Failure:
-        if batch:  # what was read before the bad input still runs
-            await flush()
-        raise
+    except Failure as failure:
+        if not batch:
+            raise
+        runner.call.warn(failure.message)
+        await flush()  # what was read before the bad input still runs
+        raise Failure("") from None
     if batch or not (runner.started or "r" in options):
         await flush()
 

@@ -45,6 +45,7 @@ async def converse(call: Call, service: str) -> None:
     options="4 6 C D d F k l N n r S t U u v Z z I= i= M= m= O= P= p= q= s= T= V= W= w= X= x=",
     lacks="h",
     hint=_NC_USAGE,
+    short_name=True,
 )
 async def netcat(call: Call) -> int:
     if "l" in call.options:

@@ -57,9 +57,9 @@ class _TransferError(Exception):
     "curl",
     failure_status=2,
     hint="curl: try 'curl --help' or 'curl --manual' for more information\n",
+    short_name=True,
 )
 async def curl(call: Call) -> int:
-    call.name = "curl"
     options = _parse(call)
     if "V" in options:
         machine = call.memory.machine

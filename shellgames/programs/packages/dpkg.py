@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import AsyncIterator
 
 from shellgames.globbing import has_magic, matches
 from shellgames.memory.packages import Package
@@ -31,9 +32,9 @@ _HEADINGS, _LEAST_WIDTHS = ("Name", "Version", "Architecture", "Description"), (
     "dpkg-query",
     failure_status=2,
     hint="\nType dpkg --help for help about installing and deinstalling packages [*];\n",
+    short_name=True,
 )
 async def dpkg(call: Call) -> int:
-    call.name = call.program
     try:
         call.options, call.operands = _GRAMMAR.parse(call.arguments)
     except UsageError as error:
@@ -61,21 +62,22 @@ async def dpkg(call: Call) -> int:
     return call.status
 
 
-async def _matching(call: Call) -> list[Package]:
-    installed = call.memory.machine.packages
-    found: set[str] = set()
-    for pattern in call.operands or ["*"]:
-        names = [name for name in installed if matches(pattern.removesuffix(":amd64"), name)]
-        if not names:
-            call.fail(f"no packages found matching {pattern}")
-        found.update(names)
+async def _matching(call: Call) -> AsyncIterator[Package]:
+    """Yield the packages that the operands name, and then complain of those that name none."""
+    used: set[str] = set()
+    for name, package in sorted(call.memory.machine.packages.items()):
+        patterns = {each for each in call.operands if matches(each.removesuffix(":amd64"), name)}
+        if patterns or not call.operands:
+            yield package
+        used |= patterns
         await call.checkpoint()
-    return [installed[name] for name in sorted(found)]
+    for pattern in (each for each in call.operands if each not in used):
+        call.fail(f"no packages found matching {pattern}")
 
 
 async def _list(call: Call) -> None:
     rows = [
-        (changes.full_name(p), p.version, p.architecture, p.summary) for p in await _matching(call)
+        (changes.full_name(p), p.version, p.architecture, p.summary) async for p in _matching(call)
     ]
     if not rows:
         return
@@ -89,7 +91,8 @@ async def _list(call: Call) -> None:
 
 
 async def _selections(call: Call) -> None:
-    for name in map(changes.full_name, await _matching(call)):
+    async for package in _matching(call):
+        name = changes.full_name(package)
         await call.print(name + "\t" * max(6 - len(name) // 8, 1) + "install")
 
 
@@ -118,7 +121,7 @@ async def _show(call: Call) -> None:
     pieces = re.split(
         r"\$\{([\w:-]+)(?:;(-?\d{1,2}))?\}", template.replace(r"\n", "\n").replace(r"\t", "\t")
     )
-    for package in await _matching(call):
+    async for package in _matching(call):
         fields = {name.lower(): value for name, value in _fields(package).items()}
         fields |= {"binary:package": changes.full_name(package), "binary:summary": package.summary}
         fields |= {"status": "install ok installed", "db:status-abbrev": "ii "}

@@ -18,7 +18,7 @@ _CHAINS = ("INPUT", "FORWARD", "OUTPUT")
 _NGINX_CONF = "/etc/nginx/nginx.conf"
 
 
-@program("nginx", stand_in=True)
+@program("nginx", stand_in=True, short_name=True)
 async def nginx(call: Call) -> int:
     machine, words = call.memory.machine, call.arguments
     if "-v" in words or "-V" in words:
