@@ -20,13 +20,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from shellgames.programs.registry import all_programs
 from shellgames.router import Router, Unavailable
 from tests.support.shell import open_shell
 
 BUSY_S = 3  # a command that takes longer is interrupted
 HUNG_S = 20  # one that outlasts Ctrl-C by this much has hung
 SESSIONS_AT_ONCE = 4
+# The stand-ins that do their job. The others, such as nano's, only fail as the real one could.
+ANSWER_FROM_STATE = {"systemctl", "journalctl", "dmesg", "nginx", "iptables", "iptables-save"}
 MARK = "@status="
 NOT_FOUND = re.compile(r"([^\s:]+): (?:command )?not found")
 
@@ -80,7 +81,7 @@ async def type_session(commands, outcome):
             await shell.log_in(120)
         outcome.inexact += listener.asked[:1]
         for name in listener.asked:
-            if not (name in all_programs() and all_programs()[name].stand_in):
+            if name not in ANSWER_FROM_STATE:
                 outcome.tells.append(("last resort", command, name))
     await shell.close()
 
