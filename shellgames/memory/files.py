@@ -29,9 +29,7 @@ class Files(Lookup):
         """Check, create and truncate as `os.open` does, and return the inode."""
         writing = flags & os.O_ACCMODE != os.O_RDONLY
         if flags & os.O_CREAT:
-            place = self.locate(path, follow=not flags & os.O_EXCL)
-            if path.endswith("/"):
-                raise os_error(errno.EISDIR, path)
+            place = self.locate(path, follow=not flags & os.O_EXCL, creating=True)
             if place.inode is None:
                 return self._create(place, stat.S_IFREG | mode & ~self.umask, path)
             if flags & os.O_EXCL:

@@ -130,25 +130,30 @@ class Lookup:
             raise os_error(errno.ENOTDIR, path)
         return inode
 
-    def locate(self, path: str, *, follow: bool) -> Place:
-        """Walk a path. Its last component need not exist."""
+    def locate(self, path: str, *, follow: bool, creating: bool = False) -> Place:
+        """Walk a path. Its last component need not exist, and may be a file to be created."""
         pending = _components(path)
         directory = self.tree[ROOT_NUMBER] if path[0] == "/" else self.current(self._cwd)
-        hops = 0
+        hops, slashed = 0, creating and path.endswith("/")
         while pending:
             name = pending.pop()
             if not directory.is_directory:
                 raise os_error(errno.ENOTDIR, path)
             self.require(directory, os.X_OK, path)
+            if slashed and creating and not pending:
+                raise os_error(errno.EISDIR, path)
             inode = self._child(directory, name, path)
             if inode and inode.is_symlink and (pending or follow):
                 hops += 1
                 if hops > SYMLINK_HOPS:
                     raise os_error(errno.ELOOP, path)
+                slashed = slashed or (not pending and inode.data.endswith(b"/"))
                 pending += _components(decode(inode.data))
                 if inode.data.startswith(b"/"):
                     directory = self.tree[ROOT_NUMBER]
             elif not pending:
+                if slashed and inode and not inode.is_directory:
+                    raise os_error(errno.ENOTDIR, path)
                 return Place(directory, name, inode)
             elif inode is None:
                 raise os_error(errno.ENOENT, path)

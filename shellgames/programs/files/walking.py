@@ -41,7 +41,9 @@ def directory_order(files: Files, path: str) -> dict[str, Inode | None]:
         return dict.fromkeys(reversed(files.list(path)))
 
 
-async def walk(call: Call, root: str, follow: str = "P") -> AsyncIterator[Entry]:
+async def walk(
+    call: Call, root: str, follow: str = "P", *, by_name: bool = False
+) -> AsyncIterator[Entry]:
     """Yield `root` and all below it. Follow links never (P), at the root (H) or always (L)."""
     files = call.files
     stack: list[tuple[Entry, Iterator[tuple[str, Inode | None]]]] = []
@@ -53,7 +55,8 @@ async def walk(call: Call, root: str, follow: str = "P") -> AsyncIterator[Entry]
         yield entry
         if entry.step is Step.ENTER and not entry.pruned:
             try:
-                stack.append((entry, iter(directory_order(files, entry.path).items())))
+                found = directory_order(files, entry.path).items()
+                stack.append((entry, iter(sorted(found) if by_name else found)))
                 inside[identity(entry.inode)] = entry.path
             except OSError as error:
                 entry.step, entry.reason = Step.UNREADABLE, str(error.strerror)

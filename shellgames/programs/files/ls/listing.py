@@ -8,12 +8,13 @@ from shellgames.memory.inode import Inode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import join
 from shellgames.programs.files.ls.layout import in_columns, with_commas
-from shellgames.programs.files.ls.rows import Item, Rows, display_width
+from shellgames.programs.files.ls.rows import Item, Rows
 from shellgames.programs.files.ls.settings import OPTIONS, Settings
 from shellgames.programs.files.walking import UNKNOWN, directory_order
 from shellgames.programs.formats import identity, version_key
 from shellgames.programs.quoting import quoted, quoted_if_needed
 from shellgames.programs.registry import program
+from shellgames.programs.text.widths import display_width
 from shellgames.text import encode
 
 

@@ -5,7 +5,6 @@ import os
 import re
 import stat
 import time
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from shellgames.programs.files.ls.layout import Cell
 from shellgames.programs.files.ls.settings import Settings
 from shellgames.programs.files.walking import UNKNOWN
 from shellgames.programs.quoting import curly, escape, quoted, quoted_if_needed
+from shellgames.programs.text.widths import display_width
 from shellgames.text import decode
 
 _RECENT_S = 31_556_952 // 2
@@ -55,13 +55,6 @@ QUOTING_STYLES: dict[str, Callable[[str], str]] = {
     "locale": curly,
     "clocale": curly,
 }
-
-
-def display_width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    spacing = (each for each in text if not unicodedata.combining(each))
-    return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in spacing)
 
 
 class Rows:

@@ -84,7 +84,7 @@ class Settings:
         self.sizes = BlockSize.parse(size) if size else BlockSize()
         self.blocks = self.sizes if size else BlockSize(1024)
         style = chosen.get("time-style") or environ.get("TIME_STYLE") or "locale"
-        self.time_formats = _time_formats(style if self.long else "locale")
+        self.time_formats = time_formats(style if self.long else "locale")
         self.zone = local_zone(environ)
         self.end = "\0" if "zero" in options else "\n"
 
@@ -128,7 +128,7 @@ def _columns(call: Call) -> int:
     return (int(text) or _UNLIMITED_COLUMNS) if re.fullmatch("[0-9]{1,18}", text) else 80
 
 
-def _time_formats(style: str) -> tuple[str, ...]:
+def time_formats(style: str) -> tuple[str, ...]:
     style = style.removeprefix("posix-")
     if style.startswith("+"):
         old, newline, recent = style[1:].partition("\n")

@@ -1,0 +1,199 @@
+"""What is done with the members of an archive: extract, list or compare them."""
+
+import contextlib
+import errno
+import os
+import stat
+from tarfile import TarInfo
+
+from shellgames.globbing import has_magic, matches
+from shellgames.memory.inode import os_error
+from shellgames.programs.archives.tar.creating import enter
+from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, Reader, shown_name
+from shellgames.programs.archives.tar.request import Request
+from shellgames.programs.errors import UsageError
+from shellgames.programs.files.common import directory_name
+from shellgames.programs.files.usage import is_excluded
+
+_LARGEST_ID = (1 << 32) - 1
+_LARGEST_DEVICE_PART = 1 << 20
+_LATEST_S = 1 << 34
+
+
+class Selection:
+    """Which members the names on the command line ask for."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._options = request, request.call.options
+        self._unused = dict.fromkeys(name.path for name in request.names)
+
+    def directories_for(self, member: TarInfo) -> tuple[str, ...] | None:
+        """Return the -C options that apply to a member, or None if it is not wanted."""
+        if is_excluded(self._request.rest.excluded, member.name):
+            return None
+        for name in self._request.names:
+            if self._matches(name.path.rstrip("/"), member.name.rstrip("/")):
+                self._unused.pop(name.path, None)
+                return name.directories
+        return None if self._request.names else self._request.rest.directories
+
+    def _matches(self, wanted: str, name: str) -> bool:
+        if "no-anchored" in self._options:
+            return is_excluded([wanted, f"{wanted}/*"], name)
+        if "wildcards" in self._options:
+            return matches(wanted, name) or matches(f"{wanted}/*", name)
+        return f"{name}/".startswith(f"{wanted}/")
+
+    def report_unused(self) -> None:
+        call, warned = self._request.call, self._options.last_of("wildcards", "no-wildcards")
+        for path in self._unused:
+            if has_magic(path) and not warned:
+                warned = path
+                call.warn("Pattern matching characters used in file names")
+                advice = "Use --wildcards to enable pattern matching, or --no-wildcards"
+                call.warn(f"{advice} to suppress this warning")
+            call.fail(f"{path}: Not found in archive")
+
+
+class Extractor:
+    def __init__(self, request: Request, reader: Reader) -> None:
+        call = self._call = request.call
+        self._request, self._reader, self._options = request, reader, call.options
+        self._announcer = Announcer(request, call.stderr if "O" in call.options else call.stdout)
+        strip = call.options.get("strip-components", "0")
+        if not (strip.isascii() and strip.isdigit() and len(strip) < 10):
+            raise UsageError(f"{strip}: Invalid number of elements")
+        self._strip = int(strip)
+        self._directories: dict[str, TarInfo] = {}  # their modes and times are set last
+        self.found_differences = False
+
+    async def run(self) -> None:
+        call, selection, home = self._call, Selection(self._request), self._call.files
+        async for member in self._reader.members():
+            if (directories := selection.directories_for(member)) is None:
+                continue
+            path = self._stripped(self._announcer.safe_name(member.name))
+            if self._request.mode == "t":
+                await self._announcer.announce(member, shown_name(member))
+            elif path:
+                enter(call, home, directories)
+                await self._announcer.announce(member, shown_name(member))
+                await self._handle(member, path)
+        for path, member in reversed(self._directories.items()):
+            with contextlib.suppress(OSError):
+                self._set_attributes(member, path)
+            await call.checkpoint()
+        selection.report_unused()
+
+    def _stripped(self, name: str) -> str:
+        parts = [part for part in name.split("/") if part]
+        return "/".join(parts[self._strip :]) if self._strip else name.rstrip("/") or name
+
+    async def _handle(self, member: TarInfo, path: str) -> None:
+        call = self._call
+        if self._request.mode == "d":
+            await self._compare(member, path)
+        elif "O" in self._options:
+            async for piece in self._reader.content(extracting=True):
+                await call.write(piece)
+        elif ".." in member.name.split("/") and "P" not in self._options:
+            call.fail(f"{member.name}: Member name contains '..'")
+        else:
+            try:
+                if self._make_room(member, path):
+                    await self._create(member, path)
+            except OSError as error:
+                action = _action(member) if error.filename else "write"
+                call.fail(f"{path}: Cannot {action}: {error.strerror}")
+
+    def _make_room(self, member: TarInfo, path: str) -> bool:
+        files, options = self._call.files, self._options
+        old = files.probe(path, follow=False)
+        if old is None:
+            files.make_directory(directory_name(path), parents=True)
+        elif not (member.isdir() and old.is_directory):
+            newer = "keep-newer-files" in options and old.mtime >= member.mtime
+            if newer:
+                self._call.warn(f"Current ‘{path}’ is newer or same age")
+            if newer or "skip-old-files" in options or (member.islnk() and member.linkname == path):
+                return False
+            if "k" in options or old.entries:
+                raise os_error(errno.EEXIST, path)
+            (files.remove_directory if old.is_directory else files.unlink)(path)
+        return True
+
+    async def _create(self, member: TarInfo, path: str) -> None:
+        files = self._call.files
+        if member.isdir():
+            files.make_directory(path, parents=True)
+            self._directories[files.real_path(path)] = member
+            return
+        if member.islnk():
+            source = self._announcer.safe_name(member.linkname, "hard link targets")
+            files.link(self._stripped(source), path)
+            return
+        if member.issym():
+            files.symlink(member.linkname, path)
+        elif member.type in FILE_TYPES:
+            parts = (part % _LARGEST_DEVICE_PART for part in (member.devmajor, member.devminor))
+            files.make_node(path, FILE_TYPES[member.type], os.makedev(*parts))
+        else:
+            target = await self._call.process.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+            try:
+                async for piece in self._reader.content(extracting=True):
+                    await target.write(piece)
+            finally:
+                target.release()
+        self._set_attributes(member, path)
+
+    def _set_attributes(self, member: TarInfo, path: str) -> None:
+        files, options, accounts = self._call.files, self._options, self._call.memory.accounts
+        is_root = files.credentials.uid == 0
+        if is_root and "o" not in options:
+            by_name = "numeric-owner" not in options
+            user, group = accounts.user(member.uname), accounts.group(member.gname)
+            uid = user.uid if user and by_name else member.uid & _LARGEST_ID
+            gid = group.gid if group and by_name else member.gid & _LARGEST_ID
+            files.chown(path, uid, gid, follow=False)
+        if not member.issym():
+            exact = "p" in options or (is_root and "no-same-permissions" not in options)
+            files.chmod(path, member.mode if exact else member.mode & 0o777 & ~files.umask)
+        if "m" not in options:
+            files.set_times(path, None, max(-_LATEST_S, min(member.mtime, _LATEST_S)), follow=False)
+
+    async def _compare(self, member: TarInfo, path: str) -> None:
+        call = self._call
+        try:
+            inode = call.files.lstat(path)
+        except OSError as error:
+            call.warn(f"{path}: Warning: Cannot stat: {error.strerror}")
+            self.found_differences = True
+            return
+        kind = FILE_TYPES.get(member.type, stat.S_IFREG)
+        findings = {"File type differs": not member.islnk() and kind != stat.S_IFMT(inode.mode)}
+        if member.isreg() and inode.is_file:
+            findings |= {"Mode differs": inode.permissions != member.mode & 0o7777}
+            findings |= {
+                "Uid differs": inode.uid != member.uid,
+                "Gid differs": inode.gid != member.gid,
+            }
+            findings |= {"Mod time differs": int(inode.mtime) != member.mtime}
+            findings |= {"Size differs": inode.size != member.size}
+            if inode.size == member.size and call.files.access(path, os.R_OK):
+                findings["Contents differ"] = await self._contents_differ(path)
+        for finding in filter(findings.get, findings):
+            await call.print(f"{path}: {finding}")
+            self.found_differences = True
+
+    async def _contents_differ(self, path: str) -> bool:
+        async with self._call.reading(path, invent=False) as source:
+            async for piece in self._reader.content():
+                if piece != await source.read(len(piece)):
+                    return True
+        return False
+
+
+def _action(member: TarInfo) -> str:
+    if member.issym() or member.islnk():
+        return f"{'create symlink' if member.issym() else 'hard link'} to ‘{member.linkname}’"
+    return "mkdir" if member.isdir() else "mknod" if member.type in FILE_TYPES else "open"

@@ -1,0 +1,1 @@
+"""The file program, and how it tells one kind of content from another."""

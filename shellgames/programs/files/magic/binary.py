@@ -1,0 +1,123 @@
+"""Kinds of binary content, known by their first bytes."""
+
+import hashlib
+import re
+import struct
+
+from shellgames.dates import strftime
+from shellgames.memory.binaries import ELF_MAGIC
+from shellgames.programs.archives.codecs import MAGIC, GzipHeader
+from shellgames.programs.files.magic.text import Kind
+from shellgames.text import decode, printable
+
+_MACHINES = {
+    2: "SPARC",
+    3: "Intel 80386",
+    4: "Motorola m68k, 68020",
+    8: "MIPS, MIPS-I",
+    20: "PowerPC or cisco 4500",
+    40: "ARM, EABI5",
+    42: "Renesas SH",
+    62: "x86-64",
+    183: "ARM aarch64",
+    243: "UCB RISC-V",
+}
+_ELF_KINDS = {
+    "relocatable": "application/x-object",
+    "executable": "application/x-executable",
+    "pie executable": "application/x-pie-executable",
+    "shared object": "application/x-sharedlib",
+}
+_DYNAMIC, _INTERPRETER = 2, 3  # types of ELF segment
+_SIGNATURES = {
+    rb"BZh(\d)": Kind("bzip2 compressed data, block size = {}00k", "application/x-bzip2"),
+    rb"\xfd7zXZ\0": Kind("XZ compressed data, checksum CRC64", "application/x-xz"),
+    rb"\x28\xb5\x2f\xfd": Kind(
+        "Zstandard compressed data (v0.8+), Dictionary ID: None", "application/zstd"
+    ),
+    rb"7z\xbc\xaf": Kind("7-zip archive data, version 0.4", "application/x-7z-compressed"),
+    rb".{257}ustar  \0": Kind("POSIX tar archive (GNU)", "application/x-tar"),
+    rb".{257}ustar\0": Kind("POSIX tar archive", "application/x-tar"),
+    rb"!<arch>\ndebian": Kind(
+        "Debian binary package (format 2.0)", "application/vnd.debian.binary-package"
+    ),
+    rb"!<arch>\n": Kind("current ar archive", "application/x-archive"),
+    rb"%PDF-(\d\.\d)": Kind("PDF document, version {}", "application/pdf"),
+    rb"\xff\xd8\xff": Kind("JPEG image data, JFIF standard 1.01", "image/jpeg"),
+    rb"GIF(8[79]a)": Kind("GIF image data, version {}", "image/gif"),
+    rb"SQLite format 3\0.{84}": Kind("SQLite 3.x database", "application/vnd.sqlite3"),
+    rb"TZif(\d)": Kind("timezone data (fat), version {}"),
+    rb"\xa7\r\r\n": Kind(
+        "Byte-compiled Python module for CPython 3.11", "application/x-bytecode.python"
+    ),
+    rb"\xde\x12\x04\x95": Kind(
+        "GNU message catalog (little endian), revision 0.0", "application/x-gettext-translation"
+    ),
+    rb"MZ.{62}": Kind("MS-DOS executable", "application/x-dosexec"),
+}
+_PNG_COLORS = {0: " grayscale", 2: "/color RGB", 3: " colormap", 4: " gray+alpha", 6: "/color RGBA"}
+
+
+def describe_binary(start: bytes, end: bytes) -> Kind | None:
+    """`end` is the last four bytes of the file, or empty if they are not known."""
+    if start.startswith(ELF_MAGIC) and len(start) >= 52:
+        return _elf(start)
+    if start.startswith(MAGIC["gzip"]) and len(start) >= 10:
+        return _gzip(start, end)
+    if start.startswith(b"PK\x03\x04") and len(start) >= 30:
+        version, method = start[4] / 10, "deflate" if start[8] else "store"
+        details = f"at least v{version:.1f} to extract, compression method={method}"
+        return Kind(f"Zip archive data, {details}", "application/zip")
+    if start.startswith(b"\x89PNG\r\n\x1a\n") and len(start) >= 29:
+        width, height, depth, colors = struct.unpack_from(">IIBB", start, 16)
+        details = f"{width} x {height}, {depth}-bit{_PNG_COLORS.get(colors, '')}"
+        return Kind(
+            f"PNG image data, {details}, {'' if start[28] else 'non-'}interlaced", "image/png"
+        )
+    for signature, kind in _SIGNATURES.items():
+        if match := re.match(signature, start, re.DOTALL):
+            return kind._replace(description=kind.description.format(*map(decode, match.groups())))
+    return None
+
+
+def _gzip(start: bytes, end: bytes) -> Kind:
+    header, parts = GzipHeader.read(start), ["gzip compressed data"]
+    parts += [f'was "{printable(decode(header.name))}"'] * bool(header.name)
+    parts += [f"last modified: {strftime('%c', header.mtime)}"] * bool(header.mtime)
+    parts += {2: ["max compression"], 4: ["max speed"]}.get(start[8], [])
+    parts += ["from Unix"] * (start[9] == 3)
+    parts += [f"original size modulo 2^32 {int.from_bytes(end, 'little')}"] * bool(end)
+    return Kind(", ".join(parts), "application/gzip")
+
+
+def _elf(data: bytes) -> Kind:
+    wide, order = data[4] == 2, "<" if data[5] == 1 else ">"
+    word = "Q" if wide else "I"
+    layout = f"{order}HHI3{word}I5H"
+    kind, machine, _, _, table, _, _, _, size, count, _, sections = struct.unpack_from(
+        layout, data.ljust(64), 16
+    )
+    segment = struct.Struct(f"{order}I4xQ" if wide else f"{order}II")
+    offsets = [table + index * size for index in range(min(count, 64))]
+    segments = dict(
+        segment.unpack_from(data, at) for at in offsets if at + segment.size <= len(data)
+    )
+    name = {1: "relocatable", 2: "executable"}.get(
+        kind, "pie executable" if _INTERPRETER in segments else "shared object"
+    )
+    parts = [f"ELF {64 if wide else 32}-bit {'LSB' if order == '<' else 'MSB'} {name}"]
+    parts += [_MACHINES.get(machine, f"*unknown arch {machine:#x}*")]
+    parts += [f"version 1 ({'GNU/Linux' if data[7] == 3 else 'SYSV'})"]
+    parts += [f"{'dynamically' if _DYNAMIC in segments else 'statically'} linked"] * (kind != 1)
+    if _INTERPRETER in segments:
+        loader = data[segments[_INTERPRETER] :][:255].partition(b"\0")[0]
+        parts.append(f"interpreter {printable(decode(loader))}")
+    if _DYNAMIC in segments:
+        note = re.search(rb"\x03\0\0\0GNU\0(.{20})", data, re.DOTALL)
+        build = note[1] if note else hashlib.sha1(data, usedforsecurity=False).digest()
+        parts += [
+            f"BuildID[sha1]={build.hex()}",
+            *["for GNU/Linux 3.2.0"] * (_INTERPRETER in segments),
+        ]
+    parts.append("stripped" if sections else "no section header")
+    return Kind(", ".join(parts), _ELF_KINDS[name])
