@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import asyncssh
-from asyncssh import constants, kex, kex_dh
+from asyncssh import auth, constants, kex, kex_dh
 from asyncssh.crypto import Curve25519DH
 from asyncssh.encryption import get_encryption_algs
 from asyncssh.mac import get_mac_algs
@@ -128,7 +128,7 @@ class _PasswordPrompt(SSHPacketHandler):
         pass
 
     def process_packet(self, pkttype: int, pktid: int, packet: SSHPacket) -> Awaitable[None] | bool:
-        if pkttype != constants.MSG_USERAUTH_INFO_RESPONSE or packet.get_uint32() != 1:
+        if pkttype != auth.MSG_USERAUTH_INFO_RESPONSE or packet.get_uint32() != 1:
             raise asyncssh.ProtocolError("bad keyboard-interactive response")
         return self._connection.try_password(packet.get_string())
 
@@ -316,7 +316,7 @@ class Connection(asyncssh.SSHServerConnection):
         if method == b"keyboard-interactive" and self._visitor.farm.settings.keyboard_interactive:
             self._auth = cast(Any, _PasswordPrompt(self))
             prompts = UInt32(1) + String("Password: ") + Boolean(False)
-            self.send_packet(constants.MSG_USERAUTH_INFO_REQUEST, String("") * 3, prompts)
+            self.send_packet(auth.MSG_USERAUTH_INFO_REQUEST, String("") * 3, prompts)
             self._count_failure(0)
         else:
             self._refuse(counts=self._auth_attempts > 1 or method != b"none")
@@ -345,7 +345,7 @@ class Connection(asyncssh.SSHServerConnection):
         elif signed:
             await self.send_userauth_success()
         else:
-            self.send_packet(constants.MSG_USERAUTH_PK_OK, String(algorithm), String(blob))
+            self.send_packet(auth.MSG_USERAUTH_PK_OK, String(algorithm), String(blob))
             self._count_failure(0)
 
     def _refuse(self, *, counts: bool = True) -> None:
