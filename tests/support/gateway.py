@@ -58,7 +58,11 @@ class LocalFarm:
         process = await asyncio.create_subprocess_exec(
             *(program, "-F", "none", *(f"-o{name}={value}" for name, value in options.items())),
             *arguments,
-            env={"PATH": "/usr/bin:/bin", "SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"},
+            env={
+                "PATH": "/usr/bin:/bin",
+                "SSH_ASKPASS": str(askpass),
+                "SSH_ASKPASS_REQUIRE": "force",
+            },
             **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
         )
         output, errors = await asyncio.wait_for(process.communicate(input), PATIENCE_S)
