@@ -119,6 +119,8 @@ class TerminalFront(Front):
             if editor.result.strip():
                 self._port.log(CommandInput(editor.line.text))
             self._answer(editor.result)
+            if self._brackets_pastes and not editor.result:  # leaving that mode returned the cursor
+                self._port.write(b"\r\n")
         return True
 
     def _answer(self, data: bytes) -> None:

@@ -170,7 +170,7 @@ class Editor:
         if action == "search":
             self._find(search, search.query, further=bool(search.query))
         elif action == "erase":
-            self._find(search, search.query[:-1])
+            self._find(search, search.query[:-1], further=search.failed)
         else:
             if action == "abort":
                 self.line.set(search.lines[-1])

@@ -34,7 +34,7 @@ class Line:
         if size > (LINE_CHARACTERS if end == len(self.text) else EDITABLE_CHARACTERS):
             return False
         if not start == end == self._typed_to and len(self.text) <= EDITABLE_CHARACTERS:
-            self._past.append((self.text, self.cursor))
+            self._past.append((self.text, end))
         self.text = self.text[:start] + new + self.text[end:]
         self.cursor = start + len(new)
         self._typed_to = self.cursor if start == end else -1
@@ -93,7 +93,12 @@ class Line:
 
     def transpose(self) -> bool:
         end = min(self.cursor + 1, len(self.text))
-        return end >= 2 and self.replace(end - 2, end, self.text[end - 2 : end][::-1])
+        if end < 2:
+            return False
+        self._past.append((self.text, end - 1))
+        swapped = self.text[end - 2 : end][::-1]
+        self.text, self.cursor = self.text[: end - 2] + swapped + self.text[end:], end
+        return True
 
     def upper_case_word(self) -> bool:
         return self._change_word(str.upper)

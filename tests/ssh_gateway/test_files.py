@@ -134,11 +134,11 @@ async def test_an_upload_that_breaks_off_is_kept(decoy):
 async def test_uploads_stop_at_the_views_quota_and_captures_at_theirs(tmp_path, caplog):
     async with local_farm(tmp_path, limits=Limits(disk_mb=1), captures_mb=0.5) as farm:
         async with farm.connect() as connection, connection.start_sftp_client() as sftp:
-            async with sftp.open("fits", "wb") as file:
-                await file.write(CONTENT)
-                for offset in (len(CONTENT), 1 << 60):
-                    with pytest.raises(asyncssh.SFTPFailure):
-                        await file.write(CONTENT, offset)
+            file = await sftp.open("fits", "wb")
+            await file.write(CONTENT)
+            for offset in (len(CONTENT), 1 << 60):
+                with pytest.raises(asyncssh.SFTPFailure):
+                    await file.write(CONTENT, offset)
         assert (await farm.event("cowrie.session.file_upload"))["outfile"] == ""
     assert not [*tmp_path.glob("captures/*")]
     assert "captures_mb" in caplog.text
