@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -99,7 +99,7 @@ class Inode:
 class LiveInode(Inode):
     """A node of /proc or /sys, computed from the machine's state each time it is looked up."""
 
-    children: Callable[[], dict[str, "LiveInode"]] | None = None
+    children: Callable[[], Mapping[str, "LiveInode"]] | None = None
     render: Callable[[], bytes] | None = None
     store: Callable[[bytes], None] | None = None  # takes what is written to the file
     above: Inode | None = field(default=None, repr=False)  # set by the lookup, for `..`

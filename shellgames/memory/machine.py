@@ -80,6 +80,7 @@ class Machine:
         self.boot_time = decoy.last_boot(self.first_seen)
         self._pids_per_hour = decoy.number("pids", 200, 700)
         self._last_pid = 0
+        self.revision = 0  # grows with each change
 
     @property
     def hostname(self) -> str:
@@ -191,7 +192,7 @@ class Machine:
 
     @property
     def changed_mounts(self) -> Mapping[str, Mount | None]:
-        """By target, what a visitor mounted or unmounted. `hardware.mounts` has the whole table."""
+        """By target, what a visitor mounted or unmounted. `disks.mounts` has the whole table."""
         return self._parts["mounts"]
 
     def change_mount(self, target: str, mount: Mount | None) -> None:
@@ -246,6 +247,7 @@ class Machine:
     def _replace(self, part: str, rows: dict[str, Any]) -> None:
         self._parts = {**self._parts, part: rows}
         self._unsaved |= {part}
+        self.revision += 1
 
 
 @functools.lru_cache(maxsize=8)

@@ -1,6 +1,7 @@
 """The process table: the kernel's threads, the services' daemons and the visitor's processes."""
 
 import errno
+import functools
 import posixpath
 import signal
 import time
@@ -59,6 +60,14 @@ class Task(NamedTuple):
         return (time.time() - self.started) * self.cpu_percent / 100
 
     @property
+    def nice(self) -> int:
+        return -20 if "<" in self.state else 0
+
+    @property
+    def shared_kb(self) -> int:
+        return min(self.rss_kb * 3 // 4, 9000 + self.rss_kb // 20) // 4 * 4
+
+    @property
     def virtual_kb(self) -> int:
         stacks_kb = (self.threads - 1) * 73_732
         return self.rss_kb and (self.rss_kb * 3 // 2 + 2100 + stacks_kb) // 4 * 4
@@ -71,8 +80,19 @@ def process_table(viewer: "Process") -> dict[int, Task]:
     return {task.pid: task for task in sorted(tasks)}
 
 
+def terminal_leaders(viewer: "Process") -> dict[str, "Process"]:
+    """Return the first process of each login that has a terminal, by the terminal's name."""
+    running = viewer.context.running.values()
+    return {each.terminal.name: each for each in running if each.terminal and each.depth == 0}
+
+
 def daemons(machine: Machine) -> list[Task]:
     """Return the processes that belong to no SSH session."""
+    return _daemons(machine, machine.revision)
+
+
+@functools.lru_cache(maxsize=16)  # a walk of /proc asks once for each directory
+def _daemons(machine: Machine, _revision: int) -> list[Task]:
     booted = machine.boot_time
     init = Task(1, 0, "systemd", ("/sbin/init",), booted, "Ss", group=1, session=1)
     rss_kb = machine.decoy.number("init", 2900, 3400) * 4

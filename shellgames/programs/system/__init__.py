@@ -1,0 +1,1 @@
+"""Programs that show the machine: its processes, hardware, network and users."""

@@ -1,0 +1,210 @@
+"""The older network programs: ifconfig, route, arp and netstat."""
+
+from shellgames.events import MachineChanged
+from shellgames.memory.machine import Machine
+from shellgames.memory.network import Interface, Socket, Traffic, interfaces, neighbours
+from shellgames.memory.processes import process_table
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Unsupported
+from shellgames.programs.registry import program
+from shellgames.programs.system.sockets import chosen_sockets, may_see, port_name
+
+_COUNTERS = "    RX-OK RX-ERR RX-DRP RX-OVR    TX-OK TX-ERR TX-DRP TX-OVR Flg"
+_UNIX_SOCKETS = (
+    "/run/systemd/private",
+    "/run/systemd/journal/stdout",
+    "/run/dbus/system_bus_socket",
+)
+
+
+def _change(call: Call, request: str) -> int:
+    if call.files.credentials.uid:
+        call.write_error(f"{request}: Operation not permitted\n")
+        return 255
+    call.process.emit(MachineChanged("network", call.program, " ".join(call.arguments)[:200]))
+    return 0
+
+
+@program("ifconfig")
+async def ifconfig(call: Call) -> int:
+    words = [word for word in call.arguments if word not in ("-a", "-s", "-v")]
+    devices = sorted(interfaces(call.memory.machine), key=lambda each: each.name)
+    devices = [each for each in devices if words[:1] in ([], [each.name])]
+    if words and words[0] in ("-h", "--help", "-V", "--version"):
+        raise Unsupported(f"option `{words[0]}' not recognised.")
+    if words and words[0].startswith("-"):
+        call.warn(f"option `{words[0]}' not recognised.")
+        call.fail("`--help' gives usage information.")
+    elif not devices:
+        call.write_error(f"{words[0]}: error fetching interface information: Device not found\n")
+        return 1
+    elif len(words) > 1:
+        return _change(call, "SIOCSIFFLAGS")
+    elif "-s" in call.arguments:
+        await call.print(f"Iface      MTU{_COUNTERS}", *map(_counters, devices))
+    else:
+        await call.print(*map(_configuration, devices))
+    return call.status
+
+
+def _configuration(device: Interface) -> str:
+    ipv4, ipv6 = device.ipv4, device.ipv6
+    if device.is_loopback:
+        flags, broadcast, scope = "73<UP,LOOPBACK,RUNNING>", "", "0x10<host>"
+        link = "loop  txqueuelen 1000  (Local Loopback)"
+    else:
+        flags, scope = "4163<UP,BROADCAST,RUNNING,MULTICAST>", "0x20<link>"
+        broadcast = f"  broadcast {ipv4.network.broadcast_address}"
+        link = f"ether {device.mac}  txqueuelen 1000  (Ethernet)"
+    rows = (
+        f"{device.name}: flags={flags}  mtu {device.mtu}",
+        f"inet {ipv4.ip}  netmask {ipv4.netmask}{broadcast}",
+        f"inet6 {ipv6.ip}  prefixlen {ipv6.network.prefixlen}  scopeid {scope}",
+        link,
+        f"RX {_traffic(device.received)}",
+        "RX errors 0  dropped 0  overruns 0  frame 0",
+        f"TX {_traffic(device.sent)}",
+        "TX errors 0  dropped 0 overruns 0  carrier 0  collisions 0\n",
+    )
+    return "\n        ".join(rows)
+
+
+def _traffic(traffic: Traffic) -> str:
+    power = traffic.bytes.bit_length() - 1
+    tenths = traffic.bytes * 10 >> power // 10 * 10
+    size = f"{tenths / 10} {' KMGT'[power // 10]}iB"
+    return f"packets {traffic.packets}  bytes {traffic.bytes} ({size})"
+
+
+def _counters(device: Interface) -> str:
+    received, sent = device.received.packets, device.sent.packets
+    return (
+        f"{device.name:<15} {device.mtu:5} {received:8}      0      0 0      {sent:8}      0      0"
+        f"      0 {'LRU' if device.is_loopback else 'BMRU'}"
+    )
+
+
+@program("route", options="+n|numeric e|extend v 4", lacks="6 A= C h V", hint="")
+async def route(call: Call) -> int:
+    if call.operands:
+        return _change(call, "SIOCADDRT")
+    await call.print(*_routes(call, like_netstat="e" in call.options))
+    return 0
+
+
+def _routes(call: Call, *, like_netstat: bool) -> list[str]:
+    machine = call.memory.machine
+    subnet, name = machine.decoy.interface.network, machine.persona.host.interface
+    header, numbers = "Metric Ref    Use", "0      0        0"
+    if like_netstat:
+        header, numbers = "  MSS Window  irtt", "    0 0          0"
+    rows = (
+        ("Destination", "Gateway", "Genmask", "Flags", header, "Iface"),
+        (
+            "0.0.0.0" if "n" in call.options else "default",
+            machine.decoy.gateway,
+            "0.0.0.0",
+            "UG",
+            numbers,
+            name,
+        ),
+        (str(subnet[0]), "0.0.0.0", str(subnet.netmask), "U", numbers, name),
+    )
+    return ["Kernel IP routing table", *("{:<16}{:<16}{:<16}{:<6}{} {}".format(*r) for r in rows)]
+
+
+@program("arp", options="a|all e n|numeric v i|device= d|delete s|set", lacks="h V", hint="")
+async def arp(call: Call) -> int:
+    if call.options.last_of("d", "s"):
+        return _change(call, "SIOCDARP(dontpub)")
+    name, table = call.memory.machine.persona.host.interface, neighbours(call.memory.machine)
+    if "a" in call.options:
+        await call.print(*(f"? ({ip}) at {mac} [ether] on {name}" for ip, mac in table.items()))
+        return 0
+    header = "Address                  HWtype  HWaddress           Flags Mask            Iface"
+    await call.print(
+        header, *(f"{ip:<25}ether   {mac}   {'C':<22}{name}" for ip, mac in table.items())
+    )
+    return 0
+
+
+@program(
+    "netstat",
+    options="t|tcp u|udp x|unix w|raw l|listening a|all n|numeric p|program|programs e|extend "
+    "o|timers v W|wide 4|inet 6|inet6 r|route i|interfaces",
+    lacks="s c g M h V",
+    hint="usage: netstat [-vWeenNcCF] [<Af>] -r         netstat {-V|--version|-h|--help}\n",
+)
+async def netstat(call: Call) -> int:
+    options, machine = call.options, call.memory.machine
+    if "r" in options:
+        await call.print(*_routes(call, like_netstat=True))
+    elif "i" in options:
+        rows = sorted(map(_counters, interfaces(machine)))
+        await call.print("Kernel Interface table", f"Iface             MTU{_COUNTERS}", *rows)
+    else:
+        if "p" in options and call.files.credentials.uid:
+            call.write_error(
+                "(Not all processes could be identified, non-owned process info\n"
+                " will not be shown, you would have to be root to see it all.)\n"
+            )
+        scope = "only servers" if "l" in options else "w/o servers"
+        scope = "servers and established" if "a" in options else scope
+        is_narrowed = options.last_of(*"tuxw46") is not None
+        if not is_narrowed or options.last_of(*"tuw46"):
+            await call.print(f"Active Internet connections ({scope})", *_connections(call))
+        if not is_narrowed or "x" in options:
+            await call.print(f"Active UNIX domain sockets ({scope})", *_unix_sockets(call, machine))
+    return 0
+
+
+def _connections(call: Call) -> list[str]:
+    options, tasks = call.options, process_table(call.process)
+
+    def row(kind: str, queues: str, ends: str, state: str, owner: str, process: str) -> str:
+        more = f" {owner:<21}" * ("e" in options) + f" {process[:19]:<20}" * ("p" in options)
+        return f"{kind:<5} {queues} {ends} {state:<11}{more}"
+
+    headers = "Recv-Q Send-Q", f"{'Local Address':<23} {'Foreign Address':<23}", "State"
+    rows = [row("Proto", *headers, "User       Inode", "PID/Program name")]
+    for each in sorted(chosen_sockets(call), key=lambda each: (each.protocol, each.is_ipv6)):
+        task = tasks[each.pid]
+        state = "ESTABLISHED" if each.peer else "LISTEN" * (each.protocol == "tcp")
+        title = task.name if task.command[0] == "/" else task.command
+        rows.append(
+            row(
+                each.protocol + "6" * each.is_ipv6,
+                "     0      0",
+                _ends(call, each),
+                state,
+                f"{call.memory.accounts.user_name(task.uid):<10} {each.inode}",
+                f"{task.pid}/{title}" if may_see(call, task) else "-",
+            )
+        )
+    return rows
+
+
+def _ends(call: Call, socket: Socket) -> str:
+    names = {"127.0.0.1": "localhost", "::1": "localhost", "::": "[::]"}
+    names = {} if "n" in call.options else names
+    peer = socket.peer or ("::" if socket.is_ipv6 else "0.0.0.0")
+    own = f"{names.get(socket.address, socket.address)}:{port_name(call, socket.port)}"
+    return f"{own:<23} {f'{names.get(peer, peer)}:' + str(socket.peer_port or '*'):<23}"
+
+
+def _unix_sockets(call: Call, machine: Machine) -> list[str]:
+    def row(start: str, inode: object, process: str, path: str) -> str:
+        return f"{start}{inode:<9}{f'{process:<21}' * ('p' in call.options)}{path}"
+
+    header = "Proto RefCnt Flags       Type       State         "
+    rows = [row(header, "I-Node", "PID/Program name", "Path")]
+    owner = "-" if call.files.credentials.uid else "1/init"
+    starts = {
+        "unix  2      [ ACC ]     STREAM     LISTENING     ": call.options.last_of("a", "l"),
+        "unix  3      [ ]         STREAM     CONNECTED     ": "a" in call.options
+        or "l" not in call.options,
+    }
+    for start in (start for start, is_wanted in starts.items() if is_wanted):
+        for path in _UNIX_SOCKETS:
+            rows.append(row(start, machine.decoy.number(start + path, 11_000, 16_000), owner, path))
+    return rows

@@ -1,0 +1,53 @@
+"""What the programs of procps have in common."""
+
+import math
+import time
+
+from shellgames.memory.processes import terminal_leaders
+from shellgames.memory.usage import load_averages
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure
+
+SHORTEST_PAUSE_S = 0.1  # of a program that repeats, so that it cannot spin
+
+
+def hint(usage: str, section: int = 1) -> str:
+    return f"\nUsage:\n {{name}} {usage}\n\nFor more details see {{name}}({section}).\n"
+
+
+def number(text: str, complaint: str) -> float:
+    """Read a count or a number of seconds."""
+    try:
+        value = float(text)
+    except ValueError:
+        value = -1
+    if value < 0 or not math.isfinite(value):
+        raise Failure(complaint)
+    return value
+
+
+def clock(form: str, moment: float) -> str:
+    return time.strftime(form, time.gmtime(moment))
+
+
+def summary(call: Call) -> str:
+    """Return the line with which `uptime`, `w` and `top` begin."""
+    machine = call.memory.machine
+    days, minutes = divmod(int(machine.uptime_s) // 60, 24 * 60)
+    up = f"{days} day{'s' * (days > 1)}, " * bool(days)
+    up += f"{minutes // 60:2}:{minutes % 60:02}" if minutes >= 60 else f"{minutes} min"
+    users = len(terminal_leaders(call.process))
+    loads = ", ".join(f"{load:.2f}" for load in load_averages(machine))
+    now = clock("%H:%M:%S", time.time())
+    return f" {now} up {up}, {users:2} user{'s' * (users > 1)},  load average: {loads}"
+
+
+def visible(text: str) -> str:
+    """Hide what would move the cursor, as a process can call itself anything."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else "?" for each in text.replace("\n", " "))
+
+
+def fitted(name: str, width: int) -> str:
+    return name if len(name) <= width else f"{name[: width - 1]}+"

@@ -1,0 +1,58 @@
+"""pstree."""
+
+from collections import Counter
+
+from shellgames.memory.processes import Task, process_table
+from shellgames.programs.call import Call
+from shellgames.programs.registry import program
+from shellgames.programs.system.procps import visible
+
+_ASCII = str.maketrans("─┬├└│", "-+|`|")
+
+
+@program(
+    "pstree",
+    options="p|show-pids A|ascii U|unicode c|compact-not l|long n|numeric-sort T|hide-threads",
+    lacks="a g h s u t V",
+    hint="",
+)
+async def pstree(call: Call) -> int:
+    tasks = {str(pid): task for pid, task in process_table(call.process).items()}
+    top = tasks.get(call.operands[0] if call.operands else "1")
+    if top is None:
+        is_pid = call.operands[0].isdecimal()
+        call.write_error("" if is_pid else f"No such user name: {call.operands[0]}\n")
+        return 1
+    children: dict[int, list[Task]] = {}
+    for task in tasks.values():
+        children.setdefault(task.parent, []).append(task)
+    text = "\n".join(_drawn(call, top, children))
+    is_plain = "A" in call.options or not (call.stdout.is_terminal or "U" in call.options)
+    await call.print(text.translate(_ASCII) if is_plain else text)
+    return 0
+
+
+def _drawn(call: Call, task: Task, children: dict[int, list[Task]]) -> tuple[str, ...]:
+    options, name = call.options, visible(task.name)
+    label = f"{name}({task.pid})" if "p" in options else name
+    below = children.get(task.pid, [])
+    below = below if "n" in options else sorted(below, key=lambda each: each.name)
+    branches = [_drawn(call, child, children) for child in below]
+    for thread in range(1, 1 if "T" in options else task.threads):
+        branches.append((f"{{{name}}}" + f"({task.pid + 900 + thread})" * ("p" in options),))
+    if "c" not in options:
+        branches = [_repeated(lines, count) for lines, count in Counter(branches).items()]
+    rows = []
+    for index, (first, *rest) in enumerate(branches):
+        is_last = index == len(branches) - 1
+        joint = (" ├─", " └─")[is_last] if index else ("─┬─", "───")[is_last]
+        rows += [joint + first, *((" │ ", "   ")[is_last] + line for line in rest)]
+    return (label + "".join(rows[:1]), *(" " * len(label) + row for row in rows[1:]))
+
+
+def _repeated(lines: tuple[str, ...], count: int) -> tuple[str, ...]:
+    if count == 1:
+        return lines
+    opening = f"{count}*["
+    *rest, last = (opening + lines[0], *(" " * len(opening) + line for line in lines[1:]))
+    return (*rest, f"{last}]")

@@ -1,0 +1,143 @@
+"""free and vmstat."""
+
+import asyncio
+import itertools
+import math
+
+from shellgames.memory import usage
+from shellgames.memory.machine import Machine
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.registry import program
+from shellgames.programs.system.procps import SHORTEST_PAUSE_S, hint, number
+
+_BINARY = {"b": 0, "k": 1, "m": 2, "g": 3, "tebi": 4, "pebi": 5}
+_DECIMAL = {"kilo": 1, "mega": 2, "giga": 3, "tera": 4, "peta": 5}
+_VMSTAT_UNITS = {"k": 1000, "K": 1024, "m": 1_000_000, "M": 1 << 20}
+_VMSTAT_HEADER = (
+    "procs -----------memory---------- ---swap-- -----io---- -system-- ------cpu-----",
+    " r  b   swpd   free   buff  cache   si   so    bi    bo   in   cs us sy id wa st",
+)
+_VMSTAT_WIDTHS = (2, 2, 6, 6, 6, 6, 4, 4, 5, 5, 4, 4, 2, 2, 2, 2, 2)
+
+
+@program(
+    "free",
+    options="b|bytes k|kibi m|mebi g|gibi tebi pebi kilo mega giga tera peta h|human si l|lohi "
+    "t|total w|wide s|seconds= c|count=",
+    lacks="v|committed V",
+    hint=hint("[options]"),
+)
+async def free(call: Call) -> int:
+    options = call.options
+    if sum(key in _BINARY or key in _DECIMAL for key, _ in options.given) > 1:
+        raise Failure("Multiple unit options don't make sense.")
+    if call.operands:
+        raise UsageError("")
+    seconds, count = options.get("s", "1"), options.get("c")
+    pause_s = number(seconds, f"seconds argument failed: '{seconds}'")
+    repeats = "s" in options or count is not None
+    rounds = number(count, f"failed to parse count argument: '{count}'") if count else math.inf
+    for done in itertools.count(1):
+        await call.print(*_free_table(call))
+        if not repeats or done >= rounds:
+            break
+        await call.print("")
+        await asyncio.sleep(max(pause_s, SHORTEST_PAUSE_S))
+    return 0
+
+
+def _free_table(call: Call) -> list[str]:
+    options, ram = call.options, usage.ram(call.memory.machine)
+    unit = options.last_of(*_BINARY, *_DECIMAL) or "k"
+    base = 1000 if "si" in options or unit in _DECIMAL else 1024
+
+    def row(label: str, *sizes_kb: int) -> str:
+        scale = base ** (_BINARY | _DECIMAL)[unit]
+        sizes = (_human(kb, base) if "h" in options else (kb << 10) // scale for kb in sizes_kb)
+        return f"{label:<8}" + "".join(f"{size:>12}" for size in sizes)
+
+    cache = {"buffers": ram.buffers, "cache": ram.cache}
+    columns = {"total": ram.total, "used": ram.used, "free": ram.free, "shared": ram.shared}
+    columns |= cache if "w" in options else {"buff/cache": sum(cache.values())}
+    columns["available"] = ram.available
+    rows = [" " * 8 + "".join(f"{name:>12}" for name in columns), row("Mem:", *columns.values())]
+    if "l" in options:
+        rows += [row("Low:", ram.total, ram.total - ram.free, ram.free), row("High:", 0, 0, 0)]
+    rows.append(row("Swap:", ram.swap_total, ram.swap_used, ram.swap_free))
+    if "t" in options:
+        sums = ram.total + ram.swap_total, ram.used + ram.swap_used, ram.free + ram.swap_free
+        rows.append(row("Total:", *sums))
+    return rows
+
+
+def _human(size_kb: int, base: int) -> str:
+    """Use the smallest unit in which the number takes three characters, or four for bytes."""
+    size = size_kb << 10
+    if size < 1000:
+        return f"{size}B"
+    forms = (
+        digits + unit + "i" * (base == 1024)
+        for power, unit in enumerate("KMGTP", start=1)
+        for digits in (f"{size / base**power:.1f}", str(size // base**power))
+        if len(digits) <= 3
+    )
+    return next(forms)
+
+
+@program(
+    "vmstat",
+    options="n|one-header s|stats S|unit=",
+    lacks="a f m d D p= w t y h V",
+    hint=hint("[options] [delay [count]]", 8),
+)
+async def vmstat(call: Call) -> int:
+    machine, unit = call.memory.machine, call.options.get("S", "K")
+    if unit not in _VMSTAT_UNITS:
+        raise Failure("-S requires k, K, m or M (default is KiB)")
+    if "s" in call.options:
+        await call.print(*_statistics(machine, unit))
+        return 0
+    given = [number(word, f"failed to parse argument: '{word}'") for word in call.operands[:2]]
+    pause_s, rounds = (*given, math.inf)[:2] if given else (0, 1)
+    await call.print(*_VMSTAT_HEADER)
+    for done in itertools.count(1):
+        cells = zip(_activity(machine, _VMSTAT_UNITS[unit]), _VMSTAT_WIDTHS, strict=True)
+        await call.print(" ".join(f"{value:{width}}" for value, width in cells))
+        if done >= rounds:
+            break
+        await asyncio.sleep(max(pause_s, SHORTEST_PAUSE_S))
+    return 0
+
+
+def _activity(machine: Machine, unit_bytes: int) -> list[int]:
+    ram = usage.ram(machine)
+    sizes = ((kb << 10) // unit_bytes for kb in (ram.swap_used, ram.free, ram.buffers, ram.cache))
+    busy = usage.busy_cpus(machine)
+    percent = round(busy / machine.persona.hardware.cpus * 100)
+    jitter = machine.decoy.number(f"activity {machine.uptime_s:.0f}", 0, 60)
+    rates = (jitter // 20, jitter, 180 + jitter, 340 + jitter * 2)
+    shares = (percent - percent // 5, percent // 5, 100 - percent, 0, 0)
+    return [1 + int(busy), 0, *sizes, 0, 0, *rates, *shares]
+
+
+def _statistics(machine: Machine, unit: str) -> list[str]:
+    ram, ticks = usage.ram(machine), usage.ticks(machine)
+    sizes = {
+        "total memory": ram.total,
+        "used memory": ram.used,
+        "free memory": ram.free,
+        "buffer memory": ram.buffers,
+        "swap cache": ram.cache,
+        "total swap": ram.swap_total,
+        "used swap": ram.swap_used,
+        "free swap": ram.swap_free,
+    }
+    kinds = ("non-nice user", "nice user", "system", "idle", "IO-wait")
+    counts = {
+        **{f"{unit} {name}": (kb << 10) // _VMSTAT_UNITS[unit] for name, kb in sizes.items()},
+        **{f"{kind} cpu ticks": count for kind, count in zip(kinds, ticks, strict=True)},
+        "boot time": machine.boot_time,
+        "forks": machine.last_pid,
+    }
+    return [f"{count:13} {name}" for name, count in counts.items()]

@@ -1,0 +1,77 @@
+"""sysctl."""
+
+from shellgames.events import MachineChanged
+from shellgames.memory.sysctls import sysctls
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.registry import program
+from shellgames.text import decode, encode
+
+_HINT = "\nUsage:\n sysctl [options] [variable[=value] ...]\n\nFor more details see sysctl(8).\n"
+
+
+@program(
+    "sysctl",
+    options="a|A|X|all n|values N|names b|binary e|ignore q|quiet w|write p|f|load system",
+    lacks="r= h V",
+    hint=_HINT,
+)
+async def sysctl(call: Call) -> int:
+    if "p" in call.options or "system" in call.options:
+        for path in call.operands or ["/etc/sysctl.conf"]:
+            await _load(call, path)
+    elif "a" in call.options:
+        await _show(call, sysctls(call.memory.machine))
+    elif not call.operands:
+        raise UsageError("")
+    else:
+        for operand in call.operands:
+            await _handle(call, operand)
+    return call.status
+
+
+async def _load(call: Call, path: str) -> None:
+    try:
+        content = await call.read_file(path, invent=False)
+    except OSError as error:
+        raise Failure(f'cannot open "{path}": {error.strerror}') from None
+    for line in decode(content).split("\n"):
+        await call.checkpoint()
+        if "=" in line and not line.lstrip().startswith(("#", ";")):
+            await _handle(call, line)
+
+
+async def _handle(call: Call, operand: str) -> None:
+    name, equals, value = (part.strip() for part in operand.partition("="))
+    name = name.replace("/", ".")
+    path = f"/proc/sys/{name.replace('.', '/')}"
+    settings = sysctls(call.memory.machine)
+    below = {key: each for key, each in settings.items() if f"{key}.".startswith(f"{name}.")}
+    if not below:
+        if "e" not in call.options:
+            call.fail(f"cannot stat {path}: No such file or directory")
+    elif equals:
+        await _set(call, name, path, value)
+    elif "w" in call.options:
+        call.fail(f'"{name}" must be of the form name=value')
+    else:
+        await _show(call, below)
+
+
+async def _set(call: Call, name: str, path: str, value: str) -> None:
+    try:
+        call.files.write(path, encode(f"{value}\n"))
+    except PermissionError:
+        call.fail(f'permission denied on key "{name}"')
+    except OSError as error:
+        call.fail(f'setting key "{name}": {error.strerror}')
+    else:
+        call.process.emit(MachineChanged("sysctl", name, sysctls(call.memory.machine)[name]))
+        if "q" not in call.options:
+            await _show(call, {name: value})
+
+
+async def _show(call: Call, settings: dict[str, str]) -> None:
+    forms = {"n": "{1}\n", "N": "{0}\n", "b": "{1}"}
+    form = forms.get(call.options.last_of(*forms) or "", "{0} = {1}\n")
+    await call.write("".join(form.format(*setting) for setting in settings.items()))
