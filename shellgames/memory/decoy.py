@@ -52,6 +52,12 @@ class Decoy(NamedTuple):
         network = self.interface.network
         return str(network[1] if network[1] != self.interface.ip else network[-2])
 
+    def neighbour(self, name: str) -> str:
+        """Return the address of another host of the same network."""
+        own = self.interface
+        address = own.network[self.number(f"neighbour {name}", 3, 250)]
+        return str(address + (address == own.ip))
+
     @property
     def installed(self) -> int:
         return _EARLIEST_INSTALLATION + self.number("installed", 0, 500 * DAY_S)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from shellgames.memory.decoy import HOUR_S, Decoy
 from shellgames.memory.image import Image
 from shellgames.memory.logins import PastLogin, earlier_logins
-from shellgames.memory.packages import Package
+from shellgames.memory.packages import Package, kernel_package
 from shellgames.memory.persona import Service
 from shellgames.memory.records import Delta, Record, Snapshot
 from shellgames.memory.tree import ROOT_NUMBER
@@ -109,13 +109,19 @@ class Machine:
 
     def next_pid(self) -> int:
         """Pids follow the clock, as on a host with other work, so the counter needs no saving."""
-        by_clock = int(self.uptime_s * self._pids_per_hour / HOUR_S)
-        self._last_pid = max(self._last_pid + 1, by_clock)
+        self._last_pid = max(self._last_pid + 1, self._pids_until(time.time()))
         return self.last_pid
+
+    def pid_at(self, moment: float) -> int:
+        """Return the pid that a process got at some time in the past."""
+        return _pid(self._pids_until(moment))
+
+    def _pids_until(self, moment: float) -> int:
+        return int((moment - self.boot_time) * self._pids_per_hour / HOUR_S)
 
     @property
     def last_pid(self) -> int:
-        return FIRST_FREE_PID + self._last_pid % (PID_MAX - FIRST_FREE_PID)
+        return _pid(self._last_pid)
 
     @property
     def packages(self) -> Mapping[str, Package]:
@@ -218,6 +224,11 @@ class Machine:
             if login.terminal == terminal and not login.ended:
                 self._put("logins", {key: login._replace(ended=time.time())})
 
+    @classmethod
+    def untouched(cls, image: Image, decoy: Decoy, first_seen: int) -> "Machine":
+        """Return the machine as it was when a view first saw it."""
+        return cls(image, decoy, {"machine": Record.of({"first_seen": first_seen})})
+
     def fork(self) -> "Machine":
         twin = copy.copy(self)
         twin._unsaved = frozenset()
@@ -253,12 +264,16 @@ class Machine:
 @functools.lru_cache(maxsize=8)
 def kernel_of(image: Image) -> Kernel:
     """Return the kernel whose package is installed, dated as its file is."""
-    name = next(name for name in image.packages if name.startswith("linux-image-6"))
+    name = kernel_package(image.packages)
     release = name.removeprefix("linux-image-")
     boot = image.inodes[(image.inodes[ROOT_NUMBER].entries or {})["boot"]]
     built = time.gmtime(image.inodes[(boot.entries or {})[f"vmlinuz-{release}"]].mtime)
     build = f"{image.packages[name].version} ({time.strftime('%Y-%m-%d', built)})"
     return Kernel(release, f"#1 SMP PREEMPT_DYNAMIC Debian {build}")
+
+
+def _pid(count: int) -> int:
+    return FIRST_FREE_PID + count % (PID_MAX - FIRST_FREE_PID)
 
 
 def _process_count(service: Service) -> int:

@@ -19,7 +19,6 @@ Owner = Annotated[str, StringConstraints(pattern=r"^[\w.-]+(:[\w.-]+)?$")]
 class Host(Settings):
     names: tuple[HostnamePattern, ...] = Field(default=("srv##",), min_length=1)
     interface: Name = "eth0"
-    motd: str = ""
 
 
 class Gpu(Settings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from shellgames.memory.packages import Package
+from shellgames.memory.packages import Package, kernel_package
 from shellgames.memory.persona import Account, File, Persona
 
 _SKELETON = (".bashrc", ".profile", ".bash_logout")
@@ -29,8 +29,26 @@ def system_files(persona: Persona, packages: Mapping[str, Package]) -> dict[str,
         if service.enabled and not name.startswith(("systemd-", "getty", "dbus")):
             link = f"/etc/systemd/system/multi-user.target.wants/{name}.service"
             files[link] = File(link=unit, package=service.package)
+    files |= _boot_files(persona, packages)
+    if persona.hardware.gpu:
+        files["/usr/bin/nvidia-smi"] = File(size=678_392, mode="755")
     files["/var/lib/dpkg/status"] = File(text="".join(map(_status, packages.values())))
     return files
+
+
+def _boot_files(persona: Persona, packages: Mapping[str, Package]) -> dict[str, File]:
+    release = kernel_package(packages).removeprefix("linux-image-")
+    fstab = [
+        "# <file system> <mount point>   <type>  <options>       <dump>  <pass>",
+        "UUID={{uuid sda1}} /               ext4    discard,errors=remount-ro 0       1",
+        "UUID={{uuid sda2}} none            swap    sw              0       0",
+    ]
+    return {
+        "/etc/fstab": File(text=_text(fstab if persona.hardware.swap_mb else fstab[:2])),
+        f"/boot/initrd.img-{release}": File(size=31_482_113, age_days=210),
+        "/boot/grub/grub.cfg": File(size=6184, mode="600", age_days=210),
+        **{f"/{name}": File(link=f"boot/{name}-{release}") for name in ("vmlinuz", "initrd.img")},
+    }
 
 
 def passwd_line(name: str, account: Account) -> str:
@@ -43,9 +61,9 @@ def _account_files(persona: Persona, accounts: Mapping[str, Account]) -> dict[st
     groups |= persona.groups
     members = {
         group: ",".join(name for name, each in accounts.items() if group in each.groups)
-        for group in sorted(groups, key=lambda name: (groups[name] > 100, groups[name] >= 1000))
+        for group in groups
     }
-    in_order = sorted(members, key=lambda name: min(groups[name], 101 + (groups[name] < 65534)))
+    in_order = sorted(groups, key=lambda name: 100.5 if name == "nogroup" else groups[name])
     tables = {
         "passwd": (passwd_line(name, each) for name, each in accounts.items()),
         "shadow": (_shadow_line(name, each) for name, each in accounts.items()),

@@ -17,12 +17,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from shellgames.memory.decoy import DAY_S
 from shellgames.memory.packages import Package
 from shellgames.personas.listing import DATA, FORMAT, LISTING, UNOWNED, Entry
 
 # What describes the machine that made the listing, or is written afresh for each decoy.
 _PRIVATE = re.compile(
     r"/(dev|proc|sys|run|tmp|home|root|var/(log|tmp|cache/apt|lib/apt/lists))/|/\.ready$"
+    r"|/etc/(hosts|hostname|resolv\.conf|machine-id|apt/sources\.list)$"
     r"|/etc/ssh/sshd_config\.d/|/usr/sbin/policy-rc\.d|/var/lib/dpkg/info/|.*\.dpkg-\w+$"
 )
 _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/usr/s?bin/[\w+-]+)\s+([\w+-]+)\s+(/[\w./+-]+)")
@@ -34,6 +36,7 @@ _HEAD_BYTES = 80
 class Lister:
     def __init__(self, root: Path) -> None:
         self.root = root
+        self.made = (root / "etc/passwd").stat().st_mtime
         self.packages: dict[str, Package] = {}
         self.provided: dict[str, list[str]] = defaultdict(list)
         self.files: dict[str, list[Entry]] = defaultdict(list)
@@ -61,7 +64,8 @@ class Lister:
             if size and status.st_mode & 0o111:
                 with real.open("rb") as content:
                     self._note_script(path, content)
-            built = int(status.st_mtime) if owner != UNOWNED else 0
+            is_packaged = owner != UNOWNED and status.st_mtime < self.made - DAY_S
+            built = int(status.st_mtime) * is_packaged
             entry = Entry(path, status.st_mode, status.st_uid, status.st_gid, size, built, target)
             self.files[owner].append(entry)
         return sorted(self.packages)
@@ -86,7 +90,9 @@ class Lister:
                         and (f := members.extractfile(member))
                     ):
                         self._note_script(path, f)
-        script = _dpkg_deb("--info", archive, "postinst").replace("\\\n", " ")
+        script = _dpkg_deb("--info", archive, "postinst").replace("\\\n", " ").replace('"', "")
+        if loop := re.search(r"for (\w+) in ([\w. ]+); do", script):
+            script = "".join(script.replace(f"${{{loop[1]}}}", each) for each in loop[2].split())
         for link, alternative, target in _ALTERNATIVE.findall(script):
             between = f"/etc/alternatives/{alternative}"
             for path, to in ((link, between), (between, target)):
@@ -180,7 +186,6 @@ def rebuild(root: Path) -> None:
     lister = Lister(root)
     lister.run(*_APT, "update")
     lister.run(*_APT, "install", *wanted["base"].split())
-    lister.run(*_APT, "clean")
     base = lister.list_installed()
     lister.run(*_APT, "install", "--download-only", *wanted["available"].split())
     for archive in sorted((root / "var/cache/apt/archives").glob("*.deb")):

@@ -15,7 +15,7 @@ from shellgames.memory.records import Snapshot
 from shellgames.memory.tree import FileTree, Quota
 from shellgames.personas.building import AT_BOOT
 from shellgames.personas.filler import synthesize
-from shellgames.personas.templates import Setting, fill
+from shellgames.personas.templates import fill
 from shellgames.text import decode, encode
 
 _INSTALLATION_S = 240  # how long it took, so over which its files' times are spread
@@ -36,7 +36,7 @@ def derive_decoy(secret: bytes, address: str, persona: Persona) -> Decoy:
 def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> Memory:
     """Return the view that `snapshot` holds. An empty one gives the untouched host."""
     machine = Machine(image, decoy, snapshot)
-    localizer = _Localizer(Setting(image, decoy, machine.first_seen))
+    localizer = _Localizer(machine)
     tree = FileTree(image.inodes, quota, localizer.localize, synthesize)
     tree.restore(snapshot)
     return Memory(tree, machine, History.restore(snapshot))
@@ -45,12 +45,13 @@ def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> M
 class _Localizer:
     """Gives the image's inodes one decoy's times and content."""
 
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
-        self._templates = setting.image.templates
-        self._installed = setting.decoy.installed
-        self._booted = setting.decoy.last_boot(setting.first_seen)
-        self._salt = setting.decoy.number("file times", 1 << 20, 1 << 30) | 1
+    def __init__(self, machine: Machine) -> None:
+        self._host = machine.image, machine.decoy, machine.first_seen
+        self._first_seen = machine.first_seen
+        self._templates = machine.image.templates
+        self._installed = machine.decoy.installed
+        self._booted = machine.boot_time
+        self._salt = machine.decoy.number("file times", 1 << 20, 1 << 30) | 1
         self._upgrade_delay_s = self._salt % (6 * DAY_S) + DAY_S
 
     def localize(self, inode: Inode) -> Inode:
@@ -64,11 +65,9 @@ class _Localizer:
         elif inode.mtime == AT_BOOT:
             modified = changed = born = self._booted + 1 + scatter
         elif inode.mtime < 0:
-            modified = changed = (
-                self._setting.first_seen + inode.mtime * (1 + scatter / 4) - scatter
-            )
+            modified = changed = self._first_seen + inode.mtime * (1 + scatter / 4) - scatter
             born = min(born, changed)
-        data = _filled(self._setting, number) if number in self._templates else inode.data
+        data = _filled(*self._host, number) if number in self._templates else inode.data
         # Positional, since a walk of the tree comes here for every file.
         return Inode(
             *(number, inode.mode, inode.uid, inode.gid, inode.links, modified, changed, changed),
@@ -78,5 +77,6 @@ class _Localizer:
 
 
 @functools.lru_cache(maxsize=512)
-def _filled(setting: Setting, number: int) -> bytes:
-    return encode(fill(decode(setting.image.inodes[number].data), setting))
+def _filled(image: Image, decoy: Decoy, first_seen: int, number: int) -> bytes:
+    machine = Machine.untouched(image, decoy, first_seen)
+    return encode(fill(decode(image.inodes[number].data), machine))

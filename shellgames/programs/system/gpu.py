@@ -148,7 +148,8 @@ def _screen(gpu: Gpu, cards: list[Card]) -> list[str]:
         *(cells(nothing, nothing, ("", "MIG M.")), f"|{thick}|"),
     ]
     for card in cards:
-        state = f"{30 + card.busy_percent // 3:2}%  {card.celsius:3}C    P{2 if card.busy_percent else 8}"
+        fan, level = 30 + card.busy_percent // 3, 2 if card.busy_percent else 8
+        state = f"{fan}%  {card.celsius:3}C    P{level}"
         power, memory = f"{card.watts}W / {gpu.watts}W", f"{card.used_mb}MiB / {gpu.memory_mb}MiB"
         rows += [
             cells((f"{card.number:3}  {gpu.model[:29]}", "On "), (card.bus, "Off"), ("", "Off")),
