@@ -27,9 +27,10 @@ def quoted(name: str) -> str:
     return ("" if name and name[0].isprintable() else "''") + "".join(pieces)
 
 
-def quoted_if_needed(name: str) -> str:
+def quoted_if_needed(name: str, also: str = ":") -> str:
     """Quote for a shell, unless the name is safe as it is: `cat: 'a b': No such file`."""
-    return name if name.isprintable() and not _NEEDS_QUOTES.search(name) else quoted(name)
+    safe = name.isprintable() and not _NEEDS_QUOTES.search(name) and not (also and also in name)
+    return name if safe else quoted(name)
 
 
 def curly(text: str) -> str:

@@ -38,6 +38,7 @@ class _Transfer:
         self.in_size = self.numbers.get("bs") or self.numbers.get("ibs", 512)
         self.out_size = self.numbers.get("bs") or self.numbers.get("obs", 512)
         self.whole = self.partial = self.written = 0
+        self._cut_short = 0  # the size of a block that was read but could not be written
 
     def _take(self, operand: str) -> None:
         key, equals, value = operand.partition("=")
@@ -116,7 +117,9 @@ class _Transfer:
             except OSError as error:
                 name = quoted(self.paths.get("if", "standard input"))
                 raise Failure(f"error reading {name}: {error.strerror}") from None
+            self._cut_short = size if fills and len(data) == CHUNK_BYTES else done + len(data)
             await self._write(target, data)
+            self._cut_short = 0
             done += len(data)
             if not data or not fills:
                 break
@@ -133,7 +136,11 @@ class _Transfer:
             await target.write(data)
         except OSError as error:
             name = quoted(self.paths.get("of", "standard output"))
-            action = "error writing" if "bs" in self.numbers else "writing to"
+            action = (
+                "error writing"
+                if "bs" in self.numbers or len(data) < self.out_size
+                else "writing to"
+            )
             raise Failure(f"{action} {name}: {error.strerror}") from None
         self.written += len(data)
         await self.call.checkpoint()
@@ -145,6 +152,8 @@ class _Transfer:
         out = f"{whole}+{int(rest > 0)}"
         if "bs" in self.numbers and "conv=sync" not in self.words:
             out = f"{self.whole}+{self.partial}"
+        self.whole += self._cut_short == self.in_size
+        self.partial += 0 < self._cut_short < self.in_size
         self.call.write_error(f"{self.whole}+{self.partial} records in\n{out} records out\n")
         if "status=noxfer" not in self.words:
             size = self.written

@@ -32,7 +32,10 @@ async def mkdir(call: Call) -> int:
         made = await make_directory(call, path, parents="p" in call.options)
         if made and mode:
             start = 0o777 | call.files.stat(path).mode & stat.S_ISGID
-            call.files.chmod(path, mode.apply(start, directory=True, umask=call.files.umask))
+            bits = mode.apply(start, directory=True, umask=call.files.umask)
+            if bits & ~0o777:  # then others may write only if the mode says so itself
+                bits &= ~0o022 | mode.apply(0, directory=True, umask=call.files.umask)
+            call.files.chmod(path, bits)
     return call.status
 
 

@@ -48,8 +48,7 @@ async def _entries(call: Call, paths: list[str], follow: str, step: Step) -> Asy
             entry.pruned = not recursive
             if entry.step is Step.MISSING:
                 _complain(call, f"cannot access {quoted(entry.path)}: {entry.reason}")
-                if "v" in call.options and call.program == "chmod":
-                    await call.print(f"{quoted(entry.path)} could not be accessed")
+                yield entry
             elif entry.step is Step.UNREADABLE:
                 _complain(call, f"cannot read directory {quoted(entry.path)}: {entry.reason}")
             elif entry.step in (Step.FILE, step) or not recursive:
@@ -72,7 +71,11 @@ async def chmod(call: Call) -> int:
     if not (mode := Mode.parse(text)):
         raise UsageError(f"invalid mode: {curly(text)}")
     async for entry in _entries(call, paths, "H", Step.ENTER):
-        if not entry.inode.is_symlink:
+        if entry.step is Step.MISSING:
+            await call.print(
+                *[f"{quoted(entry.path)} could not be accessed"] * ("v" in call.options)
+            )
+        elif not entry.inode.is_symlink:
             await _change_mode(call, entry, mode, warns_of_umask=bool(dashed))
         elif entry.depth == 0:
             _complain(call, f"cannot operate on dangling symlink {quoted(entry.path)}")
@@ -147,38 +150,53 @@ async def chown(call: Call) -> int:
     old_uid, old_gid = _parse_owner(call, options.get("from", ""))
     traversal = (options.last_of("H", "L", "P") or "P") if "R" in options else "P"
     follow = "h" not in options and ("R" not in options or traversal != "P")
+    owner = _Owner(call, uid, gid)
     async for entry in _entries(call, paths, traversal, Step.LEAVE):
+        if entry.step is Step.MISSING:
+            await owner.report_failure(entry.path, "")
+            continue
         try:
             inode = call.files.stat(entry.path, follow=follow)
         except OSError as error:
             _complain(call, f"cannot dereference {quoted(entry.path)}: {error.strerror}")
             continue
         if old_uid in (None, inode.uid) and old_gid in (None, inode.gid):
-            await _change_owner(call, entry.path, uid, gid, follow)
+            await owner.give(entry.path, inode, follow)
     return call.status
 
 
-async def _change_owner(
-    call: Call, path: str, uid: int | None, gid: int | None, follow: bool
-) -> None:
-    accounts, inode = call.memory.accounts, call.files.stat(path, follow=follow)
+class _Owner:
+    def __init__(self, call: Call, uid: int | None, gid: int | None) -> None:
+        self._call, self._uid, self._gid = call, uid, gid
+        self._verbosity = call.options.last_of("v", "c")
+        self._of_group = call.program == "chgrp"
+        self._new = self._names(uid, gid)
 
-    def names(user: int, group: int) -> str:
-        parts = [accounts.user_name(user)] * (uid is not None or gid is None)
-        return ":".join(parts + [accounts.group_name(group)] * (gid is not None))
+    def _names(self, uid: int | None, gid: int | None) -> str:
+        accounts = self._call.memory.accounts
+        user = [] if self._of_group else ["" if uid is None else accounts.user_name(uid)]
+        group = [] if gid is None or self._gid is None else [accounts.group_name(gid)]
+        return ":".join(user + group)
 
-    old = (inode.uid, inode.gid)
-    new = (old[0] if uid is None else uid, old[1] if gid is None else gid)
-    subject = f"{'group' if uid is None and gid is not None else 'ownership'} of {quoted(path)}"
-    verbosity = call.options.last_of("v", "c")
-    try:
-        call.files.chown(path, uid, gid, follow=follow)
-    except OSError as error:
-        _complain(call, f"changing {subject}: {error.strerror}")
-        if verbosity == "v":
-            await call.print(f"failed to change {subject} from {names(*old)} to {names(*new)}")
-        return
-    if verbosity and new != old:
-        await call.print(f"changed {subject} from {names(*old)} to {names(*new)}")
-    elif verbosity == "v":
-        await call.print(f"{subject} retained as {names(*new)}")
+    def _subject(self, path: str) -> str:
+        return f"{'group' if self._of_group else 'ownership'} of {quoted(path)}"
+
+    async def give(self, path: str, inode: Inode, follow: bool) -> None:
+        call = self._call
+        old = self._names(inode.uid, inode.gid) if self._verbosity else ""
+        changes = self._uid not in (None, inode.uid) or self._gid not in (None, inode.gid)
+        try:
+            call.files.chown(path, self._uid, self._gid, follow=follow)
+        except OSError as error:
+            what = "group" if self._uid is None else "ownership"
+            _complain(call, f"changing {what} of {quoted(path)}: {error.strerror}")
+            await self.report_failure(path, f" from {old}")
+            return
+        if self._verbosity and changes:
+            await call.print(f"changed {self._subject(path)} from {old} to {self._new}")
+        elif self._verbosity == "v":
+            await call.print(f"{self._subject(path)} retained as {old}")
+
+    async def report_failure(self, path: str, origin: str) -> None:
+        if self._verbosity == "v":
+            await self._call.print(f"failed to change {self._subject(path)}{origin} to {self._new}")

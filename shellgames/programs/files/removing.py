@@ -2,14 +2,22 @@
 
 import errno
 import os
+import re
 
 from shellgames.memory.tree import ROOT_NUMBER
 from shellgames.programs.call import Call
+from shellgames.programs.errors import UsageError
 from shellgames.programs.files.common import confirm, require_operands
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import choose, device_of, identity, type_name
-from shellgames.programs.quoting import quoted
+from shellgames.programs.options import Grammar
+from shellgames.programs.quoting import quoted, quoted_if_needed
 from shellgames.programs.registry import program
+
+_RM = Grammar(
+    "f|force i I interactive=? one-file-system no-preserve-root preserve-root=? r|R|recursive "
+    "d|dir v|verbose"
+)
 
 
 def refuses_root(call: Call, path: str) -> bool:
@@ -96,12 +104,17 @@ class _Remover:
         return True
 
 
-@program(
-    "rm",
-    options="f|force i I interactive=? one-file-system no-preserve-root preserve-root=? "
-    "r|R|recursive d|dir v|verbose",
-)
+@program("rm")
 async def rm(call: Call) -> int:
+    try:
+        call.options, call.operands = _RM.parse(call.arguments)
+    except UsageError as error:
+        for word in call.arguments:
+            if word.startswith("-") and word != "-" and call.files.probe(word, follow=False):
+                command = f"{call.name} ./{quoted_if_needed(word)}"
+                advice = f"Try '{command}' to remove the file {quoted(word)}."
+                raise UsageError(f"{error.message}\n{advice}") from None
+        raise
     remover, count = _Remover(call), len(call.operands)
     if not remover.ignores_missing:
         require_operands(call)
@@ -110,7 +123,7 @@ async def rm(call: Call) -> int:
         if not await confirm(call, f"{call.name}: remove {subject}? "):
             return 0
     for path in call.operands:
-        await remover.remove(path[:-1].rstrip("/") + "/" if path.endswith("//") else path)
+        await remover.remove(re.sub("(?<=[^/]/)/+$", "", path))
     return call.status
 
 

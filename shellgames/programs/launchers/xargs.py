@@ -271,10 +271,10 @@ class _Runner:
         if "p" in call.options:
             if call.process.terminal is None:
                 raise Failure("failed to open /dev/tty for reading: No such device or address")
-            prompt = " ".join(map(quoted_if_needed, argv)) + "?..."
+            prompt = " ".join(quoted_if_needed(word, "") for word in argv) + "?..."
             return (await call.process.terminal.ask(prompt, "xargs") or "")[:1] in ("y", "Y")
         if "t" in call.options:
-            call.write_error(" ".join(map(quoted_if_needed, argv)) + "\n")
+            call.write_error(" ".join(quoted_if_needed(word, "") for word in argv) + "\n")
         return True
 
     async def _run(self, argv: list[str], slot: int) -> None:

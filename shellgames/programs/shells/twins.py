@@ -21,7 +21,7 @@ _PRINTF = Dialect(
     ),
     lambda text: f"{curly(text)}: Numerical result out of range",
     lambda directive, kind: f"{directive}: invalid conversion specification",
-    quoted_if_needed,
+    lambda text: quoted_if_needed(text, ""),
 )
 _TEST_COMPLAINTS = {
     "unary": "{}: unary operator expected",

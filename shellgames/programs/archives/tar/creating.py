@@ -7,7 +7,7 @@ import tarfile
 import time
 from tarfile import BLOCKSIZE, RECORDSIZE, TarInfo
 
-from shellgames.dates import local_zone, parse_date
+from shellgames.dates import local_zone, parse_date, strftime
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode
@@ -73,7 +73,13 @@ class Creator:
         call, text = self._call, self._call.options.get(key)
         if text and text[0] in "./" and (inode := call.files.probe(text)):
             return inode.mtime
-        return None if text is None else parse_date(text, time.time(), local_zone(call.environ))
+        zone = local_zone(call.environ)
+        instant = None if text is None else parse_date(text, time.time(), zone)
+        if instant is not None and self._request.verbosity:
+            option, meaning = "after-date" if key == "N" else key, strftime("%F %T", instant, zone)
+            if meaning != text:
+                call.warn(f"Option --{option}: Treating date '{text}' as {meaning}")
+        return instant
 
     async def _add_tree(self, name: Name) -> None:
         call, options, device = self._call, self._call.options, 0
@@ -107,7 +113,7 @@ class Creator:
     async def _add(self, entry: Entry) -> bool:
         call, path, inode = self._call, entry.path, self._call.files.current(entry.inode)
         inode = call.files.tree.localized(inode)
-        own = self._target.inode
+        own = None if self._request.codec else self._target.inode  # or a child would write it
         if own and own.is_file and identity(own) == identity(inode):
             call.warn(f"{path}: file is the archive; not dumped")
             return False
@@ -125,6 +131,7 @@ class Creator:
             entry.pruned = True
             return False
         await self._announcer.announce(member, path + "/" * (inode.is_directory and path != "/"))
+        member.mtime = member.mtime if self._mtime is None else int(self._mtime)
         await self._packer.write(header_of(member))
         if member.size:
             await self._add_content(path, member.size)
@@ -138,7 +145,7 @@ class Creator:
         call, member = self._call, TarInfo(name)
         member.type = _MEMBER_TYPES.get(stat.S_IFMT(inode.mode), tarfile.REGTYPE)
         member.mode = self._mode.apply(inode.mode) if self._mode else inode.permissions
-        member.mtime = int(inode.mtime if self._mtime is None else self._mtime)
+        member.mtime = int(inode.mtime)
         member.size = inode.size * inode.is_file
         member.linkname = decode(inode.data) if inode.is_symlink else ""
         member.devmajor, member.devminor = os.major(inode.device), os.minor(inode.device)

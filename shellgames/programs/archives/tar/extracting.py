@@ -29,7 +29,8 @@ class Selection:
 
     def directories_for(self, member: TarInfo) -> tuple[str, ...] | None:
         """Return the -C options that apply to a member, or None if it is not wanted."""
-        if is_excluded(self._request.rest.excluded, member.name):
+        excluded = self._request.rest.excluded
+        if is_excluded([*excluded, *(f"{pattern}/*" for pattern in excluded)], member.name):
             return None
         for name in self._request.names:
             if self._matches(name.path.rstrip("/"), member.name.rstrip("/")):
@@ -103,8 +104,7 @@ class Extractor:
                 if self._make_room(member, path):
                     await self._create(member, path)
             except OSError as error:
-                action = _action(member) if error.filename else "write"
-                call.fail(f"{path}: Cannot {action}: {error.strerror}")
+                call.fail(f"{path}: Cannot {_action(member)}: {error.strerror}")
 
     def _make_room(self, member: TarInfo, path: str) -> bool:
         files, options = self._call.files, self._options
@@ -142,6 +142,8 @@ class Extractor:
             try:
                 async for piece in self._reader.content(extracting=True):
                     await target.write(piece)
+            except OSError as error:
+                self._call.fail(f"{path}: Cannot write: {error.strerror}")
             finally:
                 target.release()
         self._set_attributes(member, path)

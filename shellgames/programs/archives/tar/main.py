@@ -87,11 +87,14 @@ async def _content(request: Request, stream: Stream) -> AsyncIterator[bytes]:
 
 async def _decompressed(call: Call, stream: Stream, codec: str) -> AsyncIterator[bytes]:
     """Complain as the decompressor would, which the real tar runs as a child."""
-    produced = 0
+    produced, held = 0, b""  # the child runs ahead, so its complaint comes before the last names
     try:
         async for piece in unpack(call, stream, codec):
             produced += len(piece)
-            yield piece
+            if held:
+                yield held
+            held = piece
+        yield held
     except CodecError as error:
         if codec == "gzip":
             call.write_error(f"\ngzip: stdin: {GZIP_DAMAGE[error.damage]}\n")
@@ -99,6 +102,8 @@ async def _decompressed(call: Call, stream: Stream, codec: str) -> AsyncIterator
             call.write_error(describe_damage(codec, error.damage, "(stdin)", "(stdout)"))
         else:
             call.write_error(f"{codec}: (stdin): {XZ_DAMAGE[error.damage]}\n")
+        if held:
+            yield held
         if error.damage is Damage.TRUNCATED and produced % RECORDSIZE:
             raise fatal(call, "Unexpected EOF in archive") from None
         status = 2 if codec == "bzip2" or error.damage is Damage.GARBAGE else 1
@@ -111,14 +116,16 @@ async def _update(request: Request, stream: Stream) -> None:
         raise UsageError("Cannot update compressed archives")
     if not isinstance(stream, FileStream):
         raise Failure(FATAL)
-    start = await peek(stream, 6)
+    start = await peek(stream, BLOCKSIZE)
     if detect(start):
         raise fatal(call, "Cannot update compressed archives")
     reader = Reader(call, call.chunks(stream))
     if request.mode == "delete":
         await _delete(request, reader, stream)
         return
-    times: dict[str, float] = {m.name: m.mtime async for m in reader.members()} if start else {}
+    times: dict[str, float] = {}
+    if len(start) == BLOCKSIZE:
+        times = {member.name: member.mtime async for member in reader.members()}
     stream.seek(reader.end)
     creator = Creator(request, stream, reader.end)
     creator.archived = times if request.mode == "u" else {}

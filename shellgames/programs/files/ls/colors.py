@@ -71,10 +71,14 @@ class Palette:
     def paint(self, text: str, name: str, inode: Inode | None, *, broken: bool = False) -> str:
         """Colour `text`, which shows the file `name`. The inode is None for a missing file."""
         code = self._code(name, inode, broken)
-        if code is None:
-            return text
-        start, self._used = "" if self._used else "\x1b[0m", True
-        return f"{start}\x1b[{code}m{text}\x1b[0m"
+        return text if code is None else f"\x1b[{code}m{text}\x1b[0m"
+
+    def with_first_reset(self, output: str) -> str:
+        """The first colour that is ever written comes after a reset."""
+        if self._used or "\x1b[" not in output:
+            return output
+        self._used = True
+        return output.replace("\x1b[", "\x1b[0m\x1b[", 1)
 
     def _code(self, name: str, inode: Inode | None, broken: bool) -> str | None:
         if inode is None:

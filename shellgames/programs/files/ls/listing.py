@@ -113,7 +113,8 @@ class _Listing:
                 or settings.palette
                 or self.options.last_of("s", "i", "t", "S", "F", "R")
             ):
-                self._trouble(f"cannot access {quoted(path.removeprefix('./'))}: {error.strerror}")
+                shown = name if path == f"./{name}" else path
+                self._trouble(f"cannot access {quoted(shown)}: {error.strerror}")
         return Item(name, path, inode)
 
     def _sort(self, items: list[Item]) -> None:
@@ -147,4 +148,5 @@ class _Listing:
             lines = in_columns(cells, settings.columns, settings.tab, across=across)
         else:
             lines = [cell.text for cell in cells]
-        await self.call.write("".join(line + settings.end for line in lines))
+        text = "".join(line + settings.end for line in lines)
+        await self.call.write(settings.palette.with_first_reset(text) if settings.palette else text)

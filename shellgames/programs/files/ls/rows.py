@@ -45,9 +45,9 @@ def _in_shell_quotes(name: str) -> str:
 
 QUOTING_STYLES: dict[str, Callable[[str], str]] = {
     "literal": str,
-    "shell": lambda name: name if quoted_if_needed(name) == name else _in_shell_quotes(name),
+    "shell": lambda name: name if quoted_if_needed(name, "") == name else _in_shell_quotes(name),
     "shell-always": _in_shell_quotes,
-    "shell-escape": quoted_if_needed,
+    "shell-escape": lambda name: quoted_if_needed(name, ""),
     "shell-escape-always": quoted,
     "c": lambda name: '"' + backslashed(name, '"') + '"',
     "c-maybe": lambda name: name if backslashed(name, '"') == name else QUOTING_STYLES["c"](name),
