@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 EARLIEST_S, LATEST_S = -62_135_424_000, 253_402_128_000  # what `datetime` holds in every zone
 FIELD_CHARACTERS = 1024
+TEMPLATE_CHARACTERS = 4096
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July", "August"),
     *("September", "October", "November", "December"),
@@ -77,7 +78,9 @@ def nanoseconds(instant: float) -> str:
 
 def strftime(template: str, instant: float, zone: tzinfo = UTC) -> str:
     moment = calendar_time(instant, zone)
-    return _DIRECTIVE.sub(lambda match: _convert(match, instant, moment), template)
+    return _DIRECTIVE.sub(
+        lambda match: _convert(match, instant, moment), template[:TEMPLATE_CHARACTERS]
+    )
 
 
 def _convert(match: re.Match[str], instant: float, moment: datetime) -> str:

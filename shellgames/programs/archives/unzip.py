@@ -16,7 +16,13 @@ from shellgames.kernel.streams import Buffer, Device, Stream
 from shellgames.memory.lookup import PATH_BYTES
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Unsupported
-from shellgames.programs.files.common import base_name, directory_name, join
+from shellgames.programs.files.common import (
+    base_name,
+    directory_name,
+    ensure_directory,
+    join,
+    matches_any,
+)
 from shellgames.programs.registry import program
 from shellgames.text import decode, encode
 
@@ -89,16 +95,14 @@ class _Unzip:
     ) -> int:
         call, members, unused = self.call, [], dict.fromkeys(patterns)
         for member in archive.infolist():
-            hits = [
-                p for p in patterns if matches(p, member.filename, ignore_case="C" in self.flags)
-            ]
-            if (hits or not patterns) and not any(
-                matches(p, member.filename) for p in self.excluded
-            ):
+            wanted = not patterns
+            for pattern in patterns:
+                if matches(pattern, member.filename, ignore_case="C" in self.flags):
+                    wanted = True
+                    unused.pop(pattern, None)
+                await call.checkpoint()
+            if wanted and not await matches_any(call, self.excluded, member.filename):
                 members.append(member)
-            for hit in hits:
-                unused.pop(hit, None)
-            await call.checkpoint()
         if set(self.flags) & set("lvZ"):
             await self._list(members, size)
             return 0 if members else _NO_MATCH
@@ -151,7 +155,7 @@ class _Unzip:
             if not name.endswith("/"):
                 await self._extract(archive, member, path, verb)
             elif "j" not in self.flags and not self.files.is_directory(path):
-                self.files.make_directory(path, parents=True)
+                await ensure_directory(call, path)
                 await self._say(f"   creating: {path}/")
         except OSError as error:
             full = f"\n{path}:  write error (disk full?).  Continue? (y/n/^C) \n"
@@ -167,7 +171,7 @@ class _Unzip:
             if not await self._may_replace(path):
                 return
             files.unlink(path)
-        files.make_directory(directory_name(path), parents=True)
+        await ensure_directory(self.call, directory_name(path))
         if stat.S_ISLNK(mode) and member.file_size < PATH_BYTES:
             await self._pour(archive, member, link := Buffer())
             files.symlink(decode(link.written), path)

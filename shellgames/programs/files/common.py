@@ -1,5 +1,10 @@
-"""What the file programs share: names, operands, questions and buffered output."""
+"""What the file programs share: names, operands, patterns and questions."""
 
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+from shellgames.globbing import matches
 from shellgames.programs.call import Call
 from shellgames.programs.errors import UsageError
 from shellgames.programs.quoting import curly
@@ -30,3 +35,26 @@ def require_operands(call: Call, least: int = 1, most: int | None = None) -> lis
 async def confirm(call: Call, question: str) -> bool:
     call.write_error(question)
     return (await call.stdin.readline())[:1] in (b"y", b"Y")
+
+
+async def matches_any(call: Call, patterns: Iterable[str], *names: str) -> bool:
+    """Try shell patterns one by one, since a visitor can give any number of slow ones."""
+    for pattern, name in itertools.product(patterns, names):
+        if matches(pattern, name):
+            return True
+        await call.checkpoint()
+    return False
+
+
+def parents_of(path: str) -> Iterator[str]:
+    """Yield `a` and `a/b` for `a/b/c`."""
+    return (path[: match.end()] for match in re.finditer(r"[^/](?=/+[^/])", path))
+
+
+async def ensure_directory(call: Call, path: str) -> None:
+    """Make a directory with its parents, a step at a time, as a path can be thousands deep."""
+    if not call.files.is_directory(path):
+        for prefix in itertools.chain(parents_of(path), [path]):
+            if not call.files.is_directory(prefix):
+                call.files.make_directory(prefix)
+            await call.checkpoint()

@@ -1,6 +1,7 @@
 """cp."""
 
 import contextlib
+import errno
 import os
 import re
 import stat
@@ -9,7 +10,7 @@ from shellgames.kernel.streams import FileStream, Stream
 from shellgames.memory.inode import Inode, LiveInode
 from shellgames.programs.call import Call
 from shellgames.programs.errors import UsageError
-from shellgames.programs.files.common import confirm, directory_name, join
+from shellgames.programs.files.common import confirm, directory_name, join, parents_of
 from shellgames.programs.files.targets import TARGET_OPTIONS, arrow, back_up, backup_style, pairs
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import choose, identity
@@ -122,8 +123,8 @@ class _Copier:
 
     async def make_parents(self, source: str, target: str) -> None:
         root = target[: len(target) - len(source.strip("/"))]
-        for match in re.finditer(r"[^/](?=/+[^/])", source):
-            parent = source[: match.end()]
+        for parent in parents_of(source):
+            await self.call.checkpoint()
             path = root + parent.lstrip("/")
             inode = self.files.stat(parent)
             if not self.files.is_directory(path):
@@ -133,10 +134,16 @@ class _Copier:
 
     async def _copy_entry(self, entry: Entry, path: str) -> bool:
         call, inode, source = self.call, entry.inode, entry.path
-        if problem := self._obstacle(entry, path):
+        old = backup = None
+        try:
+            old = self.files.lstat(path)
+        except OSError as error:
+            if error.errno != errno.ENOENT:
+                call.fail(f"cannot stat {quoted(path)}: {error.strerror}")
+                return False
+        if problem := self._refusal(entry) or (old and self._obstacle(entry, path, old)):
             call.fail(problem)
             return False
-        old, backup = self.files.probe(path, follow=False), None
         if old and inode.is_directory:
             return True
         if old:
@@ -156,18 +163,17 @@ class _Copier:
             await call.print(arrow(source, path, None))
         return True
 
-    def _obstacle(self, entry: Entry, path: str) -> str | None:
+    def _refusal(self, entry: Entry) -> str | None:
         inode, source = entry.inode, entry.path
         if inode.is_symlink and self.follow != "P" and (self.follow == "L" or not entry.depth):
             return f"cannot stat {quoted(source)}: No such file or directory"
         if inode.is_directory and not self.recursive:
             return f"-r not specified; omitting directory {quoted(source)}"
-        try:
-            link = self.files.lstat(path)
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            return f"cannot stat {quoted(path)}: {error.strerror}"
+        return None
+
+    def _obstacle(self, entry: Entry, path: str, link: Inode) -> str | None:
+        """Say why what is at `path`, which may be a link, cannot be overwritten."""
+        inode, source = entry.inode, entry.path
         old = link if inode.is_symlink or inode.is_directory else self.files.probe(path)
         replaces = "remove-destination" in self.options or backup_style(self.call) != "none"
         if old is None:
@@ -241,6 +247,8 @@ class _Copier:
         return False
 
     def _finish(self, inode: Inode, path: str) -> None:
+        if not (self.preserved or inode.is_directory):
+            return
         with self.call.reporting("preserving times for {}", path):
             if inode.is_directory and ~inode.mode & 0o700:  # it had to be writable until now
                 made = self.files.stat(path)

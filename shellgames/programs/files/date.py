@@ -12,7 +12,6 @@ from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
 from shellgames.text import decode
 
-TEMPLATE_CHARACTERS = 1 << 13
 _ISO_CLOCKS = {"hours": "%H", "minutes": "%H:%M", "seconds": "%T", "ns": "%T,%N"}
 _RFC_3339 = {"date": "%F", "seconds": "%F %T%:z", "ns": "%F %T.%N%:z"}
 
@@ -37,7 +36,7 @@ async def date(call: Call) -> int:
             f"the argument {curly(stamp)} lacks a leading '+';\nwhen using an option to specify "
             "date(s), any non-option\nargument must be a format string beginning with '+'"
         )
-    template = _template(call, operand)[:TEMPLATE_CHARACTERS]
+    template = _template(call, operand)
     if (path := options.get("f")) is not None:
         return await _convert_lines(call, path, template, zone)
     instant = _instant(call, stamp, zone)

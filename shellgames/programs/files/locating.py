@@ -83,16 +83,17 @@ async def namei(call: Call) -> int:
     for path in call.operands:
         await call.print(f"f: {path}")
         steps: list[tuple[int, str, Inode | str]] = []
-        _trace(call, path, ".", 0, steps)
+        await _trace(call, path, ".", 0, steps)
         await call.print(*_describe(call, steps))
     return call.status
 
 
-def _trace(
+async def _trace(
     call: Call, path: str, at: str, level: int, steps: list[tuple[int, str, Inode | str]]
 ) -> bool:
     """Add each component with its inode, or with the reason why it has none."""
     for name in ["/"] * path.startswith("/") + [each for each in path.split("/") if each]:
+        await call.checkpoint()
         parent, at = at, name if name == "/" else join(at, name)
         try:
             inode = call.files.lstat(at)
@@ -108,7 +109,7 @@ def _trace(
             ):
                 call.fail(f"{path}: exceeded limit of symlinks")
                 return False
-            if not _trace(call, decode(inode.data), parent, level + 1, steps):
+            if not await _trace(call, decode(inode.data), parent, level + 1, steps):
                 return False
     return True
 

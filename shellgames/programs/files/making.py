@@ -1,6 +1,7 @@
 """mkdir, touch, mkfifo, mknod and mktemp."""
 
 import errno
+import itertools
 import os
 import re
 import secrets
@@ -12,7 +13,7 @@ from shellgames.dates import local_zone, parse_date, parse_stamp
 from shellgames.memory.inode import os_error
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.files.common import join, require_operands
+from shellgames.programs.files.common import join, parents_of, require_operands
 from shellgames.programs.files.modes import Mode
 from shellgames.programs.formats import choose
 from shellgames.programs.quoting import curly, quoted
@@ -41,10 +42,9 @@ async def mkdir(call: Call) -> int:
 
 async def make_directory(call: Call, path: str, *, parents: bool) -> bool:
     """Make a directory as `mkdir` and `install` do, with their messages. True if it is new."""
-    ends = [match.end() for match in re.finditer(r"[^/](?=/+[^/])", path)] if parents else []
     verb = "created" if call.program == "mkdir" else "creating"
     made = False
-    for prefix in (path[:end] for end in [*ends, len(path)]):
+    for prefix in itertools.chain(parents_of(path) if parents else (), [path]):
         await call.checkpoint()
         if parents and call.files.is_directory(prefix):
             made = False

@@ -6,10 +6,12 @@ import re
 from collections.abc import Callable
 
 from shellgames.kernel.streams import CHUNK_BYTES
+from shellgames.memory import disks
 from shellgames.memory.inode import BLOCK_BYTES, Inode, LiveInode, os_error
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import base_name
+from shellgames.programs.files.status import mount_of
 from shellgames.programs.formats import LARGEST_SIZE, parse_size
 from shellgames.programs.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.registry import program
@@ -89,7 +91,8 @@ async def fallocate(call: Call) -> int:
         action = "fallocate failed"
         if not inode.is_file or isinstance(inode, LiveInode):
             raise os_error(errno.ENODEV)
-        if length > call.memory.machine.persona.hardware.disk_gb << 29:
+        space = disks.space(call.memory.machine, call.memory.tree, mount_of(call, path))
+        if length > space.available_kb << 10:
             raise os_error(errno.ENOSPC)
         if "n" not in call.options and end > inode.size:
             call.files.resize(inode, end)

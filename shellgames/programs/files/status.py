@@ -3,15 +3,18 @@
 import os
 import re
 import stat
+import zlib
 from collections.abc import Callable, Mapping
 
 from shellgames.dates import local_zone, strftime
 from shellgames.dates.formatting import nanoseconds
 from shellgames.escapes import GNU_FORMAT, unescape
+from shellgames.memory import disks
 from shellgames.memory.inode import BLOCK_BYTES, Inode, LiveInode
+from shellgames.memory.lookup import NAME_BYTES
 from shellgames.memory.machine import Mount
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported
+from shellgames.programs.errors import Failure
 from shellgames.programs.files.common import require_operands
 from shellgames.programs.formats import device_of, type_name
 from shellgames.programs.quoting import quoted
@@ -55,11 +58,7 @@ def mount_of(call: Call, path: str) -> Mount:
         real = call.files.path_at(call.files.locate(path, follow=False))
     except OSError:
         real = "/"
-    return (
-        Mount("proc", "/proc", "proc", "")
-        if real.startswith("/proc")
-        else Mount("", "/", "ext4", "")
-    )
+    return disks.mount_of(call.memory.machine, real)
 
 
 @program("stat", options="L|dereference f|file-system c|format= printf= t|terse cached=")
@@ -158,4 +157,20 @@ def _file_fields(call: Call, path: str, inode: Inode) -> dict[str, object]:
 
 
 def _system_fields(call: Call, path: str) -> dict[str, object]:
-    raise Unsupported("invalid option -- 'f'")
+    mount = mount_of(call, call.files.real_path(path))
+    space = disks.space(call.memory.machine, call.memory.tree, mount)
+    seed = zlib.crc32(f"{call.memory.machine.boot_time}{mount.target}".encode())
+    return {
+        "n": path,
+        "i": f"{seed:08x}{zlib.crc32(b'id', seed):08x}",
+        "l": NAME_BYTES,
+        "t": _MAGIC.get(mount.kind, _TMPFS_MAGIC),
+        "s": BLOCK_BYTES,
+        "S": BLOCK_BYTES,
+        "T": {"ext4": "ext2/ext3", "devtmpfs": "tmpfs"}.get(mount.kind, mount.kind),
+        "b": space.total_kb // 4,
+        "f": (space.total_kb - space.used_kb) // 4,
+        "a": space.available_kb // 4,
+        "c": space.inodes,
+        "d": space.inodes - space.used_inodes,
+    }

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shellgames.dates import local_zone, strftime
-from shellgames.globbing import matches
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.files.common import matches_any
 from shellgames.programs.files.ls.settings import time_formats
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import BlockSize, choose, device_of, identity, parse_size
 from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
-from shellgames.text import decode
+from shellgames.text import decode, encode
 
+_NAME_BYTES = 200  # what holding one more name costs, besides its text
 _UNITS = {
     "b": BlockSize(1),
     "k": BlockSize(1 << 10),
@@ -25,14 +26,20 @@ _UNITS = {
 }
 
 
-def is_excluded(patterns: Sequence[str], path: str) -> bool:
+async def is_excluded(call: Call, patterns: Sequence[str], path: str) -> bool:
     """Match as --exclude does: the whole path, or any tail of it that follows a slash."""
     tails = [path, *(path[slash.end() :] for slash in re.finditer("/+", path))] if patterns else []
-    return any(matches(pattern, tail) for pattern in patterns for tail in tails)
+    return await matches_any(call, patterns, *tails)
 
 
 async def read_names(call: Call, path: str, delimiter: str = "\n") -> list[str]:
-    return [name for name in decode(await call.read_file(path)).split(delimiter) if name]
+    names: list[str] = []
+    size = 0
+    async with call.reading(path) as stream:
+        async for lines in call.line_batches(stream, encode(delimiter)):
+            names += (decode(line).removesuffix(delimiter) for line in lines)
+            call.require_memory(size := size + sum(map(len, lines)) + _NAME_BYTES * len(lines))
+    return [name for name in names if name]
 
 
 @dataclass
@@ -72,15 +79,16 @@ class _Meter:
             elif entry.step is not Step.LOOP:
                 device = device or device_of(entry.inode)
                 foreign = "x" in self.options and device_of(entry.inode) != device
-                entry.pruned = foreign or not self._counts(entry)
+                entry.pruned = foreign or not await self._counts(entry)
                 if not entry.pruned and entry.step is Step.ENTER:
                     open_directories.append(self._own(entry))
                 elif not entry.pruned:
                     await self._close(entry, self._own(entry), open_directories)
 
-    def _counts(self, entry: Entry) -> bool:
+    async def _counts(self, entry: Entry) -> bool:
         key = identity(entry.inode)
-        if is_excluded(self.excluded, entry.path) or (key in self.seen and "l" not in self.options):
+        repeated = key in self.seen and "l" not in self.options
+        if repeated or await is_excluded(self.call, self.excluded, entry.path):
             return False
         self.seen.add(key)
         return True

@@ -88,7 +88,7 @@ class Creator:
         async for entry in walk(
             call, root, "L" if "h" in options else "P", by_name=options.get("sort") == "name"
         ):
-            if is_excluded(name.excluded, entry.path):
+            if await is_excluded(call, name.excluded, entry.path):
                 entry.pruned = True
             elif entry.step in (Step.MISSING, Step.UNREADABLE):
                 action = "stat" if entry.step is Step.MISSING else "open"
@@ -135,7 +135,7 @@ class Creator:
         await self._packer.write(header_of(member))
         if member.size:
             await self._add_content(path, member.size)
-        if not (first or inode.is_directory) and (inode.links > 1 or self._request.names[1:]):
+        if not (first or inode.is_directory) and (inode.links > 1 or len(self._request.names) > 1):
             self._first_names[identity(inode)] = self._announcer.safe_name(
                 path, "hard link targets"
             )

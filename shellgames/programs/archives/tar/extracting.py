@@ -12,7 +12,7 @@ from shellgames.programs.archives.tar.creating import enter
 from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, Reader, shown_name
 from shellgames.programs.archives.tar.request import Request
 from shellgames.programs.errors import UsageError
-from shellgames.programs.files.common import directory_name
+from shellgames.programs.files.common import directory_name, ensure_directory
 from shellgames.programs.files.usage import is_excluded
 
 _LARGEST_ID = (1 << 32) - 1
@@ -27,20 +27,22 @@ class Selection:
         self._request, self._options = request, request.call.options
         self._unused = dict.fromkeys(name.path for name in request.names)
 
-    def directories_for(self, member: TarInfo) -> tuple[str, ...] | None:
+    async def directories_for(self, member: TarInfo) -> tuple[str, ...] | None:
         """Return the -C options that apply to a member, or None if it is not wanted."""
         excluded = self._request.rest.excluded
-        if is_excluded([*excluded, *(f"{pattern}/*" for pattern in excluded)], member.name):
+        call, below = self._request.call, [f"{pattern}/*" for pattern in excluded]
+        if await is_excluded(call, [*excluded, *below], member.name):
             return None
         for name in self._request.names:
-            if self._matches(name.path.rstrip("/"), member.name.rstrip("/")):
+            await call.checkpoint()
+            if await self._matches(name.path.rstrip("/"), member.name.rstrip("/")):
                 self._unused.pop(name.path, None)
                 return name.directories
         return None if self._request.names else self._request.rest.directories
 
-    def _matches(self, wanted: str, name: str) -> bool:
+    async def _matches(self, wanted: str, name: str) -> bool:
         if "no-anchored" in self._options:
-            return is_excluded([wanted, f"{wanted}/*"], name)
+            return await is_excluded(self._request.call, [wanted, f"{wanted}/*"], name)
         if "wildcards" in self._options:
             return matches(wanted, name) or matches(f"{wanted}/*", name)
         return f"{name}/".startswith(f"{wanted}/")
@@ -71,7 +73,7 @@ class Extractor:
     async def run(self) -> None:
         call, selection, home = self._call, Selection(self._request), self._call.files
         async for member in self._reader.members():
-            if (directories := selection.directories_for(member)) is None:
+            if (directories := await selection.directories_for(member)) is None:
                 continue
             path = self._stripped(self._announcer.safe_name(member.name))
             if self._request.mode == "t":
@@ -101,16 +103,16 @@ class Extractor:
             call.fail(f"{member.name}: Member name contains '..'")
         else:
             try:
-                if self._make_room(member, path):
+                if await self._make_room(member, path):
                     await self._create(member, path)
             except OSError as error:
                 call.fail(f"{path}: Cannot {_action(member)}: {error.strerror}")
 
-    def _make_room(self, member: TarInfo, path: str) -> bool:
+    async def _make_room(self, member: TarInfo, path: str) -> bool:
         files, options = self._call.files, self._options
         old = files.probe(path, follow=False)
         if old is None:
-            files.make_directory(directory_name(path), parents=True)
+            await ensure_directory(self._call, directory_name(path))
         elif not (member.isdir() and old.is_directory):
             newer = "keep-newer-files" in options and old.mtime >= member.mtime
             if newer:
@@ -125,7 +127,7 @@ class Extractor:
     async def _create(self, member: TarInfo, path: str) -> None:
         files = self._call.files
         if member.isdir():
-            files.make_directory(path, parents=True)
+            await ensure_directory(self._call, path)
             self._directories[files.real_path(path)] = member
             return
         if member.islnk():

@@ -135,7 +135,7 @@ async def _update(request: Request, stream: Stream) -> None:
 async def _delete(request: Request, reader: Reader, stream: FileStream) -> None:
     call, selection, kept = request.call, Selection(request), bytearray()
     async for member in reader.members():
-        if not request.names or selection.directories_for(member) is None:
+        if not request.names or await selection.directories_for(member) is None:
             kept += header_of(member)
             async for piece in reader.content():
                 kept += piece

@@ -40,13 +40,14 @@ def masked(name: str) -> str:
 
 def formatter(search: Search, template: str, *, terminal: bool) -> Text:
     pieces: list[str | Text] = []
+    fields = _fields(search)
     for match in _PIECE.finditer(template):
         if match["escape"] == "c":
             break
         if match["escape"] is not None:
             pieces.append(_unescape(search, match["escape"]))
         elif match["letters"] is not None:
-            pieces.append(_directive(search, match, terminal))
+            pieces.append(_directive(search, fields, match, terminal))
         else:
             pieces.append(match[0])
 
@@ -70,7 +71,9 @@ def _unescape(search: Search, code: str) -> str:
     return _ESCAPES.get(code, f"\\{code}")
 
 
-def _directive(search: Search, match: re.Match[str], terminal: bool) -> str | Text:
+def _directive(
+    search: Search, fields: dict[str, Text], match: re.Match[str], terminal: bool
+) -> str | Text:
     layout, letters = match["layout"], match["letters"]
     if not letters:
         raise Failure(f"error: {match[0]} at end of format string")
@@ -85,7 +88,7 @@ def _directive(search: Search, match: re.Match[str], terminal: bool) -> str | Te
     if letters[0] in "ABCTact":
         field: Text | None = functools.partial(_time, search, letters)
     else:
-        field = _fields(search).get(letters)
+        field = fields.get(letters)
     if field is None:
         search.call.warn(f"warning: unrecognized format directive `%{letters}'")
         return match[0]
@@ -94,7 +97,7 @@ def _directive(search: Search, match: re.Match[str], terminal: bool) -> str | Te
     return lambda entry: pad(prefix + shown(field(entry)), layout, numeric=letters in "dm")
 
 
-def _fields(search: Search) -> dict[str, Callable[[Entry], str]]:
+def _fields(search: Search) -> dict[str, Text]:
     call = search.call
     return {
         "p": lambda entry: entry.path,

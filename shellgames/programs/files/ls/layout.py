@@ -4,9 +4,11 @@ import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from shellgames.programs.call import Call
+
 _GAP = 2
 _NARROWEST = 3
-MOST_COLUMNS = 700  # trying each count costs a pass over the names
+UNLIMITED_COLUMNS = 1 << 30
 
 
 class Cell(NamedTuple):
@@ -14,20 +16,23 @@ class Cell(NamedTuple):
     width: int
 
 
-def in_columns(cells: Sequence[Cell], screen: int, tab: int, *, across: bool) -> list[str]:
+async def in_columns(
+    call: Call, cells: Sequence[Cell], screen: int, tab: int, *, across: bool
+) -> list[str]:
     lengths = [cell.width for cell in cells]
-    if sum(lengths) + _GAP * (len(cells) - 1) < screen and not tab:
+    if screen == UNLIMITED_COLUMNS:
         return ["  ".join(cell.text for cell in cells)]
-    most = min(len(cells), screen // max(_NARROWEST, min(lengths) + _GAP) + 1, MOST_COLUMNS)
+    most = min(len(cells), screen // max(_NARROWEST, min(lengths) + _GAP) + 1)
     for count in range(most, 0, -1):
         rows = -(-len(cells) // count)
         widths = _widths(lengths, count, rows, across, screen)
         if widths:
             break
-    lines = []
+        await call.checkpoint()
+    lines, starts = [], [0, *itertools.accumulate(widths)]
     for row in range(rows):
         shown = cells[row * count : (row + 1) * count] if across else cells[row::rows]
-        starts = [0, *itertools.accumulate(widths)]
+        await call.checkpoint()
         gaps = (
             _indent(starts[index] + cell.width, starts[index + 1], tab)
             for index, cell in enumerate(shown[:-1])

@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from shellgames.globbing import matches
 from shellgames.memory.inode import Inode
 from shellgames.programs.call import Call
-from shellgames.programs.files.common import join
+from shellgames.programs.files.common import join, matches_any
 from shellgames.programs.files.ls.layout import in_columns, with_commas
 from shellgames.programs.files.ls.rows import Item, Rows
 from shellgames.programs.files.ls.settings import OPTIONS, Settings
@@ -39,7 +38,7 @@ class _Listing:
             with self.call.reporting("cannot access {}", path):
                 items.append(Item(path, path, self._stat_operand(path)))
             await self.call.checkpoint()
-        self._sort(items)
+        await self._sort(items)
         enters = "d" not in self.options
         directories = [item for item in items if enters and item.inode.is_directory]
         others = [item for item in items if not (enters and item.inode.is_directory)]
@@ -91,10 +90,10 @@ class _Listing:
         items = []
         for name, inode in entries.items():
             hidden = name.startswith(".") and not settings.shows
-            if not hidden and not any(matches(pattern, name) for pattern in self.ignored):
+            if not hidden and not await matches_any(call, self.ignored, name):
                 items.append(self._item(name, join(path, name), inode))
             await call.checkpoint()
-        self._sort(items)
+        await self._sort(items)
         if settings.long or "s" in self.options:
             total = settings.blocks.show(sum(item.inode.blocks for item in items) * 512)
             await call.write(f"total {total}{settings.end}")
@@ -117,7 +116,7 @@ class _Listing:
                 self._trouble(f"cannot access {quoted(shown)}: {error.strerror}")
         return Item(name, path, inode)
 
-    def _sort(self, items: list[Item]) -> None:
+    async def _sort(self, items: list[Item]) -> None:
         settings = self.settings
         if settings.sort == "none":
             return
@@ -131,10 +130,13 @@ class _Listing:
             "version": lambda item: version_key(encode(item.name)),
             "width": lambda item: display_width(item.name),
         }
-        key = keys[settings.sort]
-        items.sort(key=lambda item: (key(item), encode(item.name)), reverse="r" in self.options)
-        if "group-directories-first" in self.options:
-            items.sort(key=lambda item: not self.files.is_directory(item.path))
+        reverse, groups = "r" in self.options, "group-directories-first" in self.options
+        ranks = {}
+        for item in items:
+            group = groups and self.files.is_directory(item.path) == reverse
+            ranks[item.name] = group, keys[settings.sort](item), encode(item.name)
+            await self.call.checkpoint()
+        items.sort(key=lambda item: ranks[item.name], reverse=reverse)
 
     async def _show(self, items: list[Item], measured: list[Item]) -> None:
         if not items:
@@ -145,7 +147,9 @@ class _Listing:
             lines = with_commas(cells, settings.columns)
         elif settings.format in ("vertical", "horizontal"):
             across = settings.format == "horizontal"
-            lines = in_columns(cells, settings.columns, settings.tab, across=across)
+            lines = await in_columns(
+                self.call, cells, settings.columns, settings.tab, across=across
+            )
         else:
             lines = [cell.text for cell in cells]
         text = "".join(line + settings.end for line in lines)

@@ -74,8 +74,11 @@ class Rows:
     async def cells(self, items: list[Item], measured: list[Item]) -> list[Cell]:
         """Show `items`, with fields that are wide enough for `measured` too."""
         settings, table, any_quoted = self._settings, [], False
+        size = 0
         for item in items + measured:
             table.append(self._fields(item.inode))
+            size += len(item.name) + (len(table[-1][-1][0]) if settings.long else 0)
+            self._call.require_memory(size)
             any_quoted = any_quoted or self._is_quoted(item.name)
             await self._call.checkpoint()
         _align_devices(table)

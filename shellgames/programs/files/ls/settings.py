@@ -7,6 +7,7 @@ from shellgames.dates import local_zone
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.ls.colors import Palette
+from shellgames.programs.files.ls.layout import UNLIMITED_COLUMNS
 from shellgames.programs.formats import BlockSize, choose
 from shellgames.programs.quoting import curly
 
@@ -59,7 +60,6 @@ _TIME_STYLES = {  # for old files, and for recent ones
     "iso": ("%Y-%m-%d ", "%m-%d %H:%M"),
     "locale": ("%b %e  %Y", "%b %e %H:%M"),
 }
-_UNLIMITED_COLUMNS = 1 << 30
 
 
 class Settings:
@@ -121,11 +121,11 @@ def _number(text: str, what: str) -> int:
 
 def _columns(call: Call) -> int:
     if (text := call.options.get("w")) is not None:
-        return _number(text, "line width") or _UNLIMITED_COLUMNS
+        return _number(text, "line width") or UNLIMITED_COLUMNS
     if call.stdout.is_terminal and call.process.terminal and call.process.terminal.columns:
         return call.process.terminal.columns
     text = call.environ.get("COLUMNS", "")
-    return (int(text) or _UNLIMITED_COLUMNS) if re.fullmatch("[0-9]{1,18}", text) else 80
+    return (int(text) or UNLIMITED_COLUMNS) if re.fullmatch("[0-9]{1,18}", text) else 80
 
 
 def time_formats(style: str) -> tuple[str, ...]:
