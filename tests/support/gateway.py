@@ -14,10 +14,32 @@ from tests.support.sessions import in_process_sessions
 QUIET = {"known_hosts": None, "client_keys": None, "agent_path": None, "config": None}
 
 
+async def openssh(farm, program, *arguments, input=b"", **options):
+    """Run ssh, scp or sftp, for which the host's name is `decoy`."""
+    askpass = farm.data_dir / "askpass"
+    askpass.write_text(f"#!/bin/sh\necho '{PASSWORD}'\n")
+    askpass.chmod(0o700)
+    options |= {"HostName": "127.0.0.1", "Port": farm.port, "User": "root"}
+    options |= {"StrictHostKeyChecking": "no", "UserKnownHostsFile": "/dev/null"}
+    options |= {"LogLevel": "ERROR", "PubkeyAuthentication": "no", "BatchMode": "no"}
+    process = await asyncio.create_subprocess_exec(
+        *(program, "-F", "none", *(f"-o{name}={value}" for name, value in options.items())),
+        *arguments,
+        env={
+            "PATH": "/usr/bin:/bin",
+            "SSH_ASKPASS": str(askpass),
+            "SSH_ASKPASS_REQUIRE": "force",
+        },
+        **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
+    )
+    output, errors = await asyncio.wait_for(process.communicate(input), PATIENCE_S)
+    return process.returncode, output, errors
+
+
 class LocalFarm:
     """Has the clients of `Farm`, without Ray or a process of its own."""
 
-    run, terminal = Farm.run, Farm.terminal
+    run, terminal, openssh = Farm.run, Farm.terminal, openssh
 
     def __init__(self, gateway, sessions, data_dir, port):
         self.gateway, self.sessions, self.data_dir, self.port = gateway, sessions, data_dir, port
@@ -46,27 +68,6 @@ class LocalFarm:
             while len(found := self.events(eventid)) < count:
                 await asyncio.sleep(0.02)
         return found[count - 1]
-
-    async def openssh(self, program, *arguments, input=b"", **options):
-        """Run ssh, scp or sftp, for which the host's name is `decoy`."""
-        askpass = self.data_dir / "askpass"
-        askpass.write_text(f"#!/bin/sh\necho '{PASSWORD}'\n")
-        askpass.chmod(0o700)
-        options |= {"HostName": "127.0.0.1", "Port": self.port, "User": "root"}
-        options |= {"StrictHostKeyChecking": "no", "UserKnownHostsFile": "/dev/null"}
-        options |= {"LogLevel": "ERROR", "PubkeyAuthentication": "no", "BatchMode": "no"}
-        process = await asyncio.create_subprocess_exec(
-            *(program, "-F", "none", *(f"-o{name}={value}" for name, value in options.items())),
-            *arguments,
-            env={
-                "PATH": "/usr/bin:/bin",
-                "SSH_ASKPASS": str(askpass),
-                "SSH_ASKPASS_REQUIRE": "force",
-            },
-            **dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE),
-        )
-        output, errors = await asyncio.wait_for(process.communicate(input), PATIENCE_S)
-        return process.returncode, output, errors
 
 
 @contextlib.asynccontextmanager

@@ -1,0 +1,118 @@
+"""What the SSH side costs: starting on a /16, a visit, an idle shell, and a 100 MB upload.
+
+    python -m benchmarks.gateway [start] [visits] [idle] [upload]
+
+All but `start` drive a real `shellgames serve`. The upload needs OpenSSH's scp.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from ssh_gateway.gateway import Gateway
+from ssh_gateway.settings import GatewaySettings
+from tests.support.farm import Farm, free_port
+from tests.support.gateway import openssh
+from tests.support.sessions import in_process_sessions
+
+STARTS, VISITS, IDLE_SHELLS = 20, 200, 200
+UPLOAD_BYTES = 100_000_000
+
+
+def cpu_seconds(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+async def measure_start(directory):
+    async with in_process_sessions(directory) as sessions:
+        for hosts in ("127.0.0.1", "127.1.0.0/16"):
+            times = []
+            for _ in range(STARTS):
+                settings = GatewaySettings(listen=[f"{hosts}:{free_port()}"])
+                began = time.perf_counter()
+                Gateway.check(settings)
+                gateway = Gateway(settings, directory, sessions)
+                await gateway.start()
+                times.append(time.perf_counter() - began)
+                await gateway.close()
+            print(f"start on {hosts}: median {statistics.median(times) * 1000:.1f} ms")
+
+
+async def measure_visits(farm):
+    serve = psutil.Process(farm.process.pid)
+    groups = [[serve], serve.children(recursive=True)]
+
+    async def log_in(**options):
+        async with farm.connect(**options):
+            pass
+
+    for name, visit in ("login", log_in), ("visit", lambda **more: farm.run("uname -a", **more)):
+        for key in ("ssh-ed25519", "rsa-sha2-512"):
+            await visit(server_host_key_algs=[key])
+            before = [*map(cpu_seconds, groups)]
+            for _ in range(VISITS):
+                await visit(server_host_key_algs=[key])
+            own, rays = (
+                (cpu_seconds(group) - start) / VISITS * 1000
+                for group, start in zip(groups, before, strict=True)
+            )
+            print(f"{name} with {key}: {own:.1f} ms of CPU in serve, {rays:.1f} ms in Ray")
+
+
+async def measure_idle(farm):
+    serve = psutil.Process(farm.process.pid)
+    async with contextlib.AsyncExitStack() as shells:
+        sizes = []
+        for count in (20, IDLE_SHELLS):
+            for _ in range(count):
+                await shells.enter_async_context(farm.terminal())
+            sizes.append(serve.memory_info().rss)
+    print(f"idle shell: {(sizes[1] - sizes[0]) / IDLE_SHELLS / 1000:.0f} KB in serve")
+
+
+async def round_trips(terminal, until):
+    times = []
+    while not until.done():
+        began = time.perf_counter()
+        await terminal.run("echo hi")
+        times.append((time.perf_counter() - began) * 1000)
+        await asyncio.sleep(0.01)
+    return f"median {statistics.median(times):.1f} ms, worst {max(times):.0f} ms"
+
+
+async def measure_upload(farm):
+    async with farm.terminal(source="127.0.0.2") as bystander:
+        await bystander.run("true")
+        print(
+            "a shell at rest:", await round_trips(bystander, asyncio.create_task(asyncio.sleep(2)))
+        )
+        for name, flags in ("SFTP", "-q"), ("classic scp", "-qO"):
+            (path := farm.data_dir / "upload").write_bytes(os.urandom(UPLOAD_BYTES))
+            began = time.perf_counter()
+            upload = asyncio.create_task(openssh(farm, "scp", flags, path, "decoy:/tmp"))
+            meanwhile = await round_trips(bystander, upload)
+            assert upload.result() == (0, b"", b""), upload.result()
+            print(f"100 MB by {name}: {time.perf_counter() - began:.1f} s; a shell: {meanwhile}")
+            await farm.run("rm /tmp/upload")
+
+
+ON_A_FARM = {"visits": measure_visits, "idle": measure_idle, "upload": measure_upload}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["start", *ON_A_FARM])
+    parts = parser.parse_args().parts
+    with tempfile.TemporaryDirectory() as scratch:
+        if "start" in parts:
+            asyncio.run(measure_start(Path(scratch, "start")))
+        if measures := [ON_A_FARM[part] for part in parts if part != "start"]:
+            with Farm(Path(scratch, "farm")) as running:
+                for measure in measures:
+                    asyncio.run(measure(running))
