@@ -85,7 +85,7 @@ class Printf:
             return format_integer(
                 self._integer(kind in "di"), flags, width, precision, kind
             ).encode()
-        if kind and kind in "eEfFgG":
+        if kind and kind in "aAeEfFgG":
             return format_float(self._float(), flags, width, precision, kind).encode()
         data = self._text(kind, directive[4])
         if data is None:
@@ -166,11 +166,22 @@ def _long_double(text: str) -> decimal.Decimal:
     if abs(number.adjusted()) > _EXPONENT_LIMIT:
         return decimal.Decimal("inf" if number.adjusted() > 0 else 0).copy_sign(number)
     exact = abs(Fraction(number))
-    exponent = exact.numerator.bit_length() - exact.denominator.bit_length()
-    exponent += exact >= Fraction(2) ** exponent
-    scale = Fraction(2) ** (_MANTISSA_BITS - exponent)
+    scale = Fraction(2) ** (_MANTISSA_BITS - _binary_exponent(exact))
     nearest = round(exact * scale) / scale
     return _EXACT.divide(nearest.numerator, nearest.denominator).copy_sign(number)
+
+
+def _binary_exponent(size: Fraction) -> int:
+    exponent = size.numerator.bit_length() - size.denominator.bit_length()
+    return exponent + (size >= Fraction(2) ** exponent)
+
+
+def _hexadecimal(size: decimal.Decimal) -> str:
+    if not size:
+        return "0x0p+0"
+    exponent = _binary_exponent(Fraction(size))
+    digits = f"{int(Fraction(size) * Fraction(2) ** (_MANTISSA_BITS - exponent)):x}"
+    return f"0x{digits[0]}.{digits[1:]}".rstrip("0").rstrip(".") + f"p{exponent - 4:+d}"
 
 
 def format_integer(value: int, flags: str, width: int, precision: int | None, kind: str) -> str:
@@ -190,7 +201,7 @@ def format_integer(value: int, flags: str, width: int, precision: int | None, ki
 def format_float(
     value: decimal.Decimal | float, flags: str, width: int, precision: int | None, kind: str
 ) -> str:
-    """Convert as C's `%f`, `%e` or `%g` does, in either letter case."""
+    """Convert as C's `%f`, `%e`, `%g` or `%La` does, in either letter case."""
     number = decimal.Decimal(value)
     precision = 6 if precision is None else precision
     if precision > PRECISION_DIGITS:
@@ -200,6 +211,8 @@ def format_float(
         digits, flags = "nan" if number.is_nan() else "inf", flags.replace("0", "")
     elif kind in "fF":
         digits = f"{size:.{precision}f}" + "." * ("#" in flags and not precision)
+    elif kind in "aA":
+        digits = _hexadecimal(size)
     elif kind in "eE":
         digits = _scientific(size, precision)
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from shellgames.kernel.limits import Killed
 from shellgames.shell.assignment import assign, key_of
-from shellgames.shell.errors import BadExpression, VariableError
+from shellgames.shell.errors import BadExpression, ShellError, VariableError
 from shellgames.shell.limits import EXPRESSION_DEPTH, EXPRESSION_TOKENS, SYNTAX_DEPTH
 
 if TYPE_CHECKING:
@@ -26,6 +26,13 @@ _TOKEN = re.compile(
     re.ASCII | re.DOTALL,
 )
 _NAME_AHEAD = re.compile(r"\s*[A-Za-z_]")
+_NOT_IN_DASH = re.compile(r"\*\*|(?:\+\+|--)\s*(?:\)|\Z)")
+_DASH_NUMBER = re.compile(r"\s*(?:[-+]?(?:0[xX][0-9a-fA-F]+|0[0-7]*|[1-9][0-9]*))?\s*")
+_DASH_REASONS = {
+    "division by 0": "division by zero",
+    "operand expected": "expecting primary",
+    "missing `)'": "expecting ')'",
+}
 _BRACKETS = re.compile(r"[][]")
 _DOLLAR_NAME = re.compile(r"\$([A-Za-z_]\w*)")
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
@@ -93,9 +100,21 @@ class Evaluation:
             raise Killed
         self._depth += 1
         try:
-            return (_parse_cached if len(text) <= _CACHED_CHARACTERS else _parse)(text)(self)
+            return self._in_dash(text) if self._shell.dash else _parse(text)(self)
         finally:
             self._depth -= 1
+
+    def _in_dash(self, text: str) -> int:
+        if self._depth > 1 and not _DASH_NUMBER.fullmatch(text):
+            raise ShellError(f"Illegal number: {text}")
+        reason = "expecting primary"
+        try:
+            if not _NOT_IN_DASH.search(text):
+                return _parse(text)(self)
+        except BadExpression as error:
+            known = (ours for bash, ours in _DASH_REASONS.items() if bash in error.message)
+            reason = next(known, "expecting EOF")
+        raise ShellError(f'arithmetic expression: {reason}: "{text}"')
 
     def fix(self, reference: Reference) -> Reference:
         """Evaluate a subscript, so that its side effects happen once."""
@@ -129,10 +148,12 @@ def _error(text: str, reason: str, token: str) -> BadExpression:
 
 
 def _parse(text: str) -> Term:
+    return _parse_short(text) if len(text) <= _CACHED_CHARACTERS else _Parser(text).parse()
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_short(text: str) -> Term:
     return _Parser(text).parse()
-
-
-_parse_cached = functools.lru_cache(maxsize=1024)(_parse)
 
 
 class _Parser:

@@ -15,7 +15,7 @@ from shellgames.shell.environment import environment_of
 from shellgames.shell.errors import ExitShell, VariableError
 from shellgames.shell.expansion.words import Fields
 from shellgames.shell.limits import ARGUMENT_BYTES, DEFINITIONS, ONE_ARGUMENT_BYTES
-from shellgames.shell.quoting import ansi_quoted, traced
+from shellgames.shell.quoting import printable_name, traced
 from shellgames.shell.redirects import Redirection
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import DECLARATIONS
@@ -106,7 +106,13 @@ async def _assign(shell: "Shell", word: tree.Word) -> None:
     if "xtrace" in shell.options:
         target = word.source[: len(word.source) - len(value.source)]
         await trace(shell, target + (text if shell.dash else text and traced(text)))
-    assign(shell, name, text, subscript and await shell.expand.string(subscript), append=append)
+    assign(
+        shell,
+        name,
+        text,
+        await shell.expand.string(subscript) if subscript else None,
+        append=append,
+    )
 
 
 async def _export_for_command(shell: "Shell", assignments: Sequence[tree.Word]) -> None:
@@ -211,6 +217,7 @@ def _explain(shell: "Shell", path: str, argv: list[str], error: OSError) -> int:
     elif missing and inode:
         reason = "cannot execute: required file not found"
     elif inode and error.filename not in (None, path) and inode.data.startswith(b"#!"):
+        reason = reason.replace("Is a directory", "Permission denied")
         interpreter = decode(inode.data[2:256].split()[0])
         shell.write_error(f"{shell.name}: {path}: {interpreter}: bad interpreter: {reason}\n")
         return NOT_EXECUTABLE
@@ -228,9 +235,7 @@ async def _not_found(shell: "Shell", argv: list[str]) -> int:
     elif not shell.variables.get("PATH"):
         shell.warn(f"{argv[0]}: No such file or directory")
     else:
-        shell.warn(
-            f"{argv[0] if argv[0].isprintable() else ansi_quoted(argv[0])}: command not found"
-        )
+        shell.warn(f"{printable_name(argv[0])}: command not found")
     return NOT_FOUND
 
 

@@ -71,7 +71,7 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
     with shell.deeper(argv[0], "function"), entered(shell, argv[0], definition.source):
         outer = shell.arguments, shell.loops
         shell.arguments, shell.loops = argv[1:], 0
-        shell.variables.push_scope(is_function=True)
+        scope = shell.variables.push_scope(is_function=True)
         suspended = shell.traps.suspend()
         try:
             try:
@@ -83,4 +83,6 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
         finally:
             shell.traps.resume(suspended)
             shell.variables.pop_scope()
+            if scope.options is not None:
+                shell.options = {*scope.options}
             shell.arguments, shell.loops = outer

@@ -19,7 +19,9 @@ _MODIFIER = re.compile(r":([htrepq])|:(g?)s(.)(.*?)\3(.*?)(?:\3|$)")
 _WORD = re.compile(r"""[0-9]*[<>]+&?[0-9]*|&&|\|\||[;&|()]|(?:\\.|'[^']*'|"[^"]*"|[^\s;&|()<>])+""")
 
 
-def expand_history(history: History, line: str, quote: str = "") -> tuple[str, bool]:
+def expand_history(
+    history: History, line: str, quote: str = "", *, extglob: bool = False
+) -> tuple[str, bool]:
     """Return the line, and whether it is only to be shown. It may start inside a `quote`."""
     if line.startswith("^"):
         line = f"!!:s{line}"
@@ -34,7 +36,9 @@ def expand_history(history: History, line: str, quote: str = "") -> tuple[str, b
             quote = "" if quote else mark
         elif mark == "#" and not quote:
             break
-        elif mark == "!" and quote != "'" and line[position : position + 1] not in "=(":
+        elif mark == "!" and quote != "'" and line[position : position + 1] not in "=":
+            if line.startswith(tuple(";&|<>)" + "(" * (not extglob)), position) and not quote:
+                raise ShellError("!: event not found")
             if not (event := _EVENT.match(line, landmark.start())):
                 continue
             text, position = _select_words(_find(history, event), line, event.end())

@@ -71,8 +71,10 @@ def _descriptor_inode(process: Process, path: str) -> Inode | None:
     if not (match := _DESCRIPTOR.fullmatch(path)):
         return None
     stream = process.descriptors.get(int(match[1] or ("in", "out", "err").index(match[2])))
-    if stream is None or stream.inode:
-        return stream and stream.inode and process.files.current(stream.inode)
+    if stream is None:
+        return None
+    if stream.inode:
+        return process.files.current(stream.inode)
     return Inode(0, (stat.S_IFCHR if stream.is_terminal else stat.S_IFIFO) | 0o666)
 
 

@@ -18,6 +18,11 @@ def ansi_quoted(text: str) -> str:
     return f"$'{text.translate(table)}'"
 
 
+def printable_name(name: str) -> str:
+    """As a message shows a command or a directory."""
+    return name if name.isprintable() else ansi_quoted(name)
+
+
 def always_quoted(text: str) -> str:
     """As `${name@Q}` does."""
     return single_quoted(text) if text.isprintable() else ansi_quoted(text)

@@ -125,7 +125,9 @@ class Reader:
     def _expanded(self, line: str, quote: str) -> str | None:
         shell = self._shell
         try:
-            expanded, show_only = expand_history(shell.history, line, quote)
+            expanded, show_only = expand_history(
+                shell.history, line, quote, extglob=shell.dialect.extglob
+            )
         except ShellError as error:
             shell.warn(error.message)
             return None

@@ -135,7 +135,7 @@ class Redirection:
             )
         try:
             if _SOCKET.match(path) and not shell.dash:
-                return open_socket(self._process, path)
+                return open_socket(self._process, path, shell.place)
             return await self._process.open(path, flags)
         except OSError as error:
             if not shell.dash:

@@ -79,6 +79,7 @@ class Shell:
         self.subshell_depth = 0
         self.trace_depth = 1  # how often `set -x` repeats the `+`
         self.conditions = 0  # while above 0, a failure is being tested and `set -e` rests
+        self.evaluating = False
         self.exited = False
         self._start_afresh()
         environment.initialize(self)
@@ -165,7 +166,8 @@ class Shell:
 
     def give_up(self, error: ShellError) -> Abandon | ExitShell:
         """Print an error, and return the jump that follows from it."""
-        self.warn(error.message)
+        message = error.message
+        self.warn(message.replace("readonly variable", "is read only") if self.dash else message)
         if self.at_prompt or not (error.fatal or self.dash):
             return Abandon(2 if self.dash else error.status)
         whole_command = self.input_flag == "c" and not self.subshell_depth
@@ -217,19 +219,23 @@ class Shell:
             case "-":
                 on = [letter for letter, option in LETTERS.items() if option in self.options]
                 letters = sorted(on + ["i"] * self.interactive, key=str.swapcase)
-                return "".join(letters) + self.input_flag
+                return "".join(letters) + self.input_flag.strip("c" * self.dash)
         position = int(name)
         if position == 0:
             return self.name
         return self.arguments[position - 1] if position <= len(self.arguments) else None
 
-    def warn(self, message: str) -> None:
+    @property
+    def place(self) -> str:
+        """What a message starts with."""
         if self.dash:
-            self.write_error(f"{self.name}: {self.line}: {message}\n")
-        elif self.interactive or not self.line:
-            self.write_error(f"{self.name}: {message}\n")
-        else:
-            self.write_error(f"{self.source}: line {self.line}: {message}\n")
+            return f"{self.name}: {self.line}" + ": eval" * self.evaluating
+        if self.interactive or not self.line:
+            return self.name
+        return f"{self.source}: line {self.line}"
+
+    def warn(self, message: str) -> None:
+        self.write_error(f"{self.place}: {message}\n")
 
     def write_error(self, text: str) -> None:
         with contextlib.suppress(OSError):

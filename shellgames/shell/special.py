@@ -31,6 +31,11 @@ def _call_stack(shell: "Shell", values: Iterable[object], outermost: object) -> 
     return [*values, outermost] if shell.script else [*values]
 
 
+def _line_number(shell: "Shell") -> int:
+    typed = shell.interactive and not shell.frames
+    return shell.input_line - 1 if typed else shell.line
+
+
 def _function_names(shell: "Shell") -> list[object]:
     names = [frame.name for frame in reversed(shell.frames)]
     return _call_stack(shell, names, "main") if shell.variables.function_scope() else []
@@ -43,7 +48,7 @@ _SCALARS: dict[str, tuple[str, Callable[["Shell"], object]]] = {
     "SECONDS": ("i", lambda shell: int(time.time() - shell.started)),
     "EPOCHSECONDS": ("", lambda shell: int(time.time())),
     "EPOCHREALTIME": ("", lambda shell: f"{time.time():.6f}"),
-    "LINENO": ("", lambda shell: shell.line),
+    "LINENO": ("", _line_number),
     "HISTCMD": ("i", lambda shell: shell.history.next_number - 1),
     "BASHPID": ("i", lambda shell: shell.process.pid),
     "BASH_ARGV0": ("", lambda shell: shell.name),

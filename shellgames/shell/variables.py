@@ -89,6 +89,7 @@ class Scope:
 
     is_function: bool
     hidden: dict[str, Variable | None] = field(default_factory=dict)
+    options: frozenset[str] | None = None  # to go back to, after `local -`
 
 
 class Variables:
@@ -103,7 +104,7 @@ class Variables:
     def fork(self, compute: Callable[[str], Variable | None]) -> "Variables":
         twin = Variables(self._limit_bytes, compute)
         twin.table, twin._size = self.table.copy(), self._size
-        twin.scopes = [Scope(each.is_function, each.hidden.copy()) for each in self.scopes]
+        twin.scopes = [replace(each, hidden=each.hidden.copy()) for each in self.scopes]
         self._generation = object()
         return twin
 

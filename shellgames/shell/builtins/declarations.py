@@ -5,12 +5,13 @@ import re
 from shellgames.shell import Shell
 from shellgames.shell.assignment import REFERENCE, Element, assign, assign_array, key_of
 from shellgames.shell.builtins.registry import ArrayArgument, Invocation, builtin
-from shellgames.shell.errors import ParseError, ShellError, VariableError
+from shellgames.shell.errors import Abandon, BadExpression, ParseError, ShellError, VariableError
 from shellgames.shell.functions import function_text
 from shellgames.shell.listing import declaration, definition
-from shellgames.shell.quoting import single_quoted
+from shellgames.shell.quoting import single_quoted, traced
 from shellgames.shell.syntax.parser import Parser
 from shellgames.shell.syntax.words import NAME
+from shellgames.shell.tracing import trace
 
 _ATTRIBUTES = "aAilnrtux"
 _OPERAND = re.compile(rf"({NAME.pattern})(?:\[(.+?)\])?(?:(\+?=)(.*))?", re.DOTALL)
@@ -30,9 +31,12 @@ _OPERAND = re.compile(rf"({NAME.pattern})(?:\[(.+?)\])?(?:(\+?=)(.*))?", re.DOTA
 async def declare(call: Invocation) -> int:
     options, scope = call.options, call.shell.variables.function_scope()
     if call.name == "local" and scope is None:
-        raise ShellError(
-            "not in a function" if call.shell.dash else "can only be used in a function"
-        )
+        if call.shell.dash:
+            raise ShellError("local: not in a function", fatal=True)
+        raise ShellError("can only be used in a function")
+    if call.name == "local" and scope and call.operands == ["-"]:
+        scope.options = frozenset(call.shell.options)
+        return 0
     on = "".join(letter for letter in _ATTRIBUTES if letter in options)
     off = "".join(letter for letter in _ATTRIBUTES if f"+{letter}" in options)
     if "f" in options or "F" in options:
@@ -65,13 +69,17 @@ async def _declare_each(call: Invocation, on: str, off: str, local: bool) -> int
                 raise ShellError(
                     f"{call.name}: {operand.partition('=')[0]}: bad variable name", fatal=True
                 )
-            if operand != "-" or call.name != "local":
-                call.fail(f"`{operand}': not a valid identifier")
+            call.fail(f"`{operand}': not a valid identifier")
             continue
+        if match[3] and "xtrace" in shell.options and call.name in ("export", "readonly"):
+            await trace(shell, f"{match[1]}{match[3]}{match[4] and traced(match[4])}")
         if "g" in call.options:
             shell.variables.swap_global(match[1])
         try:
             await _declare(shell, operand, match, on, off, local)
+        except BadExpression as error:
+            call.fail(error.message)
+            raise Abandon(1) from None
         except VariableError as error:
             unnamed = call.name in ("export", "readonly")
             shell.warn(error.message if unnamed else f"{call.name}: {error.message}")

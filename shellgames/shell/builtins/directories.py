@@ -9,6 +9,7 @@ from shellgames.shell.assignment import assign
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
 from shellgames.shell.errors import ShellError
 from shellgames.shell.prompt import abbreviated
+from shellgames.shell.quoting import printable_name
 
 STACK_DEPTH = 256
 SEARCHED_DIRECTORIES = 64
@@ -40,7 +41,7 @@ def _change(shell: Shell, path: str, *, physical: bool = False) -> None:
     except OSError as error:
         if shell.dash:
             raise ShellError(f"can't cd to {path}", MISUSE) from None
-        raise ShellError(f"{path}: {error.strerror}") from None
+        raise ShellError(f"{printable_name(path)}: {error.strerror}") from None
     previous = shell.variables.get("PWD") or shell.cwd
     shell.cwd = logical or files.cwd
     assign(shell, "OLDPWD", previous)

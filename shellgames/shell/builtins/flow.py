@@ -99,11 +99,14 @@ async def shift(call: Invocation) -> int:
 
 @builtin("eval [arg ...]")
 async def eval_(call: Invocation) -> int:
-    call.shell.trace_depth += 1
+    shell, outer = call.shell, call.shell.evaluating
+    shell.trace_depth += 1
+    shell.evaluating = True
     try:
-        return await call.shell.run_text(" ".join(call.operands), "eval")
+        return await shell.run_text(" ".join(call.operands), "eval")
     finally:
-        call.shell.trace_depth -= 1
+        shell.trace_depth -= 1
+        shell.evaluating = outer
 
 
 @builtin(". filename [arguments]")
@@ -153,6 +156,9 @@ async def exec_(call: Invocation) -> int:
     if path is None:
         call.fail(f"{name}: not found", commands.NOT_FOUND)
     else:
+        path = (
+            path if path.startswith("/") else f"{shell.cwd.rstrip('/')}/{path.removeprefix('./')}"
+        )
         argv = ["-" * ("l" in call.options) + call.options.get("a", name), *arguments]
         environ = {} if "c" in call.options else environment_of(shell, path)
         if environ.get("SHLVL", "").isdecimal() and len(environ["SHLVL"]) < 4:
@@ -167,6 +173,10 @@ async def exec_(call: Invocation) -> int:
             shell.traps.actions.clear()
             shell.shopts.discard("login_shell")
             raise ExitShell(call.status)
+        if call.status == commands.NOT_EXECUTABLE and not shell.dash:
+            is_directory = shell.process.files.is_directory(path)
+            reason = os.strerror(errno.EISDIR if is_directory else errno.EACCES)
+            call.fail(f"{path}: cannot execute: {reason}", call.status)
     if shell.at_prompt or "execfail" in shell.shopts:
         return call.status
     raise ExitShell(call.status)

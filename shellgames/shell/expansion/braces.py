@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from shellgames.kernel.limits import Killed
 from shellgames.shell.limits import COMMAND_PIECES, FIELDS, SYNTAX_DEPTH
-from shellgames.shell.syntax.tree import Part, Text, Tilde
+from shellgames.shell.syntax.tree import Parameter, Part, Text, Tilde
+from shellgames.shell.syntax.words import NAME
 
 _MARK = "\0"  # surrounds the index of a part that is not plain text; no script contains it
 _SYNTAX = re.compile(r"[{},]")
@@ -39,6 +40,9 @@ def _parts_of(result: str, parts: Sequence[Part]) -> list[Part]:
     if home := _HOME.match(result):
         expanded, result = [Tilde(home[1])], result[home.end() :]
     for index, piece in enumerate(result.split(_MARK)):
+        last = expanded[-1] if expanded and not index % 2 else None
+        if isinstance(last, Parameter) and last.bare and (name := NAME.match(last.name + piece)):
+            expanded[-1], piece = Parameter(name[0]), piece[name.end() - len(last.name) :]
         if piece:
             expanded.append(parts[int(piece)] if index % 2 else Text(piece))
     return expanded

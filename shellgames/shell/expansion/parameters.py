@@ -84,7 +84,7 @@ class ParameterExpander:
 
     async def _value(self, parameter: Parameter) -> Value:
         name, variables = parameter.name, self._shell.variables
-        subscript = parameter.subscript and await self._words.string(parameter.subscript)
+        subscript = await self._words.string(parameter.subscript) if parameter.subscript else None
         if parameter.prefix == "#" and subscript in ("@", "*"):
             variable = variables.find(name)
             count = len(variable.elements or variable.values()) if variable else 0

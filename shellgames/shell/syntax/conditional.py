@@ -86,9 +86,9 @@ class ConditionalParser:
     def _error(self, complaint: str) -> ParseError:
         tokens = self._tokens
         token = tokens.peek()
-        if token.text == END:
+        if token.text == END and (tokens.text.endswith("\n") or "operator" not in complaint):
             message = "unexpected EOF while looking for `]]'\nsyntax error: unexpected end of file"
             return Incomplete(message, tokens.line)
-        shown = "newline" if token.text == "\n" else token.text
+        shown = "newline" if token.text in ("\n", END) else token.text
         tokens.position = token.start
-        return tokens.error(f"{complaint.replace('{}', shown)}\nsyntax error near `{shown}'")
+        return ParseError(complaint.replace("{}", shown), tokens.line)

@@ -78,7 +78,7 @@ class _Printer:
         body = function.body
         redirects: Sequence[tree.Redirect] = ()
         if isinstance(body, tree.Redirected) and isinstance(body.command, tree.Group):
-            body, redirects = body.command, body.redirects
+            redirects, body = body.redirects, body.command
         self._block(body.body if isinstance(body, tree.Group) else body, "}", semicolon=False)
         self._redirects(redirects)
         self._in_function = outer

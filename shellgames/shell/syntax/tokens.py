@@ -150,7 +150,7 @@ class Tokenizer(WordParser):
 
     def array_literal(self) -> tree.ArrayLiteral:
         self.position += 1
-        elements = []
+        elements: list[Word] = []
         with self.nested():
             while True:
                 self.count_piece()

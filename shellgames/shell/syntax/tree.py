@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import TypeAlias, TypeVar, dataclass_transform
 
-_Class = TypeVar("_Class", bound=type)
+_Class = TypeVar("_Class")
 
 
 @dataclass_transform(eq_default=False)
-def node(cls: _Class) -> _Class:
+def node(cls: type[_Class]) -> type[_Class]:
     return dataclass(slots=True, eq=False)(cls)
 
 
@@ -44,6 +44,7 @@ class Parameter(Node):
     prefix: str = ""  # "#" for the length, "!" for indirection
     operator: str = ""
     operands: Sequence[Word] = ()
+    bare: bool = False  # without braces, so that brace expansion can lengthen the name
 
 
 @node

@@ -17,7 +17,7 @@ NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHORT_PARAMETER = re.compile(rf"{NAME.pattern}|[0-9@*#?$!-]")
 _LONG_PARAMETER = re.compile(rf"{NAME.pattern}|[0-9]{{1,18}}|[@*#?$!-]")
 _PREFIX = re.compile(r"#(?=\w|[@*#?$!-]\})|!(?=[\w@*#])")
-_OPERATOR = re.compile(r":?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|@[A-Za-z](?=\})|[@*](?=\})|:")
+_OPERATOR = re.compile(r":?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|@[QEPAKakUuL](?=\})|[@*](?=\})|:")
 _POSIX_OPERATOR = re.compile(r":?[-=?+]|##?|%%?")
 _ANSI_C = re.compile(r"\$'(?:\\.|[^'\\])*+'", re.DOTALL)
 _BACKQUOTED = re.compile(r"`(?:\\.|[^`\\])*+`", re.DOTALL)
@@ -33,7 +33,14 @@ def _plain_run(ends: str) -> re.Pattern[str]:
     return re.compile(rf"""[^{re.escape(ends)}\\'"$`]+""")
 
 
+def _name_in_complaints(parts: Sequence[Part], source: str) -> None:
+    for part in parts:
+        if isinstance(part, tree.BadSubstitution):
+            part.source = source
+
+
 def make_word(parts: Sequence[Part], source: str) -> Word:
+    _name_in_complaints(parts, source)
     values = []
     for part in parts:
         if not isinstance(part, Text):
@@ -85,6 +92,7 @@ class WordParser(Scanner, ABC):
         parts += _with_tildes(self._word_parts(), _ASSIGNED_TILDE)
         value = make_word(parts, self.text[start : self.position])
         word = make_word([*head, Text(equals), *parts], self.text[target.start() : self.position])
+        _name_in_complaints(parts, value.source)
         word.assignment = tree.Assignment(name, subscript, equals == "+=", value)
         return word
 
@@ -187,6 +195,7 @@ class WordParser(Scanner, ABC):
         if not self.at('"'):
             self.position = start
             raise self.unclosed('"')
+        _name_in_complaints(parts, self.text[start + 1 : self.position])
         self.position += 1
         texts = [part.value for part in parts if isinstance(part, Text)]
         return Text("".join(texts), True) if len(texts) == len(parts) else tree.DoubleQuoted(parts)
@@ -207,7 +216,7 @@ class WordParser(Scanner, ABC):
             return Text(decode(data.partition(b"\0")[0]), True)
         self.position += 1
         if name := self.take(_SHORT_PARAMETER):
-            return tree.Parameter(name)
+            return tree.Parameter(name, bare=True)
         if self.at("{"):
             with self.nested():
                 return self._braced(quoted)
@@ -234,10 +243,10 @@ class WordParser(Scanner, ABC):
             subscript = self.enclosed(end)
         operator = self.take(_POSIX_OPERATOR if self.dash else _OPERATOR)
         operands = self._operands(operator, quoted)
-        bad = not name or not self.at("}") or (prefix == "#" and operator)
+        bad = not name or not self.at("}") or (prefix == "#" and bool(operator))
         bad = bad or (operator in ("*", "@") and prefix != "!") or (self.dash and prefix == "!")
         bad = bad or (operator == ":" and not operands[0].source and len(operands) == 1)
-        bad = bad or (subscript and not (subscript.source and NAME.fullmatch(name)))
+        bad = bad or (subscript is not None and not (subscript.source and NAME.fullmatch(name)))
         self.parts("}")
         if not self.at("}"):
             self.position = start
