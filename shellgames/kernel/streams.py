@@ -152,7 +152,11 @@ class FileStream(Stream):
         inode = self.inode = self._files.current(self.inode)
         if inode.is_directory:
             raise os_error(errno.EISDIR)
-        if inode.listed or isinstance(inode, LiveInode):
+        if inode.listed:
+            data = self._files.tree.synthesize(inode, self._offset, CHUNK_BYTES)
+            self._offset += len(data)
+            return data
+        if isinstance(inode, LiveInode):
             if self._computed is None:
                 self._computed = self._files.content(inode)
             content = self._computed

@@ -6,6 +6,7 @@ import re
 import struct
 import zlib
 
+from shellgames.memory.periodic import Periodic
 from shellgames.text import decode, encode
 
 ELF_MAGIC = b"\x7fELF"
@@ -25,14 +26,14 @@ _SYMBOLS = (
 _CODE = (bytes(8) + bytes.fromhex("48488b89ffffe80f85c0244c8d8374e9c3010831f61f4110")) * 8
 
 
-def elf(origin: str, size: int) -> bytes:
+def elf(origin: str, size: int) -> Periodic:
     """Return `size` bytes that begin as an x86-64 program or library does."""
     head = _headers(size, is_library=".so" in origin).ljust(_LOADER_OFFSET, b"\0") + _LOADER
     body = _MARK.pack(0, size, encode(origin))[4:]
     mark = _masked(struct.pack("<I", zlib.crc32(body)) + body)
     head = head.ljust(_MARK_OFFSET, b"\0") + mark + b"\0" + _SYMBOLS.replace(b" ", b"\0") + b"\0"
     code = random.Random(origin).randbytes(min(size, _BLOCK_BYTES)).translate(_CODE)
-    return (head + code * (size // _BLOCK_BYTES + 1))[:size]
+    return Periodic(size, head, code)
 
 
 def identify(content: bytes | bytearray) -> str | None:

@@ -4,6 +4,7 @@ import ipaddress
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.memory.machine import Machine
+from shellgames.memory.processes import login_leaders
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
@@ -91,15 +92,11 @@ def sockets(viewer: "Process") -> list[Socket]:
     """Return the listening sockets, and then the visitor's own connections."""
     machine = viewer.memory.machine
     found = listening(machine)
-    for leader in viewer.context.running.values():
-        if leader.depth == 0:
-            login = leader.login
-            is_ipv6 = ":" in login.source
-            dialled = machine.decoy.address if ":" in machine.decoy.address else "::1"
-            own = dialled if is_ipv6 else machine.address
-            port = _client_port(leader)
-            peer = login.source.partition("/")[0]
-            found.append(Socket("tcp", own, SSH_PORT, leader.parent_pid, 4, "ssh", peer, port))
+    for login, leader in login_leaders(viewer).items():
+        dialled = machine.decoy.address if ":" in machine.decoy.address else "::1"
+        own = dialled if ":" in login.source else machine.address
+        peer = login.source.partition("/")[0], _client_port(leader)
+        found.append(Socket("tcp", own, SSH_PORT, leader.parent_pid, 4, "ssh", *peer))
     return found
 
 

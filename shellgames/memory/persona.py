@@ -1,19 +1,38 @@
 """What a persona says: the description of a machine, as an operator writes it."""
 
+import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from shellgames.settings import Settings
 
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_.@-]{0,63}$")]
-AbsolutePath = Annotated[str, StringConstraints(pattern=r"^(/\.{0,2}[^/.\x00][^/\x00]*)+$|^/$")]
-HostnamePattern = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9#][A-Za-z0-9#-]{0,62}$")]
-Endpoint = Annotated[
-    str, StringConstraints(pattern=r"^(tcp|udp) (0\.0\.0\.0|127\.0\.0\.1|\[::1?\]):[0-9]{1,5}$")
+
+def _form(pattern: str, description: str) -> AfterValidator:
+    """Require a pattern, and name it in words that an operator can act on."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{text!r} is not {description}")
+        return text
+
+    return AfterValidator(check)
+
+
+Name = Annotated[str, _form(r"[A-Za-z_][\w.@-]{0,63}", "a name of letters, digits and _.@-")]
+AbsolutePath = Annotated[
+    str, _form(r"/|(/(?!\.\.?(/|$))[^/\0]{1,255}){1,64}", "a plain absolute path, such as /srv/a")
 ]
-Mode = Annotated[str, StringConstraints(pattern=r"^[0-7]{3,4}$")]
-Owner = Annotated[str, StringConstraints(pattern=r"^[\w.-]+(:[\w.-]+)?$")]
+HostnamePattern = Annotated[str, _form(r"[A-Za-z\d#][A-Za-z\d#-]{0,62}", "a name such as web##")]
+Endpoint = Annotated[
+    str,
+    _form(
+        r"(tcp|udp) (0\.0\.0\.0|127\.0\.0\.1|\[::1?\]):\d{1,5}",
+        "a socket such as 'tcp 0.0.0.0:80', 'udp 127.0.0.1:53' or 'tcp [::]:22'",
+    ),
+]
+Mode = Annotated[str, _form(r"[0-7]{3,4}", "an octal mode, such as '640'")]
+Owner = Annotated[str, _form(r"[\w.@-]+(:[\w.@-]+)?", "USER or USER:GROUP")]
 
 
 class Host(Settings):

@@ -14,7 +14,7 @@ from shellgames.memory.machine import Machine, ServiceState
 from shellgames.memory.persona import Daemon
 
 if TYPE_CHECKING:
-    from shellgames.kernel.process import Process
+    from shellgames.kernel.process import Login, Process
 
 NAME_CHARACTERS = 15  # the kernel keeps no more of a program's name
 _KERNEL_THREADS = "rcu_gp< rcu_par_gp< slub_flushwq< netns< mm_percpu_wq< rcu_tasks_kthread: \
@@ -50,6 +50,7 @@ class Task(NamedTuple):
     threads: int = 1
     service: str = ""
     gpu_mb: int = 0
+    nice: int = 0
 
     @property
     def command(self) -> str:
@@ -58,10 +59,6 @@ class Task(NamedTuple):
     @property
     def cpu_s(self) -> float:
         return (time.time() - self.started) * self.cpu_percent / 100
-
-    @property
-    def nice(self) -> int:
-        return -20 if "<" in self.state else 0
 
     @property
     def shared_kb(self) -> int:
@@ -80,10 +77,15 @@ def process_table(viewer: "Process") -> dict[int, Task]:
     return {task.pid: task for task in sorted(tasks)}
 
 
+def login_leaders(viewer: "Process") -> dict["Login", "Process"]:
+    """Return the first process of each SSH channel. Its parent is that channel's sshd."""
+    return {each.login: each for each in viewer.context.running.values() if each.depth == 0}
+
+
 def terminal_leaders(viewer: "Process") -> dict[str, "Process"]:
     """Return the first process of each login that has a terminal, by the terminal's name."""
-    running = viewer.context.running.values()
-    return {each.terminal.name: each for each in running if each.terminal and each.depth == 0}
+    leaders = login_leaders(viewer).values()
+    return {each.terminal.name: each for each in leaders if each.terminal}
 
 
 def daemons(machine: Machine) -> list[Task]:
@@ -163,7 +165,8 @@ def _kernel_threads(machine: Machine) -> Iterator[Task]:
         pid += 1 + (gap > 215)
         state = _THREAD_STATES.get(name[-1], "S")
         busy = 0.004 if name.startswith(("rcu_pre", "jbd2", "ksoft", "kcomp")) else 0
-        yield Task(pid, 2, name.rstrip("<:"), (), machine.boot_time, state, cpu_percent=busy)
+        task = Task(pid, 2, name.rstrip("<:"), (), machine.boot_time, state)
+        yield task._replace(cpu_percent=busy, nice=-20 * ("<" in state))
 
 
 def _service(machine: Machine, name: str, state: ServiceState) -> Iterator[Task]:
@@ -203,8 +206,7 @@ def _executable(daemon: Daemon) -> str:
 
 
 def _visitors(viewer: "Process") -> Iterator[Task]:
-    running = viewer.context.running
-    leaders = {each.login: each for each in running.values() if each.depth == 0}
+    running, leaders = viewer.context.running, login_leaders(viewer)
     listener = viewer.memory.machine.services.get("ssh")
     for login, leader in leaders.items():
         title = f"sshd: {login.user}@{login.terminal.name if login.terminal else 'notty'}"
@@ -222,15 +224,22 @@ def _visitor(process: "Process", viewer: "Process", leader: "Process | None") ->
         name = posixpath.basename(argv[1]) if argv[0].startswith("/") else name
     terminal = process.terminal if leader else None
     in_front = terminal is not None and terminal.foreground == process.group
+    if process is leader and viewer.depth and viewer.login is process.login:
+        in_front = False  # it has handed the terminal to a job
     is_orphan = process.depth > 0 and process.parent_pid not in process.context.running
     who = process.files.credentials
+    priority = "N" * (process.niceness > 0) + "<" * (process.niceness < 0)
     return Task(
         pid=process.pid,
         parent=1 if is_orphan else process.parent_pid,
         name=name[:NAME_CHARACTERS],
         argv=argv,
         started=process.started,
-        state=("R" if process is viewer else "S") + "s" * (process is leader) + "+" * in_front,
+        nice=process.niceness,
+        state=("R" if process is viewer else "S")
+        + priority
+        + "s" * (process is leader)
+        + "+" * in_front,
         uid=who.uid,
         gid=who.gid,
         group=process.group,

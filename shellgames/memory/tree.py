@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from shellgames.memory.inode import Inode, Listed, os_error
+from shellgames.memory.periodic import Periodic
 from shellgames.memory.records import Delta, Record, Snapshot
 
 ROOT_NUMBER = 2
@@ -29,7 +30,7 @@ class FileTree:
     """Inodes by number. It knows nothing of paths or permissions: see `Files`.
 
     `localize` turns an inode of the image into this host's own (its file times, say), and
-    `synthesize` makes the content of a listed file.
+    `make_up` gives the content of a listed file.
     """
 
     def __init__(
@@ -37,11 +38,11 @@ class FileTree:
         image: Mapping[int, Inode],
         quota: Quota,
         localize: Callable[[Inode], Inode],
-        synthesize: Callable[[Inode], bytes],
+        make_up: Callable[[Listed], Periodic],
     ) -> None:
         self.image = image
         self.quota = quota
-        self.synthesize = synthesize
+        self._make_up = make_up
         self.used_bytes = 0
         self.revision = 0  # rises with every change
         self.journal: dict[str, str] = {}  # path: what last happened to it, for the event log
@@ -65,6 +66,11 @@ class FileTree:
 
     def localized(self, inode: Inode) -> Inode:
         return self._localize(inode) if self.image.get(inode.number) is inode else inode
+
+    def synthesize(self, inode: Inode, start: int = 0, count: int | None = None) -> bytes:
+        """Return a listed file's content, or a part of it."""
+        assert inode.listed is not None
+        return self._make_up(inode.listed).read(start, count)
 
     def layer(self) -> Iterator[tuple[int, Inode | None]]:
         """Yield every inode that differs from the image's. A deleted one is None."""
@@ -161,7 +167,7 @@ class FileTree:
 
     def pristine(self) -> "FileTree":
         """Return this host's tree as it was before any visitor."""
-        return FileTree(self.image, self.quota, self._localize, self.synthesize)
+        return FileTree(self.image, self.quota, self._localize, self._make_up)
 
     def take_changes(self) -> Delta:
         if not self._unsaved:

@@ -8,12 +8,14 @@ import struct
 import zlib
 
 from shellgames.memory.binaries import elf
-from shellgames.memory.inode import Inode, Listed
+from shellgames.memory.inode import Listed
+from shellgames.memory.periodic import Periodic
 from shellgames.personas.listing import interpreters
 from shellgames.text import encode
 
 _BLOCK_BYTES = 1 << 14
-_STORED_BYTES = 0xFFFF  # the most that one uncompressed deflate block holds
+_STORED = struct.Struct("<BHH")  # what precedes an uncompressed deflate block
+_TRAILER = struct.Struct("<II")
 _MACHINE_CODE = re.compile(r"\.(so(\.[\d.]+)?|ko|o)$|^/usr/(local/)?(s?bin|games|libexec)/")
 _PROGRAM_IN_LIBRARY = re.compile(r"^/usr/lib/(systemd|openssh|apt|udev|git-core|postg)[^.]*$")
 _MAGIC = {
@@ -31,7 +33,8 @@ _MAGIC = {
     r"/terminfo/./": b"\x1a\x01",
     r"^/boot/vmlinuz": b"MZ\0\0",
     r"\.(gpg|mgc|bin|db|cache|img|mod|ibd|frm|rdb|safetensors|parquet)$|/LC_|^/boot/initrd": b"\0",
-    r"^/var/lib/(mysql|postgresql/\d+/main/\w+)/|^/var/log/(.tmp|lastlog|faillog)": b"\0",
+    r"^/var/lib/(mysql|postgresql/\d+/main/\w+)/": b"\0",
+    r"^/var/log/([bw]tmp|lastlog|faillog)|^/run/utmp": b"\0",
 }
 _SUBJECTS = "default value,search path,timeout,local setting,cache size,log level,this option"
 _VERBS = "is read from,overrides,is ignored without,must match,is kept in,falls back to"
@@ -45,13 +48,8 @@ def is_text(origin: str) -> bool:
     return not (_is_machine_code(origin) or origin.endswith(".gz") or _magic(origin))
 
 
-def synthesize(inode: Inode) -> bytes:
-    assert inode.listed is not None
-    make = _cached_content if inode.listed.size <= 2 << 20 else _content
-    return make(inode.listed)
-
-
-def _content(listed: Listed) -> bytes:
+@functools.lru_cache(maxsize=32)
+def make_up(listed: Listed) -> Periodic:
     origin, size = listed
     if interpreter := interpreters().get(origin):
         return _text(origin, size, f"#!{interpreter}\n")
@@ -60,11 +58,8 @@ def _content(listed: Listed) -> bytes:
     if origin.endswith(".gz") and size > 32:
         return _gzip(origin, size)
     if magic := _magic(origin):
-        return _repeated(magic, random.Random(origin).randbytes(min(size, _BLOCK_BYTES)), size)
+        return Periodic(size, magic, random.Random(origin).randbytes(min(size, _BLOCK_BYTES)))
     return _text(origin, size)
-
-
-_cached_content = functools.lru_cache(maxsize=8)(_content)
 
 
 def _is_machine_code(origin: str) -> bool:
@@ -75,7 +70,7 @@ def _magic(origin: str) -> bytes | None:
     return next((magic for name, magic in _MAGIC.items() if re.search(name, origin)), None)
 
 
-def _text(origin: str, size: int, first_line: str = "") -> bytes:
+def _text(origin: str, size: int, first_line: str = "") -> Periodic:
     """Return comments, which mean nothing to whatever reads the file, a shell included."""
     choose = random.Random(origin).choice
     mark = "//" if origin.endswith((".h", ".c", ".js", ".php")) or "/apt.conf.d/" in origin else "#"
@@ -85,19 +80,21 @@ def _text(origin: str, size: int, first_line: str = "") -> bytes:
         for _ in range(min(size, _BLOCK_BYTES) // 128 + 4)
     ]
     head = encode(f"{first_line}{mark} {posixpath.basename(origin)}\n{mark}\n")
-    return _repeated(head, "".join(lines).encode(), size - 1) + b"\n"
+    return Periodic(size, head, "".join(lines).encode(), b"\n")
 
 
-def _gzip(origin: str, size: int) -> bytes:
-    """Return a valid gzip file of exactly `size` bytes: text, in blocks that are stored."""
-    blocks = -(-(size - 18) // (_STORED_BYTES + 5))
-    text = _text(origin.removesuffix(".gz"), size - 18 - 5 * blocks)
-    pieces = [b"\x1f\x8b\x08\0\0\0\0\0\x02\x03"]
-    for index in range(blocks):
-        block = text[index * _STORED_BYTES : (index + 1) * _STORED_BYTES]
-        pieces += [struct.pack("<BHH", index == blocks - 1, len(block), len(block) ^ 0xFFFF), block]
-    return b"".join([*pieces, struct.pack("<II", zlib.crc32(text), len(text))])
+def _gzip(origin: str, size: int) -> Periodic:
+    """Return a valid gzip file of exactly `size` bytes: text, in blocks that are only stored."""
+    header = b"\x1f\x8b\x08\0\0\0\0\0\x02\x03"
+    framing = len(header) + _STORED.size + _TRAILER.size
+    repeats, rest = divmod(size - framing, _STORED.size + _BLOCK_BYTES)
+    full, last = (_text(origin.removesuffix(".gz"), n).read() for n in (_BLOCK_BYTES, rest))
+    checksum = 0
+    for text in (*[full] * repeats, last):
+        checksum = zlib.crc32(text, checksum)
+    trailer = _TRAILER.pack(checksum, repeats * len(full) + len(last))
+    return Periodic(size, header, _stored(full, False), _stored(last, True) + trailer)
 
 
-def _repeated(head: bytes, block: bytes, size: int) -> bytes:
-    return (head + block * (size // len(block) + 1))[:size]
+def _stored(text: bytes, is_last: bool) -> bytes:
+    return _STORED.pack(is_last, len(text), len(text) ^ 0xFFFF) + text

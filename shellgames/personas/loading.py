@@ -43,7 +43,8 @@ def load_persona(name_or_path: str | Path = DEFAULT_PERSONA) -> Persona:
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part) for part in first["loc"] if part != "[key]")
-        raise _mistake(path, f"{key}: {first['msg']}", "see docs/personas.md") from None
+        cause = first["msg"].removeprefix("Value error, ")
+        raise _mistake(path, f"{key}: {cause}", "see docs/personas.md") from None
     _check_names(persona, path)
     files = {
         name: file.model_copy(update={"source": os.path.abspath(path.parent / file.source)})

@@ -14,7 +14,7 @@ from shellgames.memory.persona import Persona
 from shellgames.memory.records import Snapshot
 from shellgames.memory.tree import FileTree, Quota
 from shellgames.personas.building import AT_BOOT
-from shellgames.personas.filler import synthesize
+from shellgames.personas.filler import make_up
 from shellgames.personas.templates import fill
 from shellgames.text import decode, encode
 
@@ -37,7 +37,7 @@ def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> M
     """Return the view that `snapshot` holds. An empty one gives the untouched host."""
     machine = Machine(image, decoy, snapshot)
     localizer = _Localizer(machine)
-    tree = FileTree(image.inodes, quota, localizer.localize, synthesize)
+    tree = FileTree(image.inodes, quota, localizer.localize, make_up)
     tree.restore(snapshot)
     return Memory(tree, machine, History.restore(snapshot))
 

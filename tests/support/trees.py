@@ -5,6 +5,7 @@ import stat
 
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Inode
+from shellgames.memory.periodic import Periodic
 from shellgames.memory.tree import ROOT_NUMBER, FileTree, Quota
 
 IMAGE = {ROOT_NUMBER: Inode(ROOT_NUMBER, stat.S_IFDIR | 0o777, links=2, entries={}, parent=2)}
@@ -20,7 +21,9 @@ class TreeFiles(Files):
 
 
 def empty_tree(image=IMAGE, quota=None):
-    tree = FileTree(image, quota or Quota(), lambda inode: inode, lambda inode: bytes(inode.size))
+    tree = FileTree(
+        image, quota or Quota(), lambda inode: inode, lambda each: Periodic(each.size, b"", b"\0")
+    )
     return TreeFiles(tree, ROOT)
 
 

@@ -106,7 +106,7 @@ async def _matching(call: Call) -> list[Task]:
     return found
 
 
-@program("pgrep", failure_status=2, hint=_PROCPS_HINT)
+@program("pgrep", failure_status=2, hint=_PROCPS_HINT, short_name=True)
 async def pgrep(call: Call) -> int:
     _parse(call, _PGREP, "signal")
     found = await _matching(call)
@@ -119,7 +119,7 @@ async def pgrep(call: Call) -> int:
     return int(not found)
 
 
-@program("pkill", failure_status=2, hint=_PROCPS_HINT)
+@program("pkill", failure_status=2, hint=_PROCPS_HINT, short_name=True)
 async def pkill(call: Call) -> int:
     number = _parse(call, _PKILL, "signal")
     found, signalled = await _matching(call), False

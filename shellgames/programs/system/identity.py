@@ -97,6 +97,7 @@ async def hostid(call: Call) -> int:
     lacks="h V",
     failure_status=255,
     hint="Usage: hostname [-b] {hostname|-F file}         set host name (from file)\n",
+    short_name=True,
 )
 async def hostname(call: Call) -> int:
     machine = call.memory.machine

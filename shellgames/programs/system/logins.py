@@ -53,6 +53,7 @@ async def w(call: Call) -> int:
 
     if "h" not in call.options:
         header = row("USER", "TTY", "FROM", "LOGIN@", " IDLE", "   JCPU   PCPU")
+        header = header.replace("TTY", "TTY ") if "f" in call.options else header
         await call.print(procps.summary(call), f"{header}WHAT")
     tasks = process_table(call.process).values()
     for terminal, leader in sorted(terminal_leaders(call.process).items()):
@@ -93,7 +94,8 @@ async def who(call: Call) -> int:
         details = f" {idle:<6} {pid:>10}" * has("u")
         return f"{name:<8}{f' {mark}' * has('T')} {line:<12} {when:<16}{details} {note}".rstrip()
 
-    rows = [row("NAME", " ", "LINE", "TIME", "IDLE", "PID", "COMMENT")] * ("H" in options)
+    last_headers = "COMMENT  EXIT" if "a" in options else "COMMENT"
+    rows = [row("NAME", " ", "LINE", "TIME", "IDLE", "PID", last_headers)] * ("H" in options)
     for key, line in (("b", "system boot"), ("r", "run-level 5")):
         rows += [row("", " ", line, clock("%Y-%m-%d %H:%M", booted), "", "", "")] * has(key)
     only_mine = "m" in options or len(call.operands) == 2
@@ -113,7 +115,7 @@ async def users(call: Call) -> int:
     return 0
 
 
-@program("last")
+@program("last", short_name=True)
 async def last(call: Call) -> int:
     words = [re.sub("^-(?=[0-9]+$)", "--limit=", word) for word in call.arguments]
     call.options, call.operands = _LAST.parse(words)
@@ -159,7 +161,7 @@ def _last_row(call: Call, login: PastLogin) -> str:
     return f"{line:<59} {login.source}" if "a" in options else line
 
 
-@program("lastb", options="n|limit= F w i a", lacks="f= h V")
+@program("lastb", options="n|limit= F w i a", lacks="f= h V", short_name=True)
 async def lastb(call: Call) -> int:
     try:
         call.files.read("/var/log/btmp")
@@ -170,7 +172,7 @@ async def lastb(call: Call) -> int:
     return 0
 
 
-@program("lastlog", options="u|user=", lacks="b= t= C S R= h", hint="")
+@program("lastlog", options="u|user=", lacks="b= t= C S R= h", hint="", short_name=True)
 async def lastlog(call: Call) -> int:
     name = call.options.get("u")
     names = [user.name for user in call.memory.accounts.users() if name in (None, user.name)]

@@ -29,6 +29,7 @@ def _table(call: Call) -> dict[str, Mount]:
     "mount",
     options="a|all l n v r|read-only w|rw t|types= o|options= B|bind|rbind",
     lacks="f L= U= M h V",
+    short_name=True,
 )
 async def mount(call: Call) -> int:
     options = ",".join(call.options.all("o"))[:WORD_CHARACTERS]
@@ -73,7 +74,7 @@ def _mount(call: Call, source: str, target: str, options: str) -> None:
     call.process.emit(MachineChanged("mount", real, f"mounted {new.source}"))
 
 
-@program("umount", options="f|force l|lazy n v R|recursive", lacks="a t= h V")
+@program("umount", options="f|force l|lazy n v R|recursive", lacks="a t= h V", short_name=True)
 async def umount(call: Call) -> int:
     if not call.operands:
         raise UsageError("bad usage")
@@ -95,7 +96,7 @@ async def umount(call: Call) -> int:
     return call.status
 
 
-@program("mountpoint", options="q|quiet", lacks="d x h V")
+@program("mountpoint", options="q|quiet", lacks="d x h V", short_name=True)
 async def mountpoint(call: Call) -> int:
     if len(call.operands) != 1:
         raise UsageError("bad usage")
@@ -119,6 +120,7 @@ def _chosen(call: Call, usual: str, known: list[str]) -> list[str]:
     "findmnt",
     options="l|list n|noheadings o|output= t|types= T|target=",
     lacks="a D J P r s S= h V",
+    short_name=True,
 )
 async def findmnt(call: Call) -> int:
     known = ["SOURCE", "TARGET", "FSTYPE", "OPTIONS"]
@@ -154,6 +156,7 @@ def _mount_tree(mounts: list[Mount], above: str, stem: str) -> Iterator[Mount]:
     "lsblk",
     options="a|all b|bytes d|nodeps f|fs l|list n|noheadings o|output= p|paths",
     lacks="J P r m S t e= i h V",
+    short_name=True,
 )
 async def lsblk(call: Call) -> int:
     machine, options = call.memory.machine, call.options

@@ -92,6 +92,8 @@ def _parse(arguments: Sequence[str], *, all_bsd: bool) -> Request:
         else:
             request.is_bsd = True
             _letters(request, "", word.removeprefix("-"), pending)
+    if "format" in request.lists and request.flags & {"-f", "-F", "-l", "-j", "u", "l", "j"}:
+        raise Refusal("conflicting format options")
     return request
 
 

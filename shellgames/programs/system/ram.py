@@ -27,6 +27,7 @@ _VMSTAT_WIDTHS = (2, 2, 6, 6, 6, 6, 4, 4, 5, 5, 4, 4, 2, 2, 2, 2, 2)
     "t|total w|wide s|seconds= c|count=",
     lacks="v|committed V",
     hint=hint("[options]"),
+    short_name=True,
 )
 async def free(call: Call) -> int:
     options = call.options
@@ -90,6 +91,7 @@ def _human(size_kb: int, base: int) -> str:
     options="n|one-header s|stats S|unit=",
     lacks="a f m d D p= w t y h V",
     hint=hint("[options] [delay [count]]", 8),
+    short_name=True,
 )
 async def vmstat(call: Call) -> int:
     machine, unit = call.memory.machine, call.options.get("S", "K")

@@ -15,6 +15,7 @@ _HINT = "\nUsage:\n sysctl [options] [variable[=value] ...]\n\nFor more details 
     options="a|A|X|all n|values N|names b|binary e|ignore q|quiet w|write p|f|load system",
     lacks="r= h V",
     hint=_HINT,
+    short_name=True,
 )
 async def sysctl(call: Call) -> int:
     if "p" in call.options or "system" in call.options:

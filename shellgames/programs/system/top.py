@@ -35,6 +35,7 @@ _BATCH_COLUMNS = 512
     "o|sort-override= w|width=? H i S s 1",
     lacks="E= e= O h V",
     hint="",
+    short_name=True,
 )
 async def top(call: Call) -> int:
     delay, count = call.options.get("d", "3"), call.options.get("n")
