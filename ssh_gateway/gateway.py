@@ -21,6 +21,7 @@ from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.records.recordings import Recordings
 from ssh_gateway.sessions.interface import Sessions
 from ssh_gateway.settings import GatewaySettings
+from ssh_gateway.share import Share
 from ssh_gateway.userdb import read_userdb
 from ssh_gateway.visitor import Farm, Visitor, new_origin
 
@@ -50,7 +51,7 @@ class Gateway:
         self._capacity = settings.max_connections
         self._visitors: set[Visitor] = set()
         self._strangers: dict[Visitor, None] = {}  # those without a login, the oldest first
-        self._by_source: Counter[str] = Counter()
+        self._shares: dict[str, Share] = {}  # by source
         self._totals: Counter[str] = Counter()
         self._refusals = Allowance(LOGGED_REFUSALS, LOGGED_REFUSALS_PER_S)
         self._emptied = asyncio.Event()
@@ -126,10 +127,11 @@ class Gateway:
         if reason := arrival.fault or self._make_room(source):
             self._refuse(arrival, reason)
             return
-        visitor = Visitor(self._farm, arrival.peer, arrival.dialled)
+        share = self._shares.setdefault(source, Share())
+        share.connections += 1
+        visitor = Visitor(self._farm, arrival.peer, arrival.dialled, share)
         self._visitors.add(visitor)
         self._strangers[visitor] = None
-        self._by_source[source] += 1
         self._totals["connections"] += 1
         connection = visitor.connection
         assert connection
@@ -139,7 +141,8 @@ class Gateway:
 
     def _make_room(self, source: str) -> str | None:
         """Return why there is no room. Those who have not logged in yield, the oldest first."""
-        if self._by_source[source] >= self._settings.max_connections_per_source:
+        share = self._shares.get(source)
+        if share and share.connections >= self._settings.max_connections_per_source:
             return "too many connections from this source"
         if len(self._visitors) >= self._capacity:
             if not (self._strangers and self._capacity):
@@ -164,9 +167,9 @@ class Gateway:
     def _on_gone(self, visitor: Visitor) -> None:
         self._visitors.remove(visitor)
         self._strangers.pop(visitor, None)
-        self._by_source[visitor.view.source] -= 1
-        if not self._by_source[visitor.view.source]:
-            del self._by_source[visitor.view.source]
+        visitor.share.connections -= 1
+        if not visitor.share.connections:
+            del self._shares[visitor.view.source]
         if not self._visitors:
             self._emptied.set()
 

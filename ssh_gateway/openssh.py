@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 import asyncssh
 from asyncssh import auth, constants, kex, kex_dh
 from asyncssh.crypto import Curve25519DH
-from asyncssh.encryption import get_encryption_algs
+from asyncssh.encryption import ChachaEncryption, get_encryption_algs
 from asyncssh.mac import get_mac_algs
 from asyncssh.packet import Boolean, NameList, SSHPacket, SSHPacketHandler, String, UInt32
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext
+from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from pqcrypto.kem import sntrup_761
 
 from shellgames.events import ClientVersion
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-SLICE_S = 0.002  # the longest that one connection's packets are worked on at a time
+LAST_PACKETS = 16  # still taken from a client that sends and closes in one breath
 UNREAD_BYTES = 512 << 10  # two of the largest packets; past this the socket is not read
 UNSENT_BYTES = 1 << 20  # past this, a visitor who does not read is not served
 BANNER_BYTES = 8192
@@ -56,6 +58,16 @@ class _Sntrup761:
     def encaps(self, peer_public: bytes) -> tuple[bytes, bytes]:
         ciphertext, secret = sntrup_761.encaps(peer_public)
         return secret, ciphertext
+
+
+class _ChachaStreams(dict[bytes, CipherContext]):
+    """Restarts a key's stream for each packet. Making new ones is a quarter of a visit's cost."""
+
+    def __call__(self, key: bytes, nonce: bytes) -> CipherContext:
+        if key not in self:
+            self[key] = Cipher(ChaCha20(key, bytes(16)), mode=None).encryptor()
+        self[key].reset_nonce(bytes(8) + nonce)
+        return self[key]
 
 
 @functools.cache
@@ -144,7 +156,6 @@ class Connection(asyncssh.SSHServerConnection):
         self._host_key_algorithm = b""
         self._unsent: list[bytes] = []
         self._reading = True
-        self._turn_due = False
 
     # Reading and writing: in fair turns, within bounds, and in few system calls.
 
@@ -165,34 +176,32 @@ class Connection(asyncssh.SSHServerConnection):
         self._recv_data()
         self._visitor.resume_writing()
 
+    def eof_received(self) -> None:
+        for _ in range(LAST_PACKETS):
+            if not self._take_packet():
+                break
+        super().eof_received()
+
     def _recv_data(self) -> None:
-        deadline = time.monotonic() + SLICE_S
+        if self._inpbuf:
+            self._visitor.share.run(self._take_packet)
+            self._regulate_reading()
+
+    def _take_packet(self) -> bool:
         try:
-            while self._may_work() and self._recv_handler():
-                if self._inpbuf and time.monotonic() > deadline:
-                    self._turn_due = True
-                    self._loop.call_soon(self._take_turn)
+            if self._transport and not self.congested and self._recv_handler() and self._inpbuf:
+                return True
         except asyncssh.DisconnectError as error:
-            self._send_disconnect(error.code, error.reason, error.lang)
             self._force_close(error)
         except Exception:
             self.internal_error()
-        self._flush()
+        self._regulate_reading()
+        return False
+
+    def _regulate_reading(self) -> None:
         if self._transport and self._reading != (len(self._inpbuf) < UNREAD_BYTES):
             self._reading = not self._reading
             (self._transport.resume_reading if self._reading else self._transport.pause_reading)()
-
-    def _may_work(self) -> bool:
-        return bool(self._inpbuf and self._transport) and not (self._turn_due or self.congested)
-
-    def _take_turn(self) -> None:
-        self._turn_due = False
-        self._recv_data()
-
-    def eof_received(self) -> None:
-        self._turn_due = False  # a client may send its last packets and close in one breath
-        self._recv_data()
-        super().eof_received()
 
     def send_packet(self, pkttype: int, *args: bytes, handler: Any = None) -> None:
         if pkttype != constants.MSG_IGNORE:
@@ -285,6 +294,12 @@ class Connection(asyncssh.SSHServerConnection):
 
         key = keys.ready(host, self._host_key_algorithm)
         return reply(key) if key else reply_later()
+
+    def send_newkeys(self, k: bytes, h: bytes) -> None:
+        super().send_newkeys(k, h)
+        for encryption in (self._send_encryption, self._next_recv_encryption):
+            if isinstance(encryption, ChachaEncryption):
+                cast(Any, encryption._cipher)._open_stream = _ChachaStreams()
 
     # Logging in. asyncssh's own code refuses credentials that are not normalised UTF-8.
 

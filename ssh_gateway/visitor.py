@@ -2,11 +2,12 @@
 
 import asyncio
 import base64
+import contextlib
 import hashlib
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple
 
 import asyncssh
@@ -26,6 +27,7 @@ from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.records.recordings import Recordings
 from ssh_gateway.sessions.interface import Sessions, View
 from ssh_gateway.settings import GatewaySettings
+from ssh_gateway.share import Share
 
 logger = logging.getLogger(__name__)
 
@@ -68,8 +70,8 @@ def new_origin(peer: Endpoint, dialled: Endpoint) -> dict[str, Any]:
 
 
 class Visitor(asyncssh.SSHServer):
-    def __init__(self, farm: Farm, peer: Endpoint, dialled: Endpoint) -> None:
-        self.farm, self.peer, self.dialled = farm, peer, dialled
+    def __init__(self, farm: Farm, peer: Endpoint, dialled: Endpoint, share: Share) -> None:
+        self.farm, self.peer, self.dialled, self.share = farm, peer, dialled, share
         self.view = View(str(dialled.address), source_of(peer.address))
         self.origin = new_origin(peer, dialled)
         self.login: Login | None = None
@@ -80,7 +82,7 @@ class Visitor(asyncssh.SSHServer):
         self._duration_ms = 0
         self._holds = 1  # the connection itself, its channels, and files that are being kept
         self._forwards = 0
-        self._offered_key = b""
+        self._offered_key = ""
         self._timer = asyncio.get_running_loop().call_later(
             farm.settings.login_timeout_s, self.drop, "no login in time"
         )
@@ -138,25 +140,27 @@ class Visitor(asyncssh.SSHServer):
         self.release()
 
     async def try_password(self, user: str, password: str) -> bool:
-        login = None
-        if self._admits(user):
-            login = await self.farm.policy.by_password(self.view, user, password)
-        return self._conclude(login, user, password=password)
+        with self._holding():
+            login = None
+            if self._admits(user):
+                login = await self.farm.policy.by_password(self.view, user, password)
+            return self._conclude(login, user, password=password)
 
     async def try_key(
         self, user: str, blob: bytes, is_valid: Callable[[], Awaitable[bool]], *, signed: bool
     ) -> bool:
         """Without `signed`, the client only asks whether the key would do."""
-        key = _describe_key(blob[:KEY_BYTES])
-        if blob != self._offered_key:
-            self._offered_key = blob
+        key = _describe_key(blob := blob[:KEY_BYTES])
+        if key["fingerprint"] != self._offered_key:
+            self._offered_key = key["fingerprint"]
             self.log(events.ClientKey(user, **key))
-        login = None
-        if self._admits(user):
-            login = await self.farm.policy.by_key(self.view, user, key["key"].rpartition(" ")[2])
-        if login and not (self.connection and await is_valid()):
-            login = None
-        return True if login and not signed else self._conclude(login, user, **key)
+        with self._holding():
+            login, encoded = None, base64.b64encode(blob).decode()
+            if self._admits(user):
+                login = await self.farm.policy.by_key(self.view, user, encoded)
+            if login and not (self.connection and await is_valid()):
+                login = None
+            return True if login and not signed else self._conclude(login, user, **key)
 
     def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
         return True  # asked only for a key that `try_key` has found
@@ -182,6 +186,14 @@ class Visitor(asyncssh.SSHServer):
     def unix_server_requested(self, listen_path: str) -> bool:
         self.log_sparingly(events.ListenRequested(listen_path[:512]))
         return False
+
+    @contextlib.contextmanager
+    def _holding(self) -> Iterator[None]:
+        self.hold()
+        try:
+            yield
+        finally:
+            self.release()
 
     def _admits(self, user: str) -> bool:
         if not self.farm.sessions.admits_logins():

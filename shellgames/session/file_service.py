@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from shellgames.events import StateChanged
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import FileStream, Stream
-from shellgames.memory.inode import Inode, os_error
+from shellgames.memory.disks import mount_of, space
+from shellgames.memory.inode import BLOCK_BYTES, Inode, os_error
+from shellgames.memory.lookup import NAME_BYTES
 
 OPEN_HANDLES = 1021  # a process's 1,024 descriptors, less the standard three
 NAMES_PER_REPLY = 100
@@ -209,6 +211,21 @@ class FileService:
 
     async def _do_link(self, source: str, path: str) -> None:
         self._files.link(source, path)
+
+    async def _do_statvfs(self, path: str) -> tuple[int, ...]:
+        """Return the fields of `struct statvfs`, in its order."""
+        self._files.stat(path)
+        machine, tree = self._process.memory.machine, self._process.memory.tree
+        room = space(machine, tree, mount_of(machine, self._files.real_path(path)))
+        kilobytes = room.total_kb, max(0, room.total_kb - room.used_kb), room.available_kb
+        blocks = (size * 1024 // BLOCK_BYTES for size in kilobytes)
+        free_inodes = max(0, room.inodes - room.used_inodes)
+        inodes = room.inodes, free_inodes, free_inodes
+        identity = machine.decoy.number("file system", 1 << 60, 1 << 63)
+        return BLOCK_BYTES, BLOCK_BYTES, *blocks, *inodes, identity, 0, NAME_BYTES
+
+    async def _do_fstatvfs(self, handle: int) -> tuple[int, ...]:
+        return await self._do_statvfs(self._file(handle).path)
 
     async def _do_names(self, uids: list[int], gids: list[int]) -> tuple[list[str], list[str]]:
         users = {user.uid: user.name for user in reversed(self._accounts.users())}

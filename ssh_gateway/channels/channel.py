@@ -19,13 +19,13 @@ from ssh_gateway.channels.sftp import SftpFront
 from ssh_gateway.channels.terminal import TerminalFront
 from ssh_gateway.records.recordings import Recording
 from ssh_gateway.sessions.interface import Link
+from ssh_gateway.share import SLICE_S
 
 if TYPE_CHECKING:
     from ssh_gateway.visitor import Visitor
 
 logger = logging.getLogger(__name__)
 
-SLICE_S = 0.002  # the longest that one channel's input is worked on before others get a turn
 BACKLOG_BYTES = 1 << 20  # past this, SSH's flow control holds the visitor back
 ECHO_HOLD_S = 0.01  # a line's echo waits this long for its answer, to share a packet with it
 LOGGED_OUTPUT_BYTES = 4096
@@ -48,7 +48,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         self._output: bytearray | None = None  # the start of what the current command prints
         self._output_size = 0
         self._window_full = False
-        self._next_turn: asyncio.Handle | None = None
+        self._just_typed = False  # the visitor spoke last, not the session
+        self._echo_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
         self._ssh = chan
@@ -56,8 +57,10 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._visitor.channels.discard(self)
-        if self._link:
-            self._link.send(protocol.Close(self.number))
+        if self._front:
+            self._front.abandon()
+            self.send(protocol.Close(self.number))
+            self._pass_to_session()
 
     def pty_requested(
         self, term_type: str, term_size: tuple[int, int, int, int], term_modes: Mapping[int, int]
@@ -118,7 +121,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             if self._recording:
                 self._recording.typed(data)
             self._front.receive(data)
-            self.advance(hold_echo=True)
+            self._just_typed = True
+            self.advance()
 
     def eof_received(self) -> bool:
         if self._front:
@@ -131,7 +135,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def resume_writing(self) -> None:
         self._window_full = False
-        self._advance_later(0)
+        asyncio.get_running_loop().call_soon(self.advance)
 
     def write(self, data: bytes, descriptor: int = 1) -> None:
         if self._to_visitor and self._to_visitor[-1][0] == descriptor:
@@ -148,44 +152,51 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self._output = bytearray()
         self._visitor.log(event)
 
-    def advance(self, *, hold_echo: bool = False) -> None:
-        """Work on the input for a moment, then pass on the results: to the log first."""
-        if self._next_turn:
-            self._next_turn.cancel()
-            self._next_turn = None
-        if not (self._front and self._link):
-            return
+    def advance(self) -> None:
+        self._visitor.share.run(self._take_turn)
+
+    def _take_turn(self) -> bool:
+        """Work on the input for a moment and pass on the results. Say whether there is more."""
+        if not (front := self._front):
+            return False
+        more = False
         if not (self._window_full or self._visitor.congested or self._ssh.is_closing()):
-            self._work(self._front)
-        self._visitor.farm.log.flush()
-        messages, self._to_session = self._to_session, []
-        for message in messages:
-            self._link.send(message)
-        answered = any(isinstance(message, protocol.Input) for message in messages)
-        if hold_echo and answered and self._to_visitor and not self._next_turn:
-            self._advance_later(ECHO_HOLD_S)
-        else:
+            more = self._work(front)
+        answered = any(isinstance(message, protocol.Input) for message in self._to_session)
+        self._pass_to_session()
+        if not (answered and self._just_typed and self._to_visitor):
             self._flush_output()
-        if len(self._front.backlog) >= BACKLOG_BYTES:
+        elif self._echo_timer is None:
+            loop = asyncio.get_running_loop()
+            self._echo_timer = loop.call_later(ECHO_HOLD_S, self._flush_output)
+        if len(front.backlog) >= BACKLOG_BYTES and not self._ssh.is_closing():
             self._ssh.pause_reading()
         else:
             self._ssh.resume_reading()
+        return more
 
-    def _work(self, front: Front) -> None:
-        deadline = time.monotonic() + SLICE_S
-        while front.step():
-            if time.monotonic() > deadline:
-                self._advance_later(0)
-                break
+    def _work(self, front: Front) -> bool:
         if self._undrained >= WINDOW_BYTES // 4:
             self.send(protocol.Drained(self.number, self._undrained))
             self._undrained = 0
+        deadline = time.monotonic() + SLICE_S
+        while front.step():
+            if time.monotonic() > deadline:
+                return True
+        return False
 
-    def _advance_later(self, delay_s: float) -> None:
-        if self._next_turn is None:
-            self._next_turn = asyncio.get_running_loop().call_later(delay_s, self.advance)
+    def _pass_to_session(self) -> None:
+        self._visitor.farm.log.flush()
+        messages, self._to_session = self._to_session, []
+        if self._link:
+            for message in messages:
+                self._link.send(message)
 
     def _flush_output(self) -> None:
+        if self._echo_timer:
+            self._echo_timer.cancel()
+            self._echo_timer = None
+        self._visitor.farm.log.flush()
         pieces, self._to_visitor = self._to_visitor, []
         if self._ssh.is_closing():
             return
@@ -221,6 +232,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         visitor.hold()
 
     def _deliver(self, messages: list[protocol.Up]) -> None:
+        self._just_typed = False
         try:
             for message in messages:
                 self._handle(message)
@@ -259,7 +271,6 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             return
         self._link = None
         self._log_output()
-        self._visitor.farm.log.flush()
         self._flush_output()
         if not self._ssh.is_closing():
             self._ssh.write_eof()

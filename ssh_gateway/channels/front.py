@@ -36,6 +36,9 @@ class Front:
         """Do a small piece of work on the backlog, or return False if there is none to do."""
         raise NotImplementedError
 
+    def abandon(self) -> None:
+        """The visitor has gone: make the best of the backlog."""
+
     def take_backlog(self, size: int) -> bytes:
         data = bytes(self.backlog[:size])
         del self.backlog[:size]

@@ -26,14 +26,22 @@ class PipeFront(Front):
     def step(self) -> bool:
         if self._wanted and (self.backlog or self.at_end):
             self._wanted = False
-            data = self.take_backlog(INPUT_BYTES)
-            if self._is_shell:
-                self._log_script(data)
-            elif start := data[: self._stdin_to_log]:
-                self._stdin_to_log -= len(start)
-                self._port.log(ProgramInput("stdin", decode(start)))
-            self._port.send(Input(self._port.number, data))
+            self._pass_input()
         return False
+
+    def abandon(self) -> None:
+        """Bots send a file to `cat` and hang up at once. Under sshd, `cat` still gets it."""
+        while self.backlog:
+            self._pass_input()
+
+    def _pass_input(self) -> None:
+        data = self.take_backlog(INPUT_BYTES)
+        if self._is_shell:
+            self._log_script(data)
+        elif start := data[: self._stdin_to_log]:
+            self._stdin_to_log -= len(start)
+            self._port.log(ProgramInput("stdin", decode(start)))
+        self._port.send(Input(self._port.number, data))
 
     def _log_script(self, data: bytes) -> None:
         text = self._unlogged + data

@@ -15,6 +15,7 @@ from ssh_gateway.terminal.screen import Screen, caret
 
 TYPE_AHEAD_LINES = 64  # echoed while nobody reads; further ones wait unseen
 WIDEST_COLUMNS = 4096
+LOGGED_UNREAD_BYTES = 1 << 16
 PASTE_MODE_ON, PASTE_MODE_OFF = b"\x1b[?2004h", b"\x1b[?2004l\r"
 _SIGNALS = {0x03: signal.SIGINT, 0x1C: signal.SIGQUIT, 0x1A: signal.SIGTSTP}
 
@@ -87,6 +88,11 @@ class TerminalFront(Front):
             self._port.log(ProgramInput(want.realm, decode(line.removesuffix(b"\n"))))
         self._answer(line)
         return True
+
+    def abandon(self) -> None:
+        unread = self._cooked.take_all() + self.take_backlog(LOGGED_UNREAD_BYTES)
+        if unread.strip():
+            self._port.log(ProgramInput("unread", decode(unread)))
 
     def _ask(self, want: Want) -> None:
         self._stop_asking()

@@ -78,3 +78,21 @@ async def test_output_that_nobody_reads_stops_the_program(decoy):
         assert (await decoy.run("echo served", source="127.0.0.2")).stdout == "served\n"
         connection.abort()
     assert (await decoy.event("shellgames.command.output", 2))["size"] < 32 << 20
+
+
+async def test_input_sent_just_before_hanging_up_still_reaches_its_command(decoy):
+    async with decoy.connect() as connection:
+        channel, _ = await connection.create_session(asyncssh.SSHClientSession, "sleep .2; cat >f")
+        channel.write("payload")
+        channel.close()
+        await channel.wait_closed()
+    saved = await decoy.event("cowrie.session.file_download")
+    assert (decoy.data_dir / saved["outfile"]).read_text() == "payload"
+
+
+async def test_lines_typed_ahead_of_hanging_up_are_logged(decoy):
+    async with decoy.terminal() as terminal:
+        terminal.process.stdin.write(b"sleep 100\rwget example.invalid/x\r")
+        await decoy.event("cowrie.command.input")
+    unread = await decoy.event("cowrie.session.input")
+    assert (unread["realm"], unread["input"]) == ("unread", "wget example.invalid/x\r")
