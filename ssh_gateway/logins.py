@@ -29,7 +29,8 @@ class Login(NamedTuple):
 class LoginPolicy:
     def __init__(self, settings: GatewaySettings, data_dir: Path, sessions: Sessions) -> None:
         self._sessions = sessions
-        self._rules = [Rule(*login.split(":", 1)) for login in settings.logins]
+        logins = (login.partition(":") for login in settings.logins)
+        self._rules = [Rule(user, password) for user, _, password in logins]
         self._rules += read_userdb(settings.userdb) if settings.userdb else []
         tries = settings.accept_after_tries
         self._guessing = Guessing(tries, data_dir / REMEMBERED_FILE) if tries else None

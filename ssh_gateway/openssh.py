@@ -9,7 +9,7 @@ import re
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import asyncssh
 from asyncssh import auth, constants, kex, kex_dh
@@ -391,7 +391,8 @@ class Connection(asyncssh.SSHServerConnection):
             send_chan, constants.OPEN_CONNECT_FAILED, "open failed", ""
         )
 
-    _packet_handlers: ClassVar = {
+    # asyncssh dispatches through this table, in which an override of a method would be missed.
+    _packet_handlers: Any = {  # noqa: RUF012
         **asyncssh.SSHServerConnection._packet_handlers,
         constants.MSG_KEXINIT: _process_kexinit,
         constants.MSG_SERVICE_REQUEST: _process_service_request,
