@@ -19,7 +19,7 @@ class Traffic(NamedTuple):
 
 
 class Interface(NamedTuple):
-    index: int
+    number: int
     name: str
     mac: str
     mtu: int

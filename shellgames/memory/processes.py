@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from shellgames.kernel.process import Login, Process
 
 NAME_CHARACTERS = 15  # the kernel keeps no more of a program's name
+COMMAND_WORDS, WORD_CHARACTERS = 64, 2048  # what the table shows of a command line
 _KERNEL_THREADS = "rcu_gp< rcu_par_gp< slub_flushwq< netns< mm_percpu_wq< rcu_tasks_kthread: \
 rcu_tasks_rude_kthread: rcu_tasks_trace_kthread: rcu_preempt:"
 _CPU_THREADS = "cpuhp/{} migration/{} ksoftirqd/{} kworker/{}:0H-events_highpri<"
@@ -218,7 +219,7 @@ def _visitors(viewer: "Process") -> Iterator[Task]:
 
 
 def _visitor(process: "Process", viewer: "Process", leader: "Process | None") -> Task:
-    argv = tuple(process.argv) or ("-bash",)
+    argv = tuple(word[:WORD_CHARACTERS] for word in process.argv[:COMMAND_WORDS]) or ("-bash",)
     name = posixpath.basename(argv[0]).removeprefix("-")
     if name in ("sh", "bash") and len(argv) > 1 and argv[1].startswith(("./", "/")):
         name = posixpath.basename(argv[1]) if argv[0].startswith("/") else name

@@ -121,7 +121,7 @@ class Lister:
 
     def _describe(self, control: str, archive_bytes: int) -> str:
         fields = defaultdict(str, re.findall(r"^([\w-]+): (.*)", control, re.MULTILINE))
-        name = fields["Package"]
+        name: str = fields["Package"]
         self.packages[name] = Package(
             name,
             fields["Version"],

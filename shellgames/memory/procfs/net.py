@@ -71,8 +71,8 @@ def _devices(machine: Machine) -> str:
 
 def _ipv6_addresses(machine: Machine) -> str:
     return lines(
-        f"{each.ipv6.packed.hex()} {each.index:02x} {each.ipv6.network.prefixlen:02x} "
-        f"{10 * each.index} 80 {each.name:>8}"
+        f"{each.ipv6.packed.hex()} {each.number:02x} {each.ipv6.network.prefixlen:02x} "
+        f"{10 * each.number} 80 {each.name:>8}"
         for each in network.interfaces(machine)
     )
 

@@ -58,7 +58,7 @@ def _disks(machine: Machine) -> Entries:
 def _interfaces(machine: Machine) -> Entries:
     return {
         each.name: {
-            **_values(address=each.mac, mtu=each.mtu, ifindex=each.index, carrier=1),
+            **_values(address=each.mac, mtu=each.mtu, ifindex=each.number, carrier=1),
             **_values(operstate="unknown" if each.is_loopback else "up"),
             "statistics": {
                 **_values(rx_bytes=each.received.bytes, rx_packets=each.received.packets),

@@ -79,13 +79,15 @@ async def _mounts(call: Call) -> list[tuple[str, Mount, Space]]:
             places.append(
                 (path, disks.mount_of(machine, "/" if real == disks.ROOT_DEVICE else real))
             )
-    spaces = {mount: disks.space(machine, call.memory.tree, mount) for _, mount in {*places}}
+    used = {mount for _, mount in places}
+    spaces = {mount: disks.space(machine, call.memory.tree, mount) for mount in used}
+    kinds, excluded = {*options.all("t")}, {*options.all("x")}
     return [
         (path, mount, spaces[mount])
         for path, mount in places
         if (spaces[mount].total_kb or call.operands or "a" in options)
-        and mount.kind in (options.all("t") or [mount.kind])
-        and mount.kind not in options.all("x")
+        and mount.kind in (kinds or [mount.kind])
+        and mount.kind not in excluded
     ]
 
 

@@ -61,6 +61,7 @@ def _pattern(text: str, *, ignore_case: bool) -> Pattern:
 
 def _criteria(call: Call) -> dict[str, set[object]]:
     """Return the values that are wanted of a task's attributes."""
+    uids = {user.name: user.uid for user in call.memory.accounts.users()}
 
     def value(key: str, word: str) -> object:
         if key == "t":
@@ -69,9 +70,9 @@ def _criteria(call: Call) -> dict[str, set[object]]:
             return int(word)
         if key not in "uU":
             raise UsageError(f"not a number: {word}")
-        if (user := call.memory.accounts.user(word)) is None:
+        if word not in uids:
             raise Failure(f"invalid user name: {word}")
-        return user.uid
+        return uids[word]
 
     attributes = {"P": "parent", "u": "uid", "U": "uid", "g": "group", "s": "session"}
     return {
@@ -179,7 +180,8 @@ async def killall(call: Call) -> int:
         tasks = [task for task in tasks if task.uid == user.uid]
     elif not call.operands:
         raise UsageError("")
-    for name in call.operands or [None]:
+    names: Sequence[str | None] = call.operands
+    for name in names or [None]:
         found = tasks if name is None else await _named(call, tasks, name)
         signalled = [_kill_one(call, task, number) for task in found]
         if not any(signalled):

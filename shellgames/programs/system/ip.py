@@ -99,7 +99,7 @@ def _link(query: Query, device: Interface, mode: str = "") -> list[str]:
     queue, kind = ("noqueue", "loopback") if device.is_loopback else ("fq_codel", "ether")
     broadcast = device.mac if device.is_loopback else "ff:ff:ff:ff:ff:ff"
     rows = [
-        f"{device.index}: {device.name}: {_flags(device)} mtu {device.mtu} qdisc {queue} "
+        f"{device.number}: {device.name}: {_flags(device)} mtu {device.mtu} qdisc {queue} "
         f"state {_state(device)} {mode}group default qlen 1000",
         f"    link/{kind} {device.mac} brd {broadcast}",
     ]
@@ -137,7 +137,7 @@ def _addresses(query: Query) -> list[str]:
             addresses = "".join(f"{text.split()[1]} " for text in shown)
             rows.append(f"{device.name:<16} {_state(device):<14} {addresses}")
         elif "oneline" in query.options:
-            rows += (f"{device.index}: {device.name}    {text}\\{_FOREVER}" for text in shown)
+            rows += (f"{device.number}: {device.name}    {text}\\{_FOREVER}" for text in shown)
         else:
             rows += _link(query, device)[: 1 if families else None]
             rows += (f"    {text}\n{_FOREVER}" for text in shown)

@@ -131,7 +131,8 @@ async def last(call: Call) -> int:
     logins = sorted(
         (e for e in (boot, *machine.logins) if e.started > wiped), key=lambda e: e.started
     )
-    wanted = [e for e in logins if not call.operands or {e.user, e.terminal} & {*call.operands}]
+    names = {*call.operands}
+    wanted = [e for e in logins if not names or {e.user, e.terminal} & names]
     await call.print(*(_last_row(call, each) for each in wanted[::-1][: int(limit) or None]))
     begins = time.asctime(time.gmtime(logins[0].started if logins else wiped))
     await call.print("", f"wtmp begins {begins}")

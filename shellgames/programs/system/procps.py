@@ -2,8 +2,9 @@
 
 import math
 import time
+from collections.abc import Iterable
 
-from shellgames.memory.processes import terminal_leaders
+from shellgames.memory.processes import Task, terminal_leaders
 from shellgames.memory.usage import load_averages
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure
@@ -40,6 +41,12 @@ def summary(call: Call) -> str:
     loads = ", ".join(f"{load:.2f}" for load in load_averages(machine))
     now = clock("%H:%M:%S", time.time())
     return f" {now} up {up}, {users:2} user{'s' * (users > 1)},  load average: {loads}"
+
+
+def owner_names(call: Call, tasks: Iterable[Task]) -> dict[int, str]:
+    """Return the name, or else the number, of each process's owner, by uid."""
+    names = {user.uid: user.name for user in reversed(call.memory.accounts.users())}
+    return {task.uid: names.get(task.uid, str(task.uid)) for task in tasks}
 
 
 def visible(text: str) -> str:

@@ -34,8 +34,8 @@ async def ps(call: Call) -> int:
         return 1
     if "h" not in request.flags and any(column.header for column in shown):
         await call.print(header_line(shown)[:width])
-    for start in range(0, len(rows), 16):
-        await call.print(*(row_line(shown, row)[:width] for row in rows[start : start + 16]))
+    for row in rows:
+        await call.print(row_line(shown, row)[:width])
     return int(not rows)
 
 

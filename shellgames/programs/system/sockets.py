@@ -9,6 +9,7 @@ from shellgames.memory.procfs.tasks import open_files, working_directory
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Unsupported
 from shellgames.programs.registry import program
+from shellgames.programs.system.procps import owner_names
 from shellgames.programs.system.tables import aligned
 
 _PORT_NAMES = {
@@ -156,11 +157,12 @@ async def lsof(call: Call) -> int:
     if call.operands and "i" not in options:
         raise Unsupported(f"status error on {call.operands[0]}: No such file or directory")
     files = _network_files(call, tasks) if "i" in options else _plain_files(call, tasks)
-    names = {task.uid: call.memory.accounts.user_name(task.uid) for task in tasks.values()}
+    names = owner_names(call, tasks.values())
+    pids = {*options.get("p", "").split(",")}
     files = [
         (task, cells)
         for task, cells in files
-        if str(task.pid) in options.get("p", str(task.pid)).split(",")
+        if ("p" not in options or str(task.pid) in pids)
         and task.name.startswith(options.get("c", ""))
         and options.get("u") in (None, names[task.uid])
     ]

@@ -27,6 +27,7 @@ async def sysctl(call: Call) -> int:
         raise UsageError("")
     else:
         for operand in call.operands:
+            await call.checkpoint()
             await _handle(call, operand)
     return call.status
 

@@ -98,17 +98,16 @@ class _View:
             raise Failure("Invalid user")
 
     def lines(self) -> list[str]:
-        machine, accounts = self.call.memory.machine, self.call.memory.accounts
         tasks = [
             task
             for task in process_table(self.call.process).values()
             if not self._pids or str(task.pid) in self._pids
         ]
-        ram = usage.ram(machine)
+        ram, owners = usage.ram(self.call.memory.machine), procps.owner_names(self.call, tasks)
         rows = (
-            self._row(task, ram.total)
+            self._row(task, procps.fitted(owners[task.uid], 8), ram.total)
             for task in sorted(tasks, key=_ORDERS[self.order])
-            if self._user in (None, accounts.user_name(task.uid))
+            if self._user in (None, owners[task.uid])
         )
         return [*self._summary(tasks, ram), "", _HEADER, *rows]
 
@@ -133,8 +132,7 @@ class _View:
             f"MiB Swap: {sizes(*swap, (ram.available, 'avail Mem'))} ",
         ]
 
-    def _row(self, task: Task, ram_kb: int) -> str:
-        user = procps.fitted(self.call.memory.accounts.user_name(task.uid), 8)
+    def _row(self, task: Task, user: str, ram_kb: int) -> str:
         sizes = f"{_size(task.virtual_kb, 7)} {_size(task.rss_kb, 6)} {_size(task.shared_kb, 6)}"
         shares = f"{_sampled(task):5.1f} {task.rss_kb / ram_kb * 100:5.1f}"
         minutes, seconds = divmod(task.cpu_s, 60)
