@@ -142,7 +142,8 @@ class FileStream(Stream):
         if self._flags & os.O_ACCMODE == os.O_RDONLY:
             raise os_error(errno.EBADF)
         self.inode = self._files.current(self.inode)
-        offset = self.inode.size if self._flags & os.O_APPEND else self.tell()
+        appends = self._flags & os.O_APPEND
+        offset = self._files.tree.localized(self.inode).size if appends else self.tell()
         self._files.write_at(self.inode, offset, data)
         self.seek(offset + len(data))
 

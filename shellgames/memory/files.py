@@ -52,7 +52,7 @@ class Files(Lookup):
         flags = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if append else os.O_TRUNC)
         inode = self.open(path, flags, mode)
         if inode.is_file:
-            self.write_at(inode, inode.size, content)
+            self.write_at(inode, self.tree.localized(inode).size, content)
 
     def write_at(self, inode: Inode, offset: int, content: bytes) -> None:
         """Write to an inode that `open` returned. Writes to a deleted file are dropped."""
@@ -65,7 +65,7 @@ class Files(Lookup):
 
     def resize(self, inode: Inode, size: int) -> Inode:
         """Cut or extend an inode that `open` returned."""
-        inode = self.current(inode)
+        inode = self.tree.localized(self.current(inode))
         if isinstance(inode, LiveInode):
             return inode
         if size > FILE_BYTES:
