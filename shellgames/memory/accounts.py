@@ -9,6 +9,7 @@ from shellgames.memory.tree import FileTree
 from shellgames.text import decode
 
 DATABASE_BYTES = 1 << 18  # what lies past this in /etc/passwd or /etc/group is not read
+USER_GROUPS = 64  # the most that one user is in
 
 
 class User(NamedTuple):
@@ -54,7 +55,7 @@ class Accounts:
 
     def credentials(self, user: User) -> Credentials:
         further = (group.gid for group in self.groups() if user.name in group.members)
-        return Credentials(user.uid, user.gid, tuple(dict.fromkeys((user.gid, *further))))
+        return Credentials(user.uid, user.gid, (*dict.fromkeys((user.gid, *further)),)[:USER_GROUPS])
 
     def _read(self, path: str) -> bytes:
         inode = self._files.probe(path)

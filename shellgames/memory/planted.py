@@ -12,8 +12,9 @@ from shellgames.memory.memory import Memory
 from shellgames.memory.passwords import is_checkable, verify_password
 from shellgames.text import decode
 
-PLANTED_USERS = 64
+PLANTED_USERS = 16  # the oldest half of these, and the newest half
 KEYS_PER_FILE = 32
+KEY_FILE_BYTES = 1 << 15  # of its end, where keys are added
 _KEY = re.compile(r"(?:^|[ \t])(?:ssh-|ecdsa-|sk-)\S{1,64}[ \t]+(AAAA[A-Za-z0-9+/]{1,4096}={0,2})")
 
 
@@ -26,7 +27,8 @@ class Planted(NamedTuple):
 def planted_credentials(memory: Memory) -> frozenset[Planted]:
     """Return what would let somebody in to this view, and not to the untouched machine."""
     view, image = Lookup(memory.tree, ROOT), Lookup(memory.tree.pristine(), ROOT)
-    users = [user for user in memory.accounts.users() if _can_log_in(user)][:PLANTED_USERS]
+    users = [user for user in memory.accounts.users() if _can_log_in(user)]
+    del users[PLANTED_USERS // 2 : -PLANTED_USERS // 2]
     found: set[Planted] = set()
     for path in ("/etc/shadow", "/etc/passwd"):
         if content := _changed(view, path):
@@ -40,7 +42,7 @@ def planted_credentials(memory: Memory) -> frozenset[Planted]:
         for name in ("authorized_keys", "authorized_keys2"):
             path = f"{user.home}/.ssh/{name}"
             if content := _changed(view, path):
-                keys = _keys(content) - _keys(_content(image, path))
+                keys = _keys(content[-KEY_FILE_BYTES:]) - _keys(_content(image, path))
                 found.update(Planted(user.name, "key", key) for key in keys)
     return frozenset(found)
 
@@ -83,5 +85,6 @@ def _hashes(content: bytes) -> dict[str, str]:
 
 @functools.lru_cache(maxsize=64)
 def _keys(content: bytes) -> frozenset[str]:
-    lines = (line for line in decode(content).split("\n") if not line.lstrip().startswith("#"))
+    lines = (line for line in decode(content).split("\n") if "AAAA" in line)
+    lines = (line for line in lines if not line.lstrip().startswith("#"))
     return frozenset([match[1] for match in map(_KEY.search, lines) if match][-KEYS_PER_FILE:])

@@ -13,18 +13,20 @@ from shellgames.programs.options import Grammar
 from shellgames.programs.registry import program
 from shellgames.text import decode, encode
 
-TABLE_BYTES = 1 << 17
+TABLE_BYTES = 1 << 15
 LOGGED_CHARACTERS = 4096
 HEADER_LINES = 3
 _GRAMMAR = Grammar("u= l r e i n h")
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
-_FIELDS = (
-    ("minute", 0, 59, ""),
-    ("hour", 0, 23, ""),
-    ("day-of-month", 1, 31, ""),
-    ("month", 1, 12, _MONTHS),
-    ("day-of-week", 0, 7, "sun mon tue wed thu fri sat"),
-)
+_FIELDS = {
+    name: {*map(str, numbers), *words.split()}
+    for name, numbers, words in (
+        ("minute", range(60), ""),
+        ("hour", range(24), ""),
+        ("day-of-month", range(1, 32), ""),
+        ("month", range(1, 13), "jan feb mar apr may jun jul aug sep oct nov dec"),
+        ("day-of-week", range(8), "sun mon tue wed thu fri sat"),
+    )
+}
 _SPECIAL_TIME = re.compile(r"@(reboot|yearly|annually|monthly|weekly|daily|midnight|hourly)")
 _RANGE = re.compile(r"(?:\*|(\w{1,9})(?:-(\w{1,9}))?)(?:/[1-9]\d*)?", re.ASCII)
 _USAGE = "usage:\tcrontab [-u user] [-n] file\n\tcrontab [ -u user ] [ -i ] { -e | -l | -r }\n"
@@ -124,8 +126,7 @@ def _problem(line: str) -> str | None:
         return None
     if words[0].startswith("@"):
         return None if _SPECIAL_TIME.fullmatch(words[0]) else "bad time specifier"
-    for index, (name, least, most, names) in enumerate(_FIELDS):
-        allowed = {*map(str, range(least, most + 1)), *names.split()}
+    for index, (name, allowed) in enumerate(_FIELDS.items()):
         for part in words[index].lower().split(",") if index < len(words) else [""]:
             match = _RANGE.fullmatch(part)
             if not match or any((n.lstrip("0") or "0") not in allowed for n in match.groups() if n):

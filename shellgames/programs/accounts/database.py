@@ -36,21 +36,24 @@ class Table:
         self._original = bytes(files.content(inode)[:DATABASE_BYTES]) if inode else b""
         text = decode(self._original).removesuffix("\n")
         self._lines = [line.split(":") for line in text.split("\n")] if text else []
+        self._by_name = {row[NAME]: row for row in reversed(self.rows)}
 
     @property
     def rows(self) -> list[Row]:
         return [row for row in self._lines if len(row) == self._width]
 
     def get(self, name: str) -> Row | None:
-        return next((row for row in self.rows if row[NAME] == name), None)
+        return self._by_name.get(name)
 
     def add(self, *fields: object) -> Row:
         row = [*map(str, fields), *[""] * (self._width - len(fields))]
         self._lines.append(row)
+        self._by_name.setdefault(row[NAME], row)
         return row
 
     def remove(self, name: str) -> None:
         self._lines = [row for row in self._lines if row[NAME] != name]
+        self._by_name.pop(name, None)
 
     def ids(self) -> set[int]:
         return {int(row[UID]) for row in self.rows if is_id(row[UID])}

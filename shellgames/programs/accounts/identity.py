@@ -1,6 +1,7 @@
 """id, whoami, groups, logname and getent."""
 
 import os
+from collections.abc import AsyncIterator
 
 from shellgames.memory.accounts import DATABASE_BYTES, Accounts
 from shellgames.memory.inode import Credentials
@@ -17,15 +18,16 @@ _NUMBERED = {"passwd": True, "group": True, "shadow": False, "gshadow": False}
 _OTHER_DATABASES = {"aliases", "ethers", "initgroups", "netgroup", "networks", "protocols", "rpc"}
 
 
-def _subjects(call: Call, *, by_number: bool) -> list[tuple[str, Credentials | None]]:
+async def _subjects(
+    call: Call, *, by_number: bool
+) -> AsyncIterator[tuple[str, Credentials | None]]:
     accounts = call.memory.accounts
     if not call.operands:
-        return [("", call.files.credentials)]
-    found = []
+        yield "", call.files.credentials
     for name in call.operands:
         user = accounts.user(name) or (by_number and is_id(name) and accounts.user(int(name)))
-        found.append((name, accounts.credentials(user) if user else None))
-    return found
+        yield name, accounts.credentials(user) if user else None
+        await call.checkpoint()
 
 
 def _group_ids(who: Credentials) -> list[int]:
@@ -45,7 +47,7 @@ async def id_(call: Call) -> int:
     if not chosen and "z" in options:
         raise Failure("option --zero not permitted in default format")
     accounts = call.memory.accounts
-    for name, who in _subjects(call, by_number=True):
+    async for name, who in _subjects(call, by_number=True):
         if who is None:
             call.fail(f"{curly(name)}: no such user")
         elif chosen:
@@ -69,7 +71,7 @@ def _describe(accounts: Accounts, who: Credentials) -> str:
 
 @program("groups", options="")
 async def groups(call: Call) -> int:
-    for name, who in _subjects(call, by_number=False):
+    async for name, who in _subjects(call, by_number=False):
         if who is None:
             call.fail(f"{curly(name)}: no such user")
         else:

@@ -2,6 +2,7 @@
 
 import os
 
+from shellgames.memory.accounts import USER_GROUPS
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts.database import Database, Row, usage
 from shellgames.programs.accounts.passwords import day_number
@@ -97,8 +98,8 @@ def _named_groups(call: Call, database: Database) -> tuple[Row | None, list[Row]
             raise Failure(f"group '{key}' does not exist", NOT_FOUND)
         return group
 
-    primary, further = call.options.get("g"), call.options.get("G", "").split(",")
-    return None if primary is None else find(primary), [*map(find, filter(None, {*further}))]
+    primary, further = call.options.get("g"), call.options.get("G", "").split(",", USER_GROUPS)
+    return None if primary is None else find(primary), [*map(find, filter(None, further))]
 
 
 def _new_uid(call: Call, database: Database, name: str) -> int:

@@ -10,6 +10,7 @@ from shellgames.programs.options import Grammar
 from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
 
+SPLIT_CHARACTERS = 1 << 14
 _ENV = Grammar(
     "+i|ignore-environment 0|null u|unset= C|chdir= S|split-string= v|debug default-signal=? "
     "ignore-signal=? block-signal=? list-signal-handling"
@@ -40,6 +41,9 @@ async def env(call: Call) -> int:
 
 
 def _split(call: Call, text: str) -> list[str]:
+    if len(text) > SPLIT_CHARACTERS:
+        raise Failure("Argument list too long")
+    call.require_memory(text.count("${") * max(map(len, call.environ.values()), default=0))
     try:
         words = shlex.split(text, comments=True)
     except ValueError:

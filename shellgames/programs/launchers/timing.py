@@ -15,8 +15,11 @@ from shellgames.text import decode
 
 TIMED_OUT = 124
 FOREVER_S = 1e9
+SCREEN_BYTES = 1 << 16
 SHORTEST_WATCH_S = 0.1
-_INTERVAL = re.compile(r"\s*\+?((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))([smhd]?)")
+_INTERVAL = re.compile(
+    r"\s*\+?((?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))([smhd]?)"
+)
 _UNITS_S = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -127,7 +130,7 @@ async def _watch(call: Call, pause_s: float, rows: int, columns: int) -> int:
     before = None
     while True:
         status, output = await output_of(call, argv)
-        lines = decode(output).expandtabs().splitlines()
+        lines = decode(output[:SCREEN_BYTES]).expandtabs().splitlines()
         if "t" not in call.options:
             right = f"{call.memory.machine.hostname}: {time.asctime(time.gmtime())}"
             room = max(0, columns - len(right))

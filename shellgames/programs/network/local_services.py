@@ -13,6 +13,7 @@ from shellgames.programs.packages.owners import upstream_version
 from shellgames.text import decode, encode
 
 REQUEST_BYTES = 1 << 13
+PAGE_BYTES = 4 << 20
 CONFIGURATION_BYTES = 1 << 14
 WEB_SERVERS = {"nginx": "nginx/1.22.1", "apache2": "Apache/2.4.65 (Debian)"}
 _SITES = "/etc/nginx/sites-enabled"
@@ -64,7 +65,7 @@ def serve_page(process: Process, service: str, target: str) -> Response:
         indexes = (f"{path}/index.{kind}" for kind in ("html", "php", "nginx-debian.html"))
         path = next((each for each in indexes if files.probe(each)), path)
     inode = files.probe(path)
-    if inode is None or not inode.is_file:
+    if inode is None or not inode.is_file or inode.size > PAGE_BYTES:
         return error_page(HTTPStatus.FORBIDDEN if inode else HTTPStatus.NOT_FOUND, server)
     body = files.read(path)
     if path.endswith(".php"):

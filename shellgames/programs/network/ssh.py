@@ -17,7 +17,7 @@ from shellgames.text import encode
 
 SSH_FAILURE = 255
 ATTEMPTS = 3
-_REMOTE = re.compile(r"(?:([^/:]*)@)?(\[[^]/]+\]|[^/:@]+):(.*)", re.DOTALL)
+_REMOTE = re.compile(r"(?:([^/:]*)@)?(\[[^]/]{1,64}\]|[^/:@]+):(.*)", re.DOTALL)
 _SSH_USAGE = """\
 usage: ssh [-46AaCfGgKkMNnqsTtVvXxYy] [-B bind_interface]
            [-b bind_address] [-c cipher_spec] [-D [bind_address:]port]

@@ -1,6 +1,5 @@
 """GNU wget."""
 
-import itertools
 import os
 import posixpath
 import time
@@ -18,6 +17,7 @@ from shellgames.text import decode, encode
 BAD_USAGE, FILE_ERROR, NETWORK_FAILURE, SERVER_ERROR = 2, 3, 4, 8
 BYTES_PER_S = 3_400_000
 URLS_PER_RUN = 100
+NUMBERED_COPIES = 1000
 KB_PER_DOT_ROW = 50
 _BAD_URL = {"host": "Invalid host name", "port": "Bad port number"}
 
@@ -166,8 +166,8 @@ class _Job:
         return posixpath.join(self._options.get("P", ""), (url.file_name or "index.html") + query)
 
     def _unused(self, path: str) -> str:
-        names = itertools.chain([path], (f"{path}.{number}" for number in itertools.count(1)))
-        return next(name for name in names if not self._call.files.probe(name, follow=False))
+        names = (f"{path}.{number}" if number else path for number in range(NUMBERED_COPIES))
+        return next((name for name in names if not self._call.files.probe(name)), path)
 
     def _tell(self, text: str) -> None:
         """Log what -nv leaves out."""

@@ -17,7 +17,6 @@ from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
 APT_FAILURE = 100
-NAMES_PER_RUN = 200
 FETCH_S = 0.3
 MIRROR = "http://deb.debian.org/debian"
 SOURCE = f"{MIRROR} bookworm/main amd64"
@@ -50,7 +49,7 @@ async def apt(call: Call) -> int:
         warning = "apt does not have a stable CLI interface. Use with caution in scripts."
         call.write_error(f"\nWARNING: {warning}\n\n")
     operations = {"apt-get": _CHANGES, "apt-cache": _QUERIES}.get(call.program, _CHANGES | _QUERIES)
-    call.operands = words[1:NAMES_PER_RUN]
+    call.operands = words[1 : changes.NAMES_PER_RUN]
     try:
         if words[0] not in operations:
             raise _Error(f"Invalid operation {words[0]}")

@@ -11,6 +11,7 @@ from shellgames.personas import packages
 from shellgames.personas.listing import catalogue, files_of
 from shellgames.programs.call import Call
 
+NAMES_PER_RUN = 200
 INVENTED_PACKAGES = 200  # beyond the catalogue, in one view
 _POLICY_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]{1,40}")
 _HAS_NO_PROGRAM = re.compile(r"^(lib|python3?-|php|fonts-|linux-)|-(dev|doc|data|common)$")

@@ -40,6 +40,7 @@ async def dpkg(call: Call) -> int:
     except UsageError as error:
         option = error.message.split("'")[1]
         raise UsageError(f"error: unknown option {'-' * (len(option) == 1)}{option}") from None
+    del call.operands[changes.NAMES_PER_RUN :]
     if query := call.options.last_of(*_QUERIES):
         call.name, call.failure_status = "dpkg-query", 1
         await _QUERIES[query](call)
