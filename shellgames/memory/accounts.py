@@ -55,7 +55,9 @@ class Accounts:
 
     def credentials(self, user: User) -> Credentials:
         further = (group.gid for group in self.groups() if user.name in group.members)
-        return Credentials(user.uid, user.gid, (*dict.fromkeys((user.gid, *further)),)[:USER_GROUPS])
+        return Credentials(
+            user.uid, user.gid, (*dict.fromkeys((user.gid, *further)),)[:USER_GROUPS]
+        )
 
     def _read(self, path: str) -> bytes:
         inode = self._files.probe(path)

@@ -229,11 +229,11 @@ async def service(call: Call) -> int:
         usage = "service < option > | --status-all | [ service_name [ command | --full-restart ] ]"
         return _complain(call, f"Usage: {usage}", 1)
     name, verb = [*call.arguments, ""][:2]
+    if _unit_path(call, unit_name(name)) is None:
+        return _complain(call, f"{name}: unrecognized service", 1)
     if verb in (*_STARTS, "stop"):
         return await _switch(call, verb, unit_name(name))
     if verb == "status":
         return await become(call, ["/usr/bin/systemctl", "status", name], "systemctl")
-    if not call.files.probe(f"/etc/init.d/{name}"):
-        return _complain(call, f"{name}: unrecognized service", 1)
     verbs = "start|stop|reload|force-reload|restart|try-restart|status"
     return _complain(call, f"Usage: /etc/init.d/{name} {{{verbs}}}.", 1)

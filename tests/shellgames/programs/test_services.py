@@ -13,7 +13,7 @@ async def test_a_stopped_service_is_gone_from_status_and_ps(shell):
 
 
 async def test_a_visitors_unit_can_be_enabled_and_started(shell):
-    assert (await shell.execute("service updater start")).status == 5
+    assert (await shell.execute("systemctl start updater")).status == 5
     await shell.run(f"printf '{UNIT}' > /etc/systemd/system/updater.service")
     await shell.run("systemctl enable --now updater")
     assert "updater.service - Updater" in await shell.run("systemctl status updater")
