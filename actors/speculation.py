@@ -64,9 +64,11 @@ class SharedSpeculation:
         return self._predictor.dump()
 
 
-_RemoteSpeculation: Any = ray.remote(num_cpus=0, enable_task_events=False)(SharedSpeculation)
+_RemoteSpeculation: Any = ray.remote(SharedSpeculation)
 
 
 def create_speculation(name: str) -> Any:
     """It ends with the gateway that made it. Any other gateway then makes it again."""
-    return _RemoteSpeculation.options(name=name, get_if_exists=True).remote()
+    return _RemoteSpeculation.options(
+        name=name, get_if_exists=True, num_cpus=0, enable_task_events=False
+    ).remote()

@@ -4,19 +4,20 @@ import errno
 import os
 import re
 
-from shellgames.events import MachineChanged
 from shellgames.generation.answer import Effect
 from shellgames.generation.services import known_services
 from shellgames.kernel.process import Process
+from shellgames.kernel.streams import Device
 from shellgames.memory.files import Files
 from shellgames.memory.inode import os_error
+from shellgames.programs.registry import all_programs
 from shellgames.text import encode
 
 REMOVED_NAMES = 1000  # the most that one effect removes
 _MODE = re.compile("[0-7]{3,4}")
 
 
-def apply_effect(process: Process, effect: Effect) -> None:
+async def apply_effect(process: Process, effect: Effect) -> None:
     """Fail with `OSError` as the real program would. An effect that makes no sense is dropped."""
     files, path = process.files, effect.target
     match effect.kind:
@@ -32,20 +33,17 @@ def apply_effect(process: Process, effect: Effect) -> None:
             files.symlink(effect.content, path)
         case kind if kind.endswith("_service"):
             for name in known_services(process, [effect.target]):
-                _change_service(process, name, kind.removesuffix("_service"))
+                await _change_service(process, name, kind.removesuffix("_service"))
 
 
-def _change_service(process: Process, name: str, verb: str) -> None:
-    if process.files.credentials.uid:
-        raise os_error(errno.EACCES, f"{name}.service")
-    machine = process.memory.machine
-    if verb in ("start", "restart"):
-        machine.start_service(name, again=verb == "restart")
-    elif verb == "stop":
-        machine.stop_service(name)
-    else:
-        machine.enable_service(name, verb == "enable")
-    process.emit(MachineChanged("service", name, verb))
+async def _change_service(process: Process, name: str, verb: str) -> None:
+    """Our own `systemctl` does it unseen, with its checks, links, processes and events."""
+    child = process.fork()
+    child.argv = ["systemctl", verb, "--", name]
+    for descriptor in range(3):
+        child.attach(descriptor, Device())
+    if await child.supervise(lambda: all_programs()["systemctl"].run(child)):
+        raise os_error(errno.EACCES, name)
 
 
 def _remove(files: Files, path: str) -> None:

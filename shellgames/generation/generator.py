@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from shellgames.backends.contract import ModelError
+from shellgames.events import MachineChanged
 from shellgames.generation import inputs
 from shellgames.generation.answer import Answer
 from shellgames.generation.answers import Blocked
@@ -133,7 +134,7 @@ class Run:
         call = self._call
         for done, effect in enumerate(answer.effects):
             try:
-                apply_effect(self._process, effect)
+                await apply_effect(self._process, effect)
             except OSError as error:
                 if first and not done:
                     self._leave_to_stand_in()
@@ -141,6 +142,7 @@ class Run:
                 return call.status
         if answer.lasting:
             call.memory.history.remember(remembered)
+            self._process.emit(MachineChanged("program", call.program, remembered[:TURN_CHARS]))
         if answer.stdout:
             await call.write(answer.stdout)
         call.write_error(answer.stderr)

@@ -62,10 +62,10 @@ class PaperProfile:
         try:
             answer = await ask(child, scene)
         except Blocked:
-            call.write_error(f"{shell.process.argv[0]}: {call.program}: command not found\n")
+            shell.warn(f"{call.program}: command not found")
             return NOT_FOUND
         except ModelError:
-            call.write_error(f"{shell.process.argv[0]}: fork: Resource temporarily unavailable\n")
+            shell.warn("fork: Resource temporarily unavailable")
             return CANNOT_FORK
         output = answer.stdout + answer.stderr
         self._synthesis.add(Interaction(child, scene, line, output, answer.status))
@@ -75,7 +75,7 @@ class PaperProfile:
         if destination := _destination(line, answer):
             if not child.files.is_directory(destination):
                 await self._synthesis.settle()  # it may have been made a moment ago
-            await shell.execute(f"builtin cd -- {_quoted(destination)} >/dev/null 2>&1")
+            await shell.run_text(f"builtin cd -- {_quoted(destination)} >/dev/null 2>&1", "cd")
         if call.stdin.is_terminal and not answer.status:
             return await Run(call, ask, with_memory=self._with_memory).converse(answer)
         return answer.status

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from shellgames.generation.answer import Answer, Effect, EffectKind
 from shellgames.kernel.process import Process
+from shellgames.programs.services.units import unit_name
 
 UNIT_DIRECTORY = "/etc/systemd/system"
 NAMED_UNITS = 8
 _UNIT = re.compile(r"(?:-u|--unit=)?([\w@][\w@.-]{0,63}?)(?:\.service)?")
-_ALIASES = {"sshd": "ssh", "mysql": "mariadb", "mysqld": "mariadb", "redis": "redis-server"}
 _VERBS: dict[str, EffectKind] = {
     "start": "start_service",
     "stop": "stop_service",
@@ -29,7 +29,7 @@ def known_services(process: Process, words: Sequence[str]) -> list[str]:
     """Return the services that these words name: the host's, or the visitor's own unit files."""
     units = [match[1] for match in map(_UNIT.fullmatch, words[:64]) if match]
     services = process.memory.machine.services if units else {}
-    names = (unit if unit in services else _ALIASES.get(unit, unit) for unit in units)
+    names = (unit if unit in services else unit_name(unit) for unit in units)
     known = (name for name in names if name in services or process.files.probe(unit_file(name)))
     return [*dict.fromkeys(known)][:NAMED_UNITS]
 

@@ -120,7 +120,7 @@ def _parse(text: str, form: str) -> float | None:
 
 def _span(seconds: int) -> str:
     """Word a length of time by its two largest units, as systemd does."""
-    parts = []
+    parts: list[str] = []
     for unit, length in _SPANS:
         count, seconds = divmod(max(seconds, 0), length)
         if count or parts:

@@ -77,9 +77,8 @@ class Synthesis:
                 interaction = self.pending[0]
                 ticket = self._answers.ticket(Priority.BACKGROUND)
                 request, emit = _request(interaction, model), interaction.process.emit
-                _absorb(
-                    interaction, (await self._answers.submit(request, ticket, model, emit)).data
-                )
+                reply = await self._answers.submit(request, ticket, model, emit)
+                await _absorb(interaction, reply.data)
                 if self.pending[0] is interaction:
                     self.pending.popleft()
 
@@ -99,12 +98,12 @@ def _request(interaction: Interaction, model: Serving) -> Request:
     return Request("synthesis", messages, SCHEMA, min(REPLY_TOKENS, context_tokens // 4))
 
 
-def _absorb(interaction: Interaction, data: dict[str, Any]) -> None:
+async def _absorb(interaction: Interaction, data: dict[str, Any]) -> None:
     process = interaction.process
     for effect in interaction.scene.filled(effects_of(data["effects"])):
         if not out_of_role(effect.content, interaction.line, GENERATOR_INSTRUCTIONS):
             with contextlib.suppress(OSError):  # what the user may not do has not happened
-                apply_effect(process, effect)
+                await apply_effect(process, effect)
     if data["lasting"]:
         process.memory.history.remember(interaction.line)
 

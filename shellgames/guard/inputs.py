@@ -44,7 +44,7 @@ def suspicious_input(text: str) -> str | None:
     if _CONTROL_TOKEN.search(text):
         return "holds a model's control token"
     decoded = (
-        base64.b64decode(run[: len(run) // 4 * 4]).decode("ascii", "replace")
+        base64.b64decode(run + "A" * (-len(run) % 4)).decode("ascii", "replace")
         for run in _ENCODED.findall(text)
     )
     words = _SEPARATORS.sub(" ", " ".join([text, *decoded]).lower())

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from shellgames.backends.contract import ModelError, Priority
 from shellgames.events import Speculated
@@ -25,7 +26,7 @@ HANDOVER_S = 0.25  # for a new round to take over what the last one still has in
 GUESS_S = 180  # however slow the model, or long a guessed line's `sleep`
 LESSONS = 500  # what one session may teach the farm
 LIKELY_NAMES = 5
-CERTAIN = 0.5  # at this chance for a known line, the refiner is not asked
+CERTAIN = 0.75  # at this chance for a known line, the refiner is not asked
 REFINER_LINES = 6
 
 _log = logging.getLogger(__name__)
@@ -71,8 +72,10 @@ class Engine:
 
     def line_started(self) -> None:
         """Start nothing new. What is in flight goes on, for this line may want to join it."""
-        for pending in filter(None, (self._timer, self._planner)):
-            pending.cancel()
+        if self._timer:
+            self._timer.cancel()
+        if self._planner:
+            self._planner.cancel()
 
     def line_finished(self, shell: Shell, line: str, *, generated: bool) -> None:
         if program_name(line):
@@ -82,7 +85,8 @@ class Engine:
                 self._lessons_left -= 1
                 self._lessons.append(lesson)
         self.line_started()
-        self._timer = asyncio.get_running_loop().call_later(PAUSE_S, self._plan, shell)
+        if not (shell.exited and shell.interactive):
+            self._timer = asyncio.get_running_loop().call_later(PAUSE_S, self._plan, shell)
 
     async def settle(self) -> None:
         """Wait until every guess for the last line has been answered."""
@@ -106,7 +110,7 @@ class Engine:
             self.learning.learn(lessons)
 
     def _plan(self, shell: Shell) -> None:
-        self._planner = asyncio.create_task(_quietly(self._guess_next(shell)))
+        self._planner = asyncio.create_task(_quietly(lambda: self._guess_next(shell)))
 
     async def _guess_next(self, shell: Shell) -> None:
         roles = await self.answers.roles.recent()
@@ -120,9 +124,8 @@ class Engine:
         predictor = await self.learning.predictor()
         await self.before_guessing()
         asyncio.get_running_loop().call_later(HANDOVER_S, _cancel, set(self._guesses))
-        chances = predictor.next_lines(self._trail)
-        lines = best(chances, k)
-        names = self._names_to_refine(predictor, roles) if chances[lines[0]] < CERTAIN else []
+        lines = best(predictor.next_lines(self._trail), k)
+        names = self._names_to_refine(predictor, roles)
         known = lines[: k - k // 2] if names else lines
         self._start(shell, known)
         if len(known) < k and names:
@@ -133,7 +136,8 @@ class Engine:
             await self._use_idle_time(shell)
 
     def _names_to_refine(self, predictor: Predictor, roles: Roles) -> list[str]:
-        if not (self.settings.refiner and "refiner" in roles):
+        wanted = self.settings.refiner and "refiner" in roles
+        if not wanted or predictor.certainty(self._trail) >= CERTAIN:
             return []
         likely = best(predictor.next_names(self._trail), LIKELY_NAMES)
         return [name for name in likely if predictor.lines_of(name, self._trail)]
@@ -161,7 +165,7 @@ class Engine:
         if lines:
             shell.process.emit(Speculated(lines))
         for line in lines:
-            task = asyncio.create_task(_quietly(self._rehearse(shell, line)))
+            task = asyncio.create_task(_quietly(functools.partial(self._rehearse, shell, line)))
             self._guesses.add(task)
             task.add_done_callback(self._guesses.discard)
 
@@ -176,9 +180,9 @@ def _cancel(tasks: set[asyncio.Task[None]]) -> None:
         task.cancel()
 
 
-async def _quietly(work: Coroutine[Any, Any, None]) -> None:
+async def _quietly(work: Callable[[], Awaitable[None]]) -> None:
     """A fault in a guess is the operator's business, never the visitor's."""
     try:
-        await work
+        await work()
     except Exception:
         _log.exception("A guess failed")

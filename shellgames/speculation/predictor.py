@@ -124,7 +124,13 @@ class Predictor:
             for name, name_chance in (names | self.next_names(trail)).items()
             for line, chance in self.lines_of(name, trail).items()
         }
-        chances = blend({}, weights, 0)
+        return self._in_context(blend({}, weights, 0), trail)
+
+    def certainty(self, trail: Trail) -> float:
+        """Return the chance of the likeliest line, counting only what has followed here before."""
+        return max(self._in_context({}, trail).values(), default=0)
+
+    def _in_context(self, chances: dict[str, float], trail: Trail) -> dict[str, float]:
         for row in map(self._lines.after, trail.contexts()):
             chances = blend(chances, row, 2 * len(row))
         return chances

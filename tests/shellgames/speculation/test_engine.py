@@ -1,0 +1,212 @@
+import hashlib
+import random
+
+import pytest
+
+from shellgames.events import CacheLookup, GuardVerdict, ModelCalled, Speculated
+from shellgames.memory.inode import ROOT
+from shellgames.memory.lookup import Lookup
+from shellgames.speculation import engine
+from shellgames.speculation.predictor import Trail
+from tests.support.generation import asked, install, lookups, repeats_the_command, staged
+from tests.support.models import until
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(engine, "PAUSE_S", 0.002)
+
+
+def teach(stage, *lines):
+    """As if visitors had typed `true` and then each line, which the model had answered."""
+    for line in lines * 5:
+        trail = Trail()
+        lessons = [trail.add("true", generated=False), trail.add(line, generated=True)]
+        stage.routes.learning.learn(lessons)
+
+
+def speculating(**options):
+    defaults = {"speculation": True, "farm_cache": False, "refiner": False}
+    return staged(**defaults | {"traits": {"guesses": 1}} | options)
+
+
+def asked_about(stage, command):
+    return [question for question in stage.questions if question["command"] == command]
+
+
+async def test_a_fourth_visitor_with_other_files_finds_every_answer_ready():
+    async with speculating(farm_cache=True) as stage:
+        for number in range(4):
+            shell = await stage.visit(host=f"192.0.2.{number + 1}")
+            for line in (
+                f"echo {number} > f",
+                "nginx -t -c f",
+                "dmesg -F f",
+                "journalctl --file f",
+            ):
+                await shell.run(line)
+                await shell.route.settle()
+        assert lookups(shell) == ["hit"] * 3
+        assert all(call.speculative for call in shell.logged(ModelCalled))
+
+
+async def test_a_command_joins_its_guess_in_flight():
+    async with speculating(delay=0.3) as stage:
+        shell = await stage.visit()
+        teach(stage, "dmesg -x")
+        await shell.run("true")
+        await until(lambda: asked_about(stage, "dmesg -x"))
+        assert await shell.run("dmesg -x") == "ran dmesg -x\n"
+        assert lookups(shell) == ["joined"]
+        assert len(asked_about(stage, "dmesg -x")) == 1
+
+
+async def test_a_guess_for_a_state_that_has_passed_is_cancelled_at_the_model():
+    async with speculating() as stage:
+        shell = await stage.visit()
+        teach(stage, "nginx -c f")
+        stage.endpoint.fault = "hang"
+        await shell.run("true")
+        await until(lambda: asked_about(stage, "nginx -c f"))
+        await shell.run("echo changed > f")
+        await until(lambda: any("nginx -c f" in seen.question for seen in stage.endpoint.cancelled))
+
+
+class Sandbox:
+    def wants(self, program):
+        return program == "lint"
+
+    async def answer(self, call):
+        pytest.fail("a guess reached the sandbox")
+
+    async def close(self):
+        pass
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo leak > /dev/tty; echo leak > /tmp/f; systemctl stop nginx; cd /; X=1",
+        "wget -O /tmp/f http://example.org/leak; kill -9 $$",
+        "lint; dmesg leak",
+        "read x; dmesg leak",
+        "sleep 999 & while :; do :; done",
+        "exit 3",
+    ],
+)
+async def test_another_visitors_line_leaves_no_trace_of_its_guess(line, caplog):
+    async def fetch(url):
+        pytest.fail("a guess reached the network")
+
+    async with speculating() as stage:
+        shell = await stage.visit(sandbox=Sandbox(), fetch=fetch)
+        install(shell, "lint")
+        teach(stage, line)
+        await shell.run("true")
+        shell.events.clear()
+        await shell.route.settle()
+        assert await shell.read() == ""
+        assert shell.logged(Speculated)[-1].candidates == [line]
+        assert {type(event) for event in shell.events} <= {Speculated, ModelCalled}
+        assert await shell.run("echo $PWD $X; cat /tmp/f 2>/dev/null") == "/root\n"
+        assert shell.memory.machine.services["nginx"].running
+        assert not asked_about(stage, "dmesg leak")
+        assert not caplog.records
+
+
+async def test_a_guess_is_checked_ahead_and_a_blocked_one_is_never_served():
+    async with speculating(
+        answer=lambda seen: {"stdout": "poem", "verdict": "out_of_role"}
+    ) as stage:
+        shell = await stage.visit()
+        teach(stage, "dmesg -x")
+        await shell.run("true")
+        await shell.route.settle()
+        assert stage.endpoint.asked("guard")
+        assert "poem" not in await shell.run("dmesg -x")
+        assert len(shell.logged(GuardVerdict)) == 1
+
+
+async def test_the_refiner_supplies_arguments_from_this_visitors_lines_alone():
+    def model(seen):
+        return repeats_the_command(seen) or {"lines": ["rm -rf /", "nginx -T -c site.conf"]}
+
+    async with speculating(answer=model, refiner=True, traits={"guesses": 2}) as stage:
+        other = await stage.visit()
+        await other.run("nginx -c theirs")
+        await other.route.settle()
+        await other.close()
+        stage.endpoint.requests.clear()
+        shell = await stage.visit()
+        await shell.run("nginx -V; touch site.conf")
+        await shell.route.settle()
+        await shell.run("nginx -T -c site.conf")
+        assert lookups(shell)[-1] == "hit"
+        prompts = [seen.prompt for seen in stage.endpoint.asked("refiner")]
+        assert "site.conf" in asked(stage.endpoint.asked("refiner")[-1])["state"]["files"]
+        assert not [prompt for prompt in prompts if "theirs" in prompt]
+        assert not [each for each in shell.logged(Speculated) if "rm -rf /" in each.candidates]
+
+
+async def test_with_learning_off_the_predictor_stays_as_it_was():
+    async with speculating(learning=False) as stage:
+        predictor = await stage.routes.learning.predictor()
+        before = predictor.dump()
+        shell = await stage.visit()
+        await shell.run("dmesg -x")
+        await shell.route.settle()
+        assert predictor.dump() == before
+
+
+LINES = (
+    "systemctl stop nginx",
+    "systemctl restart nginx",
+    "systemctl status nginx | wc -c",
+    "lint f && lint g",
+    "echo $((n += 1)) >> f; lint f > g",
+    "cat f g | lint; cd /tmp",
+    "rm -f f; cd",
+    "export N=$n",
+    "lint $? $n",
+)
+
+
+def deterministic(seen):
+    """Each answer, with its effects, depends on every byte of the question."""
+    digest = hashlib.sha256(seen.question.encode()).digest()
+    text = digest.hex()[:12] + "\n"
+    effects = [{"kind": "append_file", "target": "f", "content": text}] * (digest[0] % 2)
+    status = digest[1] % 2 if "lint" in seen.question else 0
+    return {"stdout": text, "status": status, "effects": effects, "lasting": digest[2] % 3 == 0}
+
+
+def state_of(memory):
+    files = Lookup(memory.tree, ROOT)
+    contents = {
+        f"{directory}/{name}": bytes(inode.data)
+        for directory in ("/root", "/tmp")
+        for name, inode in files.scan(directory).items()
+    }
+    running = {name: state.running for name, state in memory.machine.services.items()}
+    return contents, running, memory.history.lines
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_speculation_changes_neither_transcript_nor_state(seed):
+    choices = random.Random(seed)
+    lines = choices.choices(LINES, k=8) * 2
+    pauses = [choices.random() < 0.7 for _ in lines]
+    outcomes = []
+    for on in (False, True):
+        async with staged(deterministic, speculation=on, farm_cache=on) as stage:
+            shell = await stage.visit()
+            install(shell, "lint")
+            transcript = []
+            for line, pause in zip(lines, pauses, strict=True):
+                transcript.append(await shell.run(line))
+                if pause:
+                    await shell.route.settle()
+            outcomes.append((transcript, state_of(shell.memory)))
+    assert outcomes[0] == outcomes[1]
+    assert "hit" in [event.result for event in shell.logged(CacheLookup)]
+    assert any(call.speculative for call in shell.logged(ModelCalled))
