@@ -89,7 +89,8 @@ def _convert(match: re.Match[str], instant: float, moment: datetime) -> str:
     padding = next((flag for flag in reversed(flags) if flag in "-_0+"), "")
     if letter in _NUMBERS:
         usual_width, usual_padding, value = _NUMBERS[letter]
-        return _pad(str(value(moment)), width or usual_width, padding or usual_padding)
+        sign = "+" if padding == "+" and letter in "CGY" and width > usual_width else ""
+        return _pad(f"{sign}{value(moment)}", width or usual_width, padding or usual_padding)
     if letter == "N":
         return nanoseconds(instant)[: width or 9].ljust(width, "0")
     if letter == "z":
@@ -104,7 +105,7 @@ def _convert(match: re.Match[str], instant: float, moment: datetime) -> str:
         text = text.lower()
     elif ("^" in flags and letter != "P") or ("#" in flags and letter in "aAbBh"):
         text = text.upper()
-    return _pad(text, width, padding or "_")
+    return _pad(text, width, padding or ("0" if letter == "F" else "_"))
 
 
 def _pad(text: str, width: int, padding: str) -> str:

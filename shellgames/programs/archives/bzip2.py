@@ -47,7 +47,7 @@ class _Bzip2(Compressor):
             reason = f"{self.call.name}: {error.strerror}"
             return f"I/O or other error, bailing out.  Possible reason follows.\n{reason}"
         action = "open input" if path in self.call.operands else "create output"
-        return f"Can't {action} file {path}: {error.strerror}."
+        return f"Can't {action} {'' if self.tests else 'file '}{path}: {error.strerror}."
 
     def examine(self, job: Job) -> None:
         path = job.path

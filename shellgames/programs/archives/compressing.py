@@ -73,7 +73,7 @@ class Compressor(ABC):
     async def report_success(self, job: Job) -> None: ...
 
     def describe_error(self, path: str, error: OSError) -> str:
-        return f"{path}: {error.strerror}"
+        return f"{path}: {error.strerror}".removeprefix(": ")
 
     def suffix_of(self, path: str) -> str | None:
         name = path.rpartition("/")[2]
@@ -105,7 +105,7 @@ class Compressor(ABC):
         except CodecError as error:
             self.report_damage(job, error.damage)
         except OSError as error:
-            subject = error.filename or job.output or "stdout"
+            subject = (job.output or "stdout") if error.filename is None else error.filename
             self.complain(self.describe_error(subject, error), 1)
 
     def _check_terminal(self, job: Job) -> None:

@@ -107,7 +107,7 @@ async def _make_link(call: Call, source: str, target: str) -> None:
     if not symbolic and files.stat(source, follow=follow).is_directory and "d" not in call.options:
         call.fail(f"{quoted_if_needed(source)}: hard link not allowed for directory")
         return
-    if "r" in call.options:
+    if "r" in call.options and source:
         ends = [await canonical(call, path, "m") for path in (source, directory_name(target))]
         source = posixpath.relpath(*ends)
     try:
@@ -137,7 +137,7 @@ async def _clear(call: Call, source: str, target: str) -> str | None:
     """Make room for a link if the options allow it, and return the backup's name."""
     files, manner = call.files, call.options.last_of("f", "i")
     old = files.probe(target, follow=False)
-    if old is None or (manner is None and backup_style(call) == "none"):
+    if old is None or not source or (manner is None and backup_style(call) == "none"):
         return None
     if old.is_directory:
         raise Failure(f"{quoted_if_needed(target)}: cannot overwrite directory")

@@ -141,6 +141,7 @@ async def chown(call: Call) -> int:
     options = call.options
     paths = require_operands(call, 1 if "reference" in options else 2)
     uid = gid = None
+    spec = paths[0]
     if reference := _reference(call):
         uid, gid = reference.uid if call.program == "chown" else None, reference.gid
     elif call.program == "chown":
@@ -150,7 +151,7 @@ async def chown(call: Call) -> int:
     old_uid, old_gid = _parse_owner(call, options.get("from", ""))
     traversal = (options.last_of("H", "L", "P") or "P") if "R" in options else "P"
     follow = "h" not in options and ("R" not in options or traversal != "P")
-    owner = _Owner(call, uid, gid)
+    owner = _Owner(call, uid, gid, spec)
     async for entry in _entries(call, paths, traversal, Step.LEAVE):
         if entry.step is Step.MISSING:
             await owner.report_failure(entry.path, "")
@@ -166,11 +167,12 @@ async def chown(call: Call) -> int:
 
 
 class _Owner:
-    def __init__(self, call: Call, uid: int | None, gid: int | None) -> None:
+    def __init__(self, call: Call, uid: int | None, gid: int | None, spec: str) -> None:
         self._call, self._uid, self._gid = call, uid, gid
         self._verbosity = call.options.last_of("v", "c")
         self._of_group = call.program == "chgrp"
-        self._new = self._names(uid, gid)
+        numeric = re.fullmatch("[0-9]+(:[0-9]+)?", spec) and "reference" not in call.options
+        self._new = spec if numeric else self._names(uid, gid)
 
     def _names(self, uid: int | None, gid: int | None) -> str:
         accounts = self._call.memory.accounts

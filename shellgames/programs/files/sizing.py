@@ -119,7 +119,7 @@ async def shred(call: Call) -> int:
         try:
             if "f" in call.options and not call.files.access(path, os.W_OK):
                 call.files.chmod(path, 0o200)
-            inode = call.files.open(path, os.O_WRONLY)
+            inode = (path == "-" and call.stdout.inode) or call.files.open(path, os.O_WRONLY)
             action = "error writing at offset 0"
             await _overwrite(call, path, inode, int(passes))
             action = "failed to remove"

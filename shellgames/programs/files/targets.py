@@ -44,7 +44,7 @@ def _name_inside(call: Call, source: str) -> str:
     if "parents" in call.options:
         return source.strip("/")
     name = base_name(source)
-    return "." if name in ("..", "/") else name
+    return {"..": ".", "/": ""}.get(name, name)
 
 
 def _require_directory(call: Call, path: str, role: str) -> None:

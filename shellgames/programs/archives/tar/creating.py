@@ -113,9 +113,10 @@ class Creator:
     async def _add(self, entry: Entry) -> bool:
         call, path, inode = self._call, entry.path, self._call.files.current(entry.inode)
         inode = call.files.tree.localized(inode)
-        own = None if self._request.codec else self._target.inode  # or a child would write it
+        own = self._target.inode
         if own and own.is_file and identity(own) == identity(inode):
-            call.warn(f"{path}: file is the archive; not dumped")
+            if not self._request.codec:  # the compressor has seldom made the file by now
+                call.warn(f"{path}: file is the archive; not dumped")
             return False
         if stat.S_ISSOCK(inode.mode):
             call.warn(f"{path}: socket ignored")

@@ -13,7 +13,7 @@ from shellgames.programs.files.walking import Entry
 from shellgames.programs.quoting import curly
 
 _OPERATORS = {"-o": "-o", "-or": "-o", "-a": "-a", "-and": "-a", "!": "!", "-not": "!"}
-_OPERATORS |= {each: each for each in "(),"}
+_OPERATORS |= {dash + each: each for each in "(),!" for dash in ("", "-")}
 _BINARY = (",", "-o", "-a")  # from the loosest to the tightest
 _GLOBAL_OPTIONS = {"-maxdepth", "-mindepth", "-depth", "-d", "-xdev", "-mount", "-noleaf"}
 _GLOBAL_OPTIONS |= {"-ignore_readdir_race", "-noignore_readdir_race"}
