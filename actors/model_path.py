@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import ray
 from ray.exceptions import RayError
 
 from actors.generator_pool import GeneratorPool
@@ -69,6 +70,7 @@ class ModelPath:
         self._saved = _read_predictor(self._file)
         self._saved_mark: Mark | None = None
         self._actor: Any = None
+        self._owns_actor = False
         self._watcher: asyncio.Task[None] | None = None
 
     @classmethod
@@ -101,11 +103,12 @@ class ModelPath:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
         await asyncio.gather(self._save_last(), self.pool.close())
-        self._actor = None
+        if self._actor and self._owns_actor:
+            ray.kill(self._actor)
 
     async def _join(self) -> None:
         actor = await asyncio.to_thread(create_speculation, self.make_route.actor_name)
-        self._saved_mark = await actor.restore.remote(self._saved)
+        self._owns_actor = await actor.restore.remote(self._saved)
         self._actor = actor
 
     async def _watch(self) -> None:
@@ -114,7 +117,7 @@ class ModelPath:
             await asyncio.sleep(WATCH_S)
             try:
                 if self._actor:
-                    mark = await self._actor.restore.remote(None)
+                    mark = await self._actor.mark.remote()
                     if mark != self._saved_mark and tick % SAVE_EVERY == 0:
                         await self._save(mark)
                 elif await self.pool.models.serving():

@@ -51,13 +51,16 @@ class SharedSpeculation:
             return Update(mark, None, [*self._log][len(self._log) - mark.lessons + known.lessons :])
         return Update(mark, self._predictor.dump(), [])
 
-    async def restore(self, saved: bytes | None) -> Mark:
-        """Go on from what a gateway has saved, unless another gateway has been first."""
-        if saved and not self._restored:
+    async def restore(self, saved: bytes | None) -> bool:
+        """Go on from what a gateway has saved. Say whether it is the first, or else do nothing."""
+        first, self._restored = not self._restored, True
+        if saved and first:
             self._predictor = Predictor(saved)
             self._predictor.learn(self._log)
             self._mark = Mark(uuid.uuid4().hex, self._mark.lessons)
-        self._restored = True
+        return first
+
+    async def mark(self) -> Mark:
         return self._mark
 
     async def dump(self) -> bytes:

@@ -41,6 +41,7 @@ _SPANS = (
     *((" year", 31_557_600), (" month", 2_629_800), (" week", 7 * DAY_S), (" day", DAY_S)),
     *(("h", 3600), ("min", 60), ("s", 1)),
 )
+_ONE_UNIT = ((300, 3600), (6 * 3600, DAY_S), (2 * DAY_S, 7 * DAY_S))
 
 
 def first_pid(service: str) -> int:
@@ -119,10 +120,11 @@ def _parse(text: str, form: str) -> float | None:
 
 
 def _span(seconds: int) -> str:
-    """Word a length of time by its two largest units, as systemd does."""
+    """Word a length of time by its largest unit or two, as systemd does."""
     parts: list[str] = []
+    is_rounded = any(low <= seconds < high for low, high in _ONE_UNIT)
     for unit, length in _SPANS:
         count, seconds = divmod(max(seconds, 0), length)
         if count or parts:
             parts.append(f"{count}{unit}{'s' * (unit[0] == ' ' and count != 1)}")
-    return " ".join(parts[:2]) or "1s"
+    return " ".join(parts[: 1 if is_rounded else 2]) or "1s"

@@ -102,12 +102,13 @@ async def test_another_visitors_line_leaves_no_trace_of_its_guess(line, caplog):
         shell = await stage.visit(sandbox=Sandbox(), fetch=fetch)
         install(shell, "lint")
         teach(stage, line)
-        await shell.run("true")
         shell.events.clear()
+        await shell.run("true")
         await shell.route.settle()
         assert await shell.read() == ""
         assert shell.logged(Speculated)[-1].candidates == [line]
-        assert {type(event) for event in shell.events} <= {Speculated, ModelCalled}
+        others = [each for each in shell.events if not isinstance(each, Speculated | ModelCalled)]
+        assert [getattr(each, "input", each) for each in others] == ["true"]
         assert await shell.run("echo $PWD $X; cat /tmp/f 2>/dev/null") == "/root\n"
         assert shell.memory.machine.services["nginx"].running
         assert not asked_about(stage, "dmesg leak")
