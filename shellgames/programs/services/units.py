@@ -152,7 +152,7 @@ async def _status(call: Call, verb: str, name: str) -> int:
     await call.print(
         f"{'●' if state.running else '○'} {name}.service{' - ' * bool(title)}{title}",
         f"     Loaded: loaded ({path}; {enablement}; preset: enabled)",
-        f"     Active: {activity} since {since}; {_age(time.time() - state.started)} ago",
+        f"     Active: {activity} since {since}; {age(time.time() - state.started)} ago",
     )
     if tasks:
         branches = ["├─"] * (len(tasks) - 1) + ["└─"]
@@ -161,7 +161,7 @@ async def _status(call: Call, verb: str, name: str) -> int:
             f"      Tasks: {sum(task.threads for task in tasks)} "
             f"(limit: {machine.persona.hardware.memory_mb * 8 // 7})",
             f"     Memory: {sum(task.rss_kb for task in tasks) / 1536:.1f}M",
-            f"        CPU: {_age(sum(task.cpu_s for task in tasks))}",
+            f"        CPU: {age(sum(task.cpu_s for task in tasks))}",
             f"     CGroup: /system.slice/{name}.service",
             *(
                 f"{'':13}{b}{t.pid} {shlex.join(t.argv)}"
@@ -173,7 +173,8 @@ async def _status(call: Call, verb: str, name: str) -> int:
     return 0 if state.running else INACTIVE
 
 
-def _age(seconds: float) -> str:
+def age(seconds: float) -> str:
+    """Word a span of time as systemd does."""
     days, hours, minutes = int(seconds // 86400), int(seconds // 3600 % 24), int(seconds // 60 % 60)
     for size, unit in ((30, "month"), (7, "week")):
         if days >= size:
