@@ -34,13 +34,14 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
         note_reading(process, path, inode, flags)
         if invent and inode.listed and flags & os.O_ACCMODE == os.O_RDONLY:
             await process.context.router.invent(process, path)
-        return FileStream(process.files, inode, flags)
-    if stat.S_ISFIFO(inode.mode):
+        stream: Stream = FileStream(process.files, inode, flags)
+    elif stat.S_ISFIFO(inode.mode):
         stream = await _open_fifo(process, inode, flags & os.O_ACCMODE)
     else:
         source = bytes if stat.S_ISBLK(inode.mode) else _SOURCES.get(inode.device)
         stream = Device(source, full=inode.device == _FULL)
     stream.inode = inode
+    stream.path = posixpath.join("/" if path[0] == "/" else process.files.cwd, path)
     return stream
 
 

@@ -20,6 +20,7 @@ class Stream:
 
     is_terminal = False
     inode: Inode | None = None  # set for what was opened by path
+    path = ""  # likewise; absolute, as it was then
 
     def __init__(self) -> None:
         self._ahead = bytearray()  # read from the source, not yet by a program

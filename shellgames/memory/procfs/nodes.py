@@ -26,7 +26,7 @@ class Link(NamedTuple):
 
 class Device(NamedTuple):
     device: int
-    mode: int
+    mode: int  # with its type
     owner: Credentials = ROOT
 
 
@@ -74,7 +74,7 @@ def inode_of(node: Node, path: str, made: float, owner: Credentials = ROOT) -> L
         case Link(target, mode):
             inode.mode, inode.data = stat.S_IFLNK | mode, encode(target)
         case Device(device, mode):
-            inode.mode, inode.device = stat.S_IFCHR | mode, device
+            inode.mode, inode.device = mode, device
         case _:
             content, mode, store = node if isinstance(node, Text) else Text(node)
             inode.mode = stat.S_IFREG | mode
@@ -84,7 +84,10 @@ def inode_of(node: Node, path: str, made: float, owner: Credentials = ROOT) -> L
 
 
 class _Children(Mapping[str, LiveInode]):
-    """Makes only the inodes that are asked for: most lookups want one name."""
+    """Makes only the inodes that are asked for: most lookups want one name.
+
+    A name such as `pipe:[7]` is not listed. It is there so that a link to it can be followed.
+    """
 
     def __init__(self, entries: Entries, path: str, made: float, owner: Credentials) -> None:
         self._entries, self._path, self._made, self._owner = entries, path, made, owner
@@ -93,7 +96,7 @@ class _Children(Mapping[str, LiveInode]):
         return inode_of(self._entries[name], f"{self._path}/{name}", self._made, self._owner)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._entries)
+        return (name for name in self._entries if not name.endswith("]"))
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return sum(1 for _ in self)

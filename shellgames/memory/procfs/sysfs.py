@@ -1,6 +1,7 @@
 """/sys, and the terminals in /dev/pts."""
 
 import os
+import stat
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -36,11 +37,13 @@ def sysfs_entries(viewer: "Process") -> Entries:
 
 
 def terminal_entries(viewer: "Process") -> Entries:
-    entries: dict[str, Node] = {"ptmx": Device(os.makedev(5, 2), 0)}
+    entries: dict[str, Node] = {"ptmx": Device(os.makedev(5, 2), stat.S_IFCHR)}
     for terminal, leader in terminal_leaders(viewer).items():
         number = terminal.removeprefix("pts/")
         owner = Credentials(leader.files.credentials.uid, _TTY_GID)
-        entries[number] = Device(os.makedev(_TERMINAL_MAJOR, int(number)), 0o620, owner)
+        entries[number] = Device(
+            os.makedev(_TERMINAL_MAJOR, int(number)), stat.S_IFCHR | 0o620, owner
+        )
     return entries
 
 

@@ -12,13 +12,14 @@ from shellgames.memory.network import sockets
 from shellgames.memory.processes import Task
 from shellgames.memory.processors import cpu_range
 from shellgames.memory.procfs.net import net_entries
-from shellgames.memory.procfs.nodes import Directory, Entries, Link, Node, Text, lines
+from shellgames.memory.procfs.nodes import Device, Directory, Entries, Link, Node, Text, lines
 from shellgames.memory.usage import TICKS_PER_S
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
     from shellgames.kernel.streams import Stream
 
+_NAMELESS = {"pipe": stat.S_IFIFO, "socket": stat.S_IFSOCK}
 _STATES = {"R": "R (running)", "S": "S (sleeping)", "I": "I (idle)"}
 _DAEMON_ENVIRONMENT = {
     "LANG": "C.UTF-8",
@@ -91,15 +92,18 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
 
 
 def _descriptors(viewer: "Process", task: Task) -> Entries:
-    return {str(number): Link(target, 0o700) for number, target in open_files(viewer, task).items()}
+    entries: dict[str, Node] = {}
+    for number, target in open_files(viewer, task).items():
+        entries[str(number)] = Link(target, 0o700)
+        if kind := _NAMELESS.get(target.partition(":")[0]):
+            entries[target] = Device(0, kind | 0o600, Credentials(task.uid, task.gid))
+    return entries
 
 
 def _describe(process: "Process", number: int, stream: "Stream") -> str:
     if stream.is_terminal and process.terminal:
         return f"/dev/{process.terminal.name}"
-    if stream.inode and stat.S_ISCHR(stream.inode.mode):
-        return "/dev/null"
-    return f"pipe:[{process.pid * 5 + number}]"
+    return stream.path or f"pipe:[{process.pid * 5 + number}]"
 
 
 def _control_group(task: Task) -> str:

@@ -18,6 +18,7 @@ _WEAKNESSES = {
     "Spectre v2": "Mitigation; Retpolines; IBPB conditional; IBRS_FW; RSB filling",
     **dict.fromkeys(("Srbds", "Tsx async abort"), "Not affected"),
 }
+_DRIVERS = {"Virtio": "virtio-pci", "NVIDIA": "nvidia", "I225": "igc", "SATA": "ahci"}
 _GUEST_DEVICES = """00:00.0 Host bridge: Intel Corporation 440FX - 82441FX PMC [Natoma] (rev 02)
 00:01.0 ISA bridge: Intel Corporation 82371SB PIIX3 ISA [Natoma/Triton II]
 00:01.1 IDE interface: Intel Corporation 82371SB PIIX3 IDE [Natoma/Triton II]
@@ -116,7 +117,7 @@ async def lsmem(call: Call) -> int:
     return 0
 
 
-@program("lspci", options="", lacks="v n k m t x b D s= d= i= q Q P", hint="")
+@program("lspci", options="v k", lacks="n m t x b D s= d= i= q Q P", hint="")
 async def lspci(call: Call) -> int:
     hardware = call.memory.machine.persona.hardware
     is_intel = processors.processor(hardware).is_intel
@@ -125,7 +126,11 @@ async def lspci(call: Call) -> int:
     if gpu := hardware.gpu:
         card = f"NVIDIA Corporation {gpu.chip} [{gpu.model.removeprefix('NVIDIA ')}] (rev a1)"
         devices += (f"{n + 1:02x}:00.0 VGA compatible controller: {card}" for n in range(gpu.count))
-    await call.print(*sorted(devices))
+    for device in sorted(devices):
+        driver = next((name for sign, name in _DRIVERS.items() if sign in device), None)
+        details = ["\tFlags: bus master, fast devsel, latency 0"] * ("v" in call.options)
+        details += [f"\tKernel driver in use: {driver}"] * bool(driver and call.options.given)
+        await call.print(device, *details, *[""] * ("v" in call.options))
     return 0
 
 

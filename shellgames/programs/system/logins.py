@@ -74,8 +74,8 @@ def _idle(seconds: float) -> str:
 
 @program(
     "who",
-    options="a|all b|boot H|heading m q|count r|runlevel s|short u|users T|w|mesg",
-    lacks="d l p t",
+    options="a|all b|boot H|heading l|login m q|count r|runlevel s|short u|users T|w|mesg",
+    lacks="d p t",
 )
 async def who(call: Call) -> int:
     if len(call.operands) > 2:
@@ -91,15 +91,19 @@ async def who(call: Call) -> int:
         return options.last_of("a", *keys) is not None
 
     def row(name: str, mark: str, line: str, when: str, idle: str, pid: str, note: str) -> str:
-        details = f" {idle:<6} {pid:>10}" * has("u")
+        details = f" {idle:<6} {pid:>10}" * has("u", "l")
         return f"{name:<8}{f' {mark}' * has('T')} {line:<12} {when:<16}{details} {note}".rstrip()
 
     last_headers = "COMMENT  EXIT" if "a" in options else "COMMENT"
     rows = [row("NAME", " ", "LINE", "TIME", "IDLE", "PID", last_headers)] * ("H" in options)
     for key, line in (("b", "system boot"), ("r", "run-level 5")):
         rows += [row("", " ", line, clock("%Y-%m-%d %H:%M", booted), "", "", "")] * has(key)
+    console = call.memory.machine.services.get("getty@tty1")
+    if has("l") and console and console.running:
+        since = clock("%Y-%m-%d %H:%M", console.started)
+        rows.append(row("LOGIN", " ", "tty1", since, "", str(console.pid), "id=tty1"))
     only_mine = "m" in options or len(call.operands) == 2
-    for terminal, leader in leaders if has("u") or not has("b", "r") else ():
+    for terminal, leader in leaders if has("u") or not has("b", "r", "l") else ():
         login = leader.login
         if not only_mine or login is call.process.login:
             when, pid = clock("%Y-%m-%d %H:%M", login.time), str(leader.parent_pid)

@@ -1,6 +1,7 @@
 """pstree."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from shellgames.memory.processes import Task, process_table
 from shellgames.programs.call import Call
@@ -12,8 +13,9 @@ _ASCII = str.maketrans("─┬├└│", "-+|`|")
 
 @program(
     "pstree",
-    options="p|show-pids A|ascii U|unicode c|compact-not l|long n|numeric-sort T|hide-threads",
-    lacks="a g h s u t V",
+    options="p|show-pids A|ascii U|unicode c|compact-not l|long n|numeric-sort T|hide-threads "
+    "a|arguments s|show-parents",
+    lacks="g h u t V",
     hint="",
 )
 async def pstree(call: Call) -> int:
@@ -26,6 +28,9 @@ async def pstree(call: Call) -> int:
     children: dict[int, list[Task]] = {}
     for task in tasks.values():
         children.setdefault(task.parent, []).append(task)
+    while "s" in call.options and top.parent:
+        children[top.parent] = [top]
+        top = tasks[str(top.parent)]
     text = "\n".join(_drawn(call, top, children))
     is_plain = "A" in call.options or not (call.stdout.is_terminal or "U" in call.options)
     await call.print(text.translate(_ASCII) if is_plain else text)
@@ -34,20 +39,32 @@ async def pstree(call: Call) -> int:
 
 def _drawn(call: Call, task: Task, children: dict[int, list[Task]]) -> tuple[str, ...]:
     options, name = call.options, visible(task.name)
-    label = f"{name}({task.pid})" if "p" in options else name
+    shows_arguments = "a" in options
+    pid_form = (",{}" if shows_arguments else "({})") * ("p" in options)
+    label = name + pid_form.format(task.pid)
     below = children.get(task.pid, [])
     below = below if "n" in options else sorted(below, key=lambda each: each.name)
     branches = [_drawn(call, child, children) for child in below]
     for thread in range(1, 1 if "T" in options else task.threads):
-        branches.append((f"{{{name}}}" + f"({task.pid + 900 + thread})" * ("p" in options),))
+        branches.append((f"{{{name}}}" + pid_form.format(task.pid + 900 + thread),))
     if "c" not in options:
         branches = [_repeated(lines, count) for lines, count in Counter(branches).items()]
+    if shows_arguments:
+        arguments = () if task.argv[:1] and task.argv[0].endswith(":") else task.argv[1:]
+        return (visible(" ".join([label, *arguments])), *_stacked(branches))
     rows = []
     for index, (first, *rest) in enumerate(branches):
         is_last = index == len(branches) - 1
         joint = (" ├─", " └─")[is_last] if index else ("─┬─", "───")[is_last]
         rows += [joint + first, *((" │ ", "   ")[is_last] + line for line in rest)]
     return (label + "".join(rows[:1]), *(" " * len(label) + row for row in rows[1:]))
+
+
+def _stacked(branches: list[tuple[str, ...]]) -> Iterator[str]:
+    for index, (first, *rest) in enumerate(branches):
+        is_last = index == len(branches) - 1
+        yield ("  ├─", "  └─")[is_last] + first
+        yield from (("  │ ", "    ")[is_last] + line for line in rest)
 
 
 def _repeated(lines: tuple[str, ...], count: int) -> tuple[str, ...]:
