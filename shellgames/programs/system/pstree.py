@@ -28,7 +28,7 @@ async def pstree(call: Call) -> int:
     children: dict[int, list[Task]] = {}
     for task in tasks.values():
         children.setdefault(task.parent, []).append(task)
-    while "s" in call.options and top.parent:
+    while "s" in call.options and str(top.parent) in tasks:
         children[top.parent] = [top]
         top = tasks[str(top.parent)]
     text = "\n".join(_drawn(call, top, children))
