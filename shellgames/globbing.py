@@ -8,12 +8,10 @@ import regex
 from shellgames.kernel.limits import Killed
 
 MATCH_TIMEOUT_S = 0.25
-PATTERN_CHARACTERS = 4096  # of a pattern with wildcards, since compiling cannot be interrupted
+PATTERN_CHARACTERS = 2048  # of a pattern with wildcards, since compiling cannot be interrupted
 GROUP_DEPTH = 32
 
 _MAGIC = re.compile(r"\\.|([*?]|\[[^/]+?\]|[+@!]\()", re.DOTALL)
-_SPECIAL = re.compile(r"[\\*?\[\]()|!@+^-]")
-_QUOTED = re.compile(r"\\(.)", re.DOTALL)
 _BRACKET = re.compile(r"\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]])*+)\]", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _CLASSES = {"alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print"}
@@ -44,17 +42,30 @@ def matches(
 
 def has_magic(pattern: str) -> bool:
     """Say whether a pattern may match anything but itself."""
-    if len(pattern) > PATTERN_CHARACTERS:
-        return False
+    return len(pattern) <= PATTERN_CHARACTERS and _has_magic(pattern)
+
+
+@functools.lru_cache(maxsize=512)
+def _has_magic(pattern: str) -> bool:
     return any(match[1] for match in _MAGIC.finditer(pattern))
 
 
+def backslashed(text: str, characters: str) -> str:
+    """Put a backslash before each backslash, and before each of `characters`."""
+    for character in "\\" + characters:
+        text = text.replace(character, "\\" + character)
+    return text
+
+
 def escape(text: str) -> str:
-    return _SPECIAL.sub(r"\\\g<0>", text)
+    return text if text.isalnum() else backslashed(text, "*?[]()|!@+^-")
 
 
 def unescape(pattern: str) -> str:
-    return _QUOTED.sub(r"\1", pattern) if "\\" in pattern else pattern
+    if "\\" not in pattern:
+        return pattern
+    pairs = pattern.replace("\\\\", "\0")  # no name or variable holds a NUL
+    return (pairs[:-1].replace("\\", "") + pairs[-1]).replace("\0", "\\")
 
 
 @functools.lru_cache(maxsize=512)

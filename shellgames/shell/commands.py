@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 from shellgames.events import CommandFailed
 from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process, Signalled
+from shellgames.memory.lookup import PATH_BYTES
 from shellgames.shell import functions, subshells
 from shellgames.shell.assignment import assign, assign_array
 from shellgames.shell.builtins.registry import ArrayArgument, find_builtin
 from shellgames.shell.environment import environment_of
 from shellgames.shell.errors import ExitShell, VariableError
 from shellgames.shell.expansion.words import Fields
+from shellgames.shell.ledger import size_of
 from shellgames.shell.limits import ARGUMENT_BYTES, DEFINITIONS, ONE_ARGUMENT_BYTES
 from shellgames.shell.quoting import printable_name, traced
 from shellgames.shell.redirects import Redirection
@@ -50,7 +52,8 @@ async def run_simple(shell: "Shell", node: tree.Simple) -> int:
 async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) -> int:
     if argv and "xtrace" in shell.options:
         await trace(shell, " ".join(argv if shell.dash else map(traced, argv)))
-    redirection = Redirection(shell)
+    redirection, size = Redirection(shell), size_of(argv)
+    shell.ledger.charge(size)
     try:
         if node.redirects and not await redirection.apply(node.redirects):
             return 2 if shell.dash else 1
@@ -67,6 +70,7 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
             shell.keep_redirects = False
             redirection.keep()
         redirection.undo()
+        shell.ledger.charge(-size)
         shell.last_argument = argv[-1] if argv else ""
 
 
@@ -139,7 +143,7 @@ def locate(shell: "Shell", name: str, search_path: str | None = None) -> str | N
     if search_path is None:
         search_path = shell.variables.get("PATH") or ""
     try:
-        return shell.process.locate(name, search_path[:ONE_ARGUMENT_BYTES])
+        return shell.process.locate(name, search_path[:PATH_BYTES])
     except OSError as error:
         return error.filename if error.errno == errno.EACCES else None
 

@@ -1,6 +1,5 @@
 """Evaluating `[[ ]]`, and the tests that need a shell."""
 
-import re
 from typing import TYPE_CHECKING
 
 from shellgames import globbing
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
     from shellgames.shell import Shell
 
 BAD_PATTERN = 2
-_REGEX_SPECIAL = re.compile(r"[.\[\\()*+?{|^$]")
+_REGEX_SPECIAL = ".[()*+?{|^$"
 
 
 def test_unary(shell: "Shell", test: str, operand: str) -> bool:
@@ -76,7 +75,7 @@ async def _compare(shell: "Shell", node: Comparison) -> int:
 async def _right_side(shell: "Shell", test: str, word: Word) -> str:
     if test == "=~":
         chunks = await shell.expand.chunks(word.parts)
-        return joined(chunks, lambda text: _REGEX_SPECIAL.sub(r"\\\g<0>", text))
+        return joined(chunks, lambda text: globbing.backslashed(text, _REGEX_SPECIAL))
     return await (shell.expand.pattern if test in ("=", "==", "!=") else shell.expand.string)(word)
 
 

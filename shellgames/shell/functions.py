@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.kernel.limits import Killed
 from shellgames.shell.errors import Abandon, Return
+from shellgames.shell.ledger import size_of
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.printer import format_function
@@ -68,7 +69,8 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
     if limit.isdecimal() and len(limit) < 9 and 0 < int(limit) <= len(shell.frames):
         shell.warn(f"{argv[0]}: maximum function nesting level exceeded ({limit})")
         raise Abandon(1)
-    with shell.deeper(argv[0], "function"), entered(shell, argv[0], definition.source):
+    size = size_of(shell.arguments)
+    with shell.deeper(argv[0], "function", size), entered(shell, argv[0], definition.source):
         outer = shell.arguments, shell.loops
         shell.arguments, shell.loops = argv[1:], 0
         scope = shell.variables.push_scope(is_function=True)

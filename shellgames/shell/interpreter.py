@@ -9,6 +9,7 @@ from shellgames import globbing
 from shellgames.shell import commands, conditions, functions, subshells
 from shellgames.shell.assignment import assign
 from shellgames.shell.errors import BadExpression, ExitShell, LeaveLoop, ShellError, VariableError
+from shellgames.shell.ledger import size_of
 from shellgames.shell.redirects import Redirection
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.words import NAME
@@ -175,7 +176,8 @@ async def _for(shell: "Shell", node: tree.For) -> int:
             raise LeaveLoop(1, resume=False, status=1) from None
         return True
 
-    return await _loop(shell, node.body, another)
+    with shell.deeper(node.keyword, holding=size_of(words)):
+        return await _loop(shell, node.body, another)
 
 
 async def _selections(shell: "Shell", choices: list[str]) -> AsyncIterator[str]:

@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from shellgames.dates import local_zone, strftime
+from shellgames.globbing import backslashed
 from shellgames.shell.errors import ShellError
 
 if TYPE_CHECKING:
@@ -50,7 +51,7 @@ def _meaning(shell: "Shell", code: str) -> str:
     if len(code) == 3 and code.isdigit():
         return chr(int(code, 8) & 0x7F).strip("\0")
     value = _value(shell, code)
-    return f"\\{code}" if value is None else re.sub(r"[$`\\]", r"\\\g<0>", value)
+    return f"\\{code}" if value is None else backslashed(value, "$`")
 
 
 def _value(shell: "Shell", code: str) -> str | None:

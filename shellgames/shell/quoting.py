@@ -2,9 +2,12 @@
 
 import re
 
+from shellgames.globbing import backslashed
+from shellgames.kernel.limits import Killed
 from shellgames.programs.quoting import escape
+from shellgames.shell.limits import QUOTED_CHARACTERS
 
-_UNSAFE = re.compile(r"""[ !"$&'()*,;<>?\[\\\]^`{|}]|^[#~]|(?<=[=:])~""")
+_UNSAFE = " !\"$&'()*,;<>?[]^`{|}"
 _NEEDS_QUOTES = re.compile(r"""[ \t\n!"$&'()*;<>?\[\\\]^`{|}]|^[#~]|[=:]~|^\Z""")
 
 
@@ -13,6 +16,8 @@ def single_quoted(text: str) -> str:
 
 
 def ansi_quoted(text: str) -> str:
+    if len(text) > QUOTED_CHARACTERS:
+        raise Killed
     table = {ord(each): escape(each) for each in set(text) if not each.isprintable()}
     table |= {0x1B: r"\E", ord("\\"): r"\\", ord("'"): r"\'"}
     return f"$'{text.translate(table)}'"
@@ -42,13 +47,12 @@ def double_quoted(text: str) -> str:
     """As `declare -p` does."""
     if not text.isprintable():
         return ansi_quoted(text)
-    for character in '\\"$`':
-        text = text.replace(character, "\\" + character)
-    return f'"{text}"'
+    return '"' + backslashed(text, '"$`') + '"'
 
 
 def backslash_quoted(text: str) -> str:
     """As `printf %q` does."""
     if not text.isprintable():
         return ansi_quoted(text)
-    return _UNSAFE.sub(r"\\\g<0>", text) or "''"
+    quoted = backslashed(text, _UNSAFE).replace("=~", "=\\~").replace(":~", ":\\~")
+    return "\\" * text.startswith(("#", "~")) + quoted or "''"

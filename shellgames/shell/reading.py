@@ -6,6 +6,7 @@ import functools
 import re
 
 from shellgames.events import CommandInput
+from shellgames.globbing import unescape
 from shellgames.kernel.limits import Budget, Killed
 from shellgames.kernel.streams import Buffer, Device, FileStream, PipeEnd
 from shellgames.kernel.terminal import Terminal
@@ -14,9 +15,10 @@ from shellgames.shell.completion import complete
 from shellgames.shell.errors import Abandon, Incomplete, ParseError, ShellError
 from shellgames.shell.history_expansion import expand_history
 from shellgames.shell.limits import HISTORY_LINE_CHARACTERS, STRING_CHARACTERS
-from shellgames.shell.prompt import expand_prompt
+from shellgames.shell.prompt import decode_prompt, expand_prompt
 from shellgames.text import decode
 
+PLAIN_PROMPT = r"\u@\h:\w\$ "
 _NEEDS_NO_SEMICOLON = re.compile(r"(?:[{(|&;)]|\b(?:do|then|else|in))\s*\Z")
 
 
@@ -27,6 +29,7 @@ class Reader:
         self._shell = shell
         self._resumable = resumable
         self._ended = False
+        self._asked = True  # False from the start of a prompt until it is shown
         self._listed = shell.history.lines if resumed else ()  # what the terminal's arrow keys know
 
     async def run(self) -> int:
@@ -75,12 +78,14 @@ class Reader:
         shell = self._shell
         if self._from_visitor:
             shell.process.budget = Budget(shell.process.context.limits.cpu_seconds)
-        if shell.interactive:
+        # A prompt that was killed is not tried again before the visitor has had a turn.
+        plain, self._asked = not self._asked, False
+        if shell.interactive and not plain:
             await self._before_prompt()
         text, entry = "", ""
         awaited: str | None = None
         in_quotes = False
-        while (line := await self._read_line(first=awaited is None)) is not None:
+        while (line := await self._read_line(first=awaited is None, plain=plain)) is not None:
             if "histexpand" in shell.options and (not in_quotes or awaited in ("'", '"')):
                 line = self._expanded(line, awaited if in_quotes and awaited else "")
                 if line is None:
@@ -105,10 +110,11 @@ class Reader:
     async def _missing(self, text: str) -> tuple[str, bool] | None:
         """Return what a line must hold to finish the text, and whether it will be quoted."""
         position = 0
+        await self._shell.checkpoint()
         try:
             while position < len(text):
-                await self._shell.checkpoint()
                 parsed = scripts.parse_next(self._shell, text, position)
+                await self._shell.checkpoint()
                 if parsed.unfinished:
                     return parsed.unfinished[0][0], True
                 text, position = parsed.text, parsed.position
@@ -167,9 +173,14 @@ class Reader:
         finally:
             shell.status = status
 
-    async def _read_line(self, first: bool) -> str | None:
+    async def _read_line(self, first: bool, plain: bool) -> str | None:
         shell = self._shell
-        prompt = await self._prompt("PS1" if first else "PS2") if shell.interactive else ""
+        name, prompt = "PS1" if first else "PS2", ""
+        if shell.interactive:
+            prompt = (
+                unescape(decode_prompt(shell, PLAIN_PROMPT)) if plain else await self._prompt(name)
+            )
+        self._asked = True
         if (terminal := self._terminal) and shell.interactive:
             resume = shell.snapshot() if first and self._resumable else None
             line = await terminal.ask_command(prompt, functools.partial(complete, shell), resume)

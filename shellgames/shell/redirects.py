@@ -1,13 +1,17 @@
 """Pointing descriptors at files, other descriptors and here-documents, and back."""
 
+import errno
+import functools
 import os
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shellgames.kernel.streams import Buffer, Stream
+from shellgames.memory.inode import os_error
 from shellgames.programs.network.dialling import open_socket
 from shellgames.shell.assignment import assign
+from shellgames.shell.ledger import Ledger
 from shellgames.shell.limits import DESCRIPTORS
 from shellgames.shell.syntax.tree import Redirect
 from shellgames.text import encode
@@ -25,6 +29,19 @@ _SOCKET = re.compile(r"/dev/(tcp|udp)/[^/]*/")
 
 class _Refused(Exception):
     pass
+
+
+class _Document(Buffer):
+    def __init__(self, content: bytes, ledger: Ledger) -> None:
+        ledger.charge(len(content))
+        super().__init__(content)
+        self._refund = functools.partial(ledger.charge, -len(content))
+
+    def write_now(self, data: bytes) -> None:
+        raise os_error(errno.EBADF)
+
+    def _close(self) -> None:
+        self._refund()
 
 
 class Redirection:
@@ -66,7 +83,8 @@ class Redirection:
             raise _Refused(f"{descriptor}: Bad file descriptor")
         if operator.startswith("<<"):
             text = await self._shell.expand.string(redirect.document or redirect.target)
-            self._direct(redirect, Buffer(encode(text + "\n" * (operator == "<<<"))))
+            content = encode(text + "\n" * (operator == "<<<"))
+            self._direct(redirect, _Document(content, self._shell.ledger))
             return
         target = await self._target(redirect)
         if operator in ("<&", ">&"):

@@ -113,7 +113,7 @@ async def read_script(shell: "Shell", path: str) -> bytes:
 async def source(shell: "Shell", path: str) -> int:
     """Run a file in this shell. An `OSError` means that it could not be read."""
     text = decode(await read_script(shell, path))
-    with shell.deeper(path, "source"), functions.entered(shell, "source", path):
+    with shell.deeper(path, "source", len(text)), functions.entered(shell, "source", path):
         try:
             return await run_text(shell, text, FILE, 1)
         except Return as leaving:

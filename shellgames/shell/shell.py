@@ -20,6 +20,7 @@ from shellgames.shell.expansion.words import Expander
 from shellgames.shell.functions import Definition, Frame
 from shellgames.shell.history import History
 from shellgames.shell.jobs import Jobs
+from shellgames.shell.ledger import Ledger
 from shellgames.shell.limits import CALL_DEPTH
 from shellgames.shell.options import DEFAULT_OPTIONS, DEFAULT_SHOPTS, INTERACTIVE_OPTIONS, LETTERS
 from shellgames.shell.signals import describe_signal
@@ -54,7 +55,8 @@ class Shell:
             DEFAULT_SHOPTS | {"expand_aliases"} if interactive or dash else DEFAULT_SHOPTS
         )
         compute = functools.partial(special.compute, self)
-        self.variables = Variables(process.context.limits.memory_bytes, compute)
+        self.ledger = Ledger(process.context)
+        self.variables = Variables(self.ledger, compute)
         self.functions: dict[str, Definition] = {}
         self.aliases: dict[str, str] = {}
         self.hashed: dict[str, tuple[str, int]] = {}  # by program: its path, and how often it ran
@@ -97,7 +99,10 @@ class Shell:
         """Return a subshell in a new process, for `subshells.live`."""
         child = copy.copy(self)
         child.process = self.spawn()
-        child.variables = self.variables.fork(functools.partial(special.compute, child))
+        child.ledger = Ledger(self.process.context)
+        child.variables = self.variables.fork(
+            child.ledger, functools.partial(special.compute, child)
+        )
         child.functions, child.aliases = self.functions.copy(), self.aliases.copy()
         child.options, child.shopts = self.options.copy(), self.shopts.copy()
         child.hashed, child.frames = self.hashed.copy(), self.frames.copy()
@@ -161,7 +166,7 @@ class Shell:
 
     async def run_text(self, text: str, origin: str, line: int | None = None) -> int:
         """Run commands as `eval` does. `origin` names them in a syntax error."""
-        with self.deeper(origin):
+        with self.deeper(origin, holding=len(text)):
             return await scripts.run_text(self, text, origin, self.line if line is None else line)
 
     def give_up(self, error: ShellError) -> Abandon | ExitShell:
@@ -177,14 +182,17 @@ class Shell:
         await self.process.budget.checkpoint()
 
     @contextlib.contextmanager
-    def deeper(self, name: str, kind: str = "") -> Iterator[None]:
+    def deeper(self, name: str, kind: str = "", holding: int = 0) -> Iterator[None]:
+        """Count a level of nesting, and the bytes that are kept until it ends."""
         if self.depth >= CALL_DEPTH:
             self.warn(f"{name}: maximum {kind or name} nesting level exceeded ({CALL_DEPTH})")
             raise Abandon(1, entirely=True)
+        self.ledger.charge(holding)
         self.depth += 1
         try:
             yield
         finally:
+            self.ledger.charge(-holding)
             self.depth -= 1
 
     @property

@@ -43,6 +43,15 @@ class _Captured(Buffer):
 async def live(shell: "Shell", work: Callable[[], Awaitable[int]]) -> int:
     """Run `work` as all that a shell does, and then its EXIT trap."""
     try:
+        return await _until_exit(shell, work)
+    finally:
+        shell.ledger.close()
+        if shell.subshell_depth:  # a shell refers to itself, and would wait for the collector
+            shell.variables.table, shell.arguments, shell.last_argument = {}, [], ""
+
+
+async def _until_exit(shell: "Shell", work: Callable[[], Awaitable[int]]) -> int:
+    try:
         async with shell.traps.interruptible():
             status = await work()
     except (ExitShell, Abandon, Return) as leaving:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process
 from shellgames.shell.errors import ExitShell, Jump
+from shellgames.shell.limits import TRAP_CHARACTERS
 from shellgames.shell.signals import SIGNAL_NAMES, signal_number
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class Traps:
         return twin
 
     def set(self, name: str, action: str | None) -> None:
+        if action and len(action) > TRAP_CHARACTERS:
+            raise Killed
         self.inherited = {}
         self.actions.pop(name, None)
         if action is not None:

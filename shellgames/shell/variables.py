@@ -7,6 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from shellgames.kernel.limits import Killed
 from shellgames.shell.errors import VariableError
+from shellgames.shell.ledger import Ledger
 from shellgames.shell.limits import ENTRY_BYTES, STRING_CHARACTERS
 from shellgames.text import encode
 
@@ -26,6 +27,7 @@ class Variable:
     end: int = 0  # one past the highest index
     size: int = 0
     owner: object = None  # the `Variables` generation that may change it in place
+    payer: Ledger | None = None
 
     @classmethod
     def array(cls, values: Iterable[str], flags: str = "a") -> "Variable":
@@ -93,26 +95,25 @@ class Scope:
 
 
 class Variables:
-    def __init__(self, limit_bytes: int, compute: Callable[[str], Variable | None]) -> None:
+    def __init__(self, ledger: Ledger, compute: Callable[[str], Variable | None]) -> None:
         self.table: dict[str, Variable] = {}  # what is visible now
         self.scopes: list[Scope] = []
         self.compute = compute  # gives RANDOM and its kind
-        self._limit_bytes = limit_bytes
-        self._size = 0
+        self._ledger = ledger
         self._generation = object()
 
-    def fork(self, compute: Callable[[str], Variable | None]) -> "Variables":
-        twin = Variables(self._limit_bytes, compute)
-        twin.table, twin._size = self.table.copy(), self._size
+    def fork(self, ledger: Ledger, compute: Callable[[str], Variable | None]) -> "Variables":
+        twin = Variables(ledger, compute)
+        twin.table = self.table.copy()
         twin.scopes = [replace(each, hidden=each.hidden.copy()) for each in self.scopes]
         self._generation = object()
         return twin
 
     def load(self, variables: Iterable[tuple[str, Variable]]) -> None:
         """Replace all variables with new ones, of which only values and flags are known."""
-        self.table, self._size = dict(variables), 0
+        self.table = dict(variables)
         for name, variable in self.table.items():
-            elements = variable.elements or {}
+            variable.payer, elements = self._ledger, variable.elements or {}
             size = sum(_key_cost(key) + len(value) for key, value in elements.items())
             self._grow(variable, size + ENTRY_BYTES + len(name) + len(variable.value or ""))
             variable.end = max((key + 1 for key in elements if isinstance(key, int)), default=0)
@@ -145,11 +146,15 @@ class Variables:
         """Return the variable of exactly this name, made if need be, for changing."""
         variable = self.table.get(name)
         if variable is None:
-            variable = self.table[name] = Variable(owner=self._generation)
+            variable = self.table[name] = Variable(owner=self._generation, payer=self._ledger)
             self._grow(variable, ENTRY_BYTES + len(name))
         elif variable.owner is not self._generation:
+            if variable.payer is not self._ledger:
+                self._ledger.charge(variable.size)
             elements = None if variable.elements is None else variable.elements.copy()
-            variable = replace(variable, elements=elements, owner=self._generation)
+            variable = replace(
+                variable, elements=elements, owner=self._generation, payer=self._ledger
+            )
             self.table[name] = variable
         return variable
 
@@ -251,16 +256,15 @@ class Variables:
         return {name: values[name] for name in in_hash_order(values, ENTRY_BYTES * len(values))}
 
     def _replace(self, name: str, variable: Variable | None) -> None:
-        if old := self.table.pop(name, None):
-            self._size -= old.size
+        old = self.table.pop(name, None)
+        if old and old.payer is self._ledger:
+            self._ledger.charge(-old.size)
         if variable:
             self.table[name] = variable
 
     def _grow(self, variable: Variable, size: int) -> None:
-        if size > 0 and self._size + size > self._limit_bytes:
-            raise Killed
+        self._ledger.charge(size)
         variable.size += size
-        self._size += size
 
 
 def _key_cost(key: Key) -> int:

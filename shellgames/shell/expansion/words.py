@@ -164,6 +164,11 @@ class Expander:
 
     async def _add_fields(self, parts: Sequence[Part], fields: Fields) -> None:
         shell = self.shell
+        only = parts[0] if len(parts) == 1 else None
+        if isinstance(only, tree.Text) and not _WILDCARD.search(only.value):
+            fields.add(only.value)
+            await shell.checkpoint()
+            return
         due = shell.process.budget.due
         for field in split_fields(await self.chunks(parts), shell.ifs):
             wild = any(kind is LITERAL and _WILDCARD.search(text) for text, kind in field)
