@@ -18,6 +18,7 @@ from shellgames.shell.limits import HISTORY_LINE_CHARACTERS, STRING_CHARACTERS
 from shellgames.shell.prompt import decode_prompt, expand_prompt
 from shellgames.text import decode
 
+LONG_COMMAND_CHARACTERS = 2048
 PLAIN_PROMPT = r"\u@\h:\w\$ "
 _NEEDS_NO_SEMICOLON = re.compile(r"(?:[{(|&;)]|\b(?:do|then|else|in))\s*\Z")
 
@@ -95,7 +96,9 @@ class Reader:
             text += line + "\n"
             if len(text) > STRING_CHARACTERS:
                 raise Killed
-            if awaited is None or awaited in line:
+            # Parsing a long script anew after each of its inner blocks would take quadratic time.
+            inner = len(text) > LONG_COMMAND_CHARACTERS and line.startswith((" ", "\t"))
+            if awaited is None or (awaited in line and (self._terminal or not inner)):
                 if (need := await self._missing(text)) is None:
                     break
                 awaited, in_quotes = need

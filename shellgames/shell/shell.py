@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from shellgames.events import Fault
 from shellgames.kernel.limits import Killed
-from shellgames.kernel.process import Process, Signalled
+from shellgames.kernel.process import Process
 from shellgames.shell import environment, interpreter, scripts, snapshots, special
 from shellgames.shell.arithmetic import Evaluation
 from shellgames.shell.errors import Abandon, ExitShell, ShellError
@@ -140,7 +140,7 @@ class Shell:
 
     def survive(self, death: Killed) -> None:
         """Report what would end a script as if a job had died, or pass it on in a script."""
-        self.status = Signalled(128 + death.number)
+        self.status = 128 + death.number
         if not self.at_prompt or self.traps.dying:
             raise death
         if death.number != signal.SIGPIPE:

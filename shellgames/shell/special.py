@@ -1,5 +1,6 @@
 """Variables that the shell computes each time they are read, such as RANDOM and LINENO."""
 
+import functools
 import random
 import time
 from collections.abc import Callable, Iterable
@@ -41,39 +42,46 @@ def _function_names(shell: "Shell") -> list[object]:
     return _call_stack(shell, names, "main") if shell.variables.function_scope() else []
 
 
-_SCALARS: dict[str, tuple[str, Callable[["Shell"], object]]] = {
-    "_": ("", lambda shell: shell.last_argument),
-    "RANDOM": ("i", lambda shell: shell.random.next()),
-    "SRANDOM": ("i", lambda shell: random.getrandbits(32)),
-    "SECONDS": ("i", lambda shell: int(time.time() - shell.started)),
-    "EPOCHSECONDS": ("", lambda shell: int(time.time())),
-    "EPOCHREALTIME": ("", lambda shell: f"{time.time():.6f}"),
-    "LINENO": ("", _line_number),
-    "HISTCMD": ("i", lambda shell: shell.history.next_number - 1),
-    "BASHPID": ("i", lambda shell: shell.process.pid),
-    "BASH_ARGV0": ("", lambda shell: shell.name),
-    "BASH_SUBSHELL": ("", lambda shell: shell.subshell_depth),
-    "BASH_COMMAND": ("", lambda shell: format_command(shell.command) if shell.command else ""),
-    "SHELLOPTS": ("r", lambda shell: ":".join(sorted(shell.options))),
-    "BASHOPTS": ("r", lambda shell: ":".join(sorted(shell.shopts))),
-}
-_ARRAYS: dict[str, Callable[["Shell"], Iterable[object]]] = {
-    "PIPESTATUS": lambda shell: map(int, shell.pipe_status),
-    "GROUPS": lambda shell: shell.process.files.credentials.groups,
-    "DIRSTACK": lambda shell: [shell.cwd, *shell.directories],
-    "FUNCNAME": _function_names,
-    "BASH_LINENO": lambda shell: _call_stack(shell, (f.line for f in reversed(shell.frames)), 0),
-    "BASH_SOURCE": lambda shell: _call_stack(
-        shell, (frame.source for frame in reversed(shell.frames)), shell.script
-    ),
-}
-COMPUTED = frozenset({*_SCALARS, *_ARRAYS})
+_INTEGERS = {"RANDOM", "SRANDOM", "SECONDS", "HISTCMD", "BASHPID"}
+_READ_ONLY = {"SHELLOPTS", "BASHOPTS"}
+
+
+@functools.cache
+def _readers() -> dict[str, Callable[["Shell"], object]]:
+    """A list stands for an array."""
+    return {
+        "_": lambda shell: shell.last_argument,
+        "RANDOM": lambda shell: shell.random.next(),
+        "SRANDOM": lambda shell: random.getrandbits(32),
+        "SECONDS": lambda shell: int(time.time() - shell.started),
+        "EPOCHSECONDS": lambda shell: int(time.time()),
+        "EPOCHREALTIME": lambda shell: f"{time.time():.6f}",
+        "LINENO": _line_number,
+        "HISTCMD": lambda shell: shell.history.next_number - 1,
+        "BASHPID": lambda shell: shell.process.pid,
+        "BASH_ARGV0": lambda shell: shell.name,
+        "BASH_SUBSHELL": lambda shell: shell.subshell_depth,
+        "BASH_COMMAND": lambda shell: format_command(shell.command) if shell.command else "",
+        "SHELLOPTS": lambda shell: ":".join(sorted(shell.options)),
+        "BASHOPTS": lambda shell: ":".join(sorted(shell.shopts)),
+        "PIPESTATUS": lambda shell: shell.pipe_status,
+        "GROUPS": lambda shell: [*shell.process.files.credentials.groups],
+        "DIRSTACK": lambda shell: [shell.cwd, *shell.directories],
+        "FUNCNAME": _function_names,
+        "BASH_LINENO": lambda shell: _call_stack(shell, (f.line for f in shell.frames[::-1]), 0),
+        "BASH_SOURCE": lambda shell: _call_stack(
+            shell, (frame.source for frame in shell.frames[::-1]), shell.script
+        ),
+    }
+
+
+COMPUTED = frozenset(_readers())
 
 
 def compute(shell: "Shell", name: str) -> Variable | None:
     if name not in COMPUTED or shell.dash:
         return None
-    if name in _ARRAYS:
-        return Variable.array(map(str, _ARRAYS[name](shell)))
-    flags, read = _SCALARS[name]
-    return Variable(str(read(shell)), flags)
+    value = _readers()[name](shell)
+    if isinstance(value, list):
+        return Variable.array(map(str, value))
+    return Variable(str(value), "i" * (name in _INTEGERS) + "r" * (name in _READ_ONLY))

@@ -23,7 +23,7 @@ from shellgames.shell.expansion.parameters import ParameterExpander
 from shellgames.shell.expansion.pathnames import expand_pathname
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
 from shellgames.shell.syntax import tree
-from shellgames.shell.syntax.parser import Parser
+from shellgames.shell.syntax.parser import parse_document
 from shellgames.shell.syntax.tree import Part, Word
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Expander:
         if "$" not in text and "`" not in text and "\\" not in text:
             return text
         try:
-            word = Parser("", self.shell.dialect).document(text)
+            word = parse_document(text, self.shell.dialect)
         except ParseError:
             return text
         with self.shell.deeper("expansion"):

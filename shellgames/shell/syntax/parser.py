@@ -69,6 +69,17 @@ def parse(text: str, dialect: Dialect = BASH) -> Command:
     return commands
 
 
+def parse_document(text: str, dialect: Dialect) -> Word:
+    """Parse a prompt, or other text that is expanded as if in double quotes."""
+    short = len(text) <= CACHED_CHARACTERS
+    return _parse_short_document(text, dialect) if short else Parser("", dialect).document(text)
+
+
+@functools.lru_cache(maxsize=64)
+def _parse_short_document(text: str, dialect: Dialect) -> Word:
+    return Parser("", dialect).document(text)
+
+
 class Parser(Tokenizer):
     def next_line(self) -> Parsed:
         try:

@@ -157,7 +157,8 @@ class _Printer:
         self._write(f"case {node.subject.source} in ")
         self._level += 1
         for clause in node.clauses:
-            self._newline(f"{_sources(clause.patterns, ' | ')})")
+            opener = "(" * (clause.patterns[0].source == "esac")
+            self._newline(f"{opener}{_sources(clause.patterns, ' | ')})")
             if isinstance(clause.body, tree.CommandList) and not clause.body.commands:
                 self._write("\n")
                 self._newline(clause.terminator)
