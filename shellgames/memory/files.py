@@ -11,6 +11,7 @@ from shellgames.memory.lookup import PATH_BYTES, Lookup, Place
 from shellgames.memory.tree import NAME_COST_BYTES, ROOT_NUMBER
 from shellgames.text import encode
 
+TICK_S = 0.01  # the kernel stamps files with a coarse clock
 FILE_BYTES = (1 << 44) - 4096  # the largest file on ext4
 
 
@@ -18,6 +19,19 @@ class Files(Lookup):
     """One process's view of the file tree: the system calls that take a path."""
 
     umask = 0o022
+    _tick: float | None = None
+
+    def start_ticking(self) -> None:
+        """Give one time to what a program does at once: `touch a b; ls -t` is a tie on Linux."""
+        self._tick = 0.0
+
+    def _now(self) -> float:
+        now = time.time()
+        if self._tick is None:
+            return now
+        if not 0 <= now - self._tick < TICK_S:
+            self._tick = now
+        return self._tick
 
     def acting_as(self, credentials: Credentials = ROOT) -> "Files":
         """Return a copy with other rights, as a set-uid program has."""
@@ -78,6 +92,7 @@ class Files(Lookup):
 
     def clone(self, source: Inode, target: Inode) -> None:
         """Give an open file another's content. What is listed or sparse stays so."""
+        source = self.tree.localized(source)
         twin = self._modified(self.tree.put(target.number, bytes(source.data)))
         twin.listed, twin.zeros = source.listed, source.zeros
 
@@ -212,7 +227,7 @@ class Files(Lookup):
         inode = self.find(path, follow=follow)
         if not self._owns(inode):
             self.require(inode, os.W_OK, path)
-        now = time.time()
+        now = self._now()
         self.acting_as(ROOT).set_times(path, now, now, follow=follow)
 
     def set_flags(self, path: str, flags: str) -> None:
@@ -238,11 +253,11 @@ class Files(Lookup):
 
     def _touch(self, inode: Inode) -> Inode:
         inode = self.tree.edit(inode.number)
-        inode.ctime = time.time()
+        inode.ctime = self._now()
         return inode
 
     def _modified(self, inode: Inode) -> Inode:
-        inode.mtime = inode.ctime = time.time()
+        inode.mtime = inode.ctime = self._now()
         return inode
 
     def _vacant(self, path: str, *, directory: bool = False) -> Place:
@@ -287,7 +302,7 @@ class Files(Lookup):
         if len(real) >= PATH_BYTES:  # bounds the depth of the tree, and so every walk to the root
             raise os_error(errno.ENAMETOOLONG, path)
         gid = directory.gid if directory.mode & stat.S_ISGID else self.credentials.gid
-        inode = self.tree.create(mode, self.credentials.uid, gid, time.time())
+        inode = self.tree.create(mode, self.credentials.uid, gid, self._now())
         self._enter(place, inode.number)
         if inode.is_file:
             self.tree.note(real, "written")

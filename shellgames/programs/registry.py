@@ -42,6 +42,7 @@ class Program:
             call.name = self.name
         try:
             if self.grammar:
+                process.files.start_ticking()
                 call.options, call.operands = self.grammar.parse(call.arguments)
             return await self.main(call)
         except Failure as failure:

@@ -71,14 +71,15 @@ async def chmod(call: Call) -> int:
     if not (mode := Mode.parse(text)):
         raise UsageError(f"invalid mode: {curly(text)}")
     async for entry in _entries(call, paths, "H", Step.ENTER):
-        if entry.step is Step.MISSING:
+        dangling = entry.inode.is_symlink and entry.depth == 0
+        if dangling:
+            _complain(call, f"cannot operate on dangling symlink {quoted(entry.path)}")
+        if dangling or entry.step is Step.MISSING:
             await call.print(
                 *[f"{quoted(entry.path)} could not be accessed"] * ("v" in call.options)
             )
         elif not entry.inode.is_symlink:
             await _change_mode(call, entry, mode, warns_of_umask=bool(dashed))
-        elif entry.depth == 0:
-            _complain(call, f"cannot operate on dangling symlink {quoted(entry.path)}")
         elif "v" in call.options:
             link = f"symbolic link {quoted(entry.path)}"
             await call.print(f"neither {link} nor referent has been changed")

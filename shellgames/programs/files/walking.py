@@ -1,14 +1,16 @@
 """A walk over a directory tree, in the manner of `fts`."""
 
+import zlib
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from shellgames.memory.files import Files
-from shellgames.memory.inode import Inode
+from shellgames.memory.inode import Inode, LiveInode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import base_name, join
 from shellgames.programs.formats import identity
+from shellgames.text import encode
 
 UNKNOWN = Inode(0, 0)
 
@@ -34,11 +36,19 @@ class Entry:
 
 
 def directory_order(files: Files, path: str) -> dict[str, Inode | None]:
-    """Return a directory's entries as `readdir` orders them: newest first, never sorted."""
+    """Return entries in a believable `readdir` order, since a sorted one would give us away.
+
+    What the visitor made comes newest first, as on tmpfs, and the rest by a hash, as on ext4.
+    """
     try:
-        return dict(reversed(files.scan(path).items()))
+        entries = files.scan(path)
     except PermissionError:  # it may be readable without being searchable
         return dict.fromkeys(reversed(files.list(path)))
+    if isinstance(files.find(path), LiveInode):
+        return {**entries}
+    image, order = files.tree.image, [*reversed(entries)]
+    order.sort(key=lambda name: zlib.crc32(encode(name)) if entries[name].number in image else -1)
+    return {name: entries[name] for name in order}
 
 
 async def walk(

@@ -75,3 +75,19 @@ async def test_no_mix_of_options_and_awkward_words_crashes_a_program(shell, name
         line = f"{name} {' '.join(chance.choices(words, k=chance.randint(1, 5)))}"
         setup = "cd /; rm -rf /tmp/w; mkdir -p /tmp/w/d; cd /tmp/w; echo x > f; ln -s f l"
         assert "Segmentation" not in await shell.run(f"{setup}; {line} < f 2>&1 | head -c 99"), line
+
+
+async def test_a_copy_of_a_file_that_names_the_host_names_it_too(shell):
+    copied = await shell.run("cp /etc/hostname /tmp/h; cat /tmp/h")
+    assert copied == f"{shell.memory.machine.hostname}\n"
+
+
+async def test_directories_of_the_image_are_not_read_in_sorted_order(shell):
+    names = (await shell.run("ls -1U /etc")).split()
+    assert names not in (sorted(names), sorted(names, reverse=True))
+
+
+async def test_files_that_one_program_makes_at_once_have_one_time(shell, monkeypatch):
+    monkeypatch.setattr("shellgames.memory.files.TICK_S", 60)
+    await shell.run("mkdir /tmp/w; cd /tmp/w; touch a b; touch c")
+    assert await shell.run("ls -t") == "c  a  b\n"

@@ -51,6 +51,7 @@ class Request:
         self.mode = self.archive = ""
         self.codec: str | None = None
         self.verbosity = 0
+        self._null = False
 
     async def read(self) -> None:
         call, items = self.call, await _split(self.call)
@@ -74,7 +75,7 @@ class Request:
         rest = self.rest
         await self.call.checkpoint()
         if key in ("", "T"):
-            paths = await self._lines(value, "null" in self.call.options) if key else [value]
+            paths = await self._lines(value, self._null) if key else [value]
             self.names += [rest._replace(path=path) for path in paths]
             self.idle.clear()
         elif key == "C":
@@ -88,6 +89,9 @@ class Request:
             self.idle.append(
                 f"--{'exclude-from' if key == 'X' else key} ‘{value}’".removesuffix(" ‘’")
             )
+        elif key == "null":
+            self._null = True
+            self.idle.append("--null")
         elif key in ("recursion", "no-recursion"):
             self.rest = rest._replace(recursive=key == "recursion")
             self.idle.append(f"--{key}")
