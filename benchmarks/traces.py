@@ -29,6 +29,8 @@ SESSIONS_AT_ONCE = 4
 # The stand-ins that do their job. The others, such as nano's, only fail as the real one could.
 ANSWER_FROM_STATE = {"systemctl", "journalctl", "dmesg", "nginx", "iptables", "iptables-save"}
 MARK = "@status="
+# How a reference in a container fails where a whole machine does not. These are counted apart.
+CONTAINED = re.compile(r"/sys/devices/\S+: No such file|not permitted while setting flags")
 NOT_FOUND = re.compile(r"([^\s:]+): (?:command )?not found")
 
 
@@ -60,6 +62,7 @@ class Outcome:
     id: str
     weight: int
     commands: int = 0
+    unjudged: int = 0
     inexact: list = field(default_factory=list)  # the first program handed over, of each command
     tells: list = field(default_factory=list)  # (kind, command, detail)
 
@@ -127,6 +130,8 @@ async def compare_session(commands, outcome, reference):
         detail = f"{status} {output[-200:]!r}, but really {wanted} {expected[-200:]!r}"
         if missing_here - missing_there:
             outcome.tells.append(("not found", command, detail))
+        elif status != wanted and CONTAINED.search(expected):
+            outcome.unjudged += 1
         elif status != wanted and missing_here == missing_there:  # else the persona has more
             outcome.tells.append(("status", command, detail))
 
@@ -150,6 +155,8 @@ def report(name, outcomes, verbose):
     print(f"  exact commands: {1 - inexact.total() / commands:.1%}; else {inexact.most_common(12)}")
     print(f"  clean sessions: {len(clean) / len(outcomes):.1%} ({weighted:.1%} by count)")
     print(f"  faults: {kinds.pop('fault', 0)}, hangs: {kinds.pop('hang', 0)}, other: {dict(kinds)}")
+    if unjudged := sum(each.unjudged for each in outcomes):
+        print(f"  not judged, as the reference's container failed them: {unjudged} commands")
     for outcome in outcomes if verbose else ():
         for kind, command, detail in outcome.tells:
             print(f"  {outcome.id} {kind}: {command[:200]}\n      {detail}")
