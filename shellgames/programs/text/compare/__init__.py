@@ -1,0 +1,1 @@
+"""cmp, diff and sdiff."""

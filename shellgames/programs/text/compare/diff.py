@@ -1,0 +1,228 @@
+"""diff's options, and its walk over two directories."""
+
+import errno
+import io
+import posixpath
+import re
+import time
+from collections.abc import Iterator
+
+from shellgames.dates import local_zone, strftime
+from shellgames.globbing import matches
+from shellgames.memory.inode import Inode
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.formats import type_name
+from shellgames.programs.options import Grammar
+from shellgames.programs.registry import program
+from shellgames.programs.text.compare.changes import find_changes
+from shellgames.programs.text.compare.cmp import HINT, check_operands
+from shellgames.programs.text.compare.styles import Comparison, Page
+from shellgames.programs.text.counts import is_number
+from shellgames.programs.text.inputs import complaint, write_pieces
+from shellgames.text import encode
+
+LINE_BYTES_HELD = 256  # charged for each line, which also bounds the steps that cannot yield
+WIDEST = 4096
+_SHARED = (
+    "i|ignore-case b|ignore-space-change B|ignore-blank-lines Z|ignore-trailing-space a|text "
+    "strip-trailing-cr t|expand-tabs d|minimal H|speed-large-files"
+)
+_DIFF = Grammar(
+    f"{_SHARED} normal q|brief s|report-identical-files c|context=? C= u|unified=? U= e|ed "
+    "y|side-by-side W|width= left-column suppress-common-lines L|label= r|recursive N|new-file "
+    "x|exclude= w|ignore-all-space color=? no-dereference",
+    lacks="n|rcs p|show-c-function F= T l E I|ignore-matching-lines= D|ifdef= X|exclude-from= S= "
+    "from-file= to-file= line-format= old-line-format= new-line-format= unchanged-line-format= "
+    "old-group-format= new-group-format= changed-group-format= unchanged-group-format= v P",
+)
+_SDIFF = Grammar(
+    f"{_SHARED} width|w= left-column|l suppress-common-lines|s ignore-all-space|W", "o|output= I= v"
+)
+
+
+@program("diff", "sdiff", failure_status=2, hint=HINT)
+async def diff(call: Call) -> int:
+    arguments = call.arguments
+    if call.program == "sdiff":
+        options, operands = _SDIFF.parse(arguments)
+        words = [
+            f"{'-' * min(len(key), 2)}{key}{'=' * bool(value)}{value}"
+            for key, value in options.given
+        ]
+        arguments = ["-y", *words, "--", *operands]
+    call.options, call.operands = _DIFF.parse(arguments)
+    check_operands(call, 2, 2)
+    old, new = call.operands
+    if call.files.is_directory(old) != call.files.is_directory(new):
+        if "-" in (old, new):
+            raise Failure("cannot compare '-' to a directory")
+        if call.files.is_directory(old) and call.files.probe(new):
+            old = posixpath.join(old, posixpath.basename(new))
+        elif call.files.is_directory(new) and call.files.probe(old):
+            new = posixpath.join(new, posixpath.basename(old))
+    differ = _Differ(call)
+    await differ.compare(old, new, top=True)
+    return call.status or int(differ.found)
+
+
+class _Differ:
+    def __init__(self, call: Call) -> None:
+        self.found = False
+        self._call = call
+        self._options = options = call.options
+        style = options.last_of("c", "C", "u", "U", "e", "y", "normal") or "normal"
+        context = options.get(style) or ("3" if style in "cu" else "0")
+        if not is_number(context):
+            raise UsageError(f"invalid context length '{context}'")
+        if not is_number(width := options.get("W", "130")) or not int(width):
+            raise UsageError(f"invalid width '{width}'")
+        self._style, self._context = style.lower(), int(context)
+        self._page = Page(
+            min(int(width), WIDEST),
+            spaces="t" in options,
+            common="suppress-common-lines" not in options,
+            left_only="left-column" in options,
+        )
+
+    async def _note(self, message: str) -> None:
+        self.found = True
+        await self._call.print(message)
+
+    def _stat(self, path: str, other: str) -> Inode | None:
+        """Return None for a stream, and for a missing file that counts as empty."""
+        files = self._call.files
+        if path == "-" or path.startswith("/dev/fd/"):
+            return None
+        try:
+            return files.stat(path)
+        except OSError as error:
+            if not (error.errno == errno.ENOENT and "N" in self._options and files.probe(other)):
+                self._call.fail(complaint("{bare}", path, error.errno))
+            return None
+
+    async def compare(self, old: str, new: str, *, top: bool) -> None:
+        call = self._call
+        await call.checkpoint()
+        earlier, call.status = call.status, 0
+        first, second = self._stat(old, new), self._stat(new, old)
+        failed, call.status = call.status, call.status or earlier
+        if failed:
+            return
+        present = [each for each in (first, second) if each]
+        if present and all(each.is_directory for each in present):
+            if top or "r" in self._options:
+                await self._directories(old, new)
+            else:
+                await call.print(f"Common subdirectories: {old} and {new}")
+        elif first and second and not top and not (first.is_file and second.is_file):
+            await self._note(
+                f"File {old} is a {type_name(first)} while file {new} is a {type_name(second)}"
+            )
+        else:
+            await self._files((old, new), (first, second), top=top)
+
+    async def _directories(self, old: str, new: str) -> None:
+        call = self._call
+        names: list[set[str]] = [set(), set()]
+        for found, path in zip(names, (old, new), strict=True):
+            with call.reporting("{}", path):
+                found.update(call.files.list(path) if call.files.probe(path) else ())
+        for name in sorted(names[0] | names[1], key=encode):
+            if any(matches(glob, name) for glob in self._options.all("x")):
+                continue
+            if "N" in self._options or all(name in each for each in names):
+                await self.compare(posixpath.join(old, name), posixpath.join(new, name), top=False)
+            else:
+                await self._note(f"Only in {old if name in names[0] else new}: {name}")
+
+    async def _read(self, path: str, *, top: bool) -> bytes | None:
+        try:
+            return await self._call.read_file(path, invent=top)
+        except OSError as error:
+            if error.errno == errno.ENOENT and "N" in self._options:
+                return b""
+            self._call.fail(complaint("{bare}", path, error.errno))
+            return None
+
+    async def _files(
+        self, paths: tuple[str, str], inodes: tuple[Inode | None, ...], *, top: bool
+    ) -> None:
+        call, options = self._call, self._options
+        old = await self._read(paths[0], top=top)
+        new = old if paths[0] == paths[1] else await self._read(paths[1], top=top)
+        if old is None or new is None:
+            return
+        both = " and ".join([*options.all("L"), *paths[len(options.all("L")) :]][:2])
+        binary = "a" not in options and b"\0" in old[:4096] + new[:4096]
+        lenient = options.last_of(*"ibBZw", "strip-trailing-cr")
+        comparison, differs = None, old != new
+        if not binary and (differs or self._style == "y") and (lenient or "q" not in options):
+            comparison = await self._comparison(old, new)
+            differs = bool(comparison.changes)
+        if differs and (binary or "q" in options):
+            await self._note(f"{'Files' if 'q' in options else 'Binary files'} {both} differ")
+        elif comparison and "q" not in options and (differs or self._style == "y"):
+            self.found |= differs
+            if not top:
+                await call.print(
+                    " ".join(
+                        [
+                            "diff",
+                            *(each for each in call.arguments if each not in call.operands),
+                            *paths,
+                        ]
+                    )
+                )
+            await write_pieces(call, self._render(comparison, paths, inodes))
+        if not differs and "s" in options:
+            await call.print(f"Files {both} are identical")
+
+    async def _comparison(self, *contents: bytes) -> Comparison:
+        call = self._call
+        call.require_memory(
+            sum(len(each) + LINE_BYTES_HELD * each.count(b"\n") for each in contents)
+        )
+        if "strip-trailing-cr" in self._options:
+            contents = tuple(each.replace(b"\r\n", b"\n") for each in contents)
+        old, new = (io.BytesIO(each).readlines() for each in contents)
+        keys = [await self._keys(each) for each in (old, new)]
+        changes = await find_changes(keys[0], keys[1], self._context, call.checkpoint)
+        if "B" in self._options:
+            changes = [
+                change
+                for change in changes
+                if any(keys[side][at].strip(b"\n") for side in (0, 1) for at in change[side])
+            ]
+        return Comparison(old, new, changes)
+
+    async def _keys(self, lines: list[bytes]) -> list[bytes]:
+        options, keys = self._options, []
+        if not options.last_of(*"ibZw"):
+            return lines
+        for line in lines:
+            key = line.rstrip() if options.last_of(*"bZw") else line
+            if options.last_of("b", "w"):
+                key = re.sub(rb"\s+", b"" if "w" in options else b" ", key)
+            keys.append(key.lower() if "i" in options else key)
+            await self._call.checkpoint()
+        return keys
+
+    def _render(
+        self, comparison: Comparison, paths: tuple[str, str], inodes: tuple[Inode | None, ...]
+    ) -> Iterator[bytes]:
+        if self._style == "y":
+            yield from comparison.side_by_side(self._page)
+        elif self._style not in ("u", "c"):
+            yield from comparison.ed() if self._style == "e" else comparison.normal()
+        else:
+            labels, zone = iter(self._options.all("L")), local_zone(self._call.environ)
+            marks = ("---", "+++") if self._style == "u" else ("***", "---")
+            for mark, path, inode in zip(marks, paths, inodes, strict=True):
+                moment = inode.mtime if inode else 0 if "N" in self._options else time.time()
+                stamp = strftime("%Y-%m-%d %H:%M:%S.%N %z", moment, zone)
+                name = f'"{path}"' if " " in path else path
+                yield encode(f"{mark} {next(labels, None) or name + chr(9) + stamp}\n")
+            yield from (comparison.unified if self._style == "u" else comparison.context)(
+                self._context
+            )

@@ -1,0 +1,137 @@
+"""The ways in which diff shows changes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from shellgames.programs.text.compare.changes import Change
+from shellgames.programs.text.layout import TAB_COLUMNS
+from shellgames.text import decode, encode
+
+
+@dataclass
+class Comparison:
+    old: list[bytes]
+    new: list[bytes]
+    changes: list[Change]
+
+    def normal(self) -> Iterator[bytes]:
+        for old, new in self.changes:
+            yield f"{_span(old)}{_letter(old, new)}{_span(new)}\n".encode()
+            yield from _marked(b"< ", self.old, old)
+            yield b"---\n" * bool(old and new)
+            yield from _marked(b"> ", self.new, new)
+
+    def ed(self) -> Iterator[bytes]:
+        for old, new in reversed(self.changes):
+            yield f"{_span(old)}{_letter(old, new)}\n".encode()
+            yield from _marked(b"", self.new, new)
+            yield b".\n" * bool(new)
+
+    def unified(self, context: int) -> Iterator[bytes]:
+        for whole, changes in self._hunks(context):
+            old, new = (
+                f"{each.start + bool(each)}" + f",{len(each)}" * (len(each) != 1) for each in whole
+            )
+            yield f"@@ -{old} +{new} @@\n".encode()
+            done = whole.old.start
+            for change in changes:
+                yield from _marked(b" ", self.old, range(done, change.old.start))
+                yield from _marked(b"-", self.old, change.old)
+                yield from _marked(b"+", self.new, change.new)
+                done = change.old.stop
+            yield from _marked(b" ", self.old, range(done, whole.old.stop))
+
+    def context(self, context: int) -> Iterator[bytes]:
+        for whole, changes in self._hunks(context):
+            yield b"***************\n"
+            for side, (lines, rule, sign) in enumerate(
+                [(self.old, "*", b"- "), (self.new, "-", b"+ ")]
+            ):
+                yield f"{rule * 3} {_span(whole[side])} {rule * 4}\n".encode()
+                if not any(change[side] for change in changes):
+                    continue
+                done = whole[side].start
+                for change in changes:
+                    yield from _marked(b"  ", lines, range(done, change[side].start))
+                    yield from _marked(b"! " if all(change) else sign, lines, change[side])
+                    done = change[side].stop
+                yield from _marked(b"  ", lines, range(done, whole[side].stop))
+
+    def _hunks(self, context: int) -> Iterator[tuple[Change, list[Change]]]:
+        groups: list[list[Change]] = []
+        for change in self.changes:
+            if not groups or change.old.start - groups[-1][-1].old.stop > 2 * context:
+                groups.append([])
+            groups[-1].append(change)
+        for group in groups:
+            spans = (
+                range(
+                    max(group[0][side].start - context, 0),
+                    min(group[-1][side].stop + context, len(lines)),
+                )
+                for side, lines in enumerate((self.old, self.new))
+            )
+            yield Change(*spans), group
+
+    def side_by_side(self, page: "Page") -> Iterator[bytes]:
+        x = y = 0
+        for old, new in [*self.changes, Change(range(len(self.old), 0), range(len(self.new), 0))]:
+            for left, right in zip(self.old[x : old.start], self.new[y : new.start], strict=False):
+                if page.common:
+                    yield (
+                        page.row(left, "(", None) if page.left_only else page.row(left, " ", right)
+                    )
+            for one, other in zip_longest(
+                (self.old[at] for at in old), (self.new[at] for at in new)
+            ):
+                yield page.row(one, ">" if one is None else "<" if other is None else "|", other)
+            x, y = old.stop, new.stop
+
+
+class Page:
+    """The two columns of `diff -y`."""
+
+    def __init__(self, width: int, *, spaces: bool, common: bool, left_only: bool) -> None:
+        self.common, self.left_only = common, left_only
+        self._tab = 1 if spaces else TAB_COLUMNS
+        offset = (width + self._tab + 3) // (2 * self._tab) * self._tab
+        self._half = max(min(offset - 3, width - offset), 0)
+        self._offset = offset if self._half else width
+
+    def row(self, left: bytes | None, mark: str, right: bytes | None) -> bytes:
+        ended = [each is not None and each.endswith(b"\n") for each in (left, right)]
+        if mark == "|" and ended[0] != ended[1]:
+            mark = "/" if ended[0] else "\\"
+        text = self._cell(left)
+        if mark != " ":
+            text = self._padded(text, (self._half + self._offset - 1) // 2) + mark
+        if right and right != b"\n":
+            text = self._padded(text, self._offset) + self._cell(right)
+        return encode(text) + b"\n" * any(ended)
+
+    def _cell(self, line: bytes | None) -> str:
+        text = decode((line or b"")[: 4 * self._half]).removesuffix("\n")
+        text = (text.expandtabs() if self._tab == 1 else text)[: self._half]
+        while len(text.expandtabs()) > self._half - text.endswith("\t"):
+            text = text[:-1]
+        return text
+
+    def _padded(self, text: str, to: int) -> str:
+        column = len(text.expandtabs())
+        tabs = to // self._tab - column // self._tab if self._tab > 1 else 0
+        return text + ("\t" * tabs + " " * (to % self._tab) if tabs > 0 else " " * (to - column))
+
+
+def _letter(old: range, new: range) -> str:
+    return "c" if old and new else "d" if old else "a"
+
+
+def _span(lines: range) -> str:
+    return f"{lines.start + 1},{lines.stop}" if len(lines) > 1 else str(lines.stop)
+
+
+def _marked(mark: bytes, lines: Sequence[bytes], span: range) -> Iterator[bytes]:
+    for at in span:
+        ended = lines[at].endswith(b"\n")
+        yield mark + lines[at] + b"\n\\ No newline at end of file\n" * (not ended)

@@ -1,0 +1,1 @@
+"""od, xxd and hexdump."""

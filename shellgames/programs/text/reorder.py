@@ -1,0 +1,142 @@
+"""tac, rev, shuf and tsort."""
+
+import random
+import re
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+
+from shellgames.programs.call import Call
+from shellgames.programs.errors import Failure
+from shellgames.programs.quoting import curly, quoted_if_needed
+from shellgames.programs.registry import program
+from shellgames.programs.text.counts import parse_count
+from shellgames.programs.text.inputs import (
+    all_records,
+    convert_lines,
+    limit_operands,
+    line_end,
+    open_each,
+    records,
+    redirected,
+    required_input,
+    write_pieces,
+)
+from shellgames.text import decode, encode
+
+ENTRY_BYTES = 128  # charged for each entry of a table
+
+
+@program("tac", options="b|before s|separator=", lacks="r|regex")
+async def tac(call: Call) -> int:
+    separator = encode(call.options.get("s", "\n")) or b"\0"
+    shift = 0 if "b" in call.options else len(separator)
+
+    def backwards(data: bytes) -> Iterator[bytes]:
+        end = searched = len(data)
+        while (searched := data.rfind(separator, 0, searched)) >= 0:
+            yield data[searched + shift : end]
+            end = searched + shift
+        yield data[:end]
+
+    async for _, stream in open_each(
+        call, cannot_open="failed to open {quoted} for reading", cannot_read="{}: read error"
+    ):
+        await write_pieces(call, backwards(await call.read_all(stream)))
+    return call.status
+
+
+@program("rev", options="", lacks="h V")
+async def rev(call: Call) -> int:
+    def reverse(line: bytes) -> Iterator[bytes]:
+        text = line.removesuffix(b"\n")
+        yield encode(decode(text)[::-1]) + line[len(text) :]
+
+    return await convert_lines(call, reverse, "cannot open {bare}")
+
+
+@program(
+    "shuf",
+    options="e|echo i|input-range= n|head-count= o|output= random-source= r|repeat "
+    "z|zero-terminated",
+)
+async def shuf(call: Call) -> int:
+    counts = [
+        parse_count(each, "invalid line count", suffixes=False) for each in call.options.all("n")
+    ]
+    items, end = await _shuffled_items(call), line_end(call)
+    if "r" in call.options and not items:
+        raise Failure("no lines to repeat")
+
+    def draws() -> Iterator[int]:
+        moved: dict[int, int] = {}  # Fisher and Yates, without a list of a huge range
+        for index in range(min([*counts, 1 << 62 if "r" in call.options else len(items)])):
+            if "r" in call.options:
+                yield random.randrange(len(items))
+                continue
+            pick = random.randrange(index, len(items))
+            yield moved.get(pick, pick)
+            moved[pick] = moved.pop(index, index)
+            call.require_memory(len(moved) * ENTRY_BYTES)
+
+    async with redirected(call, call.options.get("o")):
+        chosen = (items[index] for index in draws())
+        await write_pieces(
+            call, ((each if isinstance(each, bytes) else b"%d" % each) + end for each in chosen)
+        )
+    return 0
+
+
+async def _shuffled_items(call: Call) -> Sequence[bytes | int]:
+    if "e" in call.options:
+        return [encode(each) for each in call.operands]
+    if (text := call.options.get("i")) is not None:
+        limit_operands(call, 0)
+        found = re.fullmatch("([0-9]{1,18})-([0-9]{1,18})", text)
+        if not found or int(found[1]) > int(found[2]) + 1:
+            raise Failure(f"invalid input range: {curly(text)}")
+        return range(int(found[1]), int(found[2]) + 1)
+    limit_operands(call, 1)
+    async with required_input(call, call.inputs()[0], cannot_read="read error") as stream:
+        return await all_records(call, stream, line_end(call))
+
+
+@program("tsort", options="")
+async def tsort(call: Call) -> int:
+    limit_operands(call, 1)
+    path, words = call.inputs()[0], []
+    async with required_input(call, path) as stream:
+        async for batch in records(call, stream):
+            words += b" ".join(batch).split()
+            call.require_memory(len(words) * 8 * ENTRY_BYTES)
+    if len(words) % 2:
+        raise Failure(f"{quoted_if_needed(path)}: input contains an odd number of tokens")
+    after: dict[bytes, list[bytes]] = {word: [] for word in sorted(set(words))}
+    for first, second in zip(words[::2], words[1::2], strict=True):
+        after[first] += [second] * (first != second)
+    waiting = Counter(each for followers in after.values() for each in followers)
+    while after:
+        ready = deque(word for word in after if not waiting[word])
+        while ready:
+            await call.write((word := ready.popleft()) + b"\n")
+            for follower in reversed(after.pop(word)):
+                waiting[follower] -= 1
+                ready += [follower] * (not waiting[follower])
+        if after:
+            call.fail(f"{quoted_if_needed(path)}: input contains a loop:")
+            waiting[_break_loop(call, after)] -= 1
+            await call.checkpoint()
+    return call.status
+
+
+def _break_loop(call: Call, after: dict[bytes, list[bytes]]) -> bytes:
+    """Name the members of a loop, cut one of its edges, and return that edge's end."""
+    before = {follower: word for word in reversed(after) for follower in after[word]}
+    trail: dict[bytes, None] = {}
+    word = next(iter(after))
+    while word not in trail:
+        trail[word], word = None, before[word]
+    members = [word, *reversed([*trail][[*trail].index(word) + 1 :])]
+    for member in members:
+        call.warn(decode(member))
+    after[members[-1]].remove(word)
+    return word
