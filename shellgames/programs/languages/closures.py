@@ -5,6 +5,7 @@ each piece of `Code` says whether it does, and only what encloses such a piece w
 """
 
 import asyncio
+import operator
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from enum import Enum, auto
@@ -15,6 +16,15 @@ from shellgames.kernel.limits import Budget, Killed
 STALL_S = 0.2  # the longest that code which cannot yield may go on
 CALL_DEPTH = 10_000
 CALLS_PER_TASK = 25  # a new task starts with an empty Python stack
+
+COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
 
 Thunk: TypeAlias = Callable[[], Any]
 

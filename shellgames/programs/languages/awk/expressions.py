@@ -26,6 +26,7 @@ from shellgames.programs.languages.awk.values import (
     truth,
 )
 from shellgames.programs.languages.closures import (
+    COMPARISONS,
     Code,
     Jump,
     Thunk,
@@ -44,14 +45,6 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "/": divide,
     "%": as_c_does(math.fmod),
     "^": as_c_does(math.pow),
-}
-_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    ">": operator.gt,
 }
 _REGEX_ARGUMENTS = {"match": 1, "split": 2, "sub": 0, "gsub": 0}
 
@@ -138,8 +131,8 @@ class Expressions:
                     self.value(node.children[0]),
                     self._regex(node.children[1]),
                 )
-            case "binary", symbol if symbol in _COMPARISONS:
-                return self._comparison(_COMPARISONS[symbol], *map(self.value, node.children))
+            case "binary", symbol if symbol in COMPARISONS:
+                return self._comparison(COMPARISONS[symbol], *map(self.value, node.children))
         return apply(truth, self.value(node))
 
     def joined(

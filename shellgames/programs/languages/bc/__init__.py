@@ -1,0 +1,1 @@
+"""GNU bc. A number is a `Decimal`, whose exponent is its scale."""

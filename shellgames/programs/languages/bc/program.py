@@ -1,0 +1,93 @@
+"""bc's command line, and its loop of reading and running."""
+
+import contextlib
+
+from shellgames.kernel.limits import Killed
+from shellgames.kernel.streams import Stream
+from shellgames.programs.call import Call
+from shellgames.programs.languages.bc.compiler import Compiler
+from shellgames.programs.languages.bc.machine import Machine
+from shellgames.programs.languages.bc.numbers import RunError
+from shellgames.programs.languages.bc.parser import Parser, Quit, SyntaxFault, tokenize
+from shellgames.programs.languages.closures import evaluate
+from shellgames.programs.languages.tree import Node, Token
+from shellgames.programs.registry import program
+
+STATEMENT_CHARACTERS = 1 << 18
+PROGRAM_BYTES_PER_CHARACTER = 256  # what a definition costs once it is closures
+_BANNER = (
+    "bc 1.07.1",
+    "Copyright 1991-1994, 1997, 1998, 2000, 2004, 2006, 2008, 2012-2017 "
+    "Free Software Foundation, Inc.",
+    "This is free software with ABSOLUTELY NO WARRANTY.",
+    "For details type `warranty'. ",
+)
+
+
+@program(
+    "bc",
+    options="l|mathlib q|quiet i|interactive s|standard w|warn",
+    lacks="h v c",
+    hint="usage: bc [options] [file ...]\n",
+)
+async def bc(call: Call) -> int:
+    machine = Machine(call)
+    if call.stdin.is_terminal and call.stdout.is_terminal and "q" not in call.options:
+        await call.print(*_BANNER)
+    with contextlib.suppress(Quit):
+        for path in call.operands:
+            try:
+                async with call.reading(path) as stream:
+                    await _interpret(call, machine, stream, path)
+            except OSError:
+                call.write_error(f"File {path} is unavailable.\n")
+                return 1
+        await _interpret(call, machine, call.stdin, "(standard_in)")
+    await machine.flush()
+    return 0
+
+
+async def _interpret(call: Call, machine: Machine, stream: Stream, name: str) -> None:
+    tokens: list[Token] = []
+    text, line, size, defined, depth = "", 1, 0, 0, 0
+    while data := await stream.readline():
+        text, size = text + data.decode("latin-1"), size + len(data)
+        if size > STATEMENT_CHARACTERS:
+            raise Killed
+        await call.checkpoint()
+        fresh = tokenize(text, line)
+        if data.endswith(b"\\\n") or (fresh and fresh[-1].kind == "unfinished"):
+            continue
+        text, line = "", line + text.count("\n")
+        depth += sum((each.kind == "{") - (each.kind == "}") for each in fresh)
+        for token in fresh:
+            if token.kind == "illegal":
+                call.write_error(f"{name} {token.line}: illegal character: {_shown(token.text)}\n")
+            else:
+                tokens.append(token)
+        if tokens and depth <= 0 and await _run(call, machine, tokens, name):
+            defined += size * any(each.kind == "define" for each in tokens)
+            call.require_memory(defined * PROGRAM_BYTES_PER_CHARACTER)
+            tokens, size, depth = [], 0, 0
+    if tokens or text:
+        call.write_error(f"{name} {line}: syntax error\n")
+
+
+def _shown(character: str) -> str:
+    code = ord(character)
+    return f"^{chr(code + 64)}" if code < 32 else character if code < 127 else f"\\{code:03o}"
+
+
+async def _run(call: Call, machine: Machine, tokens: list[Token], name: str) -> bool:
+    """Run some lines, or return False if they stop short of a body that must follow."""
+    try:
+        statements = Parser(tokens, machine.pace.pulse).parse()
+        await evaluate(Compiler(machine).statement(Node("block", "", statements)))
+    except SyntaxFault as fault:
+        if fault.at_end:
+            return False
+        call.write_error(f"{name} {fault.line}: {fault}\n")
+    except RunError as error:
+        machine.warn(error.place, str(error), "error")
+    await machine.pace.pause()
+    return True
