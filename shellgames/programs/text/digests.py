@@ -83,7 +83,8 @@ class _Digests:
                 outcomes["malformed"] += 1
                 if "w" in call.options:
                     call.warn(
-                        f"{name}: {outcomes.total()}: improperly formatted {self._tag} checksum line"
+                        f"{name}: {outcomes.total()}: "
+                        f"improperly formatted {self._tag} checksum line"
                     )
         if outcomes.total() == outcomes["malformed"]:
             call.fail(f"{name}: no properly formatted checksum lines found")

@@ -111,10 +111,8 @@ async def _compare(call: Call, paths: list[str], left: Stream, right: Stream, li
 def _differences(call: Call, first: bytes, second: bytes) -> Iterator[tuple[int, str]]:
     for at, (one, other) in enumerate(zip(first, second, strict=True)):
         if one != other and "b" in call.options:
-            yield (
-                at,
-                f"{one:3o} {_shown(one):{4 if 'l' in call.options else 1}} {other:3o} {_shown(other)}",
-            )
+            width = 4 if "l" in call.options else 1
+            yield at, f"{one:3o} {_shown(one):{width}} {other:3o} {_shown(other)}"
         elif one != other:
             yield at, f"{one:3o} {other:3o}"
 

@@ -83,7 +83,8 @@ async def _dump(call: Call, options: dict[str, int], variable: str | None) -> No
         ]
         text = " ".join(each.rjust(2 * group * (style == "e")) for each in groups)
         columns = width * len(cell.format(0)) + (width - 1) // group
-        return f"{offset + shift:{'08d' if 'd' in options else '08x'}}: {text:{columns}}  {visible(row)}\n"
+        address = format(offset + shift, "08d" if "d" in options else "08x")
+        return f"{address}: {text:{columns}}  {visible(row)}\n"
 
     dump = Dump(
         call, min(width, 4096), start, options.get("l") if options.get("l", -1) >= 0 else None
