@@ -12,7 +12,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.options import Grammar
 from shellgames.programs.registry import program
-from shellgames.programs.system.procps import visible
+from shellgames.programs.system.procps import let_pipeline_start, visible
 
 _SIGNALS = {each.name.removeprefix("SIG"): int(each) for each in signal.Signals}
 _MATCHING = (
@@ -110,6 +110,7 @@ async def _matching(call: Call) -> list[Task]:
 @program("pgrep", failure_status=2, hint=_PROCPS_HINT, short_name=True)
 async def pgrep(call: Call) -> int:
     _parse(call, _PGREP, "signal")
+    await let_pipeline_start()
     found = await _matching(call)
     form = "{0} {2}" if "a" in call.options else "{0} {1}" if "l" in call.options else "{0}"
     if "c" in call.options:

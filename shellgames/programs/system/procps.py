@@ -1,5 +1,6 @@
 """What the programs of procps have in common."""
 
+import asyncio
 import math
 import time
 from collections.abc import Iterable
@@ -10,6 +11,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure
 
 SHORTEST_PAUSE_S = 0.1  # of a program that repeats, so that it cannot spin
+_START_TURNS = 3  # of the event loop
 
 
 def hint(usage: str, section: int = 1) -> str:
@@ -41,6 +43,12 @@ def summary(call: Call) -> str:
     loads = ", ".join(f"{load:.2f}" for load in load_averages(machine))
     now = clock("%H:%M:%S", time.time())
     return f" {now} up {up}, {users:2} user{'s' * (users > 1)},  load average: {loads}"
+
+
+async def let_pipeline_start() -> None:
+    """Give later stages their turn, so that `ps | grep` finds the grep, as it really does."""
+    for _ in range(_START_TURNS):
+        await asyncio.sleep(0)
 
 
 def owner_names(call: Call, tasks: Iterable[Task]) -> dict[int, str]:

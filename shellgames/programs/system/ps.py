@@ -7,6 +7,7 @@ from shellgames.memory.processes import Task, process_table
 from shellgames.memory.usage import total_ram_kb
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
+from shellgames.programs.system.procps import let_pipeline_start
 from shellgames.programs.system.ps_columns import COLUMNS, Row, header_line, row_line
 from shellgames.programs.system.ps_request import Refusal, Request, columns, parse
 
@@ -25,6 +26,7 @@ For more details see ps(1).
 
 @program("ps", hint=_HINT)
 async def ps(call: Call) -> int:
+    await let_pipeline_start()
     try:
         request = parse(call.arguments)
         shown, rows = columns(request), _rows(call, request)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from shellgames.memory.processes import Task, process_table
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.system.procps import visible
+from shellgames.programs.system.procps import let_pipeline_start, visible
 
 _ASCII = str.maketrans("─┬├└│", "-+|`|")
 
@@ -19,6 +19,7 @@ _ASCII = str.maketrans("─┬├└│", "-+|`|")
     hint="",
 )
 async def pstree(call: Call) -> int:
+    await let_pipeline_start()
     tasks = {str(pid): task for pid, task in process_table(call.process).items()}
     top = tasks.get(call.operands[0] if call.operands else "1")
     if top is None:

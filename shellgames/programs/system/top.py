@@ -41,6 +41,7 @@ async def top(call: Call) -> int:
     delay, count = call.options.get("d", "3"), call.options.get("n")
     pause_s = max(procps.number(delay, f"bad delay interval '{delay}'"), procps.SHORTEST_PAUSE_S)
     rounds = procps.number(count, f"bad iterations argument '{count}'") if count else math.inf
+    await procps.let_pipeline_start()
     view, terminal = _View(call), call.process.terminal
     if "b" in call.options:
         width = terminal.columns if terminal and call.stdout.is_terminal else _BATCH_COLUMNS

@@ -207,3 +207,7 @@ async def test_odd_arguments_cause_no_fault(shell):
     for arguments in ODD_ARGUMENTS:
         line = f"for p in {PROGRAMS}; do $p {arguments} &>/dev/null; [ $? = 139 ] && echo $p; done"
         assert await shell.run(line) == ""
+
+
+async def test_ps_shows_the_rest_of_its_own_pipeline(shell):
+    assert await shell.run("ps -eo args | grep miner | cat") == "grep miner\n"
