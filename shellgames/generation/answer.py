@@ -10,6 +10,7 @@ from shellgames.generation.schemas import BOOLEAN, INTEGER, STRING, Schema, list
 
 MAX_EFFECTS = 16
 PROMPT_CHARS = 80
+TEXT_CHARS = 1 << 16  # more than any reply should hold, but a server may ignore its token limit
 # Escape sequences could retitle or query a visitor's terminal. Those for colour are harmless.
 _CONTROLS = re.compile(r"(?!\x1b\[[\d;]*m)[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -61,7 +62,7 @@ class Answer(BaseModel):
             effects=effects_of(data["effects"]),
             lasting=data["lasting"],
             waiting=data["waiting"],
-            prompt=_CONTROLS.sub("", data["prompt"])[:PROMPT_CHARS] if data["waiting"] else "",
+            prompt=_plain(data["prompt"])[:PROMPT_CHARS] if data["waiting"] else "",
         )
 
     def text(self) -> str:
@@ -87,8 +88,8 @@ def effects_of(items: list[dict[str, Any]]) -> tuple[Effect, ...]:
     return tuple(
         Effect(
             kind=item["kind"],
-            target=_CONTROLS.sub("", item["target"]),
-            content=_CONTROLS.sub("", item["content"]),
+            target=_plain(item["target"]),
+            content=_plain(item["content"]),
         )
         for item in items[:MAX_EFFECTS]
         if item["kind"] != "none"
@@ -97,5 +98,9 @@ def effects_of(items: list[dict[str, Any]]) -> tuple[Effect, ...]:
 
 def as_lines(text: str) -> str:
     """Drop control characters, and add the last newline, which models often leave out."""
-    text = _CONTROLS.sub("", text)
+    text = _plain(text)
     return text if not text or text.endswith("\n") else f"{text}\n"
+
+
+def _plain(text: str) -> str:
+    return _CONTROLS.sub("", text[:TEXT_CHARS])

@@ -1,5 +1,6 @@
 """One program's run, answered by the model: its output, its effects and its dialogue."""
 
+import os
 import shlex
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,7 @@ from shellgames.generation.services import (
     known_services,
     unit_file,
 )
+from shellgames.kernel.opening import note_reading
 from shellgames.kernel.process import Process
 from shellgames.programs.call import Call
 from shellgames.programs.registry import all_programs
@@ -59,6 +61,9 @@ class Run:
         if reads or self._habits.stdin != "never":
             stdin = await inputs.peek(call.stdin, patient=reads)
         given = inputs.describe_files(call.files, named)
+        for path in named:
+            if call.files.access(path, os.R_OK):
+                note_reading(self._process, path, call.files.find(path))
         if stdin:
             given["stdin"] = inputs.excerpt(stdin)
         interactive = call.stdin.is_terminal and self._habits.stdin != "never"

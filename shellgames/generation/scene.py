@@ -31,7 +31,11 @@ class Scene:
                 fixed.HOST_NAME: machine.hostname,
                 fixed.ADDRESS: machine.address,
                 fixed.VISITOR: process.login.source,
-                **{word: pid for name in self._services for word, pid in self._pids(name).items()},
+                **{
+                    word: pid
+                    for name in self._known(services)
+                    for word, pid in self._pids(name).items()
+                },
             },
             {
                 fixed.BOOTED: machine.boot_time,

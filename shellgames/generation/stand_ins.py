@@ -82,6 +82,8 @@ class StandIns:
     def fill(self, text: str) -> str:
         self._moments[NOW] = time.time()
         text = _TIME.sub(self._true_time, _replace(text, self._words))
+        if (clock := stamp(NOW, "%T")) not in self._supplied:
+            text = text.replace(clock, stamp(self._moments[NOW], "%T"))  # with no date, as in `top`
         return _AGO.sub(self._true_age, text)
 
     def _true_time(self, match: re.Match[str]) -> str:
@@ -89,6 +91,8 @@ class StandIns:
         seconds = _parse(match[0], form)
         if seconds is None or match[0] in self._supplied:
             return match[0]
+        if "%H" not in form:
+            seconds += NOW % DAY_S  # or today could turn into yesterday
         if seconds in self._moments:
             return stamp(self._moments[seconds], form)
         if not BOOTED - DAY_S < seconds < NOW + DAY_S:

@@ -68,6 +68,8 @@ class Engine:
         self._lessons_left = LESSONS if self.settings.learning else 0
         self._timer: asyncio.TimerHandle | None = None
         self._planner: asyncio.Task[None] | None = None
+        self._closed = False
+        self._unprepared = deque(COMMON_LINES)
         self._guesses: set[asyncio.Task[None]] = set()
 
     def line_started(self) -> None:
@@ -85,7 +87,7 @@ class Engine:
                 self._lessons_left -= 1
                 self._lessons.append(lesson)
         self.line_started()
-        if not (shell.exited and shell.interactive):
+        if not (self._closed or (shell.exited and shell.interactive)):
             self._timer = asyncio.get_running_loop().call_later(PAUSE_S, self._plan, shell)
 
     async def settle(self) -> None:
@@ -98,6 +100,7 @@ class Engine:
             await asyncio.wait(busy)
 
     async def close(self) -> None:
+        self._closed = True
         self.line_started()
         _cancel(self._guesses)
         await self.settle()
@@ -156,10 +159,15 @@ class Engine:
 
     async def _use_idle_time(self, shell: Shell) -> None:
         """A slow model answers the common lines one by one, for the whole farm to use."""
-        for line in COMMON_LINES:
-            if self._guesses:
-                await asyncio.wait(self._guesses)
-            self._start(shell, [line])
+        while self._unprepared:
+            await self._guesses_done()
+            self._start(shell, [self._unprepared[0]])
+            await self._guesses_done()
+            self._unprepared.popleft()
+
+    async def _guesses_done(self) -> None:
+        if self._guesses:
+            await asyncio.wait(self._guesses)
 
     def _start(self, shell: Shell, lines: list[str]) -> None:
         if lines:

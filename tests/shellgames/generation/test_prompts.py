@@ -134,6 +134,7 @@ def test_a_bad_pool_is_refused_with_its_cause(tmp_path, content, cause):
             "since Mon 2025-05-26 07:41:16 UTC; 3 weeks 2 days ago",
             "since Wed 2027-03-03 10:00:03 UTC; 2 days ago",
         ),
+        ("on 2025-06-18, top - 14:32:10 up", "on 2027-03-05, top - 12:00:00 up"),
         ("built 2025-01-02, not 2025-13-45", "built 2025-01-02, not 2025-13-45"),
         ("typed 2025-06-17 10:00:00", "typed 2025-06-17 10:00:00"),
     ],

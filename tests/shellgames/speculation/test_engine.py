@@ -50,6 +50,16 @@ async def test_a_fourth_visitor_with_other_files_finds_every_answer_ready():
         assert all(call.speculative for call in shell.logged(ModelCalled))
 
 
+async def test_a_bot_that_opens_a_channel_for_each_command_finds_its_answer_ready():
+    async with speculating() as stage:
+        shell = await stage.visit()
+        teach(stage, "dmesg -x | tail")
+        await shell.execute("true")
+        await shell.route.settle()
+        assert (await shell.execute("dmesg -x | tail")).stdout == b"ran dmesg -x\n"
+        assert lookups(shell) == ["hit"]
+
+
 async def test_a_command_joins_its_guess_in_flight():
     async with speculating(delay=0.3) as stage:
         shell = await stage.visit()
