@@ -59,6 +59,8 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
             return 2 if shell.dash else 1
         if not argv:
             return shell.substitution_status
+        if argv[0].startswith("%") and not shell.dash:
+            argv = ["fg", argv[0]]
         if definition := shell.functions.get(argv[0]):
             return await functions.call(shell, definition, argv)
         if builtin := find_builtin(shell, argv[0]):
@@ -171,7 +173,7 @@ async def run_program(
         return await _not_found(shell, argv)
     if shell.jobs.table:
         await asyncio.sleep(0)  # so that a job that was just started shows in `ps`
-    environ = environment_of(shell, path)
+    environ = environment_of(shell, path, replacing=replace and not shell.subshell_depth)
     if replace:
         if redirection:
             redirection.keep()

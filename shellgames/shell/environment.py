@@ -67,14 +67,16 @@ def _bash_defaults(shell: "Shell") -> dict[str, str]:
     return defaults
 
 
+def _level(shell: "Shell") -> int:
+    level = shell.variables.get("SHLVL") or ""
+    return int(level) if level.isdecimal() and len(level) < 4 else 0
+
+
 def _set_bash_identity(shell: "Shell") -> None:
     variables = shell.variables
     if not shell.interactive:
         variables.unset("PS1")
-    level = variables.get("SHLVL") or ""
-    variables.set(
-        "SHLVL", str(int(level) + 1) if level.isdecimal() and len(level) < 4 else "1", "x"
-    )
+    variables.set("SHLVL", str(_level(shell) + 1), "x")
     variables.edit("OLDPWD").flags = "x"
     variables.set("BASH", "/bin/bash" if shell.name.startswith(("-", "/bin/")) else "/usr/bin/bash")
     variables.set("BASH_VERSION", VERSION)
@@ -91,7 +93,7 @@ def _import_function(shell: "Shell", name: str, value: str) -> None:
             define(shell, function, "environment", "x")
 
 
-def environment_of(shell: "Shell", path: str) -> dict[str, str]:
+def environment_of(shell: "Shell", path: str, *, replacing: bool = False) -> dict[str, str]:
     """Return what the program at `path` inherits."""
     environ = shell.variables.exported()
     for name, definition in shell.functions.items():
@@ -100,4 +102,6 @@ def environment_of(shell: "Shell", path: str) -> dict[str, str]:
             environ[_FUNCTION_PREFIX + name + _FUNCTION_SUFFIX] = text
     if not shell.dash:
         environ["_"] = path
+        if replacing and (level := _level(shell)):
+            environ["SHLVL"] = str(level - 1)
     return environ

@@ -153,7 +153,7 @@ class Redirection:
             )
         try:
             if _SOCKET.match(path) and not shell.dash:
-                return open_socket(self._process, path, shell.place)
+                return open_socket(self._process, path, shell.name)
             return await self._process.open(path, flags)
         except OSError as error:
             if not shell.dash:

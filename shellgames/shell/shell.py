@@ -233,17 +233,14 @@ class Shell:
             return self.name
         return self.arguments[position - 1] if position <= len(self.arguments) else None
 
-    @property
-    def place(self) -> str:
-        """What a message starts with."""
-        if self.dash:
-            return f"{self.name}: {self.line}" + ": eval" * self.evaluating
-        if self.interactive or not self.line:
-            return self.name
-        return f"{self.source}: line {self.line}"
-
     def warn(self, message: str) -> None:
-        self.write_error(f"{self.place}: {message}\n")
+        if self.dash:
+            place = f"{self.name}: {self.line}" + ": eval" * self.evaluating
+        elif self.interactive or not self.line:
+            place = self.name
+        else:
+            place = f"{self.source}: line {self.line}"
+        self.write_error(f"{place}: {message}\n")
 
     def write_error(self, text: str) -> None:
         with contextlib.suppress(OSError):

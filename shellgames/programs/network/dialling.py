@@ -25,7 +25,7 @@ def dial(process: Process, program: str, host: str, port: int | None) -> Dialled
     return Dialled(address, service_at(process, address, port) if address and port else None)
 
 
-def open_socket(process: Process, path: str, place: str) -> Stream:
+def open_socket(process: Process, path: str, shell_name: str) -> Stream:
     """Open bash's /dev/tcp/HOST/PORT or /dev/udp/HOST/PORT.
 
     On failure this prints the first of bash's two complaints, and raises the second.
@@ -43,5 +43,5 @@ def open_socket(process: Process, path: str, place: str) -> Stream:
         return Connection(process, listener)
     else:
         problem, code = "connect: Connection refused", errno.ECONNREFUSED
-    process.stream(2).write_now(encode(f"{place}: {problem}\n"))
+    process.stream(2).write_now(encode(f"{shell_name}: {problem}\n"))
     raise os_error(code, path)

@@ -160,9 +160,7 @@ async def exec_(call: Invocation) -> int:
             path if path.startswith("/") else f"{shell.cwd.rstrip('/')}/{path.removeprefix('./')}"
         )
         argv = ["-" * ("l" in call.options) + call.options.get("a", name), *arguments]
-        environ = {} if "c" in call.options else environment_of(shell, path)
-        if environ.get("SHLVL", "").isdecimal() and len(environ["SHLVL"]) < 4:
-            environ["SHLVL"] = str(max(0, int(environ["SHLVL"]) - 1))
+        environ = {} if "c" in call.options else environment_of(shell, path, replacing=True)
         runnable = shell.process.files.access(
             path, os.X_OK
         ) and not shell.process.files.is_directory(path)

@@ -161,6 +161,8 @@ class ParameterExpander:
         return False
 
     async def _slice(self, parameter: Parameter, value: Value) -> None:
+        if value.text is None and value.items is None:
+            return
         try:
             offset, *rest = [await self._words.number(each) for each in parameter.operands]
         except BadExpression as error:

@@ -16,7 +16,9 @@ class ConditionalParser:
 
     def parse(self) -> Comparison | Logic:
         """Parse what follows `[[`, up to and including `]]`."""
+        self._tokens.arrays_allowed = False
         expression = self._chain("||")
+        self._tokens.arrays_allowed = True
         if not self._tokens.accept("]]"):
             token = "" if self._tokens.peek().word else ": unexpected token `{}'"
             raise self._error(f"syntax error in conditional expression{token}")

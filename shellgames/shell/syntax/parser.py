@@ -192,9 +192,11 @@ class Parser(Tokenizer):
         assignments: list[Word] = []
         words: list[Word] = []
         redirects: list[Redirect] = []
-        line = self.line - (self.peek().text == "\n")
+        line = self.line
         while True:
             token = self.peek_argument() if words else self.peek_command()
+            if len(words) == 1 and not assignments and not redirects and not self.dash:
+                line = self.line - (token.text == "\n")  # bash has read one token ahead by then
             if token.descriptor is not None:
                 redirects.append(self.redirect())
                 continue
@@ -286,6 +288,7 @@ class Parser(Tokenizer):
             return tree.ArithmeticFor(start, condition, step, self._loop_body(), line)
         if self.dash and not NAME.fullmatch(self.peek().text):
             raise ParseError("Syntax error: Bad for loop variable", line)
+        self.arrays_allowed = False
         name = self.expect_word().source
         words = [_ALL_ARGUMENTS]
         self.skip_newlines()
@@ -296,6 +299,7 @@ class Parser(Tokenizer):
             if self.peek().text not in (";", "\n"):
                 raise self.unexpected()
         self.accept(";")
+        self.arrays_allowed = True
         return tree.For(keyword, name, words, self._loop_body(), line)
 
     def _loop_body(self) -> Command:

@@ -74,7 +74,10 @@ class Tokenizer(WordParser):
             raise self.unexpected(text)
 
     def expect_word(self) -> Word:
-        if (word := self.peek().word) is None:
+        outer, self.arrays_allowed = self.arrays_allowed, False
+        word = self.peek().word
+        self.arrays_allowed = outer
+        if word is None:
             raise self.unexpected(at_end="newline")
         self.advance()
         return word

@@ -76,6 +76,8 @@ class WordParser(Scanner, ABC):
         head: list[Part] = [Text(name)]
         if self.at("["):
             end = -1 if self.dash else self.closing(self.position)
+            if end < 0 and name and arrays and not self.dash:
+                raise self.unclosed("]")
             inside = self.text[self.position + 1 : end] if end >= 0 else ""
             spaced = name and not arrays and " " in inside
             if end < 0 or spaced or not _EQUALS.match(self.text, end + 1):
