@@ -79,7 +79,7 @@ class Gateway:
     async def start(self) -> None:
         settings, loop = self._settings, asyncio.get_running_loop()
         server_options()
-        self._capacity = min(settings.max_connections, _descriptors() - SPARE_DESCRIPTORS)
+        self._capacity = _room_for(settings.max_connections)
         excluded = [*map(parse_network, settings.exclude)]
         proxies = [*map(parse_network, settings.proxies)]
         for binding in sockets.plan(settings):
@@ -174,8 +174,9 @@ class Gateway:
             self._emptied.set()
 
 
-def _descriptors() -> int:
-    """Raise this process's limit on open files as far as it may go, and return it."""
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    return hard
+def _room_for(connections: int) -> int:
+    """Raise this process's limit on open files if need be. Return how many connections fit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft = max(soft, min(hard, connections + SPARE_DESCRIPTORS))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return min(connections, max(soft - SPARE_DESCRIPTORS, soft // 2))
