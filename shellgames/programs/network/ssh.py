@@ -166,3 +166,9 @@ async def sftp(call: Call) -> int:
     await _log_in(call, user or own_name(call), host, call.options.get("P", "22"))
     call.write_error("Connection closed.  \nConnection closed\r\n")
     return SSH_FAILURE
+
+
+@program("ssh-add")
+async def ssh_add(call: Call) -> int:
+    call.write_error("Could not open a connection to your authentication agent.\n")
+    return 2
