@@ -1,6 +1,6 @@
-"""What the SSH side costs: starting on a /16, a visit, an idle shell, and a 100 MB upload.
+"""What the SSH side costs: starting on a /16, a visit, an idle shell, an upload and a flood.
 
-    python -m benchmarks.gateway [start] [visits] [idle] [upload]
+    python -m benchmarks.gateway [start] [visits] [idle] [upload] [flood]
 
 All but `start` drive a real `shellgames serve`. The upload needs OpenSSH's scp.
 """
@@ -8,6 +8,7 @@ All but `start` drive a real `shellgames serve`. The upload needs OpenSSH's scp.
 import argparse
 import asyncio
 import contextlib
+import multiprocessing
 import os
 import statistics
 import tempfile
@@ -15,6 +16,7 @@ import time
 from pathlib import Path
 
 import psutil
+from asyncssh.packet import String
 
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.settings import GatewaySettings
@@ -24,6 +26,8 @@ from tests.support.sessions import in_process_sessions
 
 STARTS, VISITS, IDLE_SHELLS = 20, 200, 200
 UPLOAD_BYTES = 100_000_000
+FLOODERS = 500
+HANDSHAKE_BYTES = 1300  # past our banner and offer, into the answer to the key exchange
 
 
 def cpu_seconds(processes):
@@ -103,7 +107,41 @@ async def measure_upload(farm):
             await farm.run("rm /tmp/upload")
 
 
-ON_A_FARM = {"visits": measure_visits, "idle": measure_idle, "upload": measure_upload}
+async def flood(port):
+    """Start key exchanges and hang up, from one address, over many connections at a time."""
+    lists = ["curve25519-sha256", "ssh-ed25519", *["aes128-ctr"] * 2, *["hmac-sha1"] * 2]
+    offer = b"\x14" + bytes(16) + b"".join(map(String, [*lists, "none", "none", "", ""])) + bytes(5)
+    opening = b"SSH-2.0-flood\r\n"
+    for payload in (offer, b"\x1e" + String(os.urandom(32))):
+        padding = 4 + -(len(payload) + 9) % 8
+        opening += String(bytes([padding]) + payload + bytes(padding))
+
+    async def repeat():
+        while True:
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            writer.write(opening)
+            await reader.readexactly(HANDSHAKE_BYTES)
+            writer.close()
+
+    await asyncio.gather(*(repeat() for _ in range(FLOODERS)))
+
+
+async def measure_flood(farm):
+    async with farm.terminal(source="127.0.0.2") as bystander:
+        flooder = multiprocessing.Process(target=lambda: asyncio.run(flood(farm.port)), daemon=True)
+        flooder.start()
+        meanwhile = await round_trips(bystander, asyncio.create_task(asyncio.sleep(5)))
+        assert flooder.is_alive()
+        flooder.kill()
+    print(f"a shell during {FLOODERS} handshakes at a time from another address: {meanwhile}")
+
+
+ON_A_FARM = {
+    "visits": measure_visits,
+    "idle": measure_idle,
+    "upload": measure_upload,
+    "flood": measure_flood,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -17,6 +17,7 @@ from shellgames.memory.inode import BLOCK_BYTES, Inode, os_error
 from shellgames.memory.lookup import NAME_BYTES
 
 OPEN_HANDLES = 1021  # a process's 1,024 descriptors, less the standard three
+OPEN_DIRECTORIES = 32  # each holds a copy of its entries
 NAMES_PER_REPLY = 100
 HALF_YEAR_S = 365 * 86400 // 2
 
@@ -158,6 +159,9 @@ class FileService:
 
     async def _do_opendir(self, path: str) -> int:
         handle = self._free_handle()
+        directories = sum(isinstance(each, _OpenDirectory) for each in self._handles.values())
+        if directories >= OPEN_DIRECTORIES:
+            raise os_error(errno.EMFILE)
         entries = self._files.scan(path)
         dots = {name: self._files.stat(f"{path}/{name}") for name in (".", "..")}
         self._handles[handle] = _OpenDirectory(iter((dots | entries).items()))

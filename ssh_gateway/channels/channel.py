@@ -1,10 +1,11 @@
 """A session channel: its requests, its flow control, and the order of logging and showing."""
 
 import asyncio
+import contextlib
 import logging
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 import asyncssh
@@ -30,6 +31,7 @@ BACKLOG_BYTES = 1 << 20  # past this, SSH's flow control holds the visitor back
 ECHO_HOLD_S = 0.01  # a line's echo waits this long for its answer, to share a packet with it
 LOGGED_OUTPUT_BYTES = 4096
 VARIABLES = 128
+VARIABLE_CHARACTERS = 1024
 
 
 class Channel(asyncssh.SSHServerSession[bytes]):
@@ -67,11 +69,12 @@ class Channel(asyncssh.SSHServerSession[bytes]):
     ) -> bool:
         if self._front:
             return False
-        self._shape = TerminalShape(term_type, *_dimensions(*term_size[:2]))
+        self._shape = TerminalShape(term_type[:VARIABLE_CHARACTERS], *_dimensions(*term_size[:2]))
         self._visitor.log_sparingly(events.ClientSize(*term_size[:2]))
         return True
 
     def variable_requested(self, name: str, value: str) -> bool:
+        name, value = name[:VARIABLE_CHARACTERS], value[:VARIABLE_CHARACTERS]
         self._visitor.log_sparingly(events.ClientVariable(name, value))
         accepted = (name == "LANG" or name.startswith("LC_")) and len(self._environ) < VARIABLES
         if accepted:
@@ -161,7 +164,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             return False
         more = False
         if not (self._window_full or self._visitor.congested or self._ssh.is_closing()):
-            more = self._work(front)
+            with self._containing_faults():
+                more = self._work(front)
         answered = any(isinstance(message, protocol.Input) for message in self._to_session)
         self._pass_to_session()
         if not (answered and self._just_typed and self._to_visitor):
@@ -233,11 +237,17 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def _deliver(self, messages: list[protocol.Up]) -> None:
         self._just_typed = False
-        try:
+        with self._containing_faults():
             for message in messages:
                 self._handle(message)
-            self.advance()
-        except Exception:  # the caller serves other visitors too
+        self.advance()
+
+    @contextlib.contextmanager
+    def _containing_faults(self) -> Iterator[None]:
+        """End this channel alone, since the caller serves others too."""
+        try:
+            yield
+        except Exception:
             logger.exception("A fault in the gateway ended a channel")
             self._ssh.abort()
 

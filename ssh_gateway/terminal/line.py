@@ -10,6 +10,7 @@ from ssh_gateway.terminal.screen import width
 
 LINE_CHARACTERS = INPUT_BYTES - 1
 UNDO_STEPS = 16
+COMBINING_MARKS = 32  # that move with their letter
 _WORD = re.compile(r"[\W_]*[^\W_]*")
 _ARGUMENT = re.compile(r"\s*\S*")
 
@@ -118,13 +119,15 @@ class Line:
 
     def _left(self) -> int:
         index = max(0, self.cursor - 1)
-        while index and not width(self.text[index]):
+        while index > max(0, self.cursor - COMBINING_MARKS) and not width(self.text[index]):
             index -= 1
         return index
 
     def _right(self) -> int:
         index = min(len(self.text), self.cursor + 1)
-        while index < len(self.text) and not width(self.text[index]):
+        while index < min(len(self.text), self.cursor + COMBINING_MARKS) and not width(
+            self.text[index]
+        ):
             index += 1
         return index
 

@@ -22,6 +22,10 @@ HEADERS = {
     "v1": b"PROXY TCP4 198.51.100.7 192.0.2.9 4096 22\r\n",
     "v2": V2_START + b"\x21\x11" + struct.pack(">H", 16) + V2_ENDS + b"\4\0\1x",
 }
+REDIRECT = """table ip decoys {
+    chain out { type nat hook output priority -100; tcp dport 2200 redirect to :22; }
+}
+"""
 IN_NAMESPACE = "SHELLGAMES_TEST_NAMESPACE"
 
 
@@ -97,6 +101,11 @@ async def test_routed_blocks_of_both_families_in_a_namespace(tmp_path, request):
             for host, source in visits
         ]
         assert [result.exit_status for result in results] == [0, 2, 2]
+        if shutil.which("nft"):
+            subprocess.run(["nft", "-f", "-"], input=REDIRECT, text=True, check=True)
+            f.port = 2200
+            redirected = await f.run("echo $SSH_CONNECTION", host="198.18.9.9")
+            assert redirected.stdout.endswith("198.18.9.9 2200\n")
 
 
 @pytest.mark.parametrize("version", HEADERS)

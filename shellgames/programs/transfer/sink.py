@@ -95,7 +95,7 @@ class Sink:
         self._entered.append(entry)
 
     async def _receive_file(self, entry: _Entry, size: int) -> None:
-        process = self._call.process
+        process, real_path = self._call.process, self._files.real_path(entry.path)
         file = await process.open(entry.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, entry.mode)
         try:
             await self._peer.acknowledge()
@@ -103,7 +103,7 @@ class Sink:
         finally:  # an upload that broke off is evidence too
             if file.inode and file.inode.is_file:
                 content = bytes(self._files.content(self._files.current(file.inode)))
-                process.login.capture(self._files.real_path(entry.path), content, uploaded=True)
+                process.login.capture(real_path, content, uploaded=True)
             file.release()
         await self._peer.agrees()
         if failure:
