@@ -28,6 +28,7 @@ HUNG_S = 20  # one that outlasts Ctrl-C by this much has hung
 SESSIONS_AT_ONCE = 4
 # The stand-ins that do their job. The others, such as nano's, only fail as the real one could.
 ANSWER_FROM_STATE = {"systemctl", "journalctl", "dmesg", "nginx", "iptables", "iptables-save"}
+ANSWER_FROM_STATE |= {"less", "more", "pager"}
 MARK = "@status="
 # How a reference in a container fails where a whole machine does not. These are counted apart.
 CONTAINED = re.compile(r"/sys/devices/\S+: No such file|not permitted while setting flags")
