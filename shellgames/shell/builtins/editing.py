@@ -59,7 +59,9 @@ def _use_file(shell: Shell, mode: str, path: str | None) -> int:
     try:
         if mode == "r":
             history.read_file(shell, path)
-        elif mode != "n":
+        elif mode == "n":
+            shell.process.files.stat(path)
+        else:
             history.write_file(shell, path, append=mode == "a")
     except OSError:
         return 1

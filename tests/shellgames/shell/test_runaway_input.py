@@ -113,3 +113,8 @@ async def test_another_session_is_served_during_an_endless_loop(shell, patient):
     patient.send(b"while :; do :; done\n")
     assert await shell.run("echo served") == "served\n"
     assert await patient.interrupt() == "\n"
+
+
+async def test_a_long_piped_script_is_not_parsed_again_after_every_block(shell):
+    script = "f() {\n" + "  if true; then\n    { n=$((n + 1)); }\n  fi\n" * 800 + "}\nf; echo $n\n"
+    assert await shell.execute("cat | bash", script.encode()) == (b"800\n", b"", 0)
