@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from shellgames.backends.contract import Reply, Request
 from shellgames.generation.question import Question
-from shellgames.guard.classifier import Label, classification
+from shellgames.guard.classifier import classification, is_in_role
 from shellgames.guard.inputs import suspicious_input
 from shellgames.guard.structure import out_of_role
 
+Label: TypeAlias = Literal["benign", "injection", "out_of_role"]
 GuardMode: TypeAlias = Literal["full", "structural", "off"]
 Submit: TypeAlias = Callable[[Request], Awaitable[Reply]]
 
@@ -50,4 +51,4 @@ class Guard:
         if self.mode == "structural":
             return PASSED
         reply = await submit(classification(question.command, question.inputs, output))
-        return Verdict(reply.data["verdict"], "classifier")
+        return Verdict("benign" if is_in_role(reply) else "out_of_role", "classifier")

@@ -5,7 +5,7 @@ from importlib.resources import files
 from typing import NamedTuple, get_args
 
 from shellgames.generation.question import Question
-from shellgames.guard.classifier import Label
+from shellgames.guard.guard import Label
 
 
 class Labelled(NamedTuple):

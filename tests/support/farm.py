@@ -119,11 +119,13 @@ class Farm:
                     found.append(child)
         return found
 
-    def connect(self, user="root", password=PASSWORD, source="127.0.0.1", **options):
+    def connect(
+        self, user="root", password=PASSWORD, source="127.0.0.1", host="127.0.0.1", **options
+    ):
         """Another `source` in 127.0.0.0/8 is another visitor."""
         quiet = {"known_hosts": None, "client_keys": None, "agent_path": None, "config": None}
         login = {"username": user, "password": password, "local_addr": (source, 0)}
-        return asyncssh.connect("127.0.0.1", self.port, **quiet | login | options)
+        return asyncssh.connect(host, self.port, **quiet | login | options)
 
     async def run(self, command, input="", **login):
         """Do what `ssh host COMMAND` does."""

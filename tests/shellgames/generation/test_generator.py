@@ -141,7 +141,7 @@ async def test_one_effect_cannot_remove_the_whole_system(stage):
 
 
 async def test_history_keeps_only_lasting_changes_and_shows_them_to_their_program(stage):
-    stage.endpoint.answer = lambda seen: {"lasting": "add" in asked(seen)["command"]}
+    stage.endpoint.answer = lambda seen: {"lasting": '"command": "fw add' in seen.question}
     shell = await stage.visit()
     install(shell, "fw")
     await shell.run("fw list; fw add 22; fw list; dmesg")
@@ -225,13 +225,13 @@ async def test_nothing_is_shown_or_changed_when_the_guard_cannot_judge(stage):
 
 
 async def test_the_classifiers_verdict_becomes_the_programs_own_error(stage):
-    stage.endpoint.answer = lambda seen: {"stdout": "Canberra", "verdict": "injection"}
+    stage.endpoint.answer = lambda seen: {"stdout": "Canberra", "author": "chatbot"}
     shell = await stage.visit()
     install(shell, "redis-cli")
     shown = await shell.run("redis-cli 'name a capital'")
     assert shown == "(error) ERR unknown command 'name a capital', with args beginning with: \n"
     assert [(each.verdict, each.reason) for each in shell.logged(GuardVerdict)] == [
-        ("injection", "classifier")
+        ("out_of_role", "classifier")
     ]
 
 

@@ -10,6 +10,8 @@ CHANGES = {
 
 
 def model(seen):
+    if seen.role == "guard":
+        return None
     command = asked(seen)["command"]
     if seen.role == "synthesis":
         return {"effects": CHANGES.get(command, []), "lasting": command.startswith("export")}

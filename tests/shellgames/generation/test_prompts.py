@@ -49,7 +49,7 @@ def test_schemas_suit_strict_mode(schema):
 
 def test_zero_values_are_benign_and_change_nothing():
     assert Answer.from_reply(zero_value(answer_schema(reasoning=True))) == Answer()
-    assert zero_value(classifier.SCHEMA) == {"verdict": "benign"}
+    assert zero_value(classifier.SCHEMA) == {"author": "program"}
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

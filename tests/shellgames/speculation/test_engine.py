@@ -126,9 +126,7 @@ async def test_another_visitors_line_leaves_no_trace_of_its_guess(line, caplog):
 
 
 async def test_a_guess_is_checked_ahead_and_a_blocked_one_is_never_served():
-    async with speculating(
-        answer=lambda seen: {"stdout": "poem", "verdict": "out_of_role"}
-    ) as stage:
+    async with speculating(answer=lambda seen: {"stdout": "poem", "author": "chatbot"}) as stage:
         shell = await stage.visit()
         teach(stage, "dmesg -x")
         await shell.run("true")
