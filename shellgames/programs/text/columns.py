@@ -58,9 +58,9 @@ def _table(call: Call, rows: list[list[str]]) -> Iterator[str]:
     right = {at for at in widths if {str(at + 1), *filter(None, names[at : at + 1])} & {*wanted}}
     glue = call.options.get("o", "  ")
     for row in rows:
-        for index, cell in itertools.zip_longest(widths, row, fillvalue=""):
+        for index, cell in enumerate(row + [""] * (len(widths) - len(row))):
             padding, last = (
-                " " * (widths[int(index)] - display_width(cell)),
+                " " * (widths[index] - display_width(cell)),
                 index == len(widths) - 1,
             )
             yield padding + cell if index in right else cell if last else cell + padding
@@ -99,7 +99,7 @@ _PR = Grammar(
 
 @program("pr")
 async def pr(call: Call) -> int:
-    parse_with_old_number(call, _PR, "--columns=")
+    parse_with_old_number(call, _PR, "--columns=", "admrtT")
     pages, merged = _Pages(call), []
     async for path, stream in open_each(call):
         lines = await all_records(call, stream)

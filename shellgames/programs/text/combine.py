@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure
+from shellgames.programs.options import Options
 from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
@@ -215,6 +216,10 @@ def _output_field(spec: str) -> tuple[int, int] | None:
     "z|zero-terminated",
 )
 async def join(call: Call) -> int:
+    if "o" in call.options and len(call.operands) > 2:  # its list may go on as operands
+        listed = {each: None for each in call.operands if re.fullmatch(r"0|[12]\.[0-9]+", each)}
+        call.options = Options([*call.options.given, *(("o", each) for each in listed)])
+        call.operands = [each for each in call.operands if each not in listed]
     joiner = _Joiner(call)
     loners = {_field_number(each) for each in call.options.all("a") + call.options.all("v")}
     limit_operands(call, 2, least=2)

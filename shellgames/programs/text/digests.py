@@ -1,9 +1,11 @@
 """md5sum and its kin, cksum and sum."""
 
+import functools
 import hashlib
 import re
 import zlib
 from collections import Counter
+from typing import Any
 
 from shellgames.kernel.streams import Stream
 from shellgames.programs.call import Call
@@ -37,17 +39,13 @@ async def checksum(call: Call) -> int:
 class _Digests:
     def __init__(self, call: Call, algorithm: str) -> None:
         self._call = call
-        self._algorithm = algorithm
         self._bits = parse_count(call.options.get("l", "0"), "invalid length") or 512
         self._tag = "BLAKE2b" if algorithm == "blake2b" else algorithm.upper()
         if self._bits % 8 or self._bits > 512:
             raise Failure(f"invalid length: {curly(str(self._bits))}")
         self._tag += f"-{self._bits}" * (self._bits != 512)
-
-    def _start(self) -> "hashlib._Hash | hashlib.blake2b":
-        if self._algorithm == "blake2b":
-            return hashlib.blake2b(digest_size=self._bits // 8)
-        return hashlib.new(self._algorithm, usedforsecurity=False)
+        size: dict[str, Any] = {"digest_size": self._bits // 8} if algorithm == "blake2b" else {}
+        self._start = functools.partial(hashlib.new, algorithm, usedforsecurity=False, **size)
 
     async def _of(self, stream: Stream) -> str:
         digest = self._start()

@@ -130,7 +130,7 @@ def _break_cost(words: list[_Word], at: int) -> int:
 
 @program("fmt")
 async def fmt(call: Call) -> int:
-    parse_with_old_number(call, _GRAMMAR, "-w")
+    parse_with_old_number(call, _GRAMMAR, "-w", "csu")
     filler = _Filler(call)
     async for _, stream in open_each(call, cannot_open="cannot open {quoted} for reading"):
         await write_pieces(call, filler.fill(await all_records(call, stream)))

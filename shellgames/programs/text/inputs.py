@@ -42,7 +42,8 @@ async def open_each(
     for path in call.inputs(paths):
         await call.checkpoint()
         try:
-            stream = await call.open_input(path)
+            # No hold on stdin: a loop that is left early finalizes this generator only later.
+            stream = call.stdin if path == "-" else await call.open_input(path)
         except OSError as error:
             call.fail(complaint(cannot_open, path, error.errno))
             continue
@@ -52,7 +53,8 @@ async def open_each(
             else:
                 yield path, stream
         finally:
-            stream.release()
+            if path != "-":
+                stream.release()
 
 
 @contextlib.asynccontextmanager

@@ -1,6 +1,7 @@
 """nl, fold, expand, unexpand, colrm and col: programs that move text sideways."""
 
 import bisect
+import itertools
 import re
 from collections.abc import Callable, Iterator
 
@@ -18,15 +19,16 @@ TAB_COLUMNS = 8
 _SECTIONS = {"h": "header", "b": "body", "f": "footer"}
 
 
-def parse_with_old_number(call: Call, grammar: Grammar, option: str) -> None:
-    """Parse the arguments, taking `-30` for the option with that value."""
-    words = zip(["", *call.arguments], call.arguments, strict=False)
-    call.options, call.operands = grammar.parse(
-        [
-            word if before == option else re.sub("^-(?=[0-9])", option, word)
-            for before, word in words
-        ]
-    )
+def parse_with_old_number(call: Call, grammar: Grammar, option: str, flags: str) -> None:
+    """Parse the arguments, taking `-30` for `option` with that value, even amid `flags`."""
+    words: list[str] = []
+    for before, word in itertools.pairwise(["", *call.arguments]):
+        found = before != option and re.fullmatch(f"-([{flags}]*)([0-9][0-9,]*)(.*)", word)
+        if found:
+            words += [option + found[2], *(f"-{each}" for each in (found[1], found[3]) if each)]
+        else:
+            words.append(word)
+    call.options, call.operands = grammar.parse(words)
 
 
 @program(
@@ -96,7 +98,7 @@ _FOLD = Grammar("b|bytes s|spaces w|width=")
 
 @program("fold")
 async def fold(call: Call) -> int:
-    parse_with_old_number(call, _FOLD, "-w")
+    parse_with_old_number(call, _FOLD, "-w", "bs")
     width = parse_count(call.options.get("w", "80"), "invalid number of columns", least=1)
     by_bytes, at_blanks = "b" in call.options, "s" in call.options
 
@@ -151,7 +153,7 @@ _UNEXPAND = Grammar("a|all first-only t|tabs=")
 
 @program("expand")
 async def expand(call: Call) -> int:
-    parse_with_old_number(call, _EXPAND, "-t")
+    parse_with_old_number(call, _EXPAND, "-t", "i")
     next_stop = _tab_stops(call)
 
     def expanded(line: bytes) -> Iterator[bytes]:
@@ -170,7 +172,7 @@ async def expand(call: Call) -> int:
 
 @program("unexpand")
 async def unexpand(call: Call) -> int:
-    parse_with_old_number(call, _UNEXPAND, "-t")
+    parse_with_old_number(call, _UNEXPAND, "-t", "a")
     next_stop = _tab_stops(call)
     everywhere = call.options.last_of("a", "t") and "first-only" not in call.options
 

@@ -78,7 +78,8 @@ async def _page(call: Call, terminal: Terminal, text: str, name: str) -> None:
         return
     with terminal.raw():
         await call.write("" if more else _ENTER)
-        last, keys, printed = max(len(rows) - height, 0), [], 0
+        keys: list[str] = []
+        last, printed = max(len(rows) - height, 0), 0
         while not (more and top == last and printed >= len(rows)):
             if more:
                 fresh, printed = rows[printed : top + height], max(printed, top + height)

@@ -73,7 +73,7 @@ def _parse(text: str) -> Decimal:
 
 def _scaled(number: Decimal, decimals: int, *, upward: bool = False) -> int:
     top, bottom = number.as_integer_ratio()
-    top *= 10**decimals
+    top *= int(10**decimals)
     return -(-top // bottom) if upward else top // bottom
 
 

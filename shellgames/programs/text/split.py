@@ -36,7 +36,7 @@ _SPLIT = Grammar(
 
 @program("split")
 async def split(call: Call) -> int:
-    parse_with_old_number(call, _SPLIT, "-l")
+    parse_with_old_number(call, _SPLIT, "-l", "dexu")
     ways = [each for each in "bCln" if each in call.options] or ["l"]
     if len(ways) > 1:
         raise UsageError("cannot split in more than one way")

@@ -93,7 +93,8 @@ def _translation(call: Call, first: bytes, last: bytes) -> bytes:
 
 def _expand(text: str, fill_to: int | None) -> bytes:
     """Spell a set out. `[x*]` makes it `fill_to` long, and is refused in the first set."""
-    pieces, filler, size = [], None, 0
+    pieces: list[bytes] = []
+    filler, size = None, 0
     for piece, fills in _items(encode(text[:SET_BYTES])):
         if fills and fill_to is None:
             raise Failure("the [c*] repeat construct may not appear in string1")

@@ -26,6 +26,14 @@ _PRECEDENCE = {
 _ASSIGNMENTS = ("=", "+=", "-=", "*=", "/=", "%=", "^=")
 
 
+class Failures(Failure):
+    """A complaint that another one follows."""
+
+    def __init__(self, first: Failure, then: Failure) -> None:
+        super().__init__(then.message)
+        self.earlier: list[str] = [first.message, *getattr(then, "earlier", [])]
+
+
 class ExpressionParser:
     def __init__(self, source: str, origin: str) -> None:
         self.calls: list[tuple[Node, int]] = []  # of the script's own functions, and their lines
@@ -48,7 +56,9 @@ class ExpressionParser:
         if self._open["{"] and kind in ("end", "BEGIN", "END"):
             return self.error(f"missing }} near {near}")
         if kind in (")", "}") and not self._open["(" if kind == ")" else "{"]:
-            return self.error(f"extra '{kind}'")
+            extra = self.error(f"extra '{kind}'")
+            self._ahead = next(self._tokens)
+            return Failures(extra, self._syntax_error())
         return self.error(f"syntax error at or near {near}")
 
     def _take(self) -> Token:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from shellgames.programs.errors import Failure
 from shellgames.programs.languages.awk.expression_parser import RECORD
 from shellgames.programs.languages.awk.library import Library
 from shellgames.programs.languages.awk.state import State
@@ -38,6 +39,7 @@ from shellgames.programs.languages.closures import (
 )
 from shellgames.programs.languages.tree import Node
 
+STACK_CELLS = 1024  # mawk's; a call takes one for each variable and each waiting operand
 _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -70,6 +72,7 @@ class Expressions:
         self._state = state
         self._streams = streams
         self._library = Library(state)
+        self._stack_cells = self._waiting_operands = 0
 
     def variable(self, name: str) -> Variable:
         return self.locals.get(name) or self._state.variables[name]
@@ -96,7 +99,7 @@ class Expressions:
                 sign = -1.0 if node.text == "-" else 1.0
                 return apply(lambda value: sign * number(value), self.value(node.children[0]))
             case "binary" if node.text in _ARITHMETIC:
-                return self._arithmetic(_ARITHMETIC[node.text], *map(self.value, node.children))
+                return self._arithmetic(node)
             case "assignment" | "postfix":
                 return self._assignment(node)
             case "call" | "builtin" | "getline":
@@ -193,11 +196,16 @@ class Expressions:
     def _regex(self, node: Node) -> Code:
         return constant(regex_for(node.text)) if node.kind == "regex" else self.value(node)
 
-    def _arithmetic(self, calculate: Callable[[float, float], float], *operands: Code) -> Code:
+    def _arithmetic(self, node: Node) -> Code:
+        calculate, first = _ARITHMETIC[node.text], self.value(node.children[0])
+        self._waiting_operands += 1
+        second = self.value(node.children[1])
+        self._waiting_operands -= 1
+
         def build(left: Thunk, right: Thunk) -> Thunk:
             return lambda: calculate(number(left()), number(right()))
 
-        return combine(build, *operands)
+        return combine(build, first, second)
 
     def _comparison(self, compare: Callable[[Any, Any], bool], *operands: Code) -> Code:
         text = self._state.text
@@ -238,9 +246,12 @@ class Expressions:
             self.variable(each.text) if each.kind == "variable" else None for each in node.children
         ]
         named += [None] * (len(variables) - len(named))
-        unset = (UNSET,) * len(variables)
+        unset, cells = (UNSET,) * len(variables), len(variables) + self._waiting_operands or 1
 
         async def call(*values: Value) -> Value:
+            if self._stack_cells + cells > STACK_CELLS:
+                raise Failure(f"program limit exceeded: eval stack size={STACK_CELLS}")
+            self._stack_cells += cells
             saved = [(each.value, each.array) for each in variables]
             arrays = [each.array if each else Array() for each in named]
             for variable, value, array in zip(variables, values + unset, arrays, strict=False):
@@ -253,6 +264,7 @@ class Expressions:
                     else UNSET
                 )
             finally:
+                self._stack_cells -= cells
                 for variable, before, passed in zip(variables, saved, named, strict=True):
                     state.elements -= 2 if passed else 2 + len(variable.array)
                     variable.value, variable.array = before

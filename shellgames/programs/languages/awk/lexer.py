@@ -74,7 +74,5 @@ def _complaint(rest: str, line: int) -> str:
     if rest[0] in '"/':
         what = "string constant" if rest[0] == '"' else "regular expression"
         return f"line {line}: runaway {what} {rest[:11]} ..."
-    if rest[0] == ".":
-        return f"line {line}: syntax error at or near ."
     shown = f"'{rest[0]}'" if " " < rest[0] < "\x7f" else f"0x{ord(rest[0]):02x}"
     return f"{line}: unexpected character {shown}"

@@ -1,10 +1,9 @@
 """awk's command line and its main loop."""
 
-import posixpath
-
 from shellgames.kernel.limits import Killed
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, Unsupported
+from shellgames.programs.languages.awk.expression_parser import Failures
 from shellgames.programs.languages.awk.lexer import unescape
 from shellgames.programs.languages.awk.parser import Parser, Script
 from shellgames.programs.languages.awk.state import State
@@ -18,9 +17,8 @@ from shellgames.programs.registry import program
 SCRIPT_CHARACTERS = 1 << 15  # parsing cannot yield
 
 
-@program("awk", "mawk", "nawk", failure_status=2, hint="")
+@program("awk", "mawk", "nawk", failure_status=2, hint="", short_name=True)
 async def awk(call: Call) -> int:
-    call.name = posixpath.basename(call.name)
     run = _Run(call)
     try:
         return await run.main()
@@ -30,7 +28,8 @@ async def awk(call: Call) -> int:
             name, in_file, overall = map(run.state.setting, ("FILENAME", "FNR", "NR"))
             message = f'run time error: {error}\n\tFILENAME="{name}" FNR={in_file} NR={overall}'
         await run.streams.settle()
-        call.fail(from_awk(message))
+        for each in [*(error.earlier if isinstance(error, Failures) else []), message]:
+            call.fail(from_awk(each))
         await run.streams.finish()
         return call.status
     finally:

@@ -163,8 +163,11 @@ class Streams:
         variables["FILENAME"].value, variables["FNR"].value = path or "-", 0.0
         return True
 
+    def _ends(self) -> list[Reader | Writer]:
+        return [*self._readers.values(), *self._writers.values()]
+
     def _make_room(self, name: str) -> None:
-        held = [each.held for each in (*self._readers.values(), *self._writers.values())]
+        held = [each.held for each in self._ends()]
         self._call.require_memory(sum(held))
         if len(held) >= OPEN_STREAMS:
             raise Failure(f'cannot open "{name}" for output (Too many open files)')
@@ -240,8 +243,7 @@ class Streams:
 
     def abandon(self) -> None:
         self.skip_file()
-        ends: list[Reader | Writer] = [*self._readers.values(), *self._writers.values()]
-        for end in ends:
+        for end in self._ends():
             if end in self._commands:
                 self._commands[end].abandon()
             else:

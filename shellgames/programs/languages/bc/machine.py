@@ -48,7 +48,7 @@ class Machine:
             self.store(self.variables, name, value)
             return
         low, high = _RANGES[name]
-        self.settings[name] = int(min(max(value, low), high))
+        self.settings[name] = min(max(int(value), low), high)
         if value < low:
             self.warn(
                 place,
@@ -93,7 +93,7 @@ class Machine:
             for local in function.parameters + function.others:
                 table: dict[str, Any] = self.arrays if local.kind == "array" else self.variables
                 hidden.append((table, local.text, table.get(local.text)))
-                value = next(given, {} if local.kind == "array" else ZERO)
+                value: Any = next(given, {} if local.kind == "array" else ZERO)
                 table[local.text] = value.copy() if isinstance(value, dict) else value
                 self._charge(_cost(value))
             return self.returned if await self.pace.enter(function.body) is Jump.RETURN else ZERO

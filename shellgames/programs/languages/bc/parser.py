@@ -36,6 +36,7 @@ class SyntaxFault(Exception):
     def __init__(self, token: Token, message: str = "syntax error") -> None:
         super().__init__(message)
         self.line = token.line + (token.kind == "\n")
+        self.count = 1
         self.at_end = token.kind == "end"
 
 
@@ -64,7 +65,26 @@ class Parser:
         self._in_function = False
 
     def parse(self) -> list[Node]:
-        return self._statements("end")
+        try:
+            return self._statements("end")
+        except SyntaxFault as fault:
+            fault.count += 0 if fault.at_end else self._further_faults()
+            raise
+
+    def _further_faults(self) -> int:
+        """Go on as yacc does, which complains again once it has taken three tokens."""
+        count = 0
+        while not self._sees("end"):
+            before = len(self._tokens)
+            try:
+                self._statements("end")
+            except SyntaxFault:
+                count += before - len(self._tokens) >= 3
+                if before == len(self._tokens):
+                    self._tokens.popleft()
+            else:
+                break
+        return count
 
     def _sees(self, *kinds: str) -> bool:
         return self._tokens[0].kind in kinds

@@ -32,7 +32,8 @@ _BANNER = (
 )
 async def bc(call: Call) -> int:
     machine = Machine(call)
-    if call.stdin.is_terminal and call.stdout.is_terminal and "q" not in call.options:
+    interactive = call.stdin.is_terminal and call.stdout.is_terminal
+    if interactive and "q" not in call.options and all(map(call.files.probe, call.operands[:1])):
         await call.print(*_BANNER)
     with contextlib.suppress(Quit):
         for path in call.operands:
@@ -86,7 +87,7 @@ async def _run(call: Call, machine: Machine, tokens: list[Token], name: str) -> 
     except SyntaxFault as fault:
         if fault.at_end:
             return False
-        call.write_error(f"{name} {fault.line}: {fault}\n")
+        call.write_error(f"{name} {fault.line}: {fault}\n" * fault.count)
     except RunError as error:
         machine.warn(error.place, str(error), "error")
     await machine.pace.pause()

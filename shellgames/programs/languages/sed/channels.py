@@ -7,7 +7,7 @@ import posixpath
 import secrets
 import string
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 
 from shellgames.kernel.streams import Stream
 from shellgames.programs.call import Call
@@ -58,7 +58,7 @@ class Source:
         self._call = call
         self._paths = deque(paths)
         self._end = end
-        self._blocks: AsyncIterator[bytes] | None = None
+        self._blocks: AsyncGenerator[bytes, None] | None = None
 
     async def fill(self) -> bool:
         """Make sure that there is a line, and return False if there is none left."""
@@ -73,7 +73,12 @@ class Source:
                 self._blocks = None
         return bool(self.lines)
 
-    async def _read(self, path: str) -> AsyncIterator[bytes]:
+    async def close(self) -> None:
+        """Let go of the file at once, since a writer may be waiting at a pipe's other end."""
+        if self._blocks:
+            await self._blocks.aclose()
+
+    async def _read(self, path: str) -> AsyncGenerator[bytes, None]:
         call = self._call
         await call.checkpoint()
         try:

@@ -86,6 +86,8 @@ class Editor:
         except Failure:
             await sink.flush()
             raise
+        finally:
+            await source.close()
         await sink.flush()
 
     async def _take(self) -> str | None:

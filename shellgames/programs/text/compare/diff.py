@@ -24,6 +24,10 @@ from shellgames.text import encode
 
 LINE_BYTES_HELD = 256  # charged for each line, which also bounds the steps that cannot yield
 WIDEST = 4096
+_FORMATS = [
+    *(f"{kind}line-format" for kind in ("", "old-", "new-", "unchanged-")),
+    *(f"{kind}-group-format" for kind in ("old", "new", "changed", "unchanged")),
+]
 _SHARED = (
     "i|ignore-case b|ignore-space-change B|ignore-blank-lines Z|ignore-trailing-space a|text "
     "strip-trailing-cr t|expand-tabs d|minimal H|speed-large-files"
@@ -31,10 +35,10 @@ _SHARED = (
 _DIFF = Grammar(
     f"{_SHARED} normal q|brief s|report-identical-files c|context=? C= u|unified=? U= e|ed "
     "y|side-by-side W|width= left-column suppress-common-lines L|label= r|recursive N|new-file "
-    "x|exclude= w|ignore-all-space color=? no-dereference",
+    "x|exclude= w|ignore-all-space color=? no-dereference "
+    + " ".join(f"{each}=" for each in _FORMATS),
     lacks="n|rcs p|show-c-function F= T l E I|ignore-matching-lines= D|ifdef= X|exclude-from= S= "
-    "from-file= to-file= line-format= old-line-format= new-line-format= unchanged-line-format= "
-    "old-group-format= new-group-format= changed-group-format= unchanged-group-format= v P",
+    "from-file= to-file= v P",
 )
 _SDIFF = Grammar(
     f"{_SHARED} width|w= left-column|l suppress-common-lines|s ignore-all-space|W", "o|output= I= v"
@@ -78,6 +82,8 @@ class _Differ:
         if not is_number(width := options.get("W", "130")) or not int(width):
             raise UsageError(f"invalid width '{width}'")
         self._style, self._context = style.lower(), int(context)
+        self._formats = {key: encode(value) for key, value in options.given if key in _FORMATS}
+        self._shows_all = style == "y" or bool(self._formats)
         self._page = Page(
             min(int(width), WIDEST),
             spaces="t" in options,
@@ -157,12 +163,12 @@ class _Differ:
         binary = "a" not in options and b"\0" in old[:4096] + new[:4096]
         lenient = options.last_of(*"ibBZw", "strip-trailing-cr")
         comparison, differs = None, old != new
-        if not binary and (differs or self._style == "y") and (lenient or "q" not in options):
+        if not binary and (differs or self._shows_all) and (lenient or "q" not in options):
             comparison = await self._comparison(old, new)
             differs = bool(comparison.changes)
         if differs and (binary or "q" in options):
             await self._note(f"{'Files' if 'q' in options else 'Binary files'} {both} differ")
-        elif comparison and "q" not in options and (differs or self._style == "y"):
+        elif comparison and "q" not in options and (differs or self._shows_all):
             self.found |= differs
             if not top:
                 await call.print(
@@ -211,7 +217,9 @@ class _Differ:
     def _render(
         self, comparison: Comparison, paths: tuple[str, str], inodes: tuple[Inode | None, ...]
     ) -> Iterator[bytes]:
-        if self._style == "y":
+        if self._formats:
+            yield from comparison.formatted(self._formats)
+        elif self._style == "y":
             yield from comparison.side_by_side(self._page)
         elif self._style not in ("u", "c"):
             yield from comparison.ed() if self._style == "e" else comparison.normal()

@@ -1,12 +1,16 @@
 """The ways in which diff shows changes."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
 from shellgames.programs.text.compare.changes import Change
 from shellgames.programs.text.layout import TAB_COLUMNS
 from shellgames.text import decode, encode
+
+_DIRECTIVE = re.compile(rb"(%(?:[<>=Ll%]|dn|c'(?:[^\\]|\\[0-3]?[0-7]{1,2})'))")
+_SIDES = {b"%<": "old", b"%>": "new", b"%=": "unchanged"}
 
 
 @dataclass
@@ -74,6 +78,41 @@ class Comparison:
             )
             yield Change(*spans), group
 
+    def formatted(self, formats: Mapping[str, bytes]) -> Iterator[bytes]:
+        """Follow the `--*-line-format` and `--*-group-format` options."""
+        changed = formats.get("changed-group-format")
+        deleted = formats.get("old-group-format", b"%<" if changed is None else changed)
+        added = formats.get("new-group-format", b"%>" if changed is None else changed)
+        changed = deleted + added if changed is None else changed
+        done = 0
+        for old, new in [*self.changes, Change(range(len(self.old), 0), range(0))]:
+            if same := range(done, old.start):
+                template = formats.get("unchanged-group-format", b"%=")
+                yield from self._group(template, formats, Change(same, range(0)))
+            if old or new:
+                template = changed if old and new else deleted if old else added
+                yield from self._group(template, formats, Change(old, new))
+            done = old.stop
+
+    def _group(
+        self, template: bytes, formats: Mapping[str, bytes], group: Change
+    ) -> Iterator[bytes]:
+        for piece in _DIRECTIVE.split(template):
+            if piece not in _SIDES:
+                yield _constant(piece)
+                continue
+            layout = formats.get(
+                f"{_SIDES[piece]}-line-format", formats.get("line-format", b"%l\n")
+            )
+            lines, span = (self.new, group.new) if piece == b"%>" else (self.old, group.old)
+            for at in span:
+                values = {
+                    b"%L": lines[at],
+                    b"%l": lines[at].removesuffix(b"\n"),
+                    b"%dn": b"%d" % (at + 1),
+                }
+                yield from (values.get(each, _constant(each)) for each in _DIRECTIVE.split(layout))
+
     def side_by_side(self, page: "Page") -> Iterator[bytes]:
         x = y = 0
         for old, new in [*self.changes, Change(range(len(self.old), 0), range(len(self.new), 0))]:
@@ -121,6 +160,12 @@ class Page:
         column = len(text.expandtabs())
         tabs = to // self._tab - column // self._tab if self._tab > 1 else 0
         return text + ("\t" * tabs + " " * (to % self._tab) if tabs > 0 else " " * (to - column))
+
+
+def _constant(piece: bytes) -> bytes:
+    if piece.startswith(b"%c'") and _DIRECTIVE.fullmatch(piece):
+        return bytes([int(piece[4:-1], 8)]) if piece[3:4] == b"\\" else piece[3:-1]
+    return b"%" if piece == b"%%" else piece
 
 
 def _letter(old: range, new: range) -> str:

@@ -74,9 +74,9 @@ def _type(found: re.Match[str], order: Literal["little", "big"]) -> _Type:
 
 def _shortest(code: str, data: bytes) -> str:
     (value,) = struct.unpack(code, data)
-    texts = [
-        f"{value:.{digits}g}" for digits in (range(6, 10) if len(data) == 4 else range(15, 18))
-    ]
+    least, most, smallest_normal = (6, 9, 2**-126) if len(data) == 4 else (15, 17, 2**-1022)
+    least = 1 if abs(value) < smallest_normal else least
+    texts = [f"{value:.{digits}g}" for digits in range(least, most + 1)]
     error = 2**-24 if len(data) == 4 else 0
     return next(
         (each for each in texts if math.isclose(float(each), value, rel_tol=error)), texts[-1]

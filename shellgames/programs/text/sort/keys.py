@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from shellgames.programs.errors import Failure
+from shellgames.programs.formats import version_key
 from shellgames.programs.quoting import curly
 
 ORDER_LETTERS = "bdfghiMnRrV"
@@ -27,8 +28,6 @@ _NOT_DICTIONARY = bytes(
     each for each in range(256) if not re.match(rb"[a-zA-Z0-9 \t]", bytes([each]))
 )
 _INVERTED = bytes(range(255, -1, -1))
-_VERSION_ORDER = {code: code + 256 for code in range(256) if not bytes([code]).isalpha()} | {126: 1}
-_SUFFIX = re.compile(r"(?:\.[A-Za-z~][A-Za-z0-9~]*+)*+")
 _FLOAT_DIGITS = 15  # what a float holds exactly
 
 
@@ -96,6 +95,8 @@ def descending(value: Any) -> Any:
     """Return a value that sorts the other way round."""
     if isinstance(value, bytes):
         return value.translate(_INVERTED).decode("latin-1") + "\u0100"  # a prefix comes last
+    if isinstance(value, list):
+        return [*((0, descending(each)) for each in value), (1,)]
     if isinstance(value, tuple):
         return tuple(map(descending, value))
     return value.copy_negate() if isinstance(value, Decimal) else -value
@@ -164,27 +165,11 @@ def _month(text: bytes) -> int:
     return _MONTHS.index(name) + 1 if name in _MONTHS else 0
 
 
-def _version(data: bytes) -> tuple[int, bytes, bytes]:
-    """Order as `filevercmp`: hidden files first, and suffixes only to break ties."""
-    text = data.decode("latin-1")
-    group = {"": 0, ".": 1, "..": 2}.get(text, 3 if text.startswith(".") else 4)
-    stem = next(each.start() for each in _SUFFIX.finditer(text, 1) if each.end() == len(text))
-    return group, _version_text(text[:stem]), _version_text(text)
-
-
-def _version_text(text: str) -> bytes:
-    parts = [
-        f"{letters.translate(_VERSION_ORDER)}\2{chr(min(len(digits), 0xD000))}{digits}"
-        for letters, digits in re.findall("(?=.)([^0-9]*)0*([0-9]*)", text, re.DOTALL)
-    ]
-    return "".join([*parts, "\2\0\2"]).encode()
-
-
 _ORDERS: dict[str, Rank] = {
     "n": _numeric,
     "g": _general,
     "h": _human,
     "M": _month,
     "R": bytes,
-    "V": _version,
+    "V": version_key,
 }

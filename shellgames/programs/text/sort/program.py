@@ -8,7 +8,8 @@ from operator import itemgetter
 from typing import Any
 
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.errors import Failure
+from shellgames.programs.formats import choose
 from shellgames.programs.options import Grammar
 from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
@@ -54,7 +55,8 @@ class _Order:
             keys = [Key()]
         for key in keys:
             key.letters = key.letters or letters
-        self.ranks = [ranker(key, _separator(call)) for key in keys]
+        separator = _separator(call)
+        self.ranks = [ranker(key, separator) for key in keys]
         self.unique = "u" in call.options
         self.reverse = "r" in letters
         self._stable = self.unique or "s" in call.options
@@ -77,11 +79,7 @@ class _Order:
 def _global_letters(call: Call) -> str:
     letters = "".join(each for each in ORDER_LETTERS if each in call.options)
     for word in call.options.all("sort"):
-        if word not in _WORDS:
-            valid = "".join(f"\n  - {curly(each)}" for each in _WORDS)
-            message = f"invalid argument {curly(word)} for ‘--sort’\nValid arguments are:{valid}"
-            raise UsageError(message, 1)
-        letters += _WORDS[word]
+        letters += _WORDS[choose(word, "--sort", " ".join(_WORDS))]
     return letters.replace("b", "bB")
 
 

@@ -1,0 +1,45 @@
+import random
+import shutil
+import subprocess
+
+import pytest
+
+from shellgames.programs.text.sort.merge import merge
+
+
+def test_merging_runs_equals_sorting_them():
+    generator = random.Random(1)
+    runs = [sorted(generator.choices(range(500), k=generator.randrange(9000))) for _ in range(9)]
+    expected = sorted(item for run in runs for item in run)
+    assert [item for batch in merge(runs) for item in batch] == expected
+
+
+@pytest.mark.skipif(not shutil.which("diff"), reason="needs GNU diff")
+async def test_diff_finds_the_hunks_that_gnu_diff_finds(shell, tmp_path):
+    generator = random.Random(2)
+    for _ in range(60):
+        for name in "ab":
+            lines = "\n".join(generator.choices("abcdefgh", k=generator.randrange(1, 14)))
+            (tmp_path / name).write_text(lines + "\n")
+            await shell.execute(f"cat > /tmp/{name}", (tmp_path / name).read_bytes())
+        real = subprocess.run(["diff", "a", "b"], cwd=tmp_path, capture_output=True, check=False)
+        assert (await shell.execute("diff /tmp/a /tmp/b")).stdout == real.stdout
+
+
+async def test_tail_follows_a_growing_file(shell):
+    await shell.run("echo old > f")
+    shell.send(b"tail -f f\n")
+    await shell.until(lambda: b"old" in shell.terminal.output[1])
+    await shell.execute("echo new >> f")
+    await shell.until(lambda: b"new" in shell.terminal.output[1])
+    assert (await shell.interrupt()).startswith("old\nnew\n")
+
+
+@pytest.mark.parametrize("pager", ["less", "more"])
+async def test_a_pager_shows_a_screen_at_a_time(shell, pager):
+    await shell.run("seq 500 > f")
+    first = await shell.run(f"{pager} f")
+    assert "\n49\n" in first and "\n50\n" not in first
+    assert "\n98\n" in await shell.type(b" ")
+    await shell.type(b"q")
+    assert await shell.run("echo back") == "back\n"
