@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
 
+from shellgames.kernel.limits import Killed
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure
 from shellgames.programs.options import Options
@@ -22,6 +23,7 @@ from shellgames.programs.text.inputs import (
 )
 from shellgames.text import decode, encode
 
+MOST_FIELDS = 1 << 14  # of a line that is joined, which happens without a pause
 _DELIMITERS = {b"\\n": b"\n", b"\\t": b"\t", b"\\r": b"\r", b"\\0": b""}
 
 
@@ -161,6 +163,8 @@ class _Joiner:
     def fields(self, line: bytes | None) -> list[bytes]:
         if not line:
             return []
+        if sum(map(line.count, self._separator or b" \t")) > MOST_FIELDS:
+            raise Killed
         return (
             line.split(self._separator)
             if self._separator

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 
+from shellgames.kernel.streams import CHUNK_BYTES
 from shellgames.programs.call import Call
 from shellgames.programs.errors import UsageError
 from shellgames.programs.quoting import curly
@@ -12,6 +13,7 @@ from shellgames.programs.text.inputs import line_end, open_each, records, write_
 from shellgames.text import encode
 
 ENDLESS = 1 << 62
+FIELD_BYTES = 128
 
 
 @program(
@@ -106,6 +108,8 @@ def _field_selector(call: Call, ranges: list[slice]) -> Callable[[bytes], bytes]
     needed = min(ranges[-1].stop, ENDLESS) if ranges else 1
 
     def select(line: bytes) -> bytes:
+        if len(line) > CHUNK_BYTES:
+            call.require_memory(min(line.count(delimiter), needed) * FIELD_BYTES)
         fields = line.split(delimiter, needed)
         if len(fields) == 1:
             return b"" if only_delimited else line + end

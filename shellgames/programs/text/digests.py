@@ -5,6 +5,7 @@ import hashlib
 import re
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from shellgames.kernel.streams import Stream
@@ -45,13 +46,15 @@ class _Digests:
             raise Failure(f"invalid length: {curly(str(self._bits))}")
         self._tag += f"-{self._bits}" * (self._bits != 512)
         size: dict[str, Any] = {"digest_size": self._bits // 8} if algorithm == "blake2b" else {}
-        self._start = functools.partial(hashlib.new, algorithm, usedforsecurity=False, **size)
+        self._start: Callable[[], Any] = functools.partial(
+            hashlib.new, algorithm, usedforsecurity=False, **size
+        )
 
     async def _of(self, stream: Stream) -> str:
         digest = self._start()
         async for chunk in self._call.chunks(stream):
             digest.update(chunk)
-        return digest.hexdigest()
+        return str(digest.hexdigest())
 
     async def run(self, *, tagged: bool) -> int:
         call = self._call

@@ -33,7 +33,9 @@ async def _lines(call: Call) -> AsyncIterator[str]:
 @program("factor", options="")
 async def factor(call: Call) -> int:
     async for line in _lines(call):
+        call.require_memory(len(line) * 64)
         for word in [line.strip()] if call.operands else line.split():
+            await call.checkpoint()
             if is_number(word.removeprefix("+")):
                 await call.print(
                     " ".join([f"{int(word)}:", *map(str, await _factors(call, int(word)))])

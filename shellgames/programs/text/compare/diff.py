@@ -3,7 +3,6 @@
 import errno
 import io
 import posixpath
-import re
 import time
 from collections.abc import Iterator
 
@@ -208,8 +207,11 @@ class _Differ:
             return lines
         for line in lines:
             key = line.rstrip() if options.last_of(*"bZw") else line
-            if options.last_of("b", "w"):
-                key = re.sub(rb"\s+", b"" if "w" in options else b" ", key)
+            if "w" in options:
+                key = key.translate(None, b" \t\v\f\r")
+            elif "b" in options:
+                self._call.require_memory(len(key) * 32)
+                key = b" " * key[:1].isspace() + b" ".join(key.split())
             keys.append(key.lower() if "i" in options else key)
             await self._call.checkpoint()
         return keys

@@ -11,7 +11,7 @@ from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.options import Grammar
 from shellgames.programs.registry import GNU_HINT, program
 from shellgames.programs.text.counts import is_number
-from shellgames.programs.text.grep.matcher import Matcher
+from shellgames.programs.text.grep.matcher import PATTERN_OVERHEAD_BYTES, Matcher
 from shellgames.programs.text.grep.scan import NAME_COLOR, Report, Scan
 from shellgames.programs.text.inputs import all_records, complaint, is_directory, required_input
 from shellgames.text import decode
@@ -136,7 +136,7 @@ async def _lines_of(call: Call, paths: list[str]) -> list[str]:
     for path in paths:
         async with required_input(call, path, "{bare}", "{bare}") as stream:
             lines += map(decode, await all_records(call, stream))
-        call.require_memory(256 * len(lines))
+        call.require_memory(PATTERN_OVERHEAD_BYTES * len(lines))
     return lines
 
 
