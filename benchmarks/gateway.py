@@ -74,11 +74,11 @@ async def measure_idle(farm):
     serve = psutil.Process(farm.process.pid)
     async with contextlib.AsyncExitStack() as shells:
         sizes = []
-        for count in (20, IDLE_SHELLS):
-            for _ in range(count):
-                await shells.enter_async_context(farm.terminal())
+        for source in range(1, 6):  # the first ones fill what the start-up has freed
+            for _ in range(IDLE_SHELLS):
+                await shells.enter_async_context(farm.terminal(source=f"127.0.1.{source}"))
             sizes.append(serve.memory_info().rss)
-    print(f"idle shell: {(sizes[1] - sizes[0]) / IDLE_SHELLS / 1000:.0f} KB in serve")
+    print(f"idle shell: {(sizes[-1] - sizes[-3]) / (2 * IDLE_SHELLS) / 1000:.0f} KB in serve")
 
 
 async def round_trips(terminal, until):
