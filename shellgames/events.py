@@ -152,6 +152,13 @@ class ListenRequested(
     address: str  # HOST:PORT, or the path of a socket
 
 
+class LineTyped(Event, id="shellgames.command.typed", message="Typed in {keys} keystrokes"):
+    keys: int
+    edits: int  # those that move, erase, complete or recall
+    gap_ms: int  # the median time between two
+    jitter_ms: int  # the median distance of a gap from that
+
+
 class CommandFinished(Event, id="shellgames.command.finished", message="Status {status}: {input}"):
     input: str
     status: int

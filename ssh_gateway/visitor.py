@@ -92,17 +92,18 @@ class Visitor(asyncssh.SSHServer):
     def congested(self) -> bool:
         return self.connection is not None and self.connection.congested
 
-    def log(self, event: events.Event) -> None:
-        self.farm.log.write(event, self.origin)
+    def log(self, event: events.Event, channel: int | None = None) -> None:
+        origin = self.origin if channel is None else {**self.origin, "channel": channel}
+        self.farm.log.write(event, origin)
 
     def log_sparingly(self, event: events.Event) -> None:
         if self.allowance.take():
             self.log(event)
 
-    def log_when_ready(self, event: Awaitable[events.Event]) -> None:
+    def log_when_ready(self, event: Awaitable[events.Event], channel: int) -> None:
         def done(future: asyncio.Future[events.Event]) -> None:
             try:
-                self.log(future.result())
+                self.log(future.result(), channel)
             finally:
                 self.release()
 

@@ -153,7 +153,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if isinstance(event, events.CommandInput):
             self._log_output()
             self._output = bytearray()
-        self._visitor.log(event)
+        self._visitor.log(event, self.number)
 
     def advance(self) -> None:
         self._visitor.share.run(self._take_turn)
@@ -253,9 +253,9 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def _handle(self, message: protocol.Up) -> None:
         if isinstance(message, protocol.Logged):
-            self._visitor.log(message.event)
+            self._visitor.log(message.event, self.number)
         elif isinstance(message, protocol.Captured):
-            self._visitor.log_when_ready(self._visitor.farm.captures.keep(message))
+            self._visitor.log_when_ready(self._visitor.farm.captures.keep(message), self.number)
         elif isinstance(message, protocol.Exit):
             self._exit(message)
         elif self._front and self._link:
@@ -273,7 +273,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def _log_output(self) -> None:
         if self._output:
-            self._visitor.log(events.CommandOutput(decode(self._output), self._output_size))
+            self.log(events.CommandOutput(decode(self._output), self._output_size))
         self._output, self._output_size = None, 0
 
     def _exit(self, ending: protocol.Exit) -> None:
@@ -290,7 +290,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             else:
                 self._ssh.exit(ending.status)
         if self._recording:
-            self._visitor.log_when_ready(self._recording.close())
+            self._visitor.log_when_ready(self._recording.close(), self.number)
         # Background processes keep this object for as long as they run.
         self._front = self._recording = None
         self._visitor.release()

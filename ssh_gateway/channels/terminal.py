@@ -7,6 +7,7 @@ from shellgames.session import protocol
 from shellgames.session.protocol import INPUT_BYTES, Mode, TerminalShape, Up, Want
 from shellgames.text import decode, encode
 from ssh_gateway.channels.front import Front, Port
+from ssh_gateway.records.typing_rhythm import TypingRhythm
 from ssh_gateway.terminal.cooked import CookedInput
 from ssh_gateway.terminal.editor import Editor
 from ssh_gateway.terminal.history import History
@@ -34,11 +35,14 @@ class TerminalFront(Front):
         self._history = History()
         self._killed = ""
         self._editor: Editor | None = None
+        self._rhythm = TypingRhythm()
         self._want: Want | None = None
         self._raw = False
         self._echo_backlog = True
 
     def receive(self, data: bytes) -> None:
+        if self._editor:
+            self._rhythm.hear(data)
         keys = b"" if self._raw else b"\x03" if self._editor else bytes(_SIGNALS)
         if (last := max(map(data.rfind, keys), default=-1)) >= 0:
             self._interrupt(data[last])
@@ -103,6 +107,7 @@ class TerminalFront(Front):
         if want.mode is Mode.COMMAND:
             if self._brackets_pastes:
                 self._port.write(PASTE_MODE_ON)
+            self._rhythm = TypingRhythm()
             screen = Screen(self._port.write, self._columns)
             self._editor = Editor(screen, want.prompt, self._history, self._killed)
         else:
@@ -124,6 +129,8 @@ class TerminalFront(Front):
         elif editor.result is not None:
             if editor.result.strip():
                 self._port.log(CommandInput(editor.line.text))
+                if typed := self._rhythm.summary():
+                    self._port.log(typed)
             self._answer(editor.result)
             if self._brackets_pastes and not editor.result:  # leaving that mode returned the cursor
                 self._port.write(b"\r\n")
