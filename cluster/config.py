@@ -23,6 +23,7 @@ from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError, Settings
+from ssh_gateway.downloads.settings import DownloadSettings
 from ssh_gateway.sessions.decoys import PersonaSettings
 from ssh_gateway.settings import GatewaySettings
 from ssh_gateway.store.settings import StoreSettings
@@ -50,6 +51,7 @@ class Config(Settings):
     model: ModelSettings = Field(default_factory=ModelSettings)
     generation: GenerationSettings = Field(default_factory=GenerationSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
+    downloads: DownloadSettings = Field(default_factory=DownloadSettings)
     ray: RaySettings = Field(default_factory=RaySettings)
 
 

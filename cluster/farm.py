@@ -21,6 +21,7 @@ from shellgames.generation.route import load_examples
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
 from shellgames.sandbox.drivers import Driver
 from shellgames.session.host import Wiring
+from ssh_gateway.downloads.downloader import Downloader
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.decoys import Decoys
 from ssh_gateway.sessions.manager import SessionManager
@@ -90,11 +91,13 @@ async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExi
         config.limits,
         models.make_route,
         sandbox_routes(sandbox, config.sandbox),
+        downloads=config.downloads.enabled,
     )
     pool = SessionPool(
         config.sessions, functools.partial(RemoteHost, wiring), checked.decoys.images
     )
-    sessions = SessionManager(config.sessions, pool, checked.store, checked.decoys)
+    download = Downloader(config.downloads, config.gateway) if wiring.downloads else None
+    sessions = SessionManager(config.sessions, pool, checked.store, checked.decoys, download)
     gateway = Gateway(config.gateway, config.data_dir, sessions)
     running.push_async_callback(sessions.close)
     await sessions.start(config.store)

@@ -9,7 +9,6 @@ import traceback
 
 from shellgames.events import Fault
 from shellgames.kernel.process import Context, Login, Process, Signalled, refuse_download
-from shellgames.memory.inode import os_error
 from shellgames.session import protocol
 from shellgames.session.entry import banner, ensure_account, login_process
 from shellgames.session.evidence import Evidence
@@ -151,7 +150,7 @@ class Channel:
         finally:
             self._fetches.pop(number, None)
         if fetched.errno:
-            raise os_error(fetched.errno)
+            raise OSError(fetched.errno, fetched.reason)
         return fetched.content
 
     def _complete(self, text: str) -> None:

@@ -95,6 +95,7 @@ class Fetched(Message):
     id: int
     content: bytes = b""
     errno: int = 0
+    reason: str = ""  # for the log, never for the visitor
 
 
 @dataclass(slots=True, frozen=True)

@@ -8,6 +8,7 @@ from shellgames.session.protocol import (
     Close,
     Down,
     Exit,
+    Fetched,
     Input,
     Open,
     Output,
@@ -39,10 +40,12 @@ class ChannelLink:
 
     @property
     def has_mail(self) -> bool:
-        return not self.ended and bool(self.queued or self._unsent)
+        if self.ended:  # a background process may still wait for a download
+            return any(isinstance(message, Fetched) for message in self.queued)
+        return bool(self.queued or self._unsent)
 
     def send(self, message: Down) -> None:
-        if self.ended:
+        if self.ended and not isinstance(message, Fetched):
             return
         if isinstance(message, Resize) and (shape := self._request.terminal):
             shape = dataclasses.replace(shape, columns=message.columns, rows=message.rows)
@@ -52,7 +55,7 @@ class ChannelLink:
 
     def take_mail(self) -> list[Down]:
         """Return what is to be sent, after an `Open` if the actor does not know the channel."""
-        opening: list[Down] = [] if self._attached else [self._request]
+        opening: list[Down] = [] if self._attached or self.ended else [self._request]
         self.can_repeat = (self._unsent or self._at_prompt) and not self._repeated
         self._in_flight, self.queued = self.queued, []
         self._attached = True

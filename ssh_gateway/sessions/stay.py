@@ -214,5 +214,6 @@ class Stay:
                 link.number, fetch.id, await self._services.download(fetch.url, self.view)
             )
         except OSError as error:
-            answer = Fetched(link.number, fetch.id, errno=error.errno or errno.ECONNREFUSED)
+            code = error.errno or errno.ECONNREFUSED
+            answer = Fetched(link.number, fetch.id, errno=code, reason=error.strerror or "")
         link.send(answer)
