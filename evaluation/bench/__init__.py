@@ -1,0 +1,1 @@
+"""Measuring what any SSH server on loopback costs: `shellgames bench`."""
