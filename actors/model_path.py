@@ -28,6 +28,7 @@ PREDICTOR_FILE = "predictor.json"
 WATCH_S = 1.0
 SAVE_EVERY = 30  # watches
 LAST_SAVE_S = 3.0
+LAST_JOIN_S = 15.0
 
 _log = logging.getLogger(__name__)
 
@@ -72,6 +73,7 @@ class ModelPath:
         self._actor: Any = None
         self._owns_actor = False
         self._watcher: asyncio.Task[None] | None = None
+        self._joining: asyncio.Task[None] | None = None
 
     @classmethod
     async def start(
@@ -102,6 +104,9 @@ class ModelPath:
         if self._watcher:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
+        if self._joining:  # or an actor that is being made would outlive us
+            with contextlib.suppress(RayError, TimeoutError):
+                await asyncio.wait_for(self._joining, LAST_JOIN_S)
         await asyncio.gather(self._save_last(), self.pool.close())
         if self._actor and self._owns_actor:
             ray.kill(self._actor)
@@ -121,7 +126,8 @@ class ModelPath:
                     if mark != self._saved_mark and tick % SAVE_EVERY == 0:
                         await self._save(mark)
                 elif await self.pool.models.serving():
-                    await self._join()
+                    self._joining = asyncio.create_task(self._join())
+                    await asyncio.shield(self._joining)
             except RayError:
                 _log.warning("The shared cache and predictor were lost, and are started again")
                 self._actor = None
