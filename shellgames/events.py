@@ -3,6 +3,8 @@
 The gateway adds the fields that every event has: time, sensor, session and addresses.
 """
 
+import fnmatch
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, TypeAlias, dataclass_transform
 
@@ -22,6 +24,16 @@ class Event:
     def fields(self) -> dict[str, Any]:
         """Return the fields that have a value."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+
+def ids_matching(patterns: Iterable[str]) -> frozenset[str]:
+    """Expand patterns such as `cowrie.login.*`. One that matches no id is a `ValueError`."""
+    ids: set[str] = set()
+    for pattern in patterns:
+        if not (found := fnmatch.filter(CATALOGUE, pattern.strip().lower())):
+            raise ValueError(f"{pattern!r} matches no event's id; docs/catch.md lists them")
+        ids.update(found)
+    return frozenset(ids)
 
 
 class Connected(Event, id="cowrie.session.connect", message="New connection"):

@@ -6,6 +6,7 @@ import hashlib
 import json
 import time
 from collections import OrderedDict
+from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +19,13 @@ RECORDING_BYTES = 4 << 20  # what is typed and shown after this many is left out
 FLUSH_DELAY_S = 1.0
 REMEMBERED_INPUTS = 1 << 14  # for the `duplicate` field
 _new_decoder = codecs.getincrementaldecoder("utf-8")
+
+
+def recordings_of(sessions: Container[str], data_dirs: Iterable[Path]) -> list[Path]:
+    """Return the recordings that are left of these connections, the oldest first."""
+    paths = (path for each in data_dirs for path in each.glob(f"{DIRECTORY}/*.cast"))
+    own = [path for path in paths if path.stem.rpartition("-")[0] in sessions]
+    return sorted(own, key=lambda path: path.stat().st_mtime)
 
 
 class Recordings:

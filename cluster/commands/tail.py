@@ -1,0 +1,65 @@
+"""`shellgames tail`: print events as they happen."""
+
+import argparse
+import contextlib
+import heapq
+import json
+import time
+from collections.abc import Iterable
+
+from cluster import reading_flags
+from cluster.commands import Commands
+from shellgames.events import ids_matching
+from shellgames.settings import OperatorError
+from ssh_gateway.catch.entries import Entry
+from ssh_gateway.catch.following import Follower, Line
+from ssh_gateway.catch.plain_text import event_line
+from ssh_gateway.catch.selection import is_within
+
+POLL_S = 0.2
+
+
+def register(commands: Commands) -> None:
+    parser = commands.add_parser("tail", help="print events as they happen")
+    reading_flags.add_data_dirs(parser)
+    reading_flags.add_sources(parser)
+    flag = parser.add_argument
+    flag("--event", action="append", metavar="ID", help="only these, such as 'cowrie.login.*'")
+    flag("-n", "--lines", type=int, default=10, metavar="N", help="earlier events (default: 10)")
+    flag("--no-follow", action="store_true", help="stop after the earlier events")
+    flag("--json", action="store_true", help="print each whole event as JSON")
+    parser.set_defaults(run=_tail)
+
+
+def _tail(arguments: argparse.Namespace) -> int:
+    if arguments.lines < 0:
+        raise OperatorError("--lines must be at least 0")
+    sources = reading_flags.networks_of(arguments.source)
+    try:
+        ids = ids_matching(arguments.event or ())
+    except ValueError as error:
+        raise OperatorError(f"--event: {error}") from None
+
+    def wanted(entry: Entry) -> bool:
+        record = entry.record
+        return (not ids or record["eventid"] in ids) and is_within(record["src_ip"], sources)
+
+    with reading_flags.reading(arguments) as logs, contextlib.ExitStack() as stack:
+        followers = [Follower(directory, wanted) for directory in logs.data_dirs]
+        for follower in followers:
+            stack.callback(follower.close)
+        earlier = [*_merged(follower.last(arguments.lines) for follower in followers)]
+        _print(earlier[-arguments.lines :], as_json=arguments.json)
+        while not arguments.no_follow:
+            time.sleep(POLL_S)
+            _print(_merged(follower.news() for follower in followers), as_json=arguments.json)
+    return 0
+
+
+def _merged(streams: Iterable[Iterable[Line]]) -> Iterable[Line]:
+    return heapq.merge(*streams, key=lambda line: line[0].time)
+
+
+def _print(lines: Iterable[Line], *, as_json: bool) -> None:
+    for entry, raw in lines:
+        print(json.dumps(json.loads(raw)) if as_json else event_line(entry), flush=True)

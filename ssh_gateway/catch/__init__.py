@@ -1,0 +1,1 @@
+"""Reading what was caught: sessions, transcripts, recordings, indicators and the report."""

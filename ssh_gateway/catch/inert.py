@@ -1,0 +1,35 @@
+"""Making a visitor's text harmless where it is shown."""
+
+import re
+
+# What programs print to colour a line or to clear the screen. It would only clutter a transcript.
+_DECORATION = re.compile(r"\x1b\[[0-9;?]{0,40}[mKJHhl]|\r(?=\n)")
+_NOT_PLAIN = re.compile(r"[^ -~]")
+# A spreadsheet that splits at semicolons starts a cell after each.
+_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[ "]*[=+\-@＝＋－＠])""")
+
+
+def visible(text: str) -> str:
+    """Return one line, with each control or invisible character written as its escape."""
+    return text if text.isprintable() else _NOT_PLAIN.sub(_escape, text)
+
+
+def undecorated(output: str) -> str:
+    return _DECORATION.sub("", output)
+
+
+def visible_lines(text: str) -> list[str]:
+    return [visible(line.expandtabs()) for line in text.removesuffix("\n").split("\n")]
+
+
+def clipped(text: str, characters: int) -> str:
+    return text if len(text) <= characters else f"{text[: characters - 1]}…"
+
+
+def cell(text: str) -> str:
+    """Return a CSV value that no spreadsheet takes for a formula."""
+    return _FORMULA.sub("'", visible(text))
+
+
+def _escape(match: re.Match[str]) -> str:
+    return match[0] if match[0].isprintable() else match[0].encode("unicode_escape").decode()
