@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := shellgames actors ssh_gateway evaluation cluster
 
-.PHONY: install serve test lint constraints
+.PHONY: install serve test lint docs constraints
 
 install: .venv/.installed
 
@@ -17,6 +17,10 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(SOURCE)
 	$(BIN)/lint-imports
+
+# Rewrites the tables of docs/configuration.md from the settings' own descriptions.
+docs: .venv/.installed-dev
+	$(BIN)/python -m tests.support.config_reference
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:
