@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import ray
-from ray.exceptions import RayError
+from ray.exceptions import RayError, RayTaskError
 
 from shellgames.session.exchange import Batch, Exchange
 from shellgames.session.host import SessionHost, Wiring
@@ -16,13 +16,14 @@ from shellgames.session.host import SessionHost, Wiring
 # Ray runs an actor's event loop in a thread, whose usual stack is too small for nested scripts.
 STACK_BYTES = 256 << 20
 CALLS_AT_ONCE = 10_000
+RESERVED_BYTES = 64 << 20  # Ray places an actor that asks for nothing at random, even with SPREAD
 YOUNG_OBJECTS = 20_000  # between collections; Python's 700 suits smaller heaps
 
 threading.stack_size(STACK_BYTES)
 
 
 class ActorLost(Exception):
-    """The actor has died, or can no longer be trusted, and its sessions with it."""
+    """The actor has died, and its sessions with it."""
 
 
 class SessionActor:
@@ -52,6 +53,7 @@ class SessionActor:
 
 _RemoteSession = ray.remote(
     num_cpus=0,
+    memory=RESERVED_BYTES,
     max_concurrency=CALLS_AT_ONCE,
     enable_task_events=False,
     scheduling_strategy="SPREAD",
@@ -88,5 +90,7 @@ class RemoteHost:
             return await asyncio.wrap_future(
                 getattr(self._actor, method).remote(*arguments).future()
             )
+        except RayTaskError:
+            raise  # a fault of ours, which the actor has outlived
         except RayError as error:
             raise ActorLost(str(error)) from error

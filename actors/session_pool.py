@@ -11,8 +11,11 @@ from typing import Protocol
 from actors.session import ActorLost
 from actors.session_settings import SessionSettings
 from shellgames.session.exchange import Batch, Exchange
+from shellgames.settings import OperatorError
 
 RESTART_DELAY_S = 1.0  # after an actor that could not even start
+START_TRIES = 2
+CAUSE_CHARACTERS = 200
 HEARTBEAT_S = 1.0
 STUCK_S = 30  # an actor that answers nothing for this long is replaced
 
@@ -69,19 +72,27 @@ class SessionPool:
         self._cap = settings.max_actors or max(os.cpu_count() or 1, settings.warm_actors)
         self._keepers: list[asyncio.Task[None]] = []
         self._queue: deque[tuple[str, Tenant, asyncio.Future[Member]]] = deque()
-        self._joined = asyncio.Event()
+        self._changed = asyncio.Event()
+        self._last_loss = ""
+        self._serving = False
 
     @property
     def waiting(self) -> int:
         return len(self._queue)
 
     async def start(self) -> None:
-        """Return once the warm actors are ready."""
+        """Return once the warm actors are ready, or raise `OperatorError`."""
         for _ in range(min(self._settings.warm_actors, self._cap)):
             self._grow()
         while len(self.members) < len(self._keepers):
-            self._joined.clear()
-            await self._joined.wait()
+            if self.restarts >= START_TRIES * len(self._keepers):
+                raise OperatorError(
+                    f"Session actors fail to start ({self._last_loss}); check that every Ray node "
+                    "has this release of ShellGames installed, and memory to spare"
+                )
+            self._changed.clear()
+            await self._changed.wait()
+        self._serving = True
 
     async def close(self) -> None:
         for keeper in self._keepers:
@@ -129,10 +140,8 @@ class SessionPool:
             member = Member(self._spawn())
             try:
                 await self._serve(member)
-            except* (ActorLost, TimeoutError) as losses:
-                cause = str(losses.exceptions[0]).strip().partition("\n")[0] or "it got stuck"
-                logger.warning("Replacing a session actor: %s", cause)
-                self.restarts += 1
+            except* Exception as losses:
+                self._note_loss(losses.exceptions[0])
             finally:
                 member.host.stop()
                 started = member in self.members
@@ -142,12 +151,20 @@ class SessionPool:
                 tenant.evicted()
             await asyncio.sleep(0 if started else RESTART_DELAY_S)
 
+    def _note_loss(self, error: Exception) -> None:
+        lines = [line for line in map(str.strip, str(error).splitlines()) if line]
+        self._last_loss = lines[-1][:CAUSE_CHARACTERS] if lines else "it got stuck"
+        self.restarts += 1
+        self._changed.set()
+        if self._serving:
+            logger.warning("Replacing a session actor: %s", self._last_loss)
+
     async def _serve(self, member: Member) -> None:
         for digest, dumped in self._images.items():
             await member.host.load_image(dumped)
             member.images.add(digest)
         self.members.append(member)
-        self._joined.set()
+        self._changed.set()
         self._assign()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_pass_on_news(member))

@@ -21,3 +21,12 @@ def ray_cluster():
 
     with two_nodes() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    """A test that kills this server starts it again."""
+    from tests.support.postgresql import PostgreSQLServer
+
+    with PostgreSQLServer() as server:
+        yield server

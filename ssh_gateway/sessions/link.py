@@ -5,11 +5,13 @@ import signal
 from collections.abc import Callable
 
 from shellgames.session.protocol import (
+    Captured,
     Close,
     Down,
     Exit,
     Fetched,
     Input,
+    Logged,
     Open,
     Output,
     Raw,
@@ -20,6 +22,8 @@ from shellgames.session.protocol import (
     Want,
 )
 
+LOSSES_TO_END = 6  # between two prompts: the shell itself must be what is fatal
+
 
 class ChannelLink:
     def __init__(
@@ -27,22 +31,26 @@ class ChannelLink:
     ) -> None:
         self.number = request.channel
         self.deliver = deliver
-        self.queued: list[Down] = []
         self.ended = False
-        self.can_repeat = False  # the mail that is under way starts a line
         self._request = request  # with the latest shape of the terminal and state of the shell
         self._wake = wake
+        self._queued: list[Down] = []
         self._attached = False  # an actor knows of this channel
-        self._unsent = True
         self._at_prompt = False
-        self._in_flight: list[Down] = []
-        self._repeated = False
+        self._closed = False
+        # What was sent since the last prompt, for as long as none of it has left a trace.
+        self._traceless: list[Down] | None = []
+        self._losses = 0  # of the session, since the last prompt
 
     @property
     def has_mail(self) -> bool:
         if self.ended:  # a background process may still wait for a download
-            return any(isinstance(message, Fetched) for message in self.queued)
-        return bool(self.queued or self._unsent)
+            return self._attached and any(isinstance(each, Fetched) for each in self._queued)
+        return bool(self._queued) or not (self._attached or self._at_prompt)
+
+    @property
+    def can_repeat(self) -> bool:
+        return self._traceless is not None
 
     def send(self, message: Down) -> None:
         if self.ended and not isinstance(message, Fetched):
@@ -50,52 +58,58 @@ class ChannelLink:
         if isinstance(message, Resize) and (shape := self._request.terminal):
             shape = dataclasses.replace(shape, columns=message.columns, rows=message.rows)
             self._request = dataclasses.replace(self._request, terminal=shape)
-        self.queued.append(message)
+        self._closed |= isinstance(message, Close)
+        self._queued.append(message)
         self._wake()
 
     def take_mail(self) -> list[Down]:
         """Return what is to be sent, after an `Open` if the actor does not know the channel."""
-        opening: list[Down] = [] if self._attached or self.ended else [self._request]
-        self.can_repeat = (self._unsent or self._at_prompt) and not self._repeated
-        self._in_flight, self.queued = self.queued, []
-        self._attached = True
-        return opening + self._in_flight
-
-    def sent(self) -> None:
-        """The actor took the mail, and its answer was stored."""
-        if any(isinstance(message, Input | Signal | Close) for message in self._in_flight):
+        opening: list[Down] = [] if self._attached else [self._request]
+        mail, self._queued, self._attached = self._queued, [], True
+        if any(isinstance(message, Input | Signal | Close) for message in mail):
             self._at_prompt = False
-        self._in_flight, self._unsent, self.can_repeat, self._repeated = [], False, False, False
+        if self._traceless is not None:
+            self._traceless += mail
+        return opening + mail
+
+    def exchanged(self, *, left_trace: bool) -> None:
+        """The actor has answered. With `left_trace`, a second run of the line would show."""
+        if not self._attached:
+            return
+        if self._at_prompt:
+            self._traceless, self._losses = [], 0
+        elif left_trace:
+            self._traceless = None
 
     def received(self, messages: list[Up]) -> None:
         for message in messages:
-            if isinstance(message, Want):
-                self._at_prompt = message.resume is not None
-                if self._at_prompt:
-                    self._request = dataclasses.replace(self._request, resume=message.resume)
+            if isinstance(message, Want) and message.resume is not None:
+                self._at_prompt = True
+                self._request = dataclasses.replace(self._request, resume=message.resume)
             elif isinstance(message, Exit):
-                self.ended = True
+                self.ended, self._at_prompt = True, False
+        self.exchanged(left_trace=not all(isinstance(each, Logged | Captured) for each in messages))
         self.deliver(messages)
 
-    def detach(self, *, suspect: bool) -> None:
+    def detach(self, *, repeats: int) -> None:
         """The session has left its actor, and whatever was running there is gone.
 
-        `suspect` means that this channel's line may be what killed the actor.
+        A line that has left no trace is run again, up to `repeats` times.
         """
-        if not self._attached or self.ended:
+        was_attached, self._attached = self._attached, False
+        if not was_attached or self.ended or (self._at_prompt and not self._traceless):
             return
-        self._attached = False
-        in_flight, self._in_flight = self._in_flight, []
-        if self.can_repeat:
-            # Nothing of the line was stored or shown, so it can run again; a suspect only once.
-            self.queued[:0] = in_flight
-            self.can_repeat, self._repeated = False, suspect
-        elif self._at_prompt and not in_flight:
-            pass
-        elif self._request.resume is None or Close(self.number) in in_flight + self.queued:
-            self.received([Exit(self.number, 128 + signal.SIGKILL, signal.SIGKILL)])
+        self._losses += 1
+        if self._traceless is not None and self._losses <= repeats:
+            self._queued[:0], self._traceless = self._traceless, []
+        elif self._request.resume is None or self._closed or self._losses >= LOSSES_TO_END:
+            self.kill()
         else:
             number = self.number
             self.deliver([Unwant(number), Raw(number, False), Output(number, 1, b"Killed\n")])
-            self.queued = [Signal(number, 0)]  # has the resumed shell show its prompt
-            self._at_prompt, self._repeated = True, False
+            self._queued = [Signal(number, 0)]  # has the resumed shell show its prompt
+            self._at_prompt, self._traceless = False, None
+
+    def kill(self) -> None:
+        if not self.ended:
+            self.received([Exit(self.number, 128 + signal.SIGKILL, signal.SIGKILL)])

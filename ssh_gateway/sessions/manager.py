@@ -1,9 +1,11 @@
 """All sessions of one gateway: who is here, who may come in, and who gives up an actor."""
 
 import asyncio
+import contextlib
 import heapq
 import itertools
 import logging
+import math
 import time
 from collections.abc import Callable
 
@@ -66,14 +68,12 @@ class SessionManager:
         stays = [*self._stays.values()]
         for stay in stays:
             stay.leave(Leave.NOW)
-            if not stay.saved:
-                stay.save_again()
         try:
             async with asyncio.timeout(SHUTDOWN_S):
-                for stay in stays:
-                    await stay.settle()
+                await asyncio.gather(*(stay.settle() for stay in stays))
         except TimeoutError:
-            logger.error("Some sessions were not saved within %d s", SHUTDOWN_S)
+            lost = sum(stay.busy or not stay.saved for stay in stays)
+            logger.error("Could not save %d session(s) within %d s", lost, SHUTDOWN_S)
         for stay in stays:
             stay.abandon()
         await self.pool.close()
@@ -108,6 +108,7 @@ class SessionManager:
             "sessions": len(self._stays),
             "sessions_in_actors": sum(len(member.tenants) for member in self.pool.members),
             "sessions_queued": self.pool.waiting,
+            "sessions_unsaved": sum(not stay.saved for stay in self._stays.values()),
             "session_actors": len(self.pool.members),
             "session_actor_restarts": self.pool.restarts,
         }
@@ -119,6 +120,10 @@ class SessionManager:
                 await asyncio.sleep(pause)
                 self._make_room()
             self._release_idle()
+            if self.store_error and all(stay.saved for stay in self._stays.values()):
+                with contextlib.suppress(StoreError):  # no visitor's save would show a recovery
+                    await self.store.try_writing()
+                    self._report_store(None)
 
     def _make_room(self) -> None:
         """Ask for as many actors back as there are sessions in the queue."""
@@ -130,8 +135,8 @@ class SessionManager:
     def _release_idle(self) -> None:
         now, settings = time.monotonic(), self._settings
         for stay in [each for each in self._stays.values() if not each.busy]:
-            if stay.visited:
-                patience = settings.idle_seconds
+            if stay.visited:  # a shell that was unloaded needs the store to go on
+                patience = math.inf if self.store_error else settings.idle_seconds
             else:
                 patience = VACANT_S if stay.vacant else settings.linger_seconds
             if not stay.saved:

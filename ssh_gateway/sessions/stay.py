@@ -13,8 +13,8 @@ from actors.session import ActorLost
 from actors.session_pool import Member, SessionPool
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta
-from shellgames.session.exchange import Exchange, Leave, Start
-from shellgames.session.protocol import Fetch, Fetched, Open, Up
+from shellgames.session.exchange import Batch, Exchange, Leave, Start
+from shellgames.session.protocol import Captured, Exit, Fetch, Fetched, Open, Up, Want
 from shellgames.session.visit import Visit
 from ssh_gateway.sessions.interface import View
 from ssh_gateway.sessions.link import ChannelLink
@@ -23,6 +23,8 @@ from ssh_gateway.store.store import Claim, ClaimLost, Store
 
 ENDED_LINKS = 16  # kept for the events of their background processes
 STORE_RETRY_S = 0.5
+REPEATS_AFTER_CRASH = 1  # the line may be what killed the actor
+REPEATS_AFTER_TAKEOVER = 3
 
 # Takes a URL and the view that wants it; fails with `OSError`.
 Download: TypeAlias = Callable[[str, View], Awaitable[bytes]]
@@ -57,6 +59,8 @@ class Stay:
         self._collect = False
         self._leave = Leave.NO
         self._claim: Claim | None = None
+        self._crashed = False  # the last lease ended with its actor
+        self._contested = False  # another gateway wants the view too
         self._save_again = False
         self._unsaved: Delta = {}
         self._unsaved_planted: frozenset[Planted] | None = None
@@ -78,6 +82,7 @@ class Stay:
         for number in [n for n, link in self._links.items() if link.ended][:-ENDED_LINKS]:
             del self._links[number]
         link = self._links[request.channel] = ChannelLink(request, deliver, self._heard)
+        self._leave = Leave.NO
         self._heard()
         return link
 
@@ -87,7 +92,7 @@ class Stay:
 
     def evicted(self) -> None:
         if not self.busy:  # else the exchange that is under way fails, and does this
-            self._give_up_lease(forget=False)
+            self._lose_actor()
             self._wake()
         else:
             self._collect = True
@@ -105,8 +110,13 @@ class Stay:
         self._wake()
 
     async def settle(self) -> None:
-        while self._pumping:
-            await asyncio.wait([self._pumping])
+        """Return once nothing is under way and all is saved."""
+        while self._pumping or self._unsaved:
+            if self._pumping:
+                await asyncio.wait([self._pumping])
+            else:
+                await asyncio.sleep(STORE_RETRY_S)
+                self.save_again()
 
     def abandon(self) -> None:
         for task in filter(None, [self._pumping, *self._downloads]):
@@ -129,15 +139,19 @@ class Stay:
                 try:
                     await (self._exchange() if self._has_work() else self._save())
                 except ActorLost:
-                    self._give_up_lease(forget=True)
+                    self._lose_actor()
                     await asyncio.sleep(0)
                 except ClaimLost:
-                    self._unsaved, self._unsaved_planted = {}, None
-                    self._give_up_lease(forget=True, suspect=False)
+                    self._lose_claim()
                 except StoreError as error:
                     self._services.report_store(error)
-                    self._give_up_lease(forget=True, suspect=False)
+                    self._give_up_lease(forget=True)
                     await asyncio.sleep(STORE_RETRY_S)
+                except Exception:  # which a second try would only meet again
+                    logger.exception("A fault ended the session of %s on %s", *self.view[::-1])
+                    for link in [*self._links.values()]:
+                        link.kill()
+                    self._give_up_lease(forget=True)
         finally:
             self._pumping = None
 
@@ -149,13 +163,10 @@ class Stay:
         if messages and self.visited and leave is Leave.IF_IDLE:
             leave = Leave.NO
         batch = await lease.member.host.exchange(Exchange(lease.visit, messages, start, leave))
-        self._unsaved |= batch.delta
-        if batch.planted is not None:
-            self._unsaved_planted = batch.planted
-        await self._save(confirm=not start and any(link.can_repeat for link in senders))
+        await self._store(batch, confirm=not start and any(link.can_repeat for link in senders))
         self.vacant = batch.vacant
-        for link in senders:
-            link.sent()
+        for link in self._links.values():
+            link.exchanged(left_trace=bool(batch.delta))
         self._pass_on(batch.messages)
         if batch.left:
             self._give_up_lease(forget=False)
@@ -163,21 +174,45 @@ class Stay:
     async def _take_lease(self) -> tuple[Lease, Start]:
         pool, store = self._services.pool, self._services.store
         visit = Visit(uuid.uuid4().hex, *self.view)
-        claim, snapshot = await store.claim(self.view, self._image)
+        if self._unsaved and store.database.shared:
+            await self._write()  # under the old claim, since the view may have moved on without us
+        claim, snapshot = await store.claim(self.view, self._image, hold=self._contested)
         self._claim = claim
         self.lease = Lease(await pool.lease(visit.id, self), visit.id)
+        if self._crashed:  # others may have died with it, and that must not count against a line
+            await self.lease.member.flush()
+            self._crashed = False
         await self.lease.member.ensure_image(claim.image, store.image)
         current = {name: record for name, record in (snapshot | self._unsaved).items() if record}
         return self.lease, Start(visit, claim.image, current)
 
-    def _give_up_lease(self, *, forget: bool, suspect: bool = True) -> None:
+    def _lose_actor(self) -> None:
+        self._crashed = True
+        self._give_up_lease(forget=True, repeats=REPEATS_AFTER_CRASH)
+
+    def _lose_claim(self) -> None:
+        self._unsaved, self._unsaved_planted, self._contested = {}, None, True
+        self._give_up_lease(forget=True, repeats=REPEATS_AFTER_TAKEOVER)
+
+    def _give_up_lease(self, *, forget: bool, repeats: int = 0) -> None:
         if self.lease:
             self._services.pool.release(self.lease.member, self.lease.visit, forget=forget)
         self.lease, self.vacant, self._leave = None, True, Leave.NO
         for link in [*self._links.values()]:
-            link.detach(suspect=suspect)
+            link.detach(repeats=repeats)
 
-    async def _save(self, *, confirm: bool = False) -> None:
+    async def _store(self, batch: Batch, *, confirm: bool) -> None:
+        self._unsaved |= batch.delta
+        if batch.planted is not None:
+            self._unsaved_planted = batch.planted
+        ends_hold = self._contested and any(isinstance(m, Want | Exit) for m in batch.messages)
+        try:
+            await self._save(confirm=confirm, ends_hold=ends_hold)
+        except ClaimLost:
+            self._pass_on([each for each in batch.messages if isinstance(each, Captured)])
+            raise
+
+    async def _save(self, *, confirm: bool = False, ends_hold: bool = False) -> None:
         """What the store refuses is held here, so that a full disk does not stop the shell.
 
         With `confirm`, even a line that changed nothing must have seen the latest view.
@@ -185,14 +220,18 @@ class Stay:
         assert self._claim
         store, self._save_again = self._services.store, False
         try:
-            if self._unsaved:
-                await store.save(self._claim, self._unsaved, self._unsaved_planted)
-                self._unsaved, self._unsaved_planted = {}, None
-                self._services.report_store(None)
+            if self._unsaved or ends_hold:
+                await self._write()
             elif confirm and store.database.shared:
                 await store.confirm(self._claim)
         except StoreError as error:
             self._services.report_store(error)
+
+    async def _write(self) -> None:
+        assert self._claim
+        await self._services.store.save(self._claim, self._unsaved, self._unsaved_planted)
+        self._unsaved, self._unsaved_planted, self._contested = {}, None, False
+        self._services.report_store(None)
 
     def _pass_on(self, messages: list[Up]) -> None:
         for number, run in itertools.groupby(messages, lambda message: message.channel):
@@ -202,6 +241,7 @@ class Stay:
                     task = asyncio.create_task(self._download(link, fetch))
                     self._downloads.add(task)
                     task.add_done_callback(self._downloads.discard)
+                    link.exchanged(left_trace=True)
                 try:
                     link.received([each for each in own if not isinstance(each, Fetch)])
                 except Exception:  # one broken connection must not stall the session's others

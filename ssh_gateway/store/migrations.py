@@ -35,7 +35,11 @@ def _create_tables(transaction: Transaction) -> None:
         transaction.execute(statement)
 
 
-STEPS: tuple[Callable[[Transaction], None], ...] = (_create_tables,)
+def _add_holds(transaction: Transaction) -> None:
+    transaction.execute("ALTER TABLE views ADD held_until DOUBLE PRECISION NOT NULL DEFAULT 0")
+
+
+STEPS: tuple[Callable[[Transaction], None], ...] = (_create_tables, _add_holds)
 
 
 def migrate(transaction: Transaction, name: str) -> None:

@@ -1,6 +1,7 @@
 """PostgreSQL as the store's database, for gateways that share their visitors' views."""
 
 import asyncio
+import contextlib
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,15 @@ from ssh_gateway.store.database import Result, Rows, StoreError, Transaction
 
 CONNECTIONS = 4
 _SET_UP_LOCK = 0x5348474D  # any number that other users of the database do not lock
-_TIMEOUTS = {"connect_timeout": 3, "tcp_user_timeout": 10_000}
+RECONNECT_S = 0.5
+_TIMEOUTS = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,  # or a server that vanishes in mid-answer is awaited for hours
+    "keepalives_interval": 1,
+}
+# A gateway that freezes in a transaction must not keep its visitors' views locked.
+_END_IF_FROZEN = "SET idle_in_transaction_session_timeout = '10s'"
 
 
 class PostgreSQL:
@@ -32,27 +41,67 @@ class PostgreSQL:
         self.name = address
         self._threads = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="store")
         self._connections: dict[int, psycopg.Connection] = {}  # by thread
+        self._outage = ""  # why the server cannot be reached
+        self._reconnecting: asyncio.Task[None] | None = None
 
     async def transact(self, work: Callable[[Transaction], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, self._transact, work)
+        """In an outage this fails at once, so that no command waits for a connection's timeout."""
+        loop = asyncio.get_running_loop()
+        try:
+            return await loop.run_in_executor(self._threads, self._transact, work)
+        finally:
+            if self._outage and not self._reconnecting:
+                self._reconnecting = asyncio.create_task(self._await_server())
 
     def exclude_others(self, transaction: Transaction) -> None:
         transaction.execute("SELECT pg_advisory_xact_lock(?)", [_SET_UP_LOCK])
 
     async def close(self) -> None:
+        if self._reconnecting:
+            self._reconnecting.cancel()
         await asyncio.to_thread(self._threads.shutdown)
         for connection in self._connections.values():
             connection.close()
 
+    async def _await_server(self) -> None:
+        while self._outage:
+            await asyncio.sleep(RECONNECT_S)
+            with contextlib.suppress(psycopg.Error):
+                await (await psycopg.AsyncConnection.connect(**self._options)).close()
+                self._outage = ""
+        self._reconnecting = None
+
     def _transact(self, work: Callable[[Transaction], Result]) -> Result:
-        thread = threading.get_ident()
         try:
-            if thread not in self._connections or self._connections[thread].closed:
-                self._connections[thread] = psycopg.connect(autocommit=True, **self._options)
-            with self._connections[thread].transaction():
-                return work(_Dialect(self._connections[thread]))
+            # A connection from before the server's restart, or a deadlock, fails only once.
+            with contextlib.suppress(psycopg.OperationalError):
+                return self._attempt(work)
+            return self._attempt(work)
         except psycopg.Error as error:
-            raise StoreError(str(error).strip().partition("\n")[0]) from error
+            raise StoreError(_cause(error)) from error
+
+    def _attempt(self, work: Callable[[Transaction], Result]) -> Result:
+        if self._outage:
+            raise StoreError(self._outage)
+        connection = self._connections.get(threading.get_ident())
+        if connection is None or connection.closed:
+            connection = self._connect()
+        with connection.transaction():
+            return work(_Dialect(connection))
+
+    def _connect(self) -> psycopg.Connection:
+        try:
+            connection = psycopg.connect(autocommit=True, **self._options)
+        except psycopg.OperationalError as error:
+            self._outage = _cause(error)
+            raise
+        self._connections[threading.get_ident()] = connection
+        connection.execute(_END_IF_FROZEN)
+        return connection
+
+
+def _cause(error: psycopg.Error) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 class _Dialect:

@@ -1,5 +1,6 @@
 """Views, images and the farm's secret, in a database."""
 
+import asyncio
 import functools
 import hmac
 import secrets
@@ -18,8 +19,12 @@ from ssh_gateway.store.migrations import migrate
 
 PLANTED_PER_VIEW = 200
 UNRECORDED = 0  # the fence of a claim that a full disk could not take
-_CLAIM = """INSERT INTO views VALUES (?, ?, ?, ?, ?, ?)
-    ON CONFLICT (id) DO UPDATE SET fence = excluded.fence, used = excluded.used RETURNING image"""
+HOLD_S = 5.0
+HOLD_POLL_S = 0.05
+# A hold that ends further ahead than any can is from a wrong clock.
+_CLAIM = f"""INSERT INTO views VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+    SET fence = excluded.fence, used = excluded.used, held_until = excluded.held_until
+    WHERE views.held_until - excluded.used NOT BETWEEN 0 AND {2 * HOLD_S} RETURNING image"""
 
 
 class Claim(NamedTuple):
@@ -66,6 +71,10 @@ class Store:
         """Derive a secret that may leave the gateway without giving its host keys away."""
         return hmac.digest(self.secret, purpose.encode(), "sha256")
 
+    async def try_writing(self) -> None:
+        touch = "UPDATE meta SET value = value WHERE name = 'format' RETURNING 1"
+        await self.database.transact(lambda each: each.execute(touch).fetchall())
+
     async def keep_image(self, digest: str, dumped: bytes) -> None:
         insert = "INSERT INTO images VALUES (?, ?) ON CONFLICT DO NOTHING"
         await self.database.transact(lambda each: each.executemany(insert, [(digest, dumped)]))
@@ -75,23 +84,29 @@ class Store:
         row = await self.database.transact(lambda each: each.execute(select, [digest]).fetchone())
         return bytes(row[0])
 
-    async def claim(self, view: View, image: str) -> tuple[Claim, Snapshot]:
-        """Become a view's one writer. A new view lies over `image`; an old one keeps its own."""
+    async def claim(self, view: View, image: str, *, hold: bool = False) -> tuple[Claim, Snapshot]:
+        """Become a view's one writer. A new view lies over `image`; an old one keeps its own.
 
+        With `hold`, other claims wait for this one's first save, or for `HOLD_S`. Without that,
+        two gateways could take a view from each other for ever, and neither finish a line.
+        """
         key, fence = view_id(view), secrets.randbits(62) | 1
 
-        def record(transaction: Transaction) -> tuple[Claim, Snapshot]:
-            [(digest,)] = transaction.execute(
-                _CLAIM, [key, *view, image, fence, time.time()]
-            ).fetchall()
-            return Claim(view, fence, digest), _snapshot(transaction, key)
+        def record(transaction: Transaction) -> tuple[Claim, Snapshot] | None:
+            now = time.time()
+            row = [key, *view, image, fence, now, now + HOLD_S if hold else 0.0]
+            if not (granted := transaction.execute(_CLAIM, row).fetchall()):
+                return None
+            return Claim(view, fence, granted[0][0]), _snapshot(transaction, key)
 
         def read_only(transaction: Transaction) -> tuple[Claim, Snapshot]:
             row = transaction.execute("SELECT image FROM views WHERE id = ?", [key]).fetchone()
             return Claim(view, UNRECORDED, row[0] if row else image), _snapshot(transaction, key)
 
         try:
-            return await self.database.transact(record)
+            while not (claimed := await self.database.transact(record)):
+                await asyncio.sleep(HOLD_POLL_S)
+            return claimed
         except StoreError:
             if self.database.shared:
                 raise
@@ -112,10 +127,10 @@ class Store:
         def work(transaction: Transaction) -> None:
             key = view_id(claim.view)
             if claim.fence == UNRECORDED:
-                transaction.execute(
-                    _CLAIM, [key, *claim.view, claim.image, UNRECORDED, 0]
-                ).fetchall()
-            renew = "UPDATE views SET used = ? WHERE id = ? AND fence = ? RETURNING 1"
+                row = [key, *claim.view, claim.image, UNRECORDED, time.time(), 0]
+                transaction.execute(_CLAIM, row).fetchall()
+            renew = """UPDATE views SET used = ?, held_until = 0
+                WHERE id = ? AND fence = ? RETURNING 1"""
             if not transaction.execute(renew, [time.time(), key, claim.fence]).fetchall():
                 raise ClaimLost
             forget = "DELETE FROM records WHERE view_id = ? AND name = ?"

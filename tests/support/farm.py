@@ -50,13 +50,17 @@ class Terminal:
         async with asyncio.timeout(PATIENCE_S):
             while not (prompt := _PROMPT.search(plain := _ESCAPES.sub(b"", shown))):
                 chunk = await self.process.stdout.read(1 << 16)
-                assert chunk, f"the shell ended after {shown!r}"
+                if not chunk:
+                    raise EOFError(f"the shell ended after {shown!r}")
                 shown += chunk
         return plain[: prompt.start()].decode(errors="backslashreplace")
 
+    def type(self, line):
+        self.process.stdin.write(line.encode() + b"\r")
+
     async def run(self, line):
         """Type a line and return its output, without the echo."""
-        self.process.stdin.write(line.encode() + b"\r")
+        self.type(line)
         return (await self.read()).partition("\n")[2]
 
 

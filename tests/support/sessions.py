@@ -33,12 +33,14 @@ async def in_process_sessions(
     download=None,
     personas=("web",),
     host=LocalHost,
+    database=None,
     **routes,
 ):
     """Yield a `SessionManager`. With `host=RemoteHost` its actors are Ray's."""
     data_dir.mkdir(exist_ok=True)
     settings = settings or SessionSettings(warm_actors=1, max_actors=1)
-    store, decoys = await Store.open(SQLite(data_dir / "store.db")), decoys_of(*personas)
+    store = await Store.open(database or SQLite(data_dir / "store.db"))
+    decoys = decoys_of(*personas)
     wiring = Wiring(store.secret, limits or Limits(), downloads=bool(download), **routes)
     pool = SessionPool(settings, lambda: host(wiring), decoys.images)
     manager = SessionManager(settings, pool, store, decoys, download)

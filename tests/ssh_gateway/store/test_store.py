@@ -8,26 +8,21 @@ from shellgames.memory.planted import Planted
 from shellgames.memory.records import Record
 from shellgames.settings import OperatorError
 from ssh_gateway.sessions.interface import View
-from ssh_gateway.store import retention
+from ssh_gateway.store import migrations, retention
+from ssh_gateway.store import store as store_module
 from ssh_gateway.store.database import SQLite, StoreError
+from ssh_gateway.store.opening import open_store
 from ssh_gateway.store.postgresql import PostgreSQL
 from ssh_gateway.store.settings import StoreSettings
 from ssh_gateway.store.store import ClaimLost, Store, view_id
-from tests.support.postgresql import PostgreSQLServer
 
 ANN, BOB, EVE = (View("192.0.2.1", f"198.51.100.{n}") for n in (1, 2, 3))
-
-
-@pytest.fixture(scope="module")
-def server():
-    with PostgreSQLServer() as running:
-        yield running
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def connect(request, tmp_path):
     if request.param == "postgresql":
-        address = request.getfixturevalue("server").new_database()
+        address = request.getfixturevalue("postgresql").new_database()
         return lambda: PostgreSQL(address)
     return lambda: SQLite(tmp_path / "store.db")
 
@@ -87,6 +82,60 @@ async def test_a_former_writer_is_fenced_off(store):
     with pytest.raises(ClaimLost):
         await store.save(former, {"file": Record("{}", b"stale")}, None)
     assert await read(store, ANN) == {"file": b"two"}
+
+
+async def test_a_claim_waits_for_a_hold_until_the_holder_has_saved(store):
+    holder, _ = await store.claim(ANN, "first", hold=True)
+    rival = asyncio.create_task(read(store, ANN))
+    assert not (await asyncio.wait([rival], timeout=0.2))[0]
+    await store.save(holder, {"file": Record("{}", b"held")}, None)
+    assert await rival == {"file": b"held"}
+
+
+async def test_the_hold_of_a_dead_gateway_runs_out(store, monkeypatch):
+    monkeypatch.setattr(store_module, "HOLD_S", 0.2)
+    dead, _ = await store.claim(ANN, "first", hold=True)
+    await write(store, ANN, file=b"next")
+    with pytest.raises(ClaimLost):
+        await store.confirm(dead)
+
+
+async def test_a_store_of_the_first_format_is_upgraded(connect, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(migrations, "STEPS", migrations.STEPS[:1])
+        old = await Store.open(connect())
+    await old.keep_image("first", b"")
+    view = "INSERT INTO views VALUES (?, ?, ?, 'first', 1, 0)"
+    await old.database.transact(lambda each: each.execute(view, [view_id(ANN), *ANN]))
+    await old.database.close()
+    new = await Store.open(connect())
+    assert (await new.claim(ANN, "second"))[0].image == "first"
+    await new.database.close()
+
+
+@pytest.mark.parametrize("connect", ["postgresql"], indirect=True)
+async def test_a_restart_of_the_server_between_two_saves_fails_neither(store, postgresql):
+    await asyncio.gather(*(write(store, view, file=b"before") for view in (ANN, BOB, EVE)))
+    postgresql.kill()
+    postgresql.start()
+    for view in (ANN, BOB, EVE):
+        await write(store, view, other=b"after")
+        assert await read(store, view) == {"file": b"before", "other": b"after"}
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("postgresql://farm:secret@127.0.0.1/farm", "PGPASSWORD"),
+        ("farm.example", "postgresql://USER@HOST/DATABASE"),
+        ("postgresql://farm@/farm?host=/nonexistent", "cannot open the store"),
+    ],
+)
+async def test_a_bad_address_is_one_line_without_the_password(address, cause, tmp_path):
+    with pytest.raises(OperatorError, match=cause) as refusal:
+        await open_store(StoreSettings(postgresql=address), tmp_path)
+    assert "\n" not in str(refusal.value)
+    assert "secret" not in str(refusal.value)
 
 
 async def test_a_planted_secret_leads_to_the_own_view_and_else_to_the_newest(store):

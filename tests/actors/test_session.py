@@ -1,0 +1,111 @@
+"""Real Session actors on two Ray nodes, behind a real gateway."""
+
+import asyncio
+import contextlib
+
+import psutil
+import pytest
+import ray
+
+from actors.session import RemoteHost
+from actors.session_pool import SessionPool
+from actors.session_settings import SessionSettings
+from shellgames.kernel.limits import Limits
+from shellgames.session.host import Wiring
+from shellgames.settings import OperatorError
+from tests.support.crowd import crowd_at
+from tests.support.gateway import local_farm
+from tests.support.models import until
+
+pytestmark = pytest.mark.usefixtures("ray_cluster")
+
+
+def farm_of(data_dir, actors, **settings):
+    settings = SessionSettings(warm_actors=actors, max_actors=actors, **settings)
+    return local_farm(data_dir, behind={"host": RemoteHost, "settings": settings})
+
+
+def session_actors():
+    rows = ray._private.state.actors().values()
+    return [r for r in rows if r["ActorClassName"] == "SessionActor" and r["State"] == "ALIVE"]
+
+
+async def kill_all(farm):
+    """Return once the gateway has noticed."""
+    pool = farm.sessions.pool
+    expected = pool.restarts + len(pool.members)
+    for actor in session_actors():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(actor["Pid"]).kill()
+    await until(lambda: pool.restarts >= expected)
+
+
+async def test_shells_on_two_nodes_outlast_the_death_of_every_actor(tmp_path):
+    async with farm_of(tmp_path, 2) as farm, crowd_at(farm, 8) as crowd, farm.terminal() as idle:
+        assert len({actor["Address"]["NodeID"] for actor in session_actors()}) == 2
+        assert all(member.tenants for member in farm.sessions.pool.members)
+        await idle.run("cd /var; kept=yes")
+        await kill_all(farm)
+        await crowd.progress()
+        await crowd.check_nothing_lost()
+        assert await idle.run("pwd; echo $kept") == "/var\nyes\n"
+        assert all(each.killed <= 1 for each in crowd.typists)
+
+
+async def test_a_running_line_is_repeated_only_if_unseen_and_only_once(tmp_path):
+    async def running(count):
+        await until(lambda: farm.sessions.stats()["sessions_in_actors"] == count)
+        await asyncio.sleep(0.3)
+
+    async with (
+        farm_of(tmp_path, 1) as farm,
+        farm.terminal(source="127.0.0.2") as unseen,
+        farm.terminal(source="127.0.0.3") as seen,
+        farm.connect(source="127.0.0.4") as connection,
+    ):
+        for terminal in (seen, unseen):
+            await terminal.run("kept=yes")
+        command = await connection.create_process("echo started; sleep 999")
+        await command.stdout.readline()
+        seen.type("printf '%s\\n' started; sleep 999")
+        await seen.process.stdout.readuntil(b"started\r\n")
+        unseen.type("sleep 999")
+        prompt = asyncio.create_task(unseen.read())
+        await running(3)
+
+        await kill_all(farm)
+        assert (await command.wait()).exit_signal[0] == "KILL"
+        assert await seen.read() == "Killed\n"
+        await running(2)
+        assert not prompt.done()
+
+        await kill_all(farm)
+        assert await prompt == "sleep 999\nKilled\n"
+        assert [await each.run("echo $kept") for each in (seen, unseen)] == ["yes\n"] * 2
+
+
+async def test_with_one_session_an_actor_the_others_queue_and_take_turns(tmp_path):
+    async with farm_of(tmp_path, 1, sessions_per_actor=1) as farm:
+        [member] = farm.sessions.pool.members
+        async with crowd_at(farm, 3) as crowd:
+            for _ in range(20):
+                assert await member.host.count() <= 1
+            await crowd.check_nothing_lost()
+            assert not any(each.killed for each in crowd.typists)
+        async with farm.terminal() as holder:
+            holder.type("read line")
+            await holder.process.stdout.readuntil(b"\n")
+            newcomer = asyncio.create_task(farm.run("echo my turn", source="127.0.0.2"))
+            await until(lambda: farm.sessions.pool.waiting)
+            assert not (await asyncio.wait([newcomer], timeout=0.3))[0]
+            await holder.run("still mine")
+            assert (await newcomer).stdout == "my turn\n"
+            assert await holder.run("echo $line") == "still mine\n"
+
+
+async def test_actors_that_cannot_start_are_one_line_for_the_operator():
+    settings, wiring = SessionSettings(warm_actors=1), Wiring(b"", Limits())
+    pool = SessionPool(settings, lambda: RemoteHost(wiring), {"digest": b"no image"})
+    with pytest.raises(OperatorError, match=r"^Session actors fail to start \(.+\); check .*$"):
+        await pool.start()
+    await pool.close()
