@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from shellgames.events import Event
 from shellgames.kernel.limits import Budget, Killed, Limits
 from shellgames.kernel.opening import open_stream
+from shellgames.kernel.stopping import STOP_SIGNALS, Gate, current_process
 from shellgames.kernel.streams import Pipe, Stream
 from shellgames.kernel.terminal import Terminal
 from shellgames.memory.files import Files
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 
 DEFAULT_PATH = "/bin:/usr/bin"
 PROCESS_DEPTH = 48  # generations of children; each nests Python frames
+FORK_COST_S = 0.0002  # a child that ends before its second checkpoint would otherwise run for free
 _HARMLESS = {0, signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
-_STOPS = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 
 
 class Signalled(int):
@@ -42,6 +43,16 @@ class Context:
     mount: Callable[[str, "Process"], LiveInode]  # /proc or /sys, as one process sees it
     running: dict[int, "Process"] = field(default_factory=dict)
     fifos: dict[int, Pipe] = field(default_factory=dict)
+    stopped: list["Process"] = field(default_factory=list)
+    _changed: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def note_change(self, _cause: object = None) -> None:
+        """Tell whoever waits that a job has stopped, gone on or ended."""
+        self._changed.set()
+
+    async def next_change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
 
     def signal_group(self, group: int, number: int) -> None:
         for process in [each for each in self.running.values() if each.group == group]:
@@ -96,6 +107,8 @@ class Process:
         self.parent_pid = context.memory.machine.next_pid()  # that of this login's sshd
         self.depth = 0
         self.niceness = 0
+        self.gate: Gate | None = None  # without one, as in a login's own task, it cannot stop
+        self.job = 0  # the group that a shell with job control put it in
         self._start()
         self.group = self.pid
 
@@ -108,6 +121,7 @@ class Process:
         self.files.mount = lambda name: self.context.mount(name, self)
         self._task: asyncio.Task[Any] | None = None
         self._fatal_signal = 0
+        self.stop_signal = 0  # what it is stopped by
         self.context.running[self.pid] = self
 
     def fork(self) -> "Process":
@@ -116,6 +130,7 @@ class Process:
         child.files = copy.copy(self.files)
         child.parent_pid, child.depth = self.pid, self.depth + 1
         child._start()
+        self.budget.left_s -= FORK_COST_S
         child.environ = self.environ.copy()
         child.descriptors = {number: each.hold() for number, each in self.descriptors.items()}
         return child
@@ -192,6 +207,8 @@ class Process:
         """Run `work` as this process's life: a fatal signal ends it, and its descriptors close."""
         task = self._task = asyncio.current_task()
         assert task is not None
+        outer = current_process.get(self)
+        current_process.set(self)
         try:
             if self._fatal_signal:
                 return Signalled(128 + self._fatal_signal)
@@ -208,21 +225,46 @@ class Process:
                 raise
             return Signalled(128 + self._fatal_signal)
         finally:
+            current_process.set(outer)
             self.close()
+
+    @property
+    def is_running_now(self) -> bool:
+        return self._task is asyncio.current_task()
 
     def close(self) -> None:
         self._task = None
+        self._resume()
         self.context.running.pop(self.pid, None)
         for number in [*self.descriptors]:
             self.attach(number, None)
 
     def signal(self, number: int) -> None:
+        if number == signal.SIGCONT:
+            self._resume()
         if number != signal.SIGKILL:
             if number in self.ignored_signals or (self.on_signal and self.on_signal(number)):
                 return
-            if number in _HARMLESS or number in _STOPS:
+            if number == signal.SIGSTOP or (number in STOP_SIGNALS and self.job):
+                self.stop(number)
+            if number in _HARMLESS or number in STOP_SIGNALS:
                 return
         if not self._fatal_signal:
             self._fatal_signal = number
             if self._task:
                 self._task.cancel()
+            self._resume()
+
+    def stop(self, number: int) -> None:
+        if self.gate and not self.stop_signal and not self._fatal_signal:
+            self.stop_signal = number
+            self.gate.close(self.pid)
+            self.context.stopped.append(self)
+            self.context.note_change()
+
+    def _resume(self) -> None:
+        if self.gate and self.stop_signal:
+            self.stop_signal = 0
+            self.gate.open(self.pid)
+            self.context.stopped.remove(self)
+            self.context.note_change()

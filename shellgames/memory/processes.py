@@ -237,7 +237,7 @@ def _visitor(process: "Process", viewer: "Process", leader: "Process | None") ->
         argv=argv,
         started=process.started,
         nice=process.niceness,
-        state=("R" if process is viewer else "S")
+        state=("R" if process is viewer else "T" if process.stop_signal else "S")
         + priority
         + "s" * (process is leader)
         + "+" * in_front,

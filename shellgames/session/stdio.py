@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 
 from shellgames.kernel.limits import Killed
+from shellgames.kernel.stopping import read_in_turn
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
 from shellgames.kernel.terminal import Completer, Terminal
 from shellgames.memory.inode import os_error
@@ -71,7 +72,7 @@ class ChannelTerminal(_WireOutput, Terminal):
 
     async def ask(self, prompt: str, realm: str, *, hidden: bool = False) -> str | None:
         mode = Mode.HIDDEN if hidden or not self.echo else Mode.LINE
-        return _line(await self._wire.ask(mode, prompt, realm))
+        return _line(await read_in_turn(self, lambda: self._wire.ask(mode, prompt, realm)))
 
     async def ask_command(
         self, prompt: str, completer: Completer, resume: bytes | None = None
@@ -99,7 +100,7 @@ class ChannelTerminal(_WireOutput, Terminal):
 
     async def _receive(self) -> bytes:
         mode = Mode.BYTES if self._raw_users else Mode.LINE if self.echo else Mode.HIDDEN
-        return await self._wire.ask(mode, realm=self._reader())
+        return await read_in_turn(self, lambda: self._wire.ask(mode, realm=self._reader()))
 
 
 def _line(data: bytes) -> str | None:

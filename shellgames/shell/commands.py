@@ -61,6 +61,8 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
             return shell.substitution_status
         if argv[0].startswith("%") and not shell.dash:
             argv = ["fg", argv[0]]
+        if node is shell.final_command and shell.subshell_depth:
+            redirection.keep()
         if definition := shell.functions.get(argv[0]):
             return await functions.call(shell, definition, argv)
         if builtin := find_builtin(shell, argv[0]):
@@ -172,6 +174,7 @@ async def run_program(
     if path is None:
         return await _not_found(shell, argv)
     if shell.jobs.table:
+        shell.jobs.seems_stopped = None
         await asyncio.sleep(0)  # so that a job that was just started shows in `ps`
     environ = environment_of(shell, path, replacing=replace and not shell.subshell_depth)
     if replace:
@@ -179,13 +182,13 @@ async def run_program(
             redirection.keep()
         raise ExitShell(await become(shell, shell.process, path, argv, environ))
     child = shell.spawn()
-    shell.traps.awaited = [child]
-    status = await child.supervise(lambda: become(shell, child, path, argv, environ))
+    life = child.supervise(lambda: become(shell, child, path, argv, environ))
+    status = await subshells.run_as_job(shell, child, life, shell.command or _plainly(shell, argv))
     if redirection:
         redirection.undo()
     status = subshells.reap(shell, child, status)
     if shell.jobs.table and shell.at_prompt and not shell.frames:
-        shell.write_error(shell.jobs.take_finished())
+        shell.report_jobs()
     return status
 
 
@@ -234,8 +237,7 @@ def _explain(shell: "Shell", path: str, argv: list[str], error: OSError) -> int:
 async def _not_found(shell: "Shell", argv: list[str]) -> int:
     _log_failure(shell, argv)
     if NOT_FOUND_HANDLER in shell.functions:
-        words = [tree.Word([], each, each) for each in (NOT_FOUND_HANDLER, *argv)]
-        return await subshells.run_subshell(shell, tree.Simple((), words, (), shell.line))
+        return await subshells.run_subshell(shell, _plainly(shell, [NOT_FOUND_HANDLER, *argv]))
     if shell.dash:
         shell.warn(f"{argv[0]}: not found")
     elif not shell.variables.get("PATH"):
@@ -243,6 +245,10 @@ async def _not_found(shell: "Shell", argv: list[str]) -> int:
     else:
         shell.warn(f"{printable_name(argv[0])}: command not found")
     return NOT_FOUND
+
+
+def _plainly(shell: "Shell", argv: list[str]) -> tree.Simple:
+    return tree.Simple((), [tree.Word([], each, each) for each in argv], (), shell.line)
 
 
 def _log_failure(shell: "Shell", argv: list[str]) -> None:

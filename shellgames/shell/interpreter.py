@@ -60,7 +60,7 @@ async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
             status = await shell.run(node.commands[0])
         else:
             await announce(shell, node)
-            statuses = shell.pipe_status = await subshells.run_pipeline(shell, node.commands)
+            statuses = shell.pipe_status = await subshells.run_pipeline(shell, node)
             failures = [each for each in statuses if each and "pipefail" in shell.options]
             status = (failures or statuses)[-1]
     finally:
@@ -96,6 +96,8 @@ async def _redirected(shell: "Shell", node: tree.Redirected) -> int:
     redirection = Redirection(shell)
     try:
         if await redirection.apply(node.redirects):
+            if node is shell.final_command and shell.subshell_depth:
+                redirection.keep()  # or a job would hold on to the output that it has left
             return await shell.run(node.command)
     finally:
         redirection.undo()

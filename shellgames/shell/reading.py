@@ -151,7 +151,7 @@ class Reader:
         shell = self._shell
         if shell.jobs.table:
             await asyncio.sleep(0)
-            shell.write_error(shell.jobs.take_finished())
+            shell.report_jobs()
         if terminal := self._terminal:
             for name, size in (("COLUMNS", terminal.columns), ("LINES", terminal.rows)):
                 if not shell.dash and "r" not in shell.variables.flags(name):

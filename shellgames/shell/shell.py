@@ -246,6 +246,12 @@ class Shell:
         with contextlib.suppress(OSError):
             self.process.stream(2).write_now(encode(text))
 
+    def report_jobs(self) -> None:
+        """Tell the visitor of jobs that have stopped or ended, whatever is redirected."""
+        news, terminal = self.jobs.take_news(), self.process.terminal
+        with contextlib.suppress(OSError):
+            (terminal or self.process.stream(2)).write_now(encode(news))
+
     def snapshot(self) -> bytes:
         return snapshots.take(self)
 

@@ -1,9 +1,11 @@
 """A shell's life around its commands: the files that it reads first, and what it does last."""
 
 import contextlib
+import signal
 from collections.abc import Awaitable, Callable
 
 from shellgames.kernel.limits import Killed
+from shellgames.kernel.stopping import until_in_front
 from shellgames.shell import Shell, history, scripts, subshells
 from shellgames.shell.errors import Abandon
 
@@ -38,9 +40,11 @@ async def live_interactively(shell: Shell, work: Callable[[], Awaitable[int]]) -
     """Run `work` with the terminal's signals, and keep the history afterwards."""
     process, terminal = shell.process, shell.process.terminal
     owns_terminal = terminal is not None and process.stream(0) is terminal
-    outer_group = process.group
+    outer_group = process.job or process.group
     if terminal and owns_terminal:
+        await until_in_front(terminal, signal.SIGTTIN)
         terminal.foreground = process.group = process.pid
+        process.job = 0
     hung_up = True
     try:
         status = await subshells.live(shell, work)
@@ -51,8 +55,7 @@ async def live_interactively(shell: Shell, work: Callable[[], Awaitable[int]]) -
         return status
     finally:
         history.save(shell)
-        if hung_up or "huponexit" in shell.shopts:
-            shell.jobs.hang_up()
+        shell.jobs.hang_up(running_too=hung_up or "huponexit" in shell.shopts)
         if terminal and owns_terminal:
             terminal.foreground = outer_group
 

@@ -3,15 +3,16 @@
 import asyncio
 import signal
 import traceback
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any
 
 from shellgames.events import Fault
 from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process, Signalled
 from shellgames.kernel.streams import Buffer, Device, pipe
+from shellgames.shell import foreground
 from shellgames.shell.errors import Abandon, ExitShell, LeaveLoop, Return, ShellError
-from shellgames.shell.jobs import BackgroundTerminal
+from shellgames.shell.jobs import Job
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.signals import describe_signal
 from shellgames.shell.syntax import tree
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from shellgames.shell import Shell
 
 HIGHEST_SUBSTITUTION = 63  # the descriptor of the first `<(...)`
-JOB_TEXT_CHARACTERS = 4096
-_tasks: set["asyncio.Task[int]"] = set()  # the event loop holds its tasks only weakly
 
 
 class _Captured(Buffer):
@@ -88,10 +87,19 @@ async def _backquoted(child: "Shell", text: str) -> int:
 
 
 def _start(child: "Shell", command: tree.Command) -> "asyncio.Task[int]":
-    task = asyncio.create_task(_supervised(child, command))
-    _tasks.add(task)
-    task.add_done_callback(_tasks.discard)
-    return task
+    return foreground.start(child.process, _supervised(child, command))
+
+
+async def run_as_job(
+    shell: "Shell", child: Process, life: Coroutine[Any, Any, int], command: tree.Command
+) -> int:
+    """Await a child's life. Under job control it gets the terminal, and may stop."""
+    shell.traps.awaited = [child]
+    if not foreground.controls_jobs(shell):
+        return await life
+    child.job = child.group = child.pid
+    job = Job([child], [foreground.start(child, life)], command)
+    return await foreground.attend(shell, job) or job.tasks[0].result()
 
 
 def reap(shell: "Shell", process: Process, status: int, *, quiet: bool = False) -> int:
@@ -116,12 +124,13 @@ def _report_death(shell: "Shell", process: Process, number: int) -> None:
 
 async def run_subshell(shell: "Shell", command: tree.Command) -> int:
     child = shell.fork()
-    shell.traps.awaited = [child.process]
-    return reap(shell, child.process, await _supervised(child, command))
+    status = await run_as_job(shell, child.process, _supervised(child, command), command)
+    return reap(shell, child.process, status)
 
 
-async def run_pipeline(shell: "Shell", commands: Sequence[tree.Command]) -> list[int]:
+async def run_pipeline(shell: "Shell", node: tree.Pipeline) -> list[int]:
     """Return the status of each command."""
+    commands, controlled = node.commands, foreground.controls_jobs(shell)
     last_is_here = "lastpipe" in shell.shopts and "monitor" not in shell.options
     children: list[Process] = []
     tasks = []
@@ -130,6 +139,8 @@ async def run_pipeline(shell: "Shell", commands: Sequence[tree.Command]) -> list
         for command in commands[: -1 if last_is_here else None]:
             child = shell.fork()
             children.append(child.process)
+            if controlled:
+                child.process.job = child.process.group = children[0].pid
             if upstream:
                 child.process.attach(0, upstream)
                 upstream = None
@@ -147,13 +158,16 @@ async def run_pipeline(shell: "Shell", commands: Sequence[tree.Command]) -> list
                 here.append(await shell.run(commands[-1]))
             finally:
                 shell.process.attach(0, stdin)
-        await asyncio.wait(tasks)
+        if not controlled:
+            await asyncio.wait(tasks)
     except BaseException:
         if upstream:
             upstream.release()
         for process in children:
             process.signal(signal.SIGHUP)
         raise
+    if controlled and (stopped := await foreground.attend(shell, Job(children, tasks, node))):
+        return [stopped] * len(commands)
     return [
         reap(shell, process, task.result(), quiet=task is not tasks[-1])
         for process, task in zip(children, tasks, strict=True)
@@ -163,22 +177,20 @@ async def run_pipeline(shell: "Shell", commands: Sequence[tree.Command]) -> list
 def start_job(shell: "Shell", child: "Shell", command: tree.Command) -> None:
     process = child.process
     if shell.at_prompt:
-        process.group = process.pid
+        process.job = process.group = process.pid
     else:
         process.ignored_signals |= {signal.SIGINT, signal.SIGQUIT}
-    text = format_command(command)[:JOB_TEXT_CHARACTERS]
-    job = shell.jobs.add(process, _start(child, command), text)
+    job = Job([process], [_start(child, command)], command)
+    shell.jobs.add(job)
+    shell.jobs.last_pid = process.pid
     if shell.at_prompt and not shell.dash:
         shell.write_error(f"[{job.number}] {process.pid}\n")
 
 
 async def run_background(shell: "Shell", node: tree.Background) -> int:
     child = shell.fork()
-    stdin = child.process.stream(0)
     if not shell.at_prompt:
         child.process.attach(0, Device())
-    elif stdin.is_terminal:
-        child.process.attach(0, BackgroundTerminal(stdin))
     start_job(shell, child, node.command)
     return 0
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process
+from shellgames.kernel.stopping import STOP_SIGNALS
 from shellgames.shell.errors import ExitShell, Jump
 from shellgames.shell.limits import TRAP_CHARACTERS
 from shellgames.shell.signals import SIGNAL_NAMES, signal_number
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from shellgames.shell import Shell
 
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+_SURVIVED = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, *STOP_SIGNALS}  # at a prompt
 _INHERITED_WITH = {"ERR": "errtrace", "DEBUG": "functrace", "RETURN": "functrace"}
 
 
@@ -29,7 +31,6 @@ class Traps:
     def _attach(self, shell: "Shell") -> None:
         self._shell = shell
         self.pending: list[int] = []
-        self.arrived = asyncio.Event()
         self.dying = False  # a fatal signal came, and only tidying up is left
         self.awaited: Sequence[Process] = ()  # the children in the foreground
         self._running: set[str] = set()
@@ -129,9 +130,9 @@ class Traps:
         if number and SIGNAL_NAMES.get(number) in self.actions:
             if number not in self.pending:
                 self.pending.append(number)
-            self.arrived.set()
+            shell.process.context.note_change()
             return True
-        if shell.at_prompt and number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
+        if shell.at_prompt and number in _SURVIVED:
             running = shell.process.context.running
             if number == signal.SIGINT and not any(each.pid in running for each in self.awaited):
                 self._interrupt(number)

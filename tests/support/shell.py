@@ -99,9 +99,12 @@ class Visitor:
         self.terminal.want = None
         self.session.receive(protocol.Input(self._channel, data))
 
-    async def interrupt(self):
+    def signal(self, number):
         self.terminal.want = None
-        self.session.receive(protocol.Signal(self._channel, signal.SIGINT))
+        self.session.receive(protocol.Signal(self._channel, number))
+
+    async def interrupt(self):
+        self.signal(signal.SIGINT)
         return await self.read()
 
     def resize(self, columns, rows):

@@ -7,6 +7,7 @@ import math
 import time
 from collections.abc import Callable
 
+from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.terminal import Terminal
 from shellgames.memory import usage
 from shellgames.memory.processes import Task, process_table
@@ -56,6 +57,7 @@ async def top(call: Call) -> int:
         return 1
     if not (terminal and call.stdin.is_terminal):
         raise Failure("failed tty get")
+    await until_in_front(terminal)
     with terminal.raw():
         await call.write(_ENTER)
         try:

@@ -2,6 +2,7 @@
 
 import re
 
+from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.terminal import Terminal
 from shellgames.programs.call import Call
 from shellgames.programs.errors import UsageError
@@ -76,6 +77,7 @@ async def _page(call: Call, terminal: Terminal, text: str, name: str) -> None:
     if len(rows) <= height and (more or "-F" in call.arguments):
         await call.write(text)
         return
+    await until_in_front(terminal)
     with terminal.raw():
         await call.write("" if more else _ENTER)
         keys: list[str] = []

@@ -38,11 +38,24 @@ def _given_status(call: Invocation) -> int:
         return MISUSE
 
 
+def _held_by_stopped_jobs(call: Invocation) -> bool:
+    """Refuse to leave stopped jobs behind, unless the line before was refused already."""
+    shell, jobs = call.shell, call.shell.jobs
+    insists = jobs.warned_at and shell.input_line <= jobs.warned_at + 1
+    if insists or not (shell.at_prompt and any(job.stop_signal for job in jobs.table)):
+        return False
+    jobs.warned_at = shell.input_line
+    shell.write_error("You have stopped jobs.\n" if shell.dash else "There are stopped jobs.\n")
+    return True
+
+
 @builtin("exit [n]", None)
 async def exit_(call: Invocation) -> int:
     shell = call.shell
     if shell.at_prompt and not shell.dash and not any(f.name == "source" for f in shell.frames):
         shell.write_error("logout\n" if "login_shell" in shell.shopts else "exit\n")
+    if _held_by_stopped_jobs(call):
+        return 1
     raise ExitShell(_given_status(call))
 
 
@@ -50,6 +63,8 @@ async def exit_(call: Invocation) -> int:
 async def logout(call: Invocation) -> int:
     if "login_shell" not in call.shell.shopts or call.shell.subshell_depth:
         raise ShellError("not login shell: use `exit'")
+    if _held_by_stopped_jobs(call):
+        return 1
     raise ExitShell(_given_status(call))
 
 

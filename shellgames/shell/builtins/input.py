@@ -6,6 +6,7 @@ import re
 import signal
 
 from shellgames.kernel.limits import Killed
+from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.streams import Stream
 from shellgames.shell.assignment import assign, assign_reference
 from shellgames.shell.builtins.registry import MISUSE, Invocation, builtin
@@ -99,6 +100,7 @@ async def _fill(call: Invocation, record: _Record, stream: Stream) -> bool:
 async def _read_keys(call: Invocation, record: _Record, count: int) -> bool:
     terminal = call.shell.process.terminal
     assert terminal is not None
+    await until_in_front(terminal)
     with terminal.raw():
         while len(record.data) < count:
             key = await terminal.read(1)

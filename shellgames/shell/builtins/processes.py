@@ -1,12 +1,13 @@
 """Jobs and signals: `jobs`, `wait`, `kill`, `trap` and their kin."""
 
 import asyncio
+import signal
 
-from shellgames.shell import Shell, subshells
+from shellgames.shell import Shell, foreground, subshells
 from shellgames.shell.builtins.registry import Invocation, Misuse, builtin
 from shellgames.shell.commands import NOT_FOUND
 from shellgames.shell.errors import ShellError
-from shellgames.shell.jobs import BackgroundTerminal, Job
+from shellgames.shell.jobs import Job
 from shellgames.shell.predicates import parse_integer
 from shellgames.shell.quoting import single_quoted
 from shellgames.shell.signals import SIGNAL_NAMES, signal_number, signal_target
@@ -22,11 +23,13 @@ async def jobs(call: Invocation) -> int:
     wanted = {"r": "Running", "s": "Stopped"}.get(options.last_of("r", "s") or "")
     chosen = [table.find(name) for name in call.operands] or table.table
     chosen = [job for job in dict.fromkeys(chosen) if wanted in (None, job.state)]
-    ended = [job for job in chosen if job.task.done()]
+    ended = [job for job in chosen if job.has_ended]
     if "p" in options:
         await call.print(str(job.process.pid) for job in chosen)
         return 0
     await call.print([table.describe(job, with_pid="l" in options) for job in chosen])
+    for job in chosen:
+        job.reported_stop = bool(job.stop_signal)
     for job in ended:
         table.remove(job)
     return 0
@@ -39,22 +42,24 @@ def _job(shell: Shell, name: str) -> Job | None:
 
 
 async def _wait_for_one(shell: Shell, candidates: list[Job]) -> Job | None:
-    """Return the first to end, or None when a trapped signal comes before."""
-    shell.traps.arrived.clear()
-    signalled = asyncio.ensure_future(shell.traps.arrived.wait())
-    try:
-        if not shell.traps.pending:
-            awaited = [signalled, *(job.task for job in candidates)]
-            await asyncio.wait(awaited, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        signalled.cancel()
-    return next((job for job in candidates if job.task.done()), None)
+    """Return the first to end or stop, or None when a trapped signal comes before."""
+    while True:
+        for job in candidates:
+            if job.has_ended or (shell.at_prompt and job.stop_signal):
+                return job
+        if shell.traps.pending:
+            return None
+        await shell.process.context.next_change()
 
 
-async def _collect(shell: Shell, candidates: list[Job]) -> int:
+async def _collect(call: Invocation, candidates: list[Job]) -> int:
+    shell = call.shell
     job = await _wait_for_one(shell, candidates)
     if job is None:
         return 128 + shell.traps.pending[0]
+    if not job.has_ended:
+        shell.warn(f"wait: warning: job {job.number}[{job.process.pid}] stopped")
+        return 128 + job.stop_signal
     if shell.at_prompt and not shell.frames:
         shell.write_error(f"{shell.jobs.describe(job)}\n")
     shell.jobs.remove(job)
@@ -68,10 +73,11 @@ async def wait(call: Invocation) -> int:
         table.table = []
     if "n" in call.options:
         chosen = [job for name in call.operands if (job := _job(shell, name))] or table.table
-        return await _collect(shell, [*chosen]) if chosen else NOT_FOUND
+        return await _collect(call, [*chosen]) if chosen else NOT_FOUND
     if not call.operands:
-        while table.table and not shell.traps.pending:
-            await _collect(shell, table.table[:1])
+        for job in [*table.table]:
+            if job in table.table and not shell.traps.pending:
+                await _collect(call, [job])
         return 128 + shell.traps.pending[0] if shell.traps.pending else 0
     for name in call.operands:
         try:
@@ -80,7 +86,7 @@ async def wait(call: Invocation) -> int:
             call.fail(error.message, NOT_FOUND)
             continue
         if job:
-            call.status = await _collect(shell, [job])
+            call.status = await _collect(call, [job])
         elif pid is None:
             call.fail(f"`{name}': not a pid or valid job spec")
         elif pid in table.finished:
@@ -92,40 +98,42 @@ async def wait(call: Invocation) -> int:
     return call.status
 
 
-def _controlled_job(call: Invocation) -> Job:
+def _controlled_job(call: Invocation, name: str) -> Job:
     if "monitor" not in call.shell.options or call.shell.subshell_depth:
         raise ShellError("no job control")
-    job = call.shell.jobs.find(call.operands[0] if call.operands else "")
-    if job.task.done():
+    job = call.shell.jobs.find(name)
+    if job.has_ended:
         raise ShellError("job has terminated")
     return job
 
 
 @builtin("fg [job_spec]")
 async def fg(call: Invocation) -> int:
-    shell, job = call.shell, _controlled_job(call)
+    shell, job = call.shell, _controlled_job(call, call.operands[0] if call.operands else "")
     await call.print([job.text])
-    if isinstance(job.stdin, BackgroundTerminal):
-        job.stdin.in_foreground.set()
-    terminal = shell.process.terminal
-    if terminal:
-        terminal.foreground = job.process.group
-    try:
-        await asyncio.wait([job.task])
-    finally:
-        if terminal:
-            terminal.foreground = shell.process.group
+    job.resume()
+    shell.process.context.note_change()  # to a part of it that waits for the terminal
+    if stopped := await foreground.attend(shell, job):
+        return stopped
     shell.jobs.remove(job)
     return subshells.reap(shell, job.process, job.status or 0)
 
 
 @builtin("bg [job_spec ...]")
 async def bg(call: Invocation) -> int:
-    job = _controlled_job(call)
-    if job.state == "Running":
-        raise ShellError(f"job {job.number} already in background", 0)
-    await call.print([f"[{job.number}]+ {job.text} &"])
-    return 0
+    for name in call.operands or [""]:
+        try:
+            job = _controlled_job(call, name)
+        except ShellError as error:
+            call.fail(error.message)
+            continue
+        if job.state == "Running":
+            call.fail(f"job {job.number} already in background", 0)
+            continue
+        await call.print([f"[{job.number}]{call.shell.jobs.mark(job).strip()} {job.text} &"])
+        job.resume()
+        call.shell.jobs.last_pid = job.process.pid
+    return call.status
 
 
 @builtin("disown [-h] [-ar] [jobspec ... | pid ...]", "har", in_dash=False)
@@ -201,11 +209,12 @@ async def kill(call: Invocation) -> int:
 def _signal(shell: Shell, target: str, number: int) -> None:
     process = shell.process
     if target.startswith("%"):
-        job = shell.jobs.find(target).process
-        if job.group == job.pid:
-            process.context.signal_group(job.group, number)
-        else:
-            job.signal(number)
+        job = shell.jobs.find(target)
+        if job.stop_signal and number in (signal.SIGTERM, signal.SIGHUP):
+            shell.jobs.seems_stopped = job
+        job.signal(number)
+        if number in (signal.SIGCONT, signal.SIGTERM, signal.SIGHUP):
+            job.resume()
     elif (pid := parse_integer(target)) is None:
         raise ShellError(f"{target}: arguments must be process or job IDs")
     else:
