@@ -10,6 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from actors.direct_line import Line, open_line, pick_up
 from shellgames.session.exchange import Batch, Exchange
 from shellgames.session.host import SessionHost, Wiring
 
@@ -32,6 +33,16 @@ class SessionActor:
     def __init__(self, wiring: Wiring) -> None:
         self._host = SessionHost(wiring)
         gc.set_threshold(YOUNG_OBJECTS)
+
+    async def pick_up(self, node: str, path: str) -> bool:
+        """Say whether the gateway's further calls can come over a direct line."""
+        if node != ray.get_runtime_context().get_node_id():
+            return False
+        try:
+            self._answering = asyncio.create_task(await pick_up(path, self))
+        except OSError:  # the gateway is another user's, or has a /tmp of its own
+            return False
+        return True
 
     async def load_image(self, dumped: bytes) -> None:
         await self._host.load_image(dumped)
@@ -65,8 +76,14 @@ class RemoteHost:
 
     def __init__(self, wiring: Wiring) -> None:
         self._actor = _RemoteSession.remote(wiring)
+        self._line: Line | None = None
+        self._line_tried = False
 
     async def load_image(self, dumped: bytes) -> None:
+        if not self._line_tried:  # every actor's first call
+            self._line_tried = True
+            node = ray.get_runtime_context().get_node_id()
+            self._line = await open_line(lambda path: self._call("pick_up", node, path))
         await self._call("load_image", dumped)
 
     async def exchange(self, exchange: Exchange) -> Batch:
@@ -83,14 +100,18 @@ class RemoteHost:
         return int(await self._call("count"))
 
     def stop(self) -> None:
+        if self._line:
+            self._line.close()
         ray.kill(self._actor)
 
     async def _call(self, method: str, *arguments: object) -> Any:
         try:
+            if self._line:
+                return await self._line.call(method, *arguments)
             return await asyncio.wrap_future(
                 getattr(self._actor, method).remote(*arguments).future()
             )
         except RayTaskError:
             raise  # a fault of ours, which the actor has outlived
-        except RayError as error:
+        except (RayError, ConnectionError) as error:
             raise ActorLost(str(error)) from error

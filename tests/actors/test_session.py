@@ -44,6 +44,8 @@ async def test_shells_on_two_nodes_outlast_the_death_of_every_actor(tmp_path):
     async with farm_of(tmp_path, 2) as farm, crowd_at(farm, 8) as crowd, farm.terminal() as idle:
         assert len({actor["Address"]["NodeID"] for actor in session_actors()}) == 2
         assert all(member.tenants for member in farm.sessions.pool.members)
+        direct = sorted(bool(member.host._line) for member in farm.sessions.pool.members)
+        assert direct == [False, True], "both ways of calling an actor are to be tested"
         await idle.run("cd /var; kept=yes")
         await kill_all(farm)
         await crowd.progress()
