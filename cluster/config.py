@@ -26,6 +26,7 @@ from shellgames.settings import OperatorError, Settings
 from ssh_gateway.downloads.settings import DownloadSettings
 from ssh_gateway.sessions.decoys import PersonaSettings
 from ssh_gateway.settings import GatewaySettings
+from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
 from ssh_gateway.store.settings import StoreSettings
 
 DEFAULT_DATA_DIR = Path("data")
@@ -52,6 +53,8 @@ class Config(Settings):
     generation: GenerationSettings = Field(default_factory=GenerationSettings)
     sandbox: SandboxSettings = Field(default_factory=SandboxSettings)
     downloads: DownloadSettings = Field(default_factory=DownloadSettings)
+    sinks: SinkSettings = Field(default_factory=SinkSettings)
+    alerts: AlertSettings = Field(default_factory=AlertSettings)
     ray: RaySettings = Field(default_factory=RaySettings)
 
 

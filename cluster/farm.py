@@ -25,6 +25,7 @@ from ssh_gateway.downloads.downloader import Downloader
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.decoys import Decoys
 from ssh_gateway.sessions.manager import SessionManager
+from ssh_gateway.sinks.sinks import Sinks
 from ssh_gateway.store.opening import open_store
 from ssh_gateway.store.store import Store
 
@@ -99,6 +100,7 @@ async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExi
     download = Downloader(config.downloads, config.gateway) if wiring.downloads else None
     sessions = SessionManager(config.sessions, pool, checked.store, checked.decoys, download)
     gateway = Gateway(config.gateway, config.data_dir, sessions)
+    await running.enter_async_context(Sinks(gateway.log, config.sinks, config.alerts))
     running.push_async_callback(sessions.close)
     await sessions.start(config.store)
     await running.enter_async_context(

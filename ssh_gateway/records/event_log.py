@@ -23,7 +23,7 @@ FORMAT = 1
 LOG_NAME = "events.jsonl"
 FLUSH_DELAY_S = 0.1  # for events that nobody waits on
 MESSAGE_CHARACTERS = 1024
-_to_json = json.JSONEncoder(separators=(",", ":")).encode
+to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def log_files(data_dir: Path) -> list[Path]:
@@ -62,7 +62,7 @@ class EventLog:
             "message": event.template.format_map(vars(event) | fields)[:MESSAGE_CHARACTERS],
             **self._constant,
         }
-        self._lines.append(_to_json(record))
+        self._lines.append(to_json(record))
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(FLUSH_DELAY_S, self._flush_due)
         for subscriber in self._subscribers:

@@ -1,0 +1,69 @@
+"""Deciding which events are worth a person's attention now."""
+
+import time
+import urllib.parse
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from shellgames import events
+from ssh_gateway.allowance import Allowance
+from ssh_gateway.catch.humans import SIGNS, Behaviour
+from ssh_gateway.records.event_log import Record
+from ssh_gateway.sinks.settings import AlertSettings, Cause
+
+FORMAT = 1
+REMEMBERED_ALERTS = 1 << 14
+PATH_CHARACTERS = 256
+_ORIGIN = ("timestamp", "sensor", "session", "stay", "src_ip", "dst_ip")
+
+
+class Alerts:
+    """Each kind has a rate of its own, so that bots which read bait cannot hide a human."""
+
+    def __init__(self, settings: AlertSettings, send: Callable[[dict[str, Any]], None]) -> None:
+        self._quiet_s, self._send = settings.quiet_s, send
+        rate = settings.per_minute
+        self._allowances = {cause: Allowance(rate, rate / 60) for cause in settings.on}
+        self._terminals: dict[str, Behaviour | None] = {}  # by session; None once it has alerted
+        self._raised_at: OrderedDict[tuple[Cause, str], float] = OrderedDict()
+        self._held_back: Counter[Cause] = Counter()
+
+    def observe(self, record: Record) -> None:
+        kind, session = events.CATALOGUE[record["eventid"]], record["session"]
+        if kind is events.BaitRead:
+            path = record["path"][:PATH_CHARACTERS]
+            # A visitor can rename bait, and chat programs obey markup such as <!channel>.
+            self._raise("bait", record, f"Bait was read: `{urllib.parse.quote(path)}`", path=path)
+        elif kind is events.ClientSize:
+            self._terminals.setdefault(session, Behaviour())
+        elif kind is events.Closed:
+            self._terminals.pop(session, None)
+        elif behaviour := self._terminals.get(session):
+            behaviour.observe(time.monotonic(), kind, record)
+            if behaviour.likely_human:
+                self._terminals[session] = None
+                reasons = "; ".join(SIGNS[sign] for sign in behaviour.signs)
+                self._raise("human", record, f"A likely human: {reasons}", signs=behaviour.signs)
+
+    def _raise(self, cause: Cause, record: Record, headline: str, **details: object) -> None:
+        key, now = (cause, record["stay"]), time.monotonic()
+        is_repeat = key in self._raised_at and now - self._raised_at[key] < self._quiet_s
+        if is_repeat or cause not in self._allowances:
+            return
+        if not self._allowances[cause].take():
+            self._held_back[cause] += 1
+            return
+        self._raised_at[key] = now
+        self._raised_at.move_to_end(key)
+        if len(self._raised_at) > REMEMBERED_ALERTS:
+            self._raised_at.popitem(last=False)
+        text = (
+            f"{headline}. From {record['src_ip']} to {record['dst_ip']}, on {record['sensor']}. "
+            f"See `shellgames show {record['session']}`."
+        )
+        if held_back := self._held_back.pop(cause, 0):
+            text += f" Held back before this one, by the limit on their rate: {held_back}."
+        origin = {name: record[name] for name in _ORIGIN}
+        alert = {"kind": cause, **origin, **details, "held_back": held_back}
+        self._send({"format": FORMAT, "text": text, "alert": alert})
