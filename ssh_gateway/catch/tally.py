@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 TALLY_BYTES = 20 << 20
-ROW_BYTES = 250  # besides its key
+ROW_BYTES = 230  # besides its key and detail
 RECENT_PAIRS = 100_000
 
 
@@ -16,7 +16,8 @@ class Row:
     count: int
     marked: int  # how many of them stood out, such as the logins that succeeded
     last: float
-    example: str  # such as the first session that had it
+    session: str  # one that had it, and a marked one if there is any
+    detail: str
 
 
 class Tally:
@@ -34,16 +35,20 @@ class Tally:
     def distinct(self) -> int:
         return max(self._most_rows, len(self._rows))
 
-    def add(self, key: str, time: float, example: str, *, marked: bool = False) -> None:
+    def add(
+        self, key: str, time: float, session: str, *, marked: bool = False, detail: str = ""
+    ) -> None:
         self.total += 1
         if row := self._rows.get(key):
+            if marked and not row.marked:
+                row.session = session
             row.count += 1
             row.marked += marked
-            row.last = time
+            row.last = max(row.last, time)
             return
         if self._used_bytes > self._room_bytes:
             self._forget_the_rare()
-        self._rows[key] = row = Row(key, 1, int(marked), time, example)
+        self._rows[key] = row = Row(key, 1, int(marked), time, session, detail)
         self._used_bytes += _size(row)
 
     def top(self, count: int) -> list[Row]:
@@ -78,4 +83,4 @@ def _rank(row: Row) -> tuple[int, int, float]:
 
 
 def _size(row: Row) -> int:
-    return ROW_BYTES + sys.getsizeof(row.key) + sys.getsizeof(row.example)
+    return ROW_BYTES + sys.getsizeof(row.key) + sys.getsizeof(row.detail)

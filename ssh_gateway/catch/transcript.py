@@ -1,5 +1,6 @@
 """What happened in a connection, as commands with their outputs and notes between them."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -50,16 +51,22 @@ class Note:
 
 
 class Transcript:
-    def __init__(self, first: Entry) -> None:
+    def __init__(self, first: Entry, most_steps: float = math.inf) -> None:
+        self.is_cut = False
         self.session = Session.begun_by(first)
         self.steps: list[Command | Note] = []
         self.changed_files: dict[str, str] = {}  # by path: what happened to it last
         self.kept_files: dict[str, str] = {}  # by path: the copy in the data directory
         self._channels: dict[int, deque[Command]] = {}
+        self._most_steps = most_steps
 
     def add(self, entry: Entry) -> None:
         time, kind, record = entry
         self.session.add(entry)
+        is_step = kind is events.CommandInput or kind in _NOTES
+        self.is_cut |= is_step and len(self.steps) >= self._most_steps
+        if self.is_cut:
+            return
         commands = self._channels.setdefault(record["channel"], deque(maxlen=UNFINISHED_COMMANDS))
         if kind is events.CommandInput:
             commands.append(Command(time, record["input"]))
