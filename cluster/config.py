@@ -17,6 +17,7 @@ from pydantic_settings import (
 )
 
 from actors.session_settings import SessionSettings
+from cluster.monitoring.settings import MonitoringSettings
 from cluster.ray_runtime import RaySettings
 from shellgames.backends.settings import ModelSettings
 from shellgames.generation.settings import GenerationSettings
@@ -55,6 +56,7 @@ class Config(Settings):
     downloads: DownloadSettings = Field(default_factory=DownloadSettings)
     sinks: SinkSettings = Field(default_factory=SinkSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
+    monitoring: MonitoringSettings = Field(default_factory=MonitoringSettings)
     ray: RaySettings = Field(default_factory=RaySettings)
 
 

@@ -16,17 +16,20 @@ SOCKET_NAME = "control.sock"
 Handler: TypeAlias = Callable[..., Awaitable[Any]]
 
 
-def ask(data_dir: Path, operation: str, **arguments: object) -> Any:
+def ask(
+    data_dir: Path, operation: str, *, timeout_s: float | None = None, **arguments: object
+) -> Any:
     """Return the farm's answer, or raise its `OperatorError`."""
     try:
         with socket.socket(socket.AF_UNIX) as connection, _short_path(data_dir) as path:
+            connection.settimeout(timeout_s)
             connection.connect(path)
             request = {"operation": operation, "arguments": arguments}
             connection.sendall(json.dumps(request).encode() + b"\n")
             line = connection.makefile("rb").readline()
     except OSError as error:
         raise OperatorError(
-            f"no farm answers in {data_dir} ({error.strerror}); "
+            f"no farm answers in {data_dir} ({error.strerror or error}); "
             "give the --data-dir of a running `shellgames serve`, as the user who runs it"
         ) from None
     answer = json.loads(line) if line else {"error": "the farm gave no answer; see its log"}

@@ -16,6 +16,8 @@ from actors.session import RemoteHost
 from actors.session_pool import SessionPool
 from cluster import control, data_dir, ray_runtime
 from cluster.config import Config
+from cluster.monitoring import endpoints
+from cluster.monitoring.monitor import Monitor
 from shellgames.backends.factory import check_models
 from shellgames.generation.route import load_examples
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
@@ -44,6 +46,7 @@ class _Checked:
 def serve(config: Config) -> None:
     """Run until SIGTERM or SIGINT."""
     Gateway.check(config.gateway)
+    endpoints.check(config.monitoring)
     check_models(config.model, runs_here=config.ray.address is None)
     load_examples(config.generation)
     ray_runtime.check(config.ray)
@@ -103,11 +106,13 @@ async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExi
     await running.enter_async_context(Sinks(gateway.log, config.sinks, config.alerts))
     running.push_async_callback(sessions.close)
     await sessions.start(config.store)
+    monitor = Monitor(config, gateway, sessions, models.pool, sandbox)
     await running.enter_async_context(
-        control.serving(config.data_dir, {"model.set": models.pool.swap})
+        control.serving(config.data_dir, {"model.set": models.pool.swap, **monitor.operations})
     )
     running.push_async_callback(gateway.close)
     await gateway.start()
+    await running.enter_async_context(endpoints.serving(config.monitoring, monitor))
     _greet(config, gateway)
     await asyncio.Event().wait()
 

@@ -39,7 +39,7 @@ class LocalBackend:
                 raise OperatorError("loading was abandoned")
             report(progress)
 
-        llama = await asyncio.to_thread(_import_llama)
+        llama = await asyncio.to_thread(import_llama)
         path = await asyncio.to_thread(find_weights, self._name, self._cache, report_unless_closed)
         self._server = await asyncio.to_thread(self._serve, llama, path)
         status = path.stat()
@@ -82,7 +82,7 @@ class LocalBackend:
             ) from None
 
 
-def _import_llama() -> ModuleType:
+def import_llama() -> ModuleType:
     # Threads that spin while they wait are several times slower once the farm wants a core too.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     try:

@@ -17,12 +17,16 @@ DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
 HUB_SECONDS = 15
 
 
-def find_weights(name: str, cache: Path, report: Report) -> Path:
-    """Return the GGUF file for a file, a folder or a repository. This may block for minutes."""
+def weights_path(name: str, cache: Path) -> Path:
+    """Say where a model's GGUF file is, or will be."""
     if names_a_path(name) and Path(name).is_file():
         return Path(name)
-    folder = Path(name).resolve() if names_a_path(name) else None
-    target = cache / f"{_cache_name(name, folder)}.v{FORMAT_VERSION}.gguf"
+    return cache / f"{_cache_name(name, _folder(name))}.v{FORMAT_VERSION}.gguf"
+
+
+def find_weights(name: str, cache: Path, report: Report) -> Path:
+    """Return the GGUF file for a file, a folder or a repository. This may block for minutes."""
+    target = weights_path(name, cache)
     if target.exists():
         return target
     try:
@@ -30,7 +34,7 @@ def find_weights(name: str, cache: Path, report: Report) -> Path:
         with target.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # other replicas and farms share the cache
             if not target.exists():
-                _prepare(name, folder, target, report)
+                _prepare(name, _folder(name), target, report)
     except OSError as error:
         raise OperatorError(
             f"cannot prepare {name} in {cache} ({error}); check the files and the free space"
@@ -40,6 +44,10 @@ def find_weights(name: str, cache: Path, report: Report) -> Path:
             f"the files of {name} are damaged ({error!r}); fetch them again"
         ) from None
     return target
+
+
+def _folder(name: str) -> Path | None:
+    return Path(name).resolve() if names_a_path(name) else None
 
 
 def _cache_name(name: str, folder: Path | None) -> str:

@@ -11,7 +11,7 @@ FILE_NAME = "store.db"
 
 
 async def open_store(settings: StoreSettings, data_dir: Path) -> Store:
-    database = _database(settings, data_dir)
+    database = database_for(settings, data_dir)
     try:
         return await Store.open(database)
     except BaseException:
@@ -19,7 +19,7 @@ async def open_store(settings: StoreSettings, data_dir: Path) -> Store:
         raise
 
 
-def _database(settings: StoreSettings, data_dir: Path) -> Database:
+def database_for(settings: StoreSettings, data_dir: Path) -> Database:
     if settings.postgresql is None:
         return SQLite(data_dir / FILE_NAME)
     try:

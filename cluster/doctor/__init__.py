@@ -1,0 +1,1 @@
+"""What `shellgames doctor` checks. Each check gives findings, or raises `OperatorError`."""

@@ -1,0 +1,105 @@
+"""Checks that a farm's parts work, by trying each as `serve` would."""
+
+import asyncio
+import os
+import resource
+import shutil
+
+from cluster import ray_runtime
+from cluster.doctor.findings import Finding, Findings, Patient
+from cluster.monitoring import endpoints
+from shellgames.generation.route import load_examples
+from shellgames.sandbox.choice import choose_driver
+from shellgames.settings import OperatorError
+from ssh_gateway.addresses import parse_listen
+from ssh_gateway.downloads.destinations import is_this_machine
+from ssh_gateway.gateway import SPARE_DESCRIPTORS, Gateway
+from ssh_gateway.sessions.decoys import Decoys
+from ssh_gateway.store.database import Database, StoreError
+from ssh_gateway.store.opening import database_for
+
+
+def farm(patient: Patient) -> Findings:
+    if (status := patient.status) is None:
+        yield Finding("ok", f"none answers in {patient.config.data_dir}")
+    elif status["problems"]:
+        yield Finding("FAIL", "; ".join(status["problems"]))
+    else:
+        yield Finding("ok", f"it runs as pid {status['pid']}, and is ready")
+
+
+def data(patient: Patient) -> Findings:
+    config = patient.config
+    path, gateway = config.data_dir.absolute(), config.gateway
+    nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        raise OperatorError(f"cannot write in {nearest}; choose another --data-dir")
+    free_mb = shutil.disk_usage(nearest).free / 2**20
+    yield Finding("ok", f"{path} can be written, with {free_mb:,.0f} MB free")
+    most_mb = gateway.log_file_mb * (gateway.log_files + 1) + gateway.captures_mb
+    most_mb += gateway.recordings_mb + (0 if config.store.postgresql else config.store.max_size_mb)
+    if most_mb > free_mb:
+        yield Finding("warn", f"the quotas allow {most_mb:,.0f} MB; lower them, or add room")
+    if nearest == path and path.stat().st_mode & 0o077:
+        yield Finding("warn", f"other users may look into it; run `chmod 700 {path}`")
+
+
+def store(patient: Patient) -> Findings:
+    config = patient.config
+    if config.store.postgresql:
+        asyncio.run(_query(database_for(config.store, config.data_dir)))
+        yield Finding("ok", "PostgreSQL answers")
+
+
+async def _query(database: Database) -> None:
+    try:
+        await database.transact(lambda transaction: transaction.execute("SELECT 1"))
+    except StoreError as error:
+        raise OperatorError(f"{error}; check store.postgresql and PGPASSWORD") from None
+    finally:
+        await database.close()
+
+
+def personas(patient: Patient) -> Findings:
+    decoys = Decoys(patient.config.personas)
+    load_examples(patient.config.generation)
+    yield Finding("ok", f"{len(decoys.images)} loaded")
+
+
+def ports(patient: Patient) -> Findings:
+    config, gateway = patient.config, patient.config.gateway
+    if patient.status and patient.status["listen"] == [*gateway.listen]:
+        yield Finding("ok", f"the farm listens on {', '.join(gateway.listen)}")
+    else:
+        Gateway.check(gateway)
+        yield Finding("ok", f"free to listen on {', '.join(gateway.listen)}")
+    if not patient.status:
+        endpoints.check(config.monitoring)
+    for block, _ in map(parse_listen, gateway.listen):
+        if block.prefixlen and not is_this_machine(block[block.num_addresses // 2]):
+            fix = f"run `ip route add local {block} dev lo`, unless a rule redirects it"
+            yield Finding("warn", f"{block} is not routed to this machine; {fix}")
+    _, files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if files < (needed := gateway.max_connections + SPARE_DESCRIPTORS):
+        fix = f"raise `ulimit -Hn` to {needed}"
+        yield Finding("warn", f"{files} open files are too few for gateway.max_connections; {fix}")
+
+
+def ray(patient: Patient) -> Findings:
+    settings = patient.config.ray
+    ray_runtime.check(settings)
+    yield Finding("ok", f"joins {settings.address}" if settings.address else "embedded")
+
+
+def sandbox(patient: Patient) -> Findings:
+    settings, exposed = patient.config.sandbox, not patient.config.gateway.loopback_only
+    if settings.driver == "none":
+        yield Finding("ok", "none")
+    elif settings.ray_resource:
+        yield Finding("warn", "not tried: it is on other nodes, where `serve` tries it")
+    elif exposed and settings.driver == "auto":
+        yield Finding("ok", "none, since the farm is reachable and no driver is named")
+    elif driver := asyncio.run(choose_driver(settings, exposed=exposed)):
+        yield Finding("ok", f"{type(driver).__name__.lower()} starts")
+    else:
+        yield Finding("warn", "none works; run this with `--sandbox bubblewrap` to see why")

@@ -1,0 +1,1 @@
+"""What a running farm says about itself: metrics, health and status."""
