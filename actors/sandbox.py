@@ -14,7 +14,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from shellgames.sandbox.choice import choose_driver
 from shellgames.sandbox.drivers import Connection, Driver, SandboxError
-from shellgames.sandbox.jail import Jail
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError
 
@@ -41,12 +40,12 @@ class SandboxNode:
             raise SandboxError(str(error)) from None
         self._reaper = self._reaper or asyncio.create_task(self._close_abandoned())
 
-    async def start(self, jail: Jail) -> str:
+    async def start(self, disk_bytes: int) -> str:
         await self.check()
         if self._driver is None:
             raise SandboxError("no driver works on a sandbox node; name one with --sandbox")
         name = uuid.uuid4().hex
-        self._connections[name] = await self._driver.start(jail)
+        self._connections[name] = await self._driver.start(disk_bytes)
         self._asked[name] = time.monotonic()
         return name
 
@@ -106,12 +105,12 @@ class SandboxNodes:
             raise OperatorError(f"on a sandbox node, {error}") from None
         return cls(actors)
 
-    async def start(self, jail: Jail) -> Connection:
+    async def start(self, disk_bytes: int) -> Connection:
         *others, last = random.sample(self.actors, len(self.actors))
         for actor in others:
             with contextlib.suppress(SandboxError):
-                return _Relayed(actor, await _call(actor.start, jail))
-        return _Relayed(last, await _call(last.start, jail))
+                return _Relayed(actor, await _call(actor.start, disk_bytes))
+        return _Relayed(last, await _call(last.start, disk_bytes))
 
 
 @dataclass(frozen=True)

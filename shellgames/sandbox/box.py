@@ -6,12 +6,14 @@ from collections.abc import Collection
 from typing import Any, TypeAlias
 
 from shellgames.memory.files import Files
-from shellgames.sandbox.agent.confinement import Allowance
-from shellgames.sandbox.agent.frames import CHUNK_BYTES, Unpacker, pack
+from shellgames.memory.tree import Quota
+from shellgames.sandbox.agent.frames import CHUNK_BYTES, FRAME_BYTES, Unpacker, pack
+from shellgames.sandbox.agent.limits import Allowance
 from shellgames.sandbox.drivers import Connection, Driver, SandboxError
-from shellgames.sandbox.jail import PROVIDED, Jail
+from shellgames.sandbox.likeness import Likeness, OwnSoftware
 from shellgames.sandbox.mirror import Mirror
-from shellgames.sandbox.report import Report
+from shellgames.sandbox.report import Entry, Report
+from shellgames.sandbox.settings import SandboxSettings
 
 Frame: TypeAlias = tuple[dict[str, Any], bytes]
 Inbox: TypeAlias = asyncio.Queue[Frame]
@@ -19,12 +21,27 @@ Inbox: TypeAlias = asyncio.Queue[Frame]
 PATIENCE_S = 60  # for a start, and for the files to go either way
 INBOX_FRAMES = 100  # far more than an honest agent leaves unconfirmed
 BROKEN: Frame = ({"kind": "broken"}, b"")
+PERSONA_BYTES = 32 << 20  # room for the persona's own files, beside the visitor's quota
+PERSONA_FILES = 20_000
 
 
-async def start_agent(driver: Driver, jail: Jail) -> Connection:
-    connection = await driver.start(jail)
+async def start_agent(
+    driver: Driver, settings: SandboxSettings, quota: Quota, likeness: Likeness
+) -> Connection:
+    allowance = Allowance(
+        memory_bytes=settings.memory_mb << 20,
+        cpu_seconds=settings.cpu_seconds,
+        processes=settings.processes,
+        quota_bytes=quota.bytes,
+        files=quota.inodes + PERSONA_FILES,
+    )
+    setup = pack("setup", allowance=allowance._asdict(), **likeness.fields())
+    if len(setup) > FRAME_BYTES:
+        raise SandboxError("a visitor's machine takes too many bytes to describe")
+    connection = await driver.start(quota.bytes + PERSONA_BYTES)
     try:
         async with asyncio.timeout(PATIENCE_S):
+            await connection.send(setup)
             greeting = b""
             while len(greeting) < len(pack("ready")):
                 greeting += await connection.receive()
@@ -37,18 +54,18 @@ async def start_agent(driver: Driver, jail: Jail) -> Connection:
 
 
 class Box:
-    def __init__(self, connection: Connection, files: Files, allowance: Allowance) -> None:
+    def __init__(self, connection: Connection, files: Files, software: OwnSoftware) -> None:
+        self.software = software
         self.error: SandboxError | None = None
         self.inboxes: dict[int, Inbox] = {}  # of each program that is running
         self.ids = itertools.count()
         self._connection = connection
         self._files = files
-        self._mirror = Mirror(files.tree, files.credentials)
+        self._mirror = Mirror(files.tree, files.credentials, software.shown)
         self._one_sync = asyncio.Lock()
         self._report: Report | None = None
         self._reported = asyncio.Event()
         self._outgoing: asyncio.Queue[bytes] = asyncio.Queue()
-        self.post(pack("setup", allowance=allowance._asdict(), provided=PROVIDED))
         self._tasks = [*map(asyncio.create_task, [self._read(), self._write()])]
 
     def post(self, frames: bytes) -> None:
@@ -67,7 +84,8 @@ class Box:
             finally:
                 self.post(bytes(frames))  # the mirror counts them as sent
 
-    async def fetch_files(self) -> None:
+    async def fetch_files(self) -> list[Entry]:
+        """Bring what the programs did into the session, and return what they made or changed."""
         async with self._one_sync:
             report = self._report = Report(self._files.tree.quota)
             self._reported.clear()
@@ -82,6 +100,7 @@ class Box:
             if not self.error and (report.gone or report.entries):
                 await report.apply(self._files, self._mirror)
                 self._mirror.revision = -1
+            return [] if self.error else report.entries
 
     async def close(self) -> None:
         self._break(SandboxError("it was closed"))

@@ -4,17 +4,17 @@ import functools
 import logging
 from pathlib import Path
 
+from shellgames.memory.inode import ROOT
+from shellgames.memory.tree import Quota
 from shellgames.sandbox.box import start_agent
 from shellgames.sandbox.drivers import Driver, SandboxError
 from shellgames.sandbox.drivers.bubblewrap import Bubblewrap
-from shellgames.sandbox.jail import Jail
+from shellgames.sandbox.likeness import Likeness, OwnSoftware
 from shellgames.sandbox.rootfs import is_built
 from shellgames.sandbox.route import Sandboxes
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.session.visit import MakeSandboxRoute
 from shellgames.settings import OperatorError
-
-_TRIAL = Jail(uid=0, gid=0, hostname="trial", disk_bytes=1 << 20, masks={})
 
 logger = logging.getLogger(__name__)
 
@@ -65,5 +65,6 @@ async def _tried(name: str, settings: SandboxSettings, exposed: bool) -> Driver:
         )
     else:
         driver = Bubblewrap(settings, Path("/"))
-    await (await start_agent(driver, _TRIAL)).close()
+    blank = Likeness(ROOT, {}, {"uname": ["Linux", "trial"]}, OwnSoftware())
+    await (await start_agent(driver, settings, Quota(), blank)).close()
     return driver

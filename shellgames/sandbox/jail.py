@@ -1,56 +1,52 @@
 """The bubblewrap command that builds a sandbox. Docker runs the same one inside a container."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
-from typing import NamedTuple
 
 from shellgames.sandbox import agent
+from shellgames.sandbox.agent.layout import LINKS, SOFTWARE, STAGE
 
 PYTHON = "/usr/bin/python3"
 SHARED_MEMORY_BYTES = 16 << 20
-# Real software, read-only. The rest of the tree, /usr/local too, is the session's.
-SOFTWARE = (
-    *("/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/share", "/usr/include"),
-    *("/usr/lib", "/usr/lib32", "/usr/lib64", "/usr/libx32"),
-)
-_LINKS = ("/bin", "/sbin", "/lib", "/lib64")
-PROVIDED = (*SOFTWARE, *_LINKS, "/proc", "/sys", "/dev")
-_AGENT_HOME = "/dev/shm"
-_BOOT = (
-    f"import sys, os; sys.path.append('{_AGENT_HOME}'); from agent.main import main;"
-    f"home = '{_AGENT_HOME}/agent/'; [os.unlink(home + each) for each in os.listdir(home)];"
-    "os.rmdir(home); main()"
+# The agent finishes the jail with these, and then gives them up.
+_CAPABILITIES = ("CAP_SYS_ADMIN", "CAP_SETFCAP", "CAP_DAC_OVERRIDE")
+_BOOT = f"import sys; sys.path.append('{STAGE}'); from agent.main import main; main()"
+
+ON_HOST = ("bwrap", "--unshare-all", "--unshare-user", "--uid", "0", "--gid", "0")
+# A container has no network already. gVisor lets bubblewrap make neither a network namespace,
+# nor a user namespace in the same step as the others.
+IN_CONTAINER = (
+    *("unshare", "--map-root-user", "bwrap"),
+    *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
 )
 
 
-class Jail(NamedTuple):
-    uid: int
-    gid: int
-    hostname: str
-    disk_bytes: int
-    masks: Mapping[str, bytes]  # files of /proc, and what they are to show
+def options(
+    base: Path, disk_bytes: int, descriptor_for: Callable[[bytes], int], *, configured: bool
+) -> list[str]:
+    """Return what follows `ON_HOST` or `IN_CONTAINER`.
 
-
-def command(jail: Jail, base: Path, descriptor_for: Callable[[bytes], int]) -> list[str]:
-    """`base` holds the /usr to use. `descriptor_for` makes content readable by the command."""
+    `base` holds the /usr to use. If it is `configured`, its /etc is Debian's own and holds no
+    secrets. `descriptor_for` makes content readable by the command.
+    """
+    configuration = "etc" if configured else "etc/alternatives"
     words: list[object] = [
-        *("bwrap", "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session"),
-        *("--die-with-parent", "--clearenv", "--uid", jail.uid, "--gid", jail.gid),
-        *("--hostname", jail.hostname, "--cap-add", "CAP_DAC_OVERRIDE", "--cap-add", "CAP_SETPCAP"),
-        *("--size", jail.disk_bytes, "--tmpfs", "/", "--proc", "/proc", "--dir", "/sys"),
+        *("--as-pid-1", "--new-session", "--die-with-parent", "--clearenv"),
+        *("--size", disk_bytes, "--tmpfs", "/", "--proc", "/proc", "--dir", "/sys"),
         *("--dev", "/dev", "--size", SHARED_MEMORY_BYTES, "--tmpfs", "/dev/shm"),
-        *("--remount-ro", "/dev", "--dir", f"{_AGENT_HOME}/agent", "--chdir", "/"),
+        *("--remount-ro", "/dev", "--tmpfs", STAGE, "--dir", f"{STAGE}/agent", "--chdir", "/"),
+        *("--ro-bind-try", base / configuration, f"{STAGE}/{configuration}"),
     ]
+    for capability in _CAPABILITIES:
+        words += ["--cap-add", capability]
     for path in SOFTWARE:
         words += ["--ro-bind-try", base / path[1:], path]
-    for path in _LINKS:
+    for path in LINKS:
         words += ["--symlink", f"usr{path}", path]
-    for path, content in jail.masks.items():
-        words += ["--perms", "0444", "--ro-bind-data", descriptor_for(content), path]
     for name, source in _agent_sources().items():
-        words += ["--file", descriptor_for(source), f"{_AGENT_HOME}/agent/{name}"]
+        words += ["--file", descriptor_for(source), f"{STAGE}/agent/{name}"]
     return [*map(str, words), PYTHON, "-ISB", "-Xutf8", "-c", _BOOT]
 
 

@@ -8,20 +8,17 @@ from typing import TypeAlias
 from shellgames.memory.inode import Credentials, Inode
 from shellgames.memory.tree import ROOT_NUMBER, FileTree
 from shellgames.sandbox.agent.frames import FRAME_BYTES, pack
-from shellgames.sandbox.jail import PROVIDED
+from shellgames.sandbox.agent.layout import CONFIGURATION, PROVIDED, SOFTWARE
 
 Signature: TypeAlias = tuple[object, ...]
 
 UNKNOWN: Signature = ()  # the sandbox has something there that the session does not
 MADE_UP_BYTES = 1 << 16  # a larger listed file is zeros, unless an argument names it
 ENTRIES_PER_STEP = 500
-# Real programs would choke on the made-up text of their own configuration.
-_REAL_CONFIGURATION = (
-    *("/etc/ld.so", "/etc/nanorc", "/etc/vim/", "/etc/python3", "/etc/perl/", "/etc/php/"),
-    *("/etc/inputrc", "/etc/terminfo/", "/etc/ssl/openssl.cnf", "/etc/gai.conf", "/etc/emacs/"),
-)
+_CONFIGURATION = tuple(f"{path}/" for path in CONFIGURATION)
 _BULK = ("/var/lib/", "/var/cache/", "/boot/")
 _SKIPPED = frozenset(PROVIDED)
+_IN_SOFTWARE = tuple(f"{top}/" for top in SOFTWARE)
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
 
 
@@ -34,11 +31,13 @@ def signature(inode: Inode) -> Signature:
 class Mirror:
     """What one user's sandbox holds."""
 
-    def __init__(self, tree: FileTree, who: Credentials) -> None:
+    def __init__(self, tree: FileTree, who: Credentials, shown: Collection[str] = ()) -> None:
+        """`shown` names what it takes of the directories that hold the real software."""
         self.sent: dict[str, Signature] = {}
         self.revision = -1  # of the tree, when the two were last the same
         self._tree = tree
         self._who = who
+        self._shown = shown
         self._hollow: set[str] = set()  # listed files that were sent as zeros
 
     def differences(self, named: Collection[str]) -> Iterator[bytes]:
@@ -64,22 +63,36 @@ class Mirror:
             yield pack("remove", path=path)
         self.revision = revision
 
+    def mode_of(self, inode: Inode) -> int:
+        """The sandbox has one uid and no capabilities: give the owner this user's rights."""
+        if inode.uid == self._who.uid != 0:
+            return inode.mode
+        rights = sum(bit for bit in (os.R_OK, os.W_OK, os.X_OK) if inode.permits(self._who, bit))
+        return inode.mode & ~stat.S_IRWXU | rights << 6
+
     def _walk(self) -> Iterator[tuple[str, Inode]]:
         get = self._tree.get
         pending = [("", self._tree[ROOT_NUMBER])]
         while pending:
             above, directory = pending.pop()
+            in_software = f"{above}/".startswith(_IN_SOFTWARE)
+            in_etc = above.startswith("/etc")
             for name, number in [*(directory.entries or {}).items()]:
                 path, inode = f"{above}/{name}", get(number)
-                if inode is None or path in _SKIPPED:
+                if inode is None or ((in_software or path in _SKIPPED) and path not in self._shown):
                     continue
-                if not (inode.listed and path.startswith(_REAL_CONFIGURATION)):
+                if not (in_etc and self._is_stock_configuration(path, inode)):
                     yield path, inode
                 if inode.entries and inode.permits(self._who, os.X_OK):
                     pending.append((path, inode))
 
+    def _is_stock_configuration(self, path: str, inode: Inode) -> bool:
+        """The sandbox has the real thing, which matches its software."""
+        stock = inode.listed or (inode.is_symlink and inode.number in self._tree.image)
+        return bool(stock) and f"{path}/".startswith(_CONFIGURATION)
+
     def _put(self, path: str, inode: Inode, first_name: str, named: bool) -> Iterator[bytes]:
-        fields = {"path": path, "mode": self._mode(inode), "mtime": inode.mtime}
+        fields = {"path": path, "mode": self.mode_of(inode), "mtime": inode.mtime}
         if first_name != path:
             yield pack("put", same_as=first_name, **fields)
             return
@@ -98,10 +111,3 @@ class Mirror:
             return self._tree.synthesize(inode)
         self._hollow.add(path)
         return b""
-
-    def _mode(self, inode: Inode) -> int:
-        """The sandbox has one uid, which owns everything: give the owner this user's rights."""
-        if self._who.uid in (0, inode.uid):
-            return inode.mode
-        rights = sum(bit for bit in (os.R_OK, os.W_OK, os.X_OK) if inode.permits(self._who, bit))
-        return inode.mode & ~stat.S_IRWXU | rights << 6

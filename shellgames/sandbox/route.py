@@ -4,21 +4,24 @@ import asyncio
 import contextlib
 import fnmatch
 import functools
+import hashlib
 import logging
 import re
 import signal
+from collections import deque
 from collections.abc import Coroutine
 
 from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process
+from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Credentials
 from shellgames.programs.call import Call
 from shellgames.router import Unavailable
-from shellgames.sandbox.agent.confinement import Allowance
+from shellgames.sandbox.agent.layout import SOFTWARE
 from shellgames.sandbox.box import Box, start_agent
 from shellgames.sandbox.drivers import Driver, SandboxError
-from shellgames.sandbox.jail import SOFTWARE, Jail
+from shellgames.sandbox.likeness import Likeness, OwnSoftware, own_software
 from shellgames.sandbox.relay import Relay
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.session.visit import Visit
@@ -26,12 +29,8 @@ from shellgames.session.visit import Visit
 IDLE_S = 60  # then a sandbox gives its slot to somebody else
 BOXES_PER_SESSION = 2  # one a user
 NAMED_FILES = 8
-PERSONA_BYTES = 32 << 20  # room for the persona's own files, beside the visitor's quota
-PERSONA_FILES = 20_000
-MASK_BYTES = 100_000  # each travels to Docker as one variable
-_MASKED = ("cpuinfo", "meminfo", "version", "uptime", "loadavg", "cmdline", "1/cmdline")
-_MASKED_KERNEL = ("osrelease", "version")
-_HOSTNAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+REMEMBERED_BUILDS = 1000
+_COMPILERS = ("gcc", "gcc-*", "cc", "g++", "g++-*", "c++", "ld", "make")
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +45,7 @@ class Sandboxes:
         self._settings = settings
         self._boxes: dict[tuple[Credentials, str], Box] = {}
         self._users: dict[Box, int] = {}  # how many calls each is busy with
+        self._built: deque[bytes] = deque(maxlen=REMEMBERED_BUILDS)  # digests of binaries
         self._one_start = asyncio.Lock()
         self._chores: set[asyncio.Task[None]] = set()
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -60,7 +60,8 @@ class Sandboxes:
         return await self._run(call, [*paths, *by_name])
 
     async def answer_foreign(self, call: Call, path: str) -> int:
-        if not self._settings.run_uploads:
+        digest = hashlib.sha256(call.files.stat(path).data).digest()
+        if not (self._settings.run_uploads or digest in self._built):
             raise Unavailable
         return await self._run(call, [call.files.real_path(path)])
 
@@ -72,7 +73,7 @@ class Sandboxes:
 
     async def _run(self, call: Call, paths: list[str]) -> int:
         named = await _prepare_named_files(call)
-        box = await self._box_for(call.process)
+        box = await self._box_for(call.process, own_software(call.files, call.arguments))
         self._users[box] = self._users.get(box, 0) + 1
         try:
             await box.send_files(named)
@@ -82,14 +83,19 @@ class Sandboxes:
             status = -signal.SIGKILL
         finally:
             # What a killed program wrote comes back too, so its death must not cancel this.
-            returned = self._chore(self._take_back(box))
+            returned = self._chore(self._take_back(box, call.program))
         await asyncio.shield(returned)
         if status < 0:
             raise Killed(-status)
         return status
 
-    async def _take_back(self, box: Box) -> None:
-        await box.fetch_files()
+    async def _take_back(self, box: Box, program: str) -> None:
+        made = await box.fetch_files()
+        if _any_of(_COMPILERS).match(program):
+            binaries = (
+                each.chunks for each in made if each.chunks and each.chunks[0][:4] == ELF_MAGIC
+            )
+            self._built.extend(hashlib.sha256(b"".join(each)).digest() for each in binaries)
         self._users[box] -= 1
         if not self._users[box]:
             del self._users[box]
@@ -100,36 +106,28 @@ class Sandboxes:
                 self._idle_timer.cancel()
             self._idle_timer = asyncio.get_running_loop().call_later(IDLE_S, self._close_unused)
 
-    async def _box_for(self, process: Process) -> Box:
-        key = process.files.credentials, process.memory.machine.hostname
+    async def _box_for(self, process: Process, software: OwnSoftware) -> Box:
+        who, tree = process.files.credentials, process.memory.tree
+        key = who, process.memory.machine.hostname
         async with self._one_start:
-            if key in self._boxes and not self._boxes[key].error:
-                return self._boxes[key]
-            if key in self._boxes or len(self._boxes) >= BOXES_PER_SESSION:
+            box = self._boxes.get(key)
+            if box and not box.error and (box in self._users or box.software.covers(software)):
+                return box
+            if box or len(self._boxes) >= BOXES_PER_SESSION:
                 self._close_unused()
                 await asyncio.gather(*map(asyncio.shield, self._chores))
             if key in self._boxes or len(self._boxes) >= BOXES_PER_SESSION:
                 raise Unavailable
-            jail, allowance = _jail_for(process), self._allowance(process)
+            likeness = Likeness.of(process, software)
             try:
-                connection = await start_agent(self._driver, jail)
+                connection = await start_agent(self._driver, self._settings, tree.quota, likeness)
             except SandboxError as error:
                 _tell_once(str(error))
                 raise Unavailable from None
-            files = Files(process.memory.tree, process.files.credentials)
+            files = Files(tree, who)
             files.umask = 0
-            self._boxes[key] = Box(connection, files, allowance)
+            self._boxes[key] = Box(connection, files, software)
             return self._boxes[key]
-
-    def _allowance(self, process: Process) -> Allowance:
-        settings, quota = self._settings, process.memory.tree.quota
-        return Allowance(
-            memory_bytes=settings.memory_mb << 20,
-            cpu_seconds=settings.cpu_seconds,
-            processes=settings.processes,
-            disk_bytes=quota.bytes + PERSONA_BYTES,
-            files=quota.inodes + PERSONA_FILES,
-        )
 
     def _close_unused(self) -> None:
         for key in [key for key, box in self._boxes.items() if box not in self._users]:
@@ -152,17 +150,6 @@ async def _prepare_named_files(call: Call) -> set[str]:
                 (await call.process.open(argument)).release()
                 named.add(call.files.real_path(argument))
     return named
-
-
-def _jail_for(process: Process) -> Jail:
-    masks = {}
-    for name in (*_MASKED, *(f"sys/kernel/{each}" for each in _MASKED_KERNEL)):
-        with contextlib.suppress(OSError):
-            masks[f"/proc/{name}"] = process.files.read(f"/proc/{name}")[:MASK_BYTES]
-    hostname, who = process.memory.machine.hostname, process.files.credentials
-    hostname = hostname if _HOSTNAME.fullmatch(hostname) else "localhost"
-    disk_bytes = process.memory.tree.quota.bytes + PERSONA_BYTES
-    return Jail(who.uid, who.gid, hostname, disk_bytes, masks)
 
 
 @functools.cache

@@ -21,9 +21,10 @@ class SandboxSettings(Settings):
     programs: tuple[str, ...] = Field(
         tuple(PROGRAMS.split()), description="Names, or shell patterns, of programs to really run."
     )
-    run_uploads: bool = Field(False, description="Also run binaries that visitors bring or build.")
+    run_uploads: bool = Field(False, description="Also run the binaries that visitors bring.")
+    # A program can read this path in its table of mounts, so it does not name the product.
     rootfs: Path = Field(
-        Path("/var/lib/shellgames/rootfs"), description="Where `sandbox build` puts its files."
+        Path("/var/lib/sysroot"), description="Where `sandbox build` puts its files."
     )
     image: str = Field("shellgames-sandbox", description="The Docker image that it makes of them.")
     runtime: str | None = Field(None, description="Docker's runtime, such as gVisor's `runsc`.")

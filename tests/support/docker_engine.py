@@ -16,7 +16,7 @@ from shellgames.sandbox.rootfs import REQUIRED
 
 IMAGE = "shellgames-test"
 START_S = 60
-_PROGRAMS = ("coreutils", "dash", "less", "nano", "ncurses-base")
+_PROGRAMS = ("coreutils", "dash", "less", "nano", "ncurses-base", "util-linux")
 
 
 @contextlib.contextmanager

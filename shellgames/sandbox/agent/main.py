@@ -4,25 +4,44 @@ import contextlib
 import os
 import select
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
-from .confinement import Allowance, Watchdog, confine, kill_everything
+from . import confinement, mounts
+from .disguise import disguises
 from .files import Copy
 from .frames import FRAME_BYTES, Unpacker, pack
+from .limits import Allowance, Watchdog, kill_everything, volunteer_for_oom_killer
+from .owners import Owners
 from .programs import Program
 
 WATCH_S = 0.1
 
 
 class Agent:
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self._allowance = Allowance(**fields["allowance"])
+    def __init__(self, setup: dict[str, Any]) -> None:
+        """Finish the jail, and then give up the means to change it."""
+        volunteer_for_oom_killer()
+        own_proc = os.open("/proc/self", os.O_PATH)  # which is about to be covered
+        mounts.copy_configuration()
+        provided = mounts.open_software({*setup["shown"]}, {*setup["replaced"]})
+        mounts.mask_kernel(setup["masks"])
+        mounts.remove_stage()
+        with contextlib.suppress(OSError):
+            socket.sethostname(setup["machine"]["uname"][1])
+        confinement.become(setup["uid"], setup["gid"], own_proc)
+        os.close(own_proc)
+        confinement.drop_privileges()
+        self._owners = Owners()
+        handlers = disguises(setup["machine"]) | self._owners.handlers()
+        self.interceptor = confinement.filter_system_calls(handlers)
+        self._allowance = Allowance(**setup["allowance"])
         self._watchdog = Watchdog(self._allowance)
         self._next_watch = 0.0
-        self._copy = Copy(fields["provided"])
+        self._copy = Copy(provided)
         self.programs: dict[int, Program] = {}
 
     def receive(self, fields: dict[str, Any], payload: bytes) -> None:
@@ -35,7 +54,7 @@ class Agent:
             elif kind == "remove":
                 self._copy.remove(fields["path"])
             elif kind == "report":
-                for frame in self._copy.report(self._allowance.disk_bytes):
+                for frame in self._copy.report(self._allowance.quota_bytes, self._owners.take()):
                     _send(frame)
                 _send(pack("reported"))
             elif kind == "run":
@@ -45,7 +64,12 @@ class Agent:
 
     def reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            while (ended := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                self.watch()  # or a stream of short-lived orphans would hold it off
+                if os.WIFSTOPPED(ended[1]):  # as nano suspends itself, and no shell would resume it
+                    with contextlib.suppress(ProcessLookupError):
+                        os.killpg(os.getpgid(ended[0]), signal.SIGCONT)
+                    continue
                 for program in [each for each in self.programs.values() if each.pid == ended[0]]:
                     self.programs.pop(program.id).finish(ended[1])
                     if not self.programs:
@@ -78,10 +102,13 @@ def _send(frame: bytes) -> None:
 
 def _wait(agent: Agent | None, child_ended: int) -> list[Callable[[], object]]:
     """Wait for anything to do, and return what the programs' streams are ready for."""
-    poller, actions = select.poll(), {}
+    poller, actions = select.poll(), dict[int, Callable[[], object]]()
     poller.register(0, select.POLLIN)
     poller.register(child_ended, select.POLLIN)
     programs = agent.programs.values() if agent else ()
+    if agent and agent.interceptor:
+        poller.register(agent.interceptor.listener, select.POLLIN)
+        actions[agent.interceptor.listener] = agent.interceptor.answer
     for descriptor, writing, action in (wait for each in programs for wait in each.waits()):
         poller.register(descriptor, select.POLLOUT if writing else select.POLLIN)
         actions[descriptor] = action
@@ -92,13 +119,11 @@ def _wait(agent: Agent | None, child_ended: int) -> list[Callable[[], object]]:
 
 
 def main() -> None:
-    confine()
     child_ended, on_signal = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(on_signal, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
     unpacker, agent = Unpacker(), None
-    _send(pack("ready"))
     while True:
         sys.stdout.buffer.flush()
         for action in _wait(agent, child_ended):
@@ -111,6 +136,7 @@ def main() -> None:
                     agent.receive(fields, payload)
                 else:
                     agent = Agent(fields)
+                    _send(pack("ready"))
         if agent:
             agent.reap()
             agent.watch()

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
 
-from .confinement import Allowance, limit_program
 from .frames import CHUNK_BYTES, pack
+from .limits import Allowance, limit_program
 
 TERMINAL = -1  # stands for a descriptor's number in frames
 _LAST_CHUNKS = 20  # read after the end, though a child that lives on may write for ever
@@ -77,9 +77,8 @@ class Program:
         # Input that the program left unread belongs to whichever command comes next.
         unread = len(self._unwritten.get(0, b""))
         if 0 in self._request["inputs"]:
-            unread += struct.unpack("i", fcntl.ioctl(self._theirs[0], termios.FIONREAD, bytes(4)))[
-                0
-            ]
+            in_pipe = fcntl.ioctl(self._theirs[0], termios.FIONREAD, bytes(4))
+            unread += struct.unpack("i", in_pipe)[0]
         status = os.waitstatus_to_exitcode(wait_status)
         self._send(pack("exit", id=self.id, status=status, unread=unread))
         self.close()

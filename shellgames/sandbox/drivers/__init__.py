@@ -2,8 +2,6 @@
 
 from typing import Protocol
 
-from shellgames.sandbox.jail import Jail
-
 
 class SandboxError(Exception):
     """A sandbox did not start, or has broken. The message is for the operator."""
@@ -22,4 +20,5 @@ class Connection(Protocol):
 class Driver(Protocol):
     """Drivers travel to Session actors, so they must pickle."""
 
-    async def start(self, jail: Jail) -> Connection: ...
+    async def start(self, disk_bytes: int) -> Connection:
+        """Start a jail whose agent waits to be set up, or raise `SandboxError`."""

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from shellgames.sandbox import jail
 from shellgames.sandbox.agent.frames import FRAME_BYTES
 from shellgames.sandbox.drivers import SandboxError
 from shellgames.sandbox.drivers.slots import take_slot
-from shellgames.sandbox.jail import Jail, command
 from shellgames.sandbox.settings import SandboxSettings
 
 
@@ -21,17 +21,17 @@ class Bubblewrap:
     settings: SandboxSettings
     base: Path  # holds the /usr that programs come from
 
-    async def start(self, jail: Jail) -> "_Connection":
+    async def start(self, disk_bytes: int) -> "_Connection":
         with contextlib.ExitStack() as held:
             held.enter_context(take_slot(self.settings.per_node, self.settings.host_uid))
             ours, theirs = socket.socketpair()
             held.enter_context(ours)
             with theirs:
-                process = self._spawn(jail, theirs)
+                process = self._spawn(disk_bytes, theirs)
             ours.setblocking(False)
             return _Connection(process, ours, held.pop_all())
 
-    def _spawn(self, jail: Jail, channel: socket.socket) -> "subprocess.Popen[bytes]":
+    def _spawn(self, disk_bytes: int, channel: socket.socket) -> "subprocess.Popen[bytes]":
         passed: list[int] = []
 
         def descriptor_for(content: bytes) -> int:
@@ -39,11 +39,12 @@ class Bubblewrap:
             os.pwrite(passed[-1], content, 0)
             return passed[-1]
 
-        uid = self.settings.host_uid
+        uid, configured = self.settings.host_uid, self.base != Path("/")
         identity: dict[str, Any] = {"user": uid, "group": uid, "extra_groups": []}
         try:
+            options = jail.options(self.base, disk_bytes, descriptor_for, configured=configured)
             return subprocess.Popen(
-                command(jail, self.base, descriptor_for),
+                [*jail.ON_HOST, *options],
                 stdin=channel,
                 stdout=channel,
                 stderr=subprocess.PIPE,

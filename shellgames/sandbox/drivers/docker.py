@@ -7,6 +7,7 @@ import json
 import socket
 import struct
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,16 +16,17 @@ import docker
 from docker.errors import DockerException, ImageNotFound
 from docker.utils import parse_repository_tag
 
+from shellgames.sandbox import jail
 from shellgames.sandbox.agent import system_calls
 from shellgames.sandbox.agent.frames import FRAME_BYTES
 from shellgames.sandbox.drivers import SandboxError
 from shellgames.sandbox.drivers.slots import take_slot
-from shellgames.sandbox.jail import Jail, command
 from shellgames.sandbox.settings import SandboxSettings
 
 LABEL = "shellgames.sandbox"
 AGENT_BYTES = 64 << 20
 OWN_PROCESSES = 16  # bubblewrap's, the agent's and a runtime's
+UNSTARTED_S = 120
 _FIRST_DESCRIPTOR = 20
 _STREAM_HEADER, _STDOUT = struct.Struct("!B3xI"), 1
 _SECCOMP = {
@@ -58,15 +60,16 @@ def import_image(rootfs: Path, name: str) -> None:
 class Docker:
     settings: SandboxSettings
 
-    async def start(self, jail: Jail) -> "_Connection":
-        return await asyncio.to_thread(self._start, jail)
+    async def start(self, disk_bytes: int) -> "_Connection":
+        return await asyncio.to_thread(self._start, disk_bytes)
 
-    def _start(self, jail: Jail) -> "_Connection":
+    def _start(self, disk_bytes: int) -> "_Connection":
         with contextlib.ExitStack() as held:
             held.enter_context(take_slot(self.settings.per_node, self.settings.host_uid))
             api = held.enter_context(engine())
             try:
-                container = api.create_container(**self._container(api, jail))["Id"]
+                _remove_unstarted(api)
+                container = api.create_container(**self._container(api, disk_bytes))["Id"]
                 held.callback(_remove, api, container)
                 streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 attached = held.enter_context(api.attach_socket(container, streams))
@@ -80,17 +83,18 @@ class Docker:
             channel.setblocking(False)
             return _Connection(channel, held.pop_all())
 
-    def _container(self, api: docker.APIClient, jail: Jail) -> dict[str, Any]:
+    def _container(self, api: docker.APIClient, disk_bytes: int) -> dict[str, Any]:
         contents: dict[str, str] = {}
         redirects = []
 
         def descriptor_for(content: bytes) -> int:
             number = _FIRST_DESCRIPTOR + len(contents)
-            contents[f"CONTENT{number}"] = content.decode(errors="replace").replace("\0", "")
+            contents[f"CONTENT{number}"] = content.decode()
             redirects.append(f'{number}< <(printf %s "$CONTENT{number}")')
             return number
 
-        words = command(jail, Path("/"), descriptor_for)
+        options = jail.options(Path("/"), disk_bytes, descriptor_for, configured=True)
+        words = [*jail.IN_CONTAINER, *options]
         return {
             "image": self.settings.image,
             "command": ["bash", "-c", f'exec "$@" {" ".join(redirects)}', "bash", *words],
@@ -99,12 +103,12 @@ class Docker:
             "stdin_open": True,  # and closed when we are gone, which ends the container
             "network_disabled": True,
             "labels": [LABEL],
-            "host_config": self._limits(api, jail),
+            "host_config": self._limits(api, disk_bytes),
         }
 
-    def _limits(self, api: docker.APIClient, jail: Jail) -> dict[str, Any]:
+    def _limits(self, api: docker.APIClient, disk_bytes: int) -> dict[str, Any]:
         settings = self.settings
-        memory = (settings.memory_mb << 20) + jail.disk_bytes + AGENT_BYTES
+        memory = (settings.memory_mb << 20) + disk_bytes + AGENT_BYTES
         limits = api.create_host_config(
             auto_remove=True,
             read_only=True,
@@ -131,6 +135,13 @@ class Docker:
 def _remove(api: docker.APIClient, container: str) -> None:
     with contextlib.suppress(DockerException, OSError):  # it has removed itself
         api.remove_container(container, force=True)
+
+
+def _remove_unstarted(api: docker.APIClient) -> None:
+    """A container removes itself only once it has run, and a farm can be killed before that."""
+    for container in api.containers(all=True, filters={"label": LABEL, "status": "created"}):
+        if container["Created"] < time.time() - UNSTARTED_S:
+            _remove(api, container["Id"])
 
 
 class _Connection:

@@ -67,7 +67,7 @@ async def test_the_hosts_files_listeners_and_environment_are_out_of_reach(
             file=f"open({str(tmp_path / 'canary')!r})",
             tcp=f"socket.create_connection({tcp.getsockname()})",
             unix=f"socket.socket(socket.AF_UNIX).connect({abstract!r})",
-            software="open('/usr/bin/new', 'w')",
+            software="open('/usr/bin/env', 'a')",
             agent="open('/proc/1/environ').read()",
             own_file="open('/tmp/x', 'w')",
         ) == {
@@ -75,7 +75,7 @@ async def test_the_hosts_files_listeners_and_environment_are_out_of_reach(
             "tcp": "ECONNREFUSED",
             "unix": "ECONNREFUSED",
             "software": "EROFS",
-            "agent": "EACCES",
+            "agent": "ENOENT",
             "own_file": "worked",
         }
     code = "import os; print(os.environ, open('/proc/net/dev').read().count(':'))"

@@ -39,7 +39,7 @@ async def test_changes_come_back_as_the_exact_route_makes_them(sandboxed, shell)
 async def test_changes_go_in_as_the_exact_route_made_them(sandboxed):
     shell = await sandboxed()
     await shell.run(f"{SETUP}; python3 -c pass; {CHANGES}")
-    listing = "ls -R; stat -c '%n %A' *; stat -c %h b n; cat a b hard n2 old moved/e/f"
+    listing = "ls -R; stat -c '%n %A' [!r]*; stat -c %h b n; cat a b hard n2 old moved/e/f"
     assert await shell.run(really(f"({listing}) | cat")) == await shell.run(f"({listing}) | cat")
 
 
