@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import io
 import logging
 import os
 import shutil
@@ -81,6 +82,9 @@ def _fetch(name: str, folder: Path, report: Report) -> None:
 
     class Relay(tqdm):  # type: ignore[type-arg]  # it is generic only in its stubs
         """Passes the library's progress on, and draws nothing."""
+
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | {"file": io.StringIO()})
 
         def display(self, msg: str | None = None, pos: int | None = None) -> Any:
             if self.total:

@@ -62,9 +62,9 @@ class ScriptedEndpoint:
 
     `answer(seen)` returns fields to lay over the schema's zero values, or the reply's whole text.
     `delay` is in seconds, or a function of the request. A fault is an HTTP status, "bad_json",
-    "wrong_shape", "truncated", "html", "temperature" (refused, as by a reasoning model), "hang" or
-    "disconnect". Each of `faults` strikes once, and `fault`, which may be a function of the
-    request, for as long as it is set.
+    "wrong_shape", "truncated", "html", "temperature" (refused, as by a reasoning model), "hang",
+    "disconnect", "endless_error", "redirect" or "slow_down". Each of `faults` strikes once, and
+    `fault`, which may be a function of the request, for as long as it is set.
     """
 
     def __init__(self, answer=None, delay=0.0, port=0):
@@ -140,8 +140,14 @@ class _Handler(BaseHTTPRequestHandler):
             self._fail(fault, "scripted fault")
         elif fault == "temperature":
             self._fail(400, "only the default is supported", param=fault)
+        elif fault == "endless_error":
+            self._fail(500, "x" * (3 << 20))
+        elif fault == "redirect":
+            self._send(307, "", headers={"Location": f"{endpoint.url}/elsewhere"})
+        elif fault == "slow_down":
+            self._send(429, "", headers={"Retry-After": "60"})
         elif fault == "html":
-            self._send(200, "<html>Sign in to this network</html>", "text/html")
+            self._send(200, "<html>Sign in to this network</html>", {"Content-Type": "text/html"})
         else:
             self._complete(seen, fault)
 
@@ -165,10 +171,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _fail(self, status, message, param=None):
         self._send(status, json.dumps({"error": {"message": message, "param": param}}))
 
-    def _send(self, status, text, content_type="application/json"):
+    def _send(self, status, text, headers=()):
         payload = text.encode()
         self.send_response(status)
-        self.send_header("Content-Type", content_type)
+        for name, value in ({"Content-Type": "application/json"} | dict(headers)).items():
+            self.send_header(name, value)
         self.send_header("Content-Length", str(len(payload)))
         self.end_headers()
         self.wfile.write(payload)

@@ -28,6 +28,7 @@ TRANSIENT = {
     "bad_json": "bad_reply",
     "wrong_shape": "bad_reply",
     "html": "bad_reply",
+    "endless_error": "bad_reply",
     "truncated": "truncated",
 }
 
@@ -126,6 +127,16 @@ async def test_an_absurd_reply_is_a_bad_reply(endpoint, text):
         assert await cause(submit(models)) == "bad_reply"
 
 
+@pytest.mark.parametrize(
+    ("fault", "expected"), [("redirect", "refused"), ("slow_down", "rate_limit")]
+)
+async def test_a_redirect_is_not_followed_nor_a_long_pause_waited_out(endpoint, fault, expected):
+    endpoint.faults.append(fault)
+    async with dispatcher(endpoint) as models:
+        assert await cause(submit(models)) == expected
+    assert len(endpoint.requests) == 1
+
+
 async def test_a_wrong_key_is_not_retried_and_not_logged(endpoint, caplog):
     environment = endpoint.environment | {"OPENAI_API_KEY": "sk-wrong"}
     async with Dispatcher(scripted_settings(), environment) as models:
@@ -143,6 +154,14 @@ async def test_a_server_that_comes_back_is_used_by_the_next_request():
     with ScriptedEndpoint(echo, port=first.port):
         assert await cause(submit(models)) == "ok"
     await models.close()
+
+
+async def test_the_log_says_why_a_connection_failed(caplog):
+    with ScriptedEndpoint() as gone:
+        pass
+    async with dispatcher(gone) as models:
+        assert await cause(submit(models, ticket=guess())) == "unreachable"
+    assert f"Connect call failed ('127.0.0.1', {gone.port})" in caplog.text
 
 
 async def test_a_cancelled_request_leaves_no_task_behind(endpoint):
