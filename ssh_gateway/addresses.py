@@ -47,6 +47,11 @@ def parse_listen(text: str) -> Listen:
     return Listen(parse_network(host), int(port))
 
 
+def parse_endpoint(text: str) -> Endpoint:
+    network, port = parse_listen(text)
+    return Endpoint(network[0], port)
+
+
 def source_of(address: Address) -> str:
     """Name the visitor behind an address: an IPv4 address, or an IPv6 /64."""
     if address.version == 4:

@@ -26,6 +26,7 @@ class Door(NamedTuple):
     excluded: Sequence[Network]
     proxies: Sequence[Network]
     on_arrival: Callable[[Arrival], None]
+    behind_nat: Endpoint | None  # stands for whatever the socket says was dialled
 
 
 class Doorway(asyncio.Protocol):
@@ -43,7 +44,7 @@ class Doorway(asyncio.Protocol):
         peer = Endpoint(parse_address(peer_name[0]), peer_name[1])
         connection, door = transport.get_extra_info("socket"), self._door
         dialled = dialled_endpoint(connection)
-        self._arrival = Arrival(transport, peer, dialled)
+        self._arrival = Arrival(transport, peer, door.behind_nat or dialled)
         if not _within(dialled.address, door.decoys):
             # One address may stand for others through a `redirect` rule. A block never does.
             own = parse_address(transport.get_extra_info("sockname")[0])

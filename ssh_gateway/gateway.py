@@ -10,7 +10,7 @@ from pathlib import Path
 
 from shellgames.events import ConnectionRefused
 from ssh_gateway import sockets
-from ssh_gateway.addresses import parse_listen, parse_network, source_of
+from ssh_gateway.addresses import parse_endpoint, parse_listen, parse_network, source_of
 from ssh_gateway.allowance import Allowance
 from ssh_gateway.doorway import Arrival, Door, Doorway
 from ssh_gateway.host_keys import HostKeys
@@ -82,10 +82,11 @@ class Gateway:
         self._capacity = _room_for(settings.max_connections)
         excluded = [*map(parse_network, settings.exclude)]
         proxies = [*map(parse_network, settings.proxies)]
+        decoy = parse_endpoint(settings.decoy_address) if settings.decoy_address else None
         for binding in sockets.plan(settings):
             listener = sockets.bind(binding, settings.reuse_port)
             doorway = functools.partial(
-                Doorway, Door(binding.networks, excluded, proxies, self._on_arrival)
+                Doorway, Door(binding.networks, excluded, proxies, self._on_arrival, decoy)
             )
             server = await loop.create_server(doorway, sock=listener, backlog=LISTEN_BACKLOG)
             self._servers.append(server)

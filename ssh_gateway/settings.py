@@ -21,6 +21,9 @@ class GatewaySettings(Settings):
     proxies: tuple[str, ...] = Field(
         (), description="Addresses or blocks whose connections start with a PROXY header."
     )
+    decoy_address: str | None = Field(
+        None, description="HOST:PORT of the one decoy, where NAT hides what a visitor dialled."
+    )
     reuse_port: bool = Field(False, description="Share the ports with other gateway processes.")
 
     logins: tuple[str, ...] = Field((), description="Logins to accept, as USER:PASSWORD.")
@@ -58,6 +61,13 @@ class GatewaySettings(Settings):
         for entry in entries:
             parse_network(entry)
         return entries
+
+    @field_validator("decoy_address")
+    @classmethod
+    def _check_decoy_address(cls, text: str | None) -> str | None:
+        if text is not None and parse_listen(text).network.num_addresses > 1:
+            raise ValueError(f"{text!r} is a block; name one address, as in 10.0.1.17:22")
+        return text
 
     @field_validator("logins")
     @classmethod

@@ -3,7 +3,7 @@
 from pydantic import Field, field_validator
 
 from shellgames.settings import Settings
-from ssh_gateway.addresses import Endpoint, parse_address, parse_listen
+from ssh_gateway.addresses import Endpoint, parse_address, parse_endpoint, parse_listen
 
 AUTO, OFF = "auto", "off"
 USUAL = Endpoint(parse_address("127.0.0.1"), 9722)
@@ -30,5 +30,4 @@ class MonitoringSettings(Settings):
     def endpoint(self) -> Endpoint | None:
         if self.listen in (AUTO, OFF):
             return USUAL if self.listen == AUTO else None
-        network, port = parse_listen(self.listen)
-        return Endpoint(network[0], port)
+        return parse_endpoint(self.listen)

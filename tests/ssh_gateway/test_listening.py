@@ -77,6 +77,12 @@ async def test_each_address_of_a_block_is_a_host_of_its_own(tmp_path):
         assert len(farm.events("cowrie.session.connect")) == 3
 
 
+async def test_behind_nat_every_address_is_the_one_decoy(tmp_path):
+    async with local_farm(tmp_path, "127.9.0.0/16", decoy_address="10.0.1.17:22") as farm:
+        await farm.run("echo $SSH_CONNECTION > mark", host="127.9.0.1")
+        assert (await farm.run("cat mark", host="127.9.0.2")).stdout.endswith(" 10.0.1.17 22\n")
+
+
 async def test_routed_blocks_of_both_families_in_a_namespace(tmp_path, request):
     if IN_NAMESPACE not in os.environ:
         isolate = ["unshare", "--map-root-user", "--net"]
