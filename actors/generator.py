@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import functools
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
+from ray.util.placement_group import PlacementGroup
 
 from shellgames.backends.contract import (
     Backend,
@@ -76,7 +78,7 @@ class RemoteBackend:
     async def start(self, report: Report) -> str:
         gpus = gpus_for(self._spec, self._settings)
         if gpus:
-            await _require_free_gpus(self._spec, gpus)
+            await _require_free_gpus(self._spec, self._settings)
         self._actor = _GeneratorActor.options(
             num_cpus=0, num_gpus=gpus, max_concurrency=MAX_CALLS, scheduling_strategy="SPREAD"
         ).remote()
@@ -141,8 +143,10 @@ def gpus_for(spec: str, settings: ModelSettings) -> int:
     return settings.vllm.tensor_parallel if spec.startswith("vllm:") else 0
 
 
-def require_gpus(spec: str, gpus: int) -> None:
+def require_gpus(spec: str, settings: ModelSettings) -> None:
     """Refuse what Ray would wait for without end. A replica's GPUs are on one node."""
+    if not (gpus := gpus_for(spec, settings)) or settings.vllm.autoscale_seconds:
+        return
     nodes = ray.nodes()  # type: ignore[no-untyped-call]
     most = int(max(node["Resources"].get("GPU", 0) for node in nodes if node["Alive"]))
     if most < gpus:
@@ -152,12 +156,13 @@ def require_gpus(spec: str, gpus: int) -> None:
         )
 
 
-async def _require_free_gpus(spec: str, gpus: int) -> None:
-    require_gpus(spec, gpus)
+async def _require_free_gpus(spec: str, settings: ModelSettings) -> None:
+    require_gpus(spec, settings)
+    gpus, seconds = gpus_for(spec, settings), GPU_RELEASE_SECONDS + settings.vllm.autoscale_seconds
     # Asking for a placement is the one way to learn whether a single node has them free.
     group = ray.util.placement_group([{"GPU": gpus}])
     try:
-        placed = await asyncio.to_thread(group.wait, GPU_RELEASE_SECONDS)
+        placed = await _is_placed(group, seconds)
     finally:
         ray.util.remove_placement_group(group)
     if not placed:
@@ -165,3 +170,11 @@ async def _require_free_gpus(spec: str, gpus: int) -> None:
             f"{spec} needs {gpus} free GPU(s) on one node, and they are in use; "
             "add GPUs, or free them with `shellgames model set none`"
         )
+
+
+async def _is_placed(group: PlacementGroup, seconds: float) -> bool:
+    """Wait in short steps, since a thread cannot be cancelled."""
+    deadline = time.monotonic() + seconds
+    while not (placed := await asyncio.to_thread(group.wait, 1)) and time.monotonic() < deadline:
+        pass
+    return bool(placed)

@@ -13,7 +13,7 @@ import ray
 from pydantic import ValidationError
 from ray.exceptions import RayError
 
-from actors.generator import gpus_for, last_line, require_gpus
+from actors.generator import last_line, require_gpus
 from actors.generator_dispatch import (
     ABSENT_SECONDS,
     POOL_NAME,
@@ -114,8 +114,7 @@ class GeneratorPool:
 
     def _check(self, settings: ModelSettings) -> None:
         for spec in settings.specs():
-            if gpus := gpus_for(spec, settings):
-                require_gpus(spec, gpus)
+            require_gpus(spec, settings)
         check_models(settings, self._environment, runs_here=not self._detached)
 
     async def _join(self) -> Any:

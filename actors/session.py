@@ -74,8 +74,10 @@ _RemoteSession = ray.remote(
 class RemoteHost:
     """A `SessionHost` in a new actor. Every method may raise `ActorLost`."""
 
-    def __init__(self, wiring: Wiring) -> None:
-        self._actor = _RemoteSession.remote(wiring)
+    def __init__(self, wiring: Wiring, resource: str | None = None) -> None:
+        """An actor that waits for its `resource` is what makes an autoscaler add a node."""
+        resources = {resource: 1} if resource else None
+        self._actor = _RemoteSession.options(resources=resources).remote(wiring)
         self._line: Line | None = None
         self._line_tried = False
 

@@ -10,6 +10,9 @@ class SessionSettings(Settings):
     max_actors: int = Field(
         0, ge=0, description="Session actors to grow to; 0 for one a core of the gateway's machine."
     )
+    ray_resource: str | None = Field(
+        None, description="A custom Ray resource of which each Session actor reserves 1."
+    )
     sessions_per_actor: int = Field(
         0, ge=0, description="Sessions in one actor, past which newcomers queue; 0 for no limit."
     )

@@ -97,16 +97,15 @@ async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExi
         sandbox_routes(sandbox, config.sandbox),
         downloads=config.downloads.enabled,
     )
-    pool = SessionPool(
-        config.sessions, functools.partial(RemoteHost, wiring), checked.decoys.images
-    )
+    spawn = functools.partial(RemoteHost, wiring, config.sessions.ray_resource)
+    pool = SessionPool(config.sessions, spawn, checked.decoys.images)
     download = Downloader(config.downloads, config.gateway) if wiring.downloads else None
     sessions = SessionManager(config.sessions, pool, checked.store, checked.decoys, download)
     gateway = Gateway(config.gateway, config.data_dir, sessions)
-    await running.enter_async_context(Sinks(gateway.log, config.sinks, config.alerts))
+    sinks = await running.enter_async_context(Sinks(gateway.log, config.sinks, config.alerts))
     running.push_async_callback(sessions.close)
     await sessions.start(config.store)
-    monitor = Monitor(config, gateway, sessions, models.pool, sandbox)
+    monitor = Monitor(config, gateway, sessions, models.pool, sandbox, sinks)
     await running.enter_async_context(
         control.serving(config.data_dir, {"model.set": models.pool.swap, **monitor.operations})
     )

@@ -47,6 +47,7 @@ def _rows(status: Mapping[str, Any]) -> dict[str, str]:
         "store failing": figures["store_failing"],
         "internal faults": events[Fault.eventid],
         "events lost": figures["events_lost_total"],
+        **{f"lost for {name}": sink["lost_total"] for name, sink in status["sinks"].items()},
         "connections refused": figures["connections_refused_total"],
         "session actors replaced": figures["session_actor_restarts_total"],
         "model replicas replaced": figures["model_replica_restarts_total"],

@@ -36,6 +36,13 @@ def outbound(patient: Patient) -> Findings:
         yield Finding("ok", "downloads are off")
     if any(spec.startswith("openai:") for spec in config.model.specs()):
         yield Finding("ok", "what visitors type is sent to the model's server")
+    sinks = {
+        "sinks.syslog": config.sinks.syslog,
+        "sinks.http": config.sinks.http,
+        "alerts.webhook": config.alerts.webhook,
+    }
+    if named := [key for key, address in sinks.items() if address]:
+        yield Finding("ok", f"what visitors do is sent to {', '.join(named)}")
 
 
 def _other_listeners(farm_pid: int) -> list[str]:

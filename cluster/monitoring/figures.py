@@ -1,6 +1,7 @@
 """Metrics that are read from the farm's parts when Prometheus asks."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -34,6 +35,11 @@ MEANINGS = {
     "model_requests_queued": "Requests that wait for a model.",
     "model_tokens_today": "Tokens charged to the daily budget.",
 }
+SINK_MEANINGS = {
+    "sent_total": "Messages that a sink took.",
+    "lost_total": "Messages that never reached a sink.",
+    "waiting_bytes": "Size of the messages that wait for a sink.",
+}
 
 
 def pool_figures(pool: PoolStats) -> dict[str, int]:
@@ -49,19 +55,24 @@ def pool_figures(pool: PoolStats) -> dict[str, int]:
 
 def as_metrics(figures: Mapping[str, int], pool: PoolStats) -> Iterator[Metric]:
     for name, value in figures.items():
-        family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        yield family(f"shellgames_{name}", MEANINGS[name], value)
+        yield family(name, MEANINGS[name], [], {(): value})
     priorities = (each.name.lower() for each in Priority)
     no_tokens = {(each, part): 0 for each in priorities for part in ("prompt", "completion")}
-    outcomes = {("generator", "ok"): 0} | pool.outcomes
-    yield _pairs("tokens", "Tokens used.", ["priority", "part"], no_tokens | pool.tokens)
-    yield _pairs("requests", "Attempts, by `ok` or the cause.", ["role", "outcome"], outcomes)
+    tokens, ends = no_tokens | pool.tokens, {("generator", "ok"): 0} | pool.outcomes
+    yield family("model_tokens_total", "Tokens used.", ["priority", "part"], tokens)
+    yield family("model_requests_total", "Attempts, by how they ended.", ["role", "outcome"], ends)
 
 
-def _pairs(
-    name: str, meaning: str, labels: list[str], counts: Mapping[tuple[str, str], int]
-) -> Metric:
-    family = CounterMetricFamily(f"shellgames_model_{name}", meaning, labels=labels)
-    for values, count in counts.items():
-        family.add_metric(values, count)
-    return family
+def sink_metrics(sinks: Mapping[str, Mapping[str, int]]) -> Iterator[Metric]:
+    for name, meaning in SINK_MEANINGS.items():
+        values = {(sink,): figures[name] for sink, figures in sinks.items()}
+        yield family(f"sink_{name}", meaning, ["sink"], values)
+
+
+def family(name: str, meaning: str, labels: list[str], values: Mapping[Any, int]) -> Metric:
+    """The keys of `values` are tuples, with a value for each label."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    metric = kind(f"shellgames_{name}", meaning, labels=labels)
+    for key, value in values.items():
+        metric.add_metric(key, value)
+    return metric

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import time
 from collections.abc import Iterable
@@ -10,11 +11,12 @@ from typing import Any
 
 import prometheus_client
 from prometheus_client.core import Metric
+from pydantic import SecretStr
 
 from actors.generator_pool import GeneratorPool
 from cluster.config import Config
 from cluster.control import Handler
-from cluster.monitoring.figures import MEANINGS, as_metrics, pool_figures
+from cluster.monitoring.figures import MEANINGS, as_metrics, pool_figures, sink_metrics
 from cluster.monitoring.traffic import Traffic
 from shellgames.backends.contract import ModelError, Ticket
 from shellgames.backends.dispatcher import PROBE
@@ -23,6 +25,7 @@ from shellgames.sandbox.drivers import Driver
 from shellgames.settings import OperatorError
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.manager import SessionManager
+from ssh_gateway.sinks.sinks import Sinks
 
 STATUS_FORMAT = 1
 POOL_PATIENCE_S = 2
@@ -44,16 +47,18 @@ class Monitor:
         sessions: SessionManager,
         models: GeneratorPool,
         sandbox: Driver | None,
+        sinks: Sinks,
     ) -> None:
         self.url: str | None = None
-        self.sources = [gateway.stats, sessions.stats]
         self.operations: dict[str, Handler] = {
             "status": self._status,
             "config": self._describe,
             "model.probe": self._probe,
         }
         self._config = config
+        self._gateway = gateway
         self._sessions = sessions
+        self._sinks = sinks
         self._models = models
         self._sandbox = type(sandbox).__name__.lower() if sandbox else "none"
         if sandbox and config.sandbox.ray_resource:
@@ -78,8 +83,12 @@ class Monitor:
         return [problem for problem, holds in found.items() if holds]
 
     async def metrics(self) -> bytes:
-        figures = as_metrics(await self._figures(), self._pool)
-        collected = [*figures, *self._traffic.collect(), *self._process.collect()]
+        collected = [
+            *as_metrics(await self._figures(), self._pool),
+            *sink_metrics(self._sinks.stats()),
+            *self._traffic.collect(),
+            *self._process.collect(),
+        ]
         return prometheus_client.generate_latest(_Collected(collected))
 
     async def _status(self) -> dict[str, Any]:
@@ -99,10 +108,13 @@ class Monitor:
             "programs": traffic.programs,
             "cache_lookups": traffic.lookups,
             "guard_verdicts": traffic.verdicts,
+            "sinks": self._sinks.stats(),
         }
 
     async def _describe(self) -> dict[str, Any]:
-        return {"directory": os.getcwd(), "config": self._config.model_dump(mode="json")}
+        """Only the farm's user can ask, and a masked secret would not be a valid setting."""
+        config = json.loads(json.dumps(self._config.model_dump(), default=_as_text))
+        return {"directory": os.getcwd(), "config": config}
 
     async def _probe(self) -> str:
         """Return the identity of the model that answered, which may be the fallback."""
@@ -116,11 +128,15 @@ class Monitor:
         with contextlib.suppress(TimeoutError):  # a stuck pool must not hide the other figures
             self._pool = await asyncio.wait_for(self._models.stats(), POOL_PATIENCE_S)
         disk = os.statvfs(self._config.data_dir)
-        figures = {name: value for stats in self.sources for name, value in stats().items()}
-        figures |= pool_figures(self._pool) | {
+        figures = self._gateway.stats() | self._sessions.stats() | pool_figures(self._pool)
+        figures |= {
             "ready": int(not self.problems()),
             "store_failing": int(self._sessions.store_error is not None),
             "session_actor_restarts_total": self._sessions.pool.restarts,
             "disk_free_bytes": disk.f_bavail * disk.f_frsize,
         }
         return {name: figures[name] for name in MEANINGS if name in figures}
+
+
+def _as_text(value: object) -> str:
+    return value.get_secret_value() if isinstance(value, SecretStr) else str(value)

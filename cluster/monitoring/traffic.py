@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import get_args, get_type_hints
 
 from prometheus_client import Histogram
-from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client.core import Metric
 
+from cluster.monitoring.figures import family
 from shellgames.events import (
     CATALOGUE,
     CacheLookup,
@@ -78,7 +79,4 @@ def _histogram(name: str, meaning: str, label: str) -> Histogram:
 
 
 def _counters(name: str, meaning: str, label: str, counts: Counter[str]) -> Metric:
-    family = CounterMetricFamily(f"shellgames_{name}", meaning, labels=[label])
-    for value, count in counts.items():
-        family.add_metric([value], count)
-    return family
+    return family(f"{name}_total", meaning, [label], {(key,): n for key, n in counts.items()})

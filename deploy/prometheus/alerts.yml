@@ -16,6 +16,9 @@ groups:
       - alert: EventsLost
         expr: increase(shellgames_events_lost_total[10m]) > 0
         annotations: {summary: "{{ $labels.instance }} could not write to its event log."}
+      - alert: SinkLosing
+        expr: increase(shellgames_sink_lost_total[10m]) > 0
+        annotations: {summary: "{{ $labels.instance }} loses messages for {{ $labels.sink }}."}
       - alert: DiskFilling
         expr: shellgames_disk_free_bytes < 2 ^ 30
         for: 5m

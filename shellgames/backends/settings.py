@@ -91,6 +91,9 @@ class VllmTraits(Traits):
     tensor_parallel: int = Field(
         default=1, ge=1, description="GPUs that one replica is split over."
     )
+    autoscale_seconds: float = Field(
+        default=0, ge=0, description="Time that Ray's autoscaler gets to add a node with GPUs."
+    )
     gpu_memory: float = Field(
         default=0.9, gt=0, le=1, description="Share of each GPU's memory to use."
     )

@@ -185,13 +185,17 @@ async def test_a_shared_pool_outlives_its_maker_and_ends_with_the_last_gateway(
     await until(lambda: find_dispatch(name) is None)
 
 
-async def test_vllm_is_refused_without_a_free_gpu(ray_cluster, name, monkeypatch):
+async def test_vllm_without_a_free_gpu_is_refused_or_waits(ray_cluster, name, monkeypatch):
     settings = scripted_settings(spec="vllm:some/model")
     with pytest.raises(OperatorError, match="add a GPU node"):
         await GeneratorPool(settings, name=name).start()
 
     monkeypatch.setattr(generator, "GPU_RELEASE_SECONDS", 1)
+    patient = scripted_settings(vllm={"autoscale_seconds": 60})
+    waiting = asyncio.create_task(generator._require_free_gpus(settings.spec, patient))
+    assert not (await asyncio.wait([waiting], timeout=2.5))[0]
     node = add_node(ray_cluster, num_gpus=1)  # Ray counts GPUs without looking for them
+    await waiting
     taken = ray.util.placement_group([{"GPU": 1}])
     try:
         assert taken.wait(60)

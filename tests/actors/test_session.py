@@ -13,6 +13,7 @@ from actors.session_settings import SessionSettings
 from shellgames.kernel.limits import Limits
 from shellgames.session.host import Wiring
 from shellgames.settings import OperatorError
+from tests.support.cluster import add_node
 from tests.support.crowd import crowd_at
 from tests.support.gateway import local_farm
 from tests.support.models import until
@@ -103,6 +104,20 @@ async def test_with_one_session_an_actor_the_others_queue_and_take_turns(tmp_pat
             await holder.run("still mine")
             assert (await newcomer).stdout == "my turn\n"
             assert await holder.run("echo $line") == "still mine\n"
+
+
+async def test_an_actor_waits_for_a_node_with_its_resource(ray_cluster):
+    host = RemoteHost(Wiring(b"", Limits()), "session")
+    counted = asyncio.create_task(host.count())
+    assert not (await asyncio.wait([counted], timeout=0.3))[0]
+    node = add_node(ray_cluster, resources={"session": 1})
+    try:
+        assert await counted == 0
+        await until(lambda: "session" not in ray.available_resources())
+        assert node.node_id in {actor["Address"]["NodeID"] for actor in session_actors()}
+    finally:
+        host.stop()
+        ray_cluster.remove_node(node)
 
 
 async def test_actors_that_cannot_start_are_one_line_for_the_operator():

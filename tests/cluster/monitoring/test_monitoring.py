@@ -23,6 +23,7 @@ from tests.support.scripted import ScriptedEndpoint
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboard.json").read_text())
 QUERIES = [target["expr"] for panel in DASHBOARD["panels"] for target in panel["targets"]]
 MARK = "visitors_own_word"
+SECRET = "webhooks_own_password"
 CONFIG = "sessions.max_sessions = 2\nsessions.warm_actors = 1\nmodel.openai.guesses = 0"
 
 
@@ -49,7 +50,8 @@ def endpoint():
 @pytest.fixture(scope="module")
 def farm(tmp_path_factory, endpoint):
     """It starts with default monitoring while the usual port is taken, as by another farm."""
-    options = {"config": CONFIG, "environment": endpoint.environment}
+    webhook = f"alerts.webhook = '{endpoint.environment['OPENAI_BASE_URL']}/{SECRET}'"
+    options = {"config": f"{CONFIG}\n{webhook}", "environment": endpoint.environment}
     with contextlib.ExitStack() as held:
         with contextlib.suppress(OSError):
             held.enter_context(socket.create_server((str(USUAL.address), USUAL.port)))
@@ -83,6 +85,7 @@ def test_the_metrics_count_what_happened_and_hold_no_word_of_the_visitor(farm):
         ("command_duration_seconds_count", "generator"): 2,
         ("model_ready",): 1,
         ("sessions",): 1,
+        ("sink_lost_total", "webhook"): 0,
     }
     assert {key: values[key] for key in expected} == expected
     calls = farm.events("shellgames.model.call")
@@ -106,6 +109,11 @@ def test_the_dashboard_names_only_metrics_and_labels_that_exist(farm):
                 assert value in {labels[label] for labels in series}, query
             for grouping in re.findall(r"by \(([^)]+)\)", query):
                 assert {*grouping.split(", ")} <= series[0].keys(), query
+
+
+def test_the_alerts_name_only_metrics_that_exist(farm):
+    named = re.findall(r"shellgames_\w+", (ROOT / "deploy/prometheus/alerts.yml").read_text())
+    assert set(named) < {each.name for each in scrape(farm)}
 
 
 def test_the_manual_names_every_metric(farm):
@@ -154,6 +162,8 @@ def test_doctor_asks_the_running_farms_own_model(farm, endpoint):
     assert report.returncode == 0, report.stdout + report.stderr
     assert f"the farm listens on 127.0.0.1:{farm.port}" in report.stdout
     assert re.search(r"ok +model +openai:scripted\S* answers", report.stdout)
+    assert "is sent to alerts.webhook" in report.stdout
+    assert SECRET not in report.stdout
     endpoint.fault = 401
     report = shellgames("doctor", "--data-dir", farm.data_dir)
     endpoint.fault = None
