@@ -1,0 +1,55 @@
+"""Results for a terminal."""
+
+from collections.abc import Iterable
+
+from evaluation.report import accuracy, parts
+from evaluation.report.layout import Row, Table
+from evaluation.results import Results
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that would steer a terminal, or hide in a page."""
+    if text.isprintable():
+        return text
+    return "".join(
+        each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text
+    )
+
+
+def cautions(results: Results) -> list[str]:
+    """Return what a reader must know before trusting the figures."""
+    found = []
+    if not results.complete:
+        found.append("This run is incomplete: only the cases that were finished count.")
+    if results.sample:
+        found.append(f"This is a sample of about {results.sample} commands of each task.")
+    failed = {
+        each.title: sum(score.errors for score in each.tasks.values())
+        for each in results.systems.values()
+    }
+    if errors := ", ".join(f"{title} {count}" for title, count in failed.items() if count):
+        found.append(f"Commands that ended in an error, and count as misses: {errors}.")
+    return found
+
+
+def summary(results: Results) -> str:
+    tables = accuracy.headline(results) or [
+        *accuracy.ablations(results),
+        *parts.guard(results),
+        *parts.latency(results),
+        *parts.predictor(results),
+    ]
+    return "\n".join([*map(drawn, tables), *(f"{each}\n" for each in cautions(results))])
+
+
+def drawn(table: Table) -> str:
+    return f"{table.title}\n{_columns([table.header, *table.rows])}"
+
+
+def _columns(rows: Iterable[Row]) -> str:
+    texts = [[visible(cell.text) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    return "".join(
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip() + "\n"
+        for first, *rest in texts
+    )
