@@ -32,20 +32,23 @@ class SandboxNode:
         self._reaper: asyncio.Task[None] | None = None
 
     async def check(self) -> None:
+        await self._working_driver()
+
+    async def _working_driver(self) -> Driver:
         try:
             self._driver = self._driver or await choose_driver(
                 self._settings, exposed=self._exposed
             )
         except OperatorError as error:
             raise SandboxError(str(error)) from None
+        if self._driver is None:
+            raise SandboxError("no driver was chosen; name one with --sandbox")
         self._reaper = self._reaper or asyncio.create_task(self._close_abandoned())
+        return self._driver
 
     async def start(self, disk_bytes: int) -> str:
-        await self.check()
-        if self._driver is None:
-            raise SandboxError("no driver works on a sandbox node; name one with --sandbox")
-        name = uuid.uuid4().hex
-        self._connections[name] = await self._driver.start(disk_bytes)
+        name, driver = uuid.uuid4().hex, await self._working_driver()
+        self._connections[name] = await driver.start(disk_bytes)
         self._asked[name] = time.monotonic()
         return name
 
@@ -79,38 +82,59 @@ class SandboxNode:
 _RemoteNode = ray.remote(num_cpus=0, max_concurrency=CALLS_AT_ONCE, max_restarts=-1)(SandboxNode)
 
 
+class SandboxDirectory:
+    """Owns an actor on each node that has the resource, for nodes come and go."""
+
+    def __init__(self, settings: SandboxSettings, exposed: bool) -> None:
+        self._settings, self._exposed = settings, exposed
+        self._actors: dict[str, Any] = {}
+
+    def actors(self) -> list[Any]:
+        self._actors = {
+            node["NodeID"]: self._actors.get(node["NodeID"]) or self._new_actor(node["NodeID"])
+            for node in ray.nodes()
+            if node["Alive"] and self._settings.ray_resource in node["Resources"]
+        }
+        return [*self._actors.values()]
+
+    def _new_actor(self, node: str) -> Any:
+        there = NodeAffinitySchedulingStrategy(node, soft=False)
+        return _RemoteNode.options(scheduling_strategy=there).remote(self._settings, self._exposed)
+
+
+_RemoteDirectory = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=1)(SandboxDirectory)
+
+
 @dataclass(frozen=True)
 class SandboxNodes:
-    """A `Driver` for the nodes that had `settings.ray_resource` when the gateway started."""
+    """A `Driver` for the nodes that have `settings.ray_resource`."""
 
-    actors: tuple[Any, ...]
+    directory: Any
 
     @classmethod
     async def find(cls, settings: SandboxSettings, *, exposed: bool) -> "SandboxNodes":
-        actors = tuple(
-            _RemoteNode.options(
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-            ).remote(settings, exposed)
-            for node in ray.nodes()
-            if node["Alive"] and settings.ray_resource in node["Resources"]
-        )
-        if not actors:
-            raise OperatorError(
-                f"no Ray node has the resource {settings.ray_resource!r}; start one with "
-                f"""--resources='{{"{settings.ray_resource}": 1}}', or unset sandbox.ray_resource"""
-            )
+        directory = _RemoteDirectory.remote(settings, exposed)
         try:
+            actors = await _call(directory.actors)
             await asyncio.gather(*(_call(actor.check) for actor in actors))
         except SandboxError as error:
             raise OperatorError(f"on a sandbox node, {error}") from None
-        return cls(actors)
+        if not actors:
+            raise OperatorError(
+                f"no Ray node has the resource {settings.ray_resource!r}; start one with "
+                f"`shellgames node --resource {settings.ray_resource}`, or unset "
+                "sandbox.ray_resource"
+            )
+        return cls(directory)
 
     async def start(self, disk_bytes: int) -> Connection:
-        *others, last = random.sample(self.actors, len(self.actors))
-        for actor in others:
-            with contextlib.suppress(SandboxError):
+        actors, failure = await _call(self.directory.actors), SandboxError("no node for it is up")
+        for actor in random.sample(actors, len(actors)):
+            try:
                 return _Relayed(actor, await _call(actor.start, disk_bytes))
-        return _Relayed(last, await _call(last.start, disk_bytes))
+            except SandboxError as error:
+                failure = error
+        raise failure
 
 
 @dataclass(frozen=True)

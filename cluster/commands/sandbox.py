@@ -9,10 +9,12 @@ from cluster.commands import Commands
 from cluster.config import Config, load_config
 from shellgames.settings import OperatorError
 
-# Visitors `apt install` these most, and the exact route hands its gaps to the rest.
+# By line: what visitors `apt install` most, what the exact route hands its gaps to, and what
+# scripts call.
 _COMMON = """
     gcc g++ libc6-dev make git vim nano less perl jq zip unzip
     bc bsdextrautils bzip2 file xxd xz-utils
+    curl iproute2 net-tools openssh-client procps wget
 """
 
 

@@ -53,6 +53,8 @@ class Run:
     async def answer(self) -> int:
         """Run to the end, or raise `Unavailable` so that our own stand-in answers."""
         call = self._call
+        if self._habits.full_screen and call.stdout.is_terminal:
+            raise Unavailable
         named = inputs.paths_in(call.files, call.arguments)
         reads = bool(inputs.STDIN_NAMES & {*call.arguments}) or (
             self._habits.stdin == "always" and not named and not self._is_one_shot()

@@ -13,6 +13,7 @@ class Habits(NamedTuple):
     stdin: Literal["maybe", "never", "always"] = "maybe"  # "always": unless it is given a file
     directory: Literal["name", "nothing", "listing"] = "name"  # what matters of the working one
     prompt: str = ""  # where it holds a dialogue
+    full_screen: bool = False  # on a terminal, which a model cannot draw
     # How it rejects an argument, and how it fails when no model answers. `{name}` is the program.
     rejection: str = "{name}: invalid argument '{argument}'"
     outage: str = "{name}: Resource temporarily unavailable"
@@ -21,6 +22,18 @@ class Habits(NamedTuple):
 _SYSTEM = Habits(stdin="never", directory="nothing")
 _SERVICES = _SYSTEM._replace(services=EVERY_SERVICE)
 _PROJECT = Habits(stdin="never", directory="listing")
+_EDITORS = (
+    "nano",
+    "pico",
+    "rnano",
+    "editor",
+    "vi",
+    "vim",
+    "view",
+    "vim.basic",
+    "vim.tiny",
+    "emacs",
+)
 _FILTER = Habits(stdin="always")
 _MYSQL = Habits(
     services=("mariadb", "mysql"),
@@ -82,6 +95,7 @@ _HABITS = {
     **dict.fromkeys(("iptables", "ip6tables", "ufw", "ip", "loginctl", "timedatectl"), _SYSTEM),
     **dict.fromkeys(("git", "make", "npm", "composer", "pip", "pip3", "ls", "find"), _PROJECT),
     **dict.fromkeys(("jq", "awk", "mawk", "sed", "grep", "sort", "column", "bc"), _FILTER),
+    **dict.fromkeys((*_EDITORS, "less", "more", "pager"), Habits(full_screen=True)),
 }
 
 

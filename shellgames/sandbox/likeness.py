@@ -111,12 +111,16 @@ def _fits(path: str) -> bool:
 
 def _written(files: Files) -> Iterator[str]:
     tree = files.tree
-    changed = {number: inode for number, inode in tree.layer() if inode}
+    own = {number for number, each in tree.layer() if each and not each.listed and each.is_file}
     pending = [(top, inode) for top in SOFTWARE if (inode := files.probe(top, follow=False))]
     for above, directory in pending:
-        for name, number in (directory.entries or {}).items():
-            inode = changed.get(number) or tree.image[number]
-            if inode.entries:
+        entries = directory.entries or {}
+        if not own.isdisjoint(entries.values()):
+            yield from (f"{above}/{name}" for name, number in entries.items() if number in own)
+        unfound = directory.links - 2  # most files are in directories that have no others in them
+        for name, number in entries.items():
+            if unfound <= 0:
+                break
+            if (inode := tree.get(number)) and inode.entries is not None:
                 pending.append((f"{above}/{name}", inode))
-            elif number in changed and inode.is_file and not inode.listed:
-                yield f"{above}/{name}"
+                unfound -= 1

@@ -5,10 +5,12 @@ import contextlib
 import re
 import signal
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from shellgames.events import ProgramInput
 from shellgames.kernel.limits import Killed
+from shellgames.kernel.stopping import STOP_SIGNALS
 from shellgames.kernel.streams import Stream
 from shellgames.programs.call import Call
 from shellgames.router import Unavailable
@@ -42,9 +44,7 @@ class Relay:
         self._inputs = {n: each for n, each in process.descriptors.items() if n in read}
         self._outputs = {n: each for n, each in standard.items() if n and not each.is_terminal}
         self._terminal = terminal if self._on_terminal else None
-        in_front = terminal is not None and terminal.foreground == process.group
-        self._raw = in_front and call.stdout.is_terminal
-        self._takes_keys = self._raw or (in_front and call.stdin.is_terminal)
+        self._raw = self._in_front() and call.stdout.is_terminal
 
     async def run(self) -> int:
         """Return the exit status, or minus a fatal signal. Raises `Unavailable` if it never ran."""
@@ -53,11 +53,12 @@ class Relay:
         try:
             await self._start()
             self._call.process.on_signal = self._pass_signal
-            with self._terminal.raw() if self._terminal and self._raw else contextlib.nullcontext():
-                feeders = [asyncio.create_task(self._feed(*each)) for each in self._inputs.items()]
-                if self._terminal and self._takes_keys:
-                    feeders.append(asyncio.create_task(self._feed_keys(self._terminal)))
-                return await self._until_exit()
+            feeders = [asyncio.create_task(self._feed(*each)) for each in self._inputs.items()]
+            while True:
+                with self._holding_terminal():
+                    if (status := await self._until_exit_or_stop()) is not None:
+                        return status
+                await self._stay_stopped()
         finally:
             for feeder in feeders:
                 feeder.cancel()
@@ -87,7 +88,29 @@ class Relay:
         if (await self._inbox.get())[0].get("kind") != "started":
             raise Unavailable
 
-    async def _until_exit(self) -> int:
+    def _in_front(self) -> bool:
+        return self._terminal is not None and self._terminal.foreground == self._call.process.group
+
+    @contextlib.contextmanager
+    def _holding_terminal(self) -> Iterator[None]:
+        with contextlib.ExitStack() as held:
+            if self._terminal and self._in_front() and (self._raw or self._call.stdin.is_terminal):
+                if self._raw:
+                    held.enter_context(self._terminal.raw())
+                held.callback(asyncio.create_task(self._feed_keys(self._terminal)).cancel)
+            yield
+
+    async def _stay_stopped(self) -> None:
+        process = self._call.process
+        if process.job:  # else no shell would let it go on
+            for member in [*process.context.running.values()]:
+                if member.job == process.job:
+                    member.stop(signal.SIGTSTP)
+        await asyncio.sleep(0)  # which a stopped process does not return from
+        self._post("resize", size=self._size())
+        self._post("signal", number=signal.SIGCONT)
+
+    async def _until_exit_or_stop(self) -> int | None:
         while True:
             fields, payload = await self._inbox.get()
             match fields:
@@ -99,6 +122,8 @@ class Relay:
                     if unread > 0:
                         self._call.stdin.unread(self._recent_input[-unread:])
                     return status if -signal.NSIG < status < 256 else -signal.SIGKILL
+                case {"kind": "stopped"}:
+                    return None
                 case _:
                     return -signal.SIGKILL
 
@@ -141,8 +166,8 @@ class Relay:
     def _pass_signal(self, number: int) -> bool:
         if number == signal.SIGWINCH:
             self._post("resize", size=self._size())
-        elif number not in (signal.SIGSTOP, signal.SIGTSTP):
-            self._post("signal", number=number)
+        else:
+            self._post("signal", number=signal.SIGSTOP if number in STOP_SIGNALS else number)
         return True
 
     def _size(self) -> list[int]:

@@ -84,19 +84,31 @@ class Copy:
 
     def _scan(self, top: str) -> dict[str, Signature]:
         """Return everything below a directory, parents first. No link is followed."""
-        found, pending = {}, [top or "/"]
+        found, pending = {}, [top]
         while pending:
-            with contextlib.suppress(OSError), os.scandir(pending.pop()) as entries:
-                for entry in entries:
-                    if entry.path in self._provided:
+            above = pending.pop()
+            with contextlib.suppress(OSError), _opened_directory(above or "/") as directory:
+                for name in os.listdir(directory):
+                    path = f"{above}/{name}"
+                    if path in self._provided:
                         continue
                     try:
-                        found[entry.path] = _signature(entry.stat(follow_symlinks=False))
+                        info = os.lstat(name, dir_fd=directory)
                     except OSError:
                         continue
-                    if entry.is_dir(follow_symlinks=False):
-                        pending.append(entry.path)
+                    found[path] = _signature(info)
+                    if stat.S_ISDIR(info.st_mode):
+                        pending.append(path)
         return found
+
+
+@contextlib.contextmanager
+def _opened_directory(path: str) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def _signature(info: os.stat_result) -> Signature:

@@ -64,14 +64,14 @@ class Agent:
 
     def reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+            while (news := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
                 self.watch()  # or a stream of short-lived orphans would hold it off
-                if os.WIFSTOPPED(ended[1]):  # as nano suspends itself, and no shell would resume it
-                    with contextlib.suppress(ProcessLookupError):
-                        os.killpg(os.getpgid(ended[0]), signal.SIGCONT)
-                    continue
-                for program in [each for each in self.programs.values() if each.pid == ended[0]]:
-                    self.programs.pop(program.id).finish(ended[1])
+                pid, status = news
+                for program in [each for each in self.programs.values() if each.pid == pid]:
+                    if os.WIFSTOPPED(status):
+                        _send(pack("stopped", id=program.id))
+                        continue
+                    self.programs.pop(program.id).finish(status)
                     if not self.programs:
                         kill_everything()  # nothing runs on unwatched
 
@@ -119,6 +119,8 @@ def _wait(agent: Agent | None, child_ended: int) -> list[Callable[[], object]]:
 
 
 def main() -> None:
+    highest = max(map(int, os.listdir("/proc/self/fd")))
+    os.closerange(3, highest + 1)  # or programs would inherit what the driver left open
     child_ended, on_signal = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(on_signal, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)

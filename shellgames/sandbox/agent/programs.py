@@ -17,6 +17,7 @@ from .limits import Allowance, limit_program
 TERMINAL = -1  # stands for a descriptor's number in frames
 _LAST_CHUNKS = 20  # read after the end, though a child that lives on may write for ever
 _OUTPUT_FLAGS, _LOCAL_FLAGS = 1, 3
+_SUSPEND_KEY = b"\x1a"
 
 
 class Program:
@@ -153,9 +154,22 @@ class Program:
         return bool(data)
 
     def _pass_input(self, stream: int) -> None:
-        with contextlib.suppress(OSError, KeyError):
+        with contextlib.suppress(OSError, KeyError, termios.error):
             data = self._unwritten[stream]
             self._unwritten[stream] = data[os.write(self._inputs[stream], data) :]
             if not self._unwritten[stream]:
                 del self._unwritten[stream]
                 self._send(pack("taken", id=self.id, stream=stream))
+                if stream == TERMINAL and _SUSPEND_KEY in data and self._would_suspend():
+                    os.killpg(self.pid, signal.SIGSTOP)
+
+    def _would_suspend(self) -> bool:
+        """Linux does not act on Ctrl-Z here, since no shell shares the program's session."""
+        terminal = self._inputs[TERMINAL]
+        with open(f"/proc/{self.pid}/status", "rb") as file:
+            masks = [line.split()[1] for line in file if line.startswith((b"SigIgn", b"SigCgt"))]
+        return (
+            not any(int(mask, 16) >> signal.SIGTSTP - 1 & 1 for mask in masks)
+            and os.tcgetpgrp(terminal) == self.pid
+            and bool(termios.tcgetattr(terminal)[_LOCAL_FLAGS] & termios.ISIG)
+        )

@@ -1,15 +1,22 @@
 """Every test of the sandbox runs with both drivers."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from shellgames.router import Router
-from shellgames.sandbox.choice import choose_driver
-from shellgames.sandbox.route import Sandboxes
+from shellgames.sandbox import route
+from shellgames.sandbox.drivers.bubblewrap import Bubblewrap
+from shellgames.sandbox.drivers.docker import Docker
 from shellgames.sandbox.settings import SandboxSettings
 from tests.support.docker_engine import IMAGE, docker_engine
 from tests.support.shell import open_shell
+
+
+@pytest.fixture(autouse=True)
+def _nothing_told_yet():
+    route._tell_once.cache_clear()
 
 
 @pytest.fixture(scope="session")
@@ -34,13 +41,8 @@ async def sandboxed(settings):
 
     async def open_one(user="root", limits=None, **changes):
         changed = settings.model_copy(update=changes)
-        if settings.driver == "docker":  # a trial would cost each test a second container
-            from shellgames.sandbox.drivers.docker import Docker
-
-            driver = Docker(changed)
-        else:
-            driver = await choose_driver(changed, exposed=False)
-        router = Router(sandbox=Sandboxes(driver, changed))
+        driver = Docker(changed) if changed.driver == "docker" else Bubblewrap(changed, Path("/"))
+        router = Router(sandbox=route.Sandboxes(driver, changed))
         shells.append(await open_shell(user, router=router, limits=limits, columns=100))
         return shells[-1]
 

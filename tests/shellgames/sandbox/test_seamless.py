@@ -1,13 +1,10 @@
-import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
 from shellgames.events import CommandFinished, ProgramInput
-
-
-def python(code):
-    return f"python3 -c {shlex.quote(code)}"
+from tests.support.sandbox import python, really
 
 
 async def until_shown(shell, text):
@@ -31,10 +28,15 @@ async def test_a_program_sees_the_same_user_host_directory_and_terminal(sandboxe
     )
     assert await shell.run(python(code)) == expected
     assert shell.logged(CommandFinished)[-1].routes == {"python3": "sandbox"}
-    masked = "/proc/version /proc/sys/kernel/osrelease"
-    code = f"import os; os.system('cat {masked}; head -1 /proc/meminfo; head -5 /proc/cpuinfo')"
-    exact = await shell.run(f"cat {masked}; head -1 /proc/meminfo; head -5 /proc/cpuinfo")
-    assert await shell.run(python(code)) == exact
+    facts = (
+        "cat /proc/version /proc/sys/kernel/osrelease /proc/mounts /proc/1/cgroup /proc/1/comm;"
+        "head -1 /proc/meminfo; head -5 /proc/cpuinfo; uname -snrvm; nproc; ls /.dockerenv"
+    )
+    assert await shell.run(really(facts)) == await shell.run(facts)
+    code = "import os; print('MemTotal:', os.sysconf('SC_PHYS_PAGES') * 4, 'kB')"
+    memory = await shell.run("head -1 /proc/meminfo")
+    assert (await shell.run(python(code))).split() == memory.split()
+    assert await shell.run(really("cat /proc/kallsyms /proc/zoneinfo /proc/interrupts")) == ""
 
 
 async def test_pipes_redirects_and_statuses_cross_the_routes(sandboxed):
@@ -52,20 +54,38 @@ async def test_pipes_redirects_and_statuses_cross_the_routes(sandboxed):
     assert result == (b"1\n", b"no\n", 1)
     await shell.run("printf '#!/usr/bin/env python3\\nprint(6 * 7)\\n' > s; chmod +x s")
     assert await shell.run("./s") == "42\n"
-
-
-async def test_input_that_a_program_leaves_goes_to_the_next_command(sandboxed):
-    shell = await sandboxed()
+    # What a program leaves unread goes to the next command.
     loop = "seq 3 | while read n; do python3 -c pass; echo $n; done"
     assert await shell.run(loop) == "1\n2\n3\n"
 
 
-async def test_an_option_that_the_exact_program_lacks_goes_to_the_real_one(sandboxed):
+async def test_the_list_and_the_exact_routes_gaps_decide_what_really_runs(sandboxed):
+    async def route_of(shell, line):
+        await shell.run(line)
+        return [*shell.logged(CommandFinished)[-1].routes.values()]
+
+    shell = await sandboxed(programs=("perl*",))
+    assert await route_of(shell, "python3 -c pass") == ["exact"]
+    assert await route_of(shell, "cat --help") == ["sandbox"]
+    assert b"--show-all" in shell.raw_output
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+async def test_an_uploaded_binary_runs_only_if_the_operator_allows(sandboxed, allowed):
+    shell = await sandboxed(run_uploads=allowed)
+    await shell.execute("cat > upload; chmod +x upload", Path("/usr/bin/echo").read_bytes())
+    assert ("really ran" in await shell.run("./upload really ran")) == allowed
+
+
+async def test_what_a_compiler_builds_runs(sandboxed, settings):
+    if settings.driver == "docker" or not shutil.which("gcc", path="/usr/bin"):
+        pytest.skip("needs gcc, which the tests' small image lacks")
     shell = await sandboxed()
-    assert (await shell.run("cat --help")).startswith("Usage: cat [OPTION]")
+    await shell.run("apt-get install -y gcc; echo 'int main() { return 6 * 7; }' > a.c")
+    assert await shell.run("gcc a.c && ./a.out; echo $?") == "42\n"
 
 
-async def test_keys_resizing_and_ctrl_c_reach_the_program(sandboxed):
+async def test_keys_resizing_ctrl_z_and_ctrl_c_reach_the_program(sandboxed):
     shell = await sandboxed()
     code = (
         "import os, signal, time; print('got', input('name? '));"
@@ -78,6 +98,12 @@ async def test_keys_resizing_and_ctrl_c_reach_the_program(sandboxed):
     await until_shown(shell, b"ready")
     shell.resize(70, 20)
     await until_shown(shell, b"now 70 20")
+    shell.send(b"\x1a")
+    assert "Stopped" in await at_prompt(shell)
+    assert not shell.terminal.raw
+    shell.resize(60, 10)
+    shell.send(b"fg\n")
+    await until_shown(shell, b"now 60 10")
     shell.send(b"\x03")
     assert "KeyboardInterrupt" in await at_prompt(shell)
     assert await shell.run("echo $?") == "130\n"
