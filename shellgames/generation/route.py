@@ -29,6 +29,7 @@ from shellgames.shell import Shell
 from shellgames.speculation.cache import FARM_BYTES, Cache, MemoryCache
 from shellgames.speculation.engine import Engine, Learning, LocalLearning
 from shellgames.speculation.forks import run_on_fork
+from shellgames.speculation.turns import Turn, Turnstile
 
 QUESTIONS_PER_GUESS = 4
 LAST_SYNTHESIS_S = 3  # what a session that ends waits for the memory manager
@@ -56,6 +57,7 @@ class Routes:
     def __post_init__(self) -> None:
         self._examples = load_examples(self.settings) if self.examples is None else self.examples
         self._roles = RoleWatch(self.models, needs_guard=self.settings.guard == "full")
+        self._turnstile = Turnstile()
 
     def __call__(self, visit: Visit) -> "Route":
         settings, cache = self.settings, self.make_cache()
@@ -64,7 +66,7 @@ class Routes:
         answers = Answers(
             self.models, self._roles, visit, guard, self._examples, cache, farm_cache, self.priority
         )
-        return Route(answers, self.learning, settings)
+        return Route(answers, self.learning, settings, self._turnstile)
 
 
 class _ProgramRoute(ABC):
@@ -99,8 +101,11 @@ class _ProgramRoute(ABC):
 class _GuessRoute(_ProgramRoute):
     """`emit` is the real session's: the calls that a guess makes are logged, and nothing else."""
 
-    def __init__(self, answers: Answers, settings: GenerationSettings, emit: Emit) -> None:
+    def __init__(
+        self, answers: Answers, settings: GenerationSettings, emit: Emit, turn: Turn
+    ) -> None:
         super().__init__(answers, settings)
+        self._turn = turn
         self._emit = emit
         self._questions_left = QUESTIONS_PER_GUESS
 
@@ -124,18 +129,27 @@ class _GuessRoute(_ProgramRoute):
         self._questions_left -= 1
         if self._questions_left < 0:
             raise ModelError("budget")
-        return await self._answers.guess(scene.question, roles, self._emit)
+        async with self._turn.asking():
+            return await self._answers.guess(scene.question, roles, self._emit)
 
 
 class Route(_ProgramRoute):
     """One session's."""
 
-    def __init__(self, answers: Answers, learning: Learning, settings: GenerationSettings) -> None:
+    def __init__(
+        self,
+        answers: Answers,
+        learning: Learning,
+        settings: GenerationSettings,
+        turnstile: Turnstile,
+    ) -> None:
         super().__init__(answers, settings)
         self._synthesis = Synthesis(answers, enabled=settings.memory_manager)
         paper = PaperProfile(self._synthesis, with_memory=settings.memory_manager)
         self._paper = paper if settings.profile == "paper" else None
-        self._engine = Engine(answers, learning, settings, self._rehearse, self._synthesis.settle)
+        self._engine = Engine(
+            answers, learning, settings, turnstile, self._rehearse, self._synthesis.settle
+        )
         self._generated: WeakSet[Budget] = WeakSet()  # of the lines that the model answered
 
     async def answer_line(self, shell: Shell, line: str) -> int | None:
@@ -169,9 +183,9 @@ class Route(_ProgramRoute):
         self._generated.add(process.budget)
         return answer
 
-    async def _rehearse(self, shell: Shell, line: str) -> None:
+    async def _rehearse(self, shell: Shell, line: str, turn: Turn) -> None:
         process = shell.process
-        guess = _GuessRoute(self._answers, self._settings, process.emit)
+        guess = _GuessRoute(self._answers, self._settings, process.emit, turn)
         if self._paper is None:
             await run_on_fork(shell, line, guess)
         elif self._paper.takes(process, line):

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,9 +20,11 @@ from shellgames.speculation.counts import best
 from shellgames.speculation.names import program_name
 from shellgames.speculation.predictor import COMMON_LINES, LINE_CHARS, Lesson, Predictor, Trail
 from shellgames.speculation.refiner import refined_lines, refinement
+from shellgames.speculation.turns import Turn, Turnstile
 
 PAUSE_S = 0.05  # a script's next line comes sooner than this, and nothing is guessed for it
 HANDOVER_S = 0.25  # for a new round to take over what the last one still has in flight
+QUEUE_S = 5  # a guess that waits longer for its turn to compute is dropped
 GUESS_S = 180  # however slow the model, or long a guessed line's `sleep`
 LESSONS = 500  # what one session may teach the farm
 LIKELY_NAMES = 5
@@ -58,7 +60,8 @@ class Engine:
     answers: Answers
     learning: Learning
     settings: GenerationSettings
-    rehearse: Callable[[Shell, str], Awaitable[None]]  # asks what a line would ask
+    turnstile: Turnstile
+    rehearse: Callable[[Shell, str, Turn], Awaitable[None]]  # asks what a line would ask
     before_guessing: Callable[[], Awaitable[None]]  # waits until the state has stopped changing
 
     def __post_init__(self) -> None:
@@ -70,10 +73,11 @@ class Engine:
         self._planner: asyncio.Task[None] | None = None
         self._closed = False
         self._unprepared = deque(COMMON_LINES)
-        self._guesses: set[asyncio.Task[None]] = set()
+        self._guesses: dict[asyncio.Task[None], Turn] = {}
 
     def line_started(self) -> None:
-        """Start nothing new. What is in flight goes on, for this line may want to join it."""
+        """Stop guessing. What the model has been asked goes on: this line may want to join it."""
+        _cancel(task for task, turn in self._guesses.items() if not turn.questions)
         if self._timer:
             self._timer.cancel()
         if self._planner:
@@ -92,7 +96,7 @@ class Engine:
 
     async def settle(self) -> None:
         """Wait until every guess for the last line has been answered."""
-        if self._timer and not self._timer.cancelled():
+        while self._timer and not self._timer.cancelled():
             await asyncio.sleep(self._timer.when() - asyncio.get_running_loop().time() + 0.001)
         while busy := [
             each for each in (self._planner, *self._guesses) if each and not each.done()
@@ -113,6 +117,7 @@ class Engine:
             self.learning.learn(lessons)
 
     def _plan(self, shell: Shell) -> None:
+        self._timer = None
         self._planner = asyncio.create_task(_quietly(lambda: self._guess_next(shell)))
 
     async def _guess_next(self, shell: Shell) -> None:
@@ -173,17 +178,24 @@ class Engine:
         if lines:
             shell.process.emit(Speculated(lines))
         for line in lines:
-            task = asyncio.create_task(_quietly(functools.partial(self._rehearse, shell, line)))
-            self._guesses.add(task)
-            task.add_done_callback(self._guesses.discard)
+            turn = Turn(self.turnstile)
+            rehearse = functools.partial(self._rehearse, shell, line, turn)
+            task = asyncio.create_task(_quietly(rehearse))
+            self._guesses[task] = turn
+            task.add_done_callback(self._guesses.pop)
 
-    async def _rehearse(self, shell: Shell, line: str) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(GUESS_S):
-                await self.rehearse(shell, line)
+    async def _rehearse(self, shell: Shell, line: str, turn: Turn) -> None:
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(QUEUE_S):
+                    await turn.take()
+                async with asyncio.timeout(GUESS_S):
+                    await self.rehearse(shell, line, turn)
+        finally:
+            turn.give_up()
 
 
-def _cancel(tasks: set[asyncio.Task[None]]) -> None:
+def _cancel(tasks: Iterable[asyncio.Task[None]]) -> None:
     for task in tasks:
         task.cancel()
 

@@ -1,12 +1,14 @@
+import asyncio
 import hashlib
 import random
 
 import pytest
 
 from shellgames.events import CacheLookup, GuardVerdict, ModelCalled, Speculated
+from shellgames.generation import route
 from shellgames.memory.inode import ROOT
 from shellgames.memory.lookup import Lookup
-from shellgames.speculation import engine
+from shellgames.speculation import engine, forks, turns
 from shellgames.speculation.predictor import Trail
 from tests.support.generation import asked, install, lookups, repeats_the_command, staged
 from tests.support.models import until
@@ -80,6 +82,61 @@ async def test_a_guess_for_a_state_that_has_passed_is_cancelled_at_the_model():
         await until(lambda: asked_about(stage, "nginx -c f"))
         await shell.run("echo changed > f")
         await until(lambda: any("nginx -c f" in seen.question for seen in stage.endpoint.cancelled))
+
+
+@pytest.fixture
+def rehearsing(monkeypatch):
+    """Holds, for each rehearsal that has started, how many others were running then."""
+    running, overlaps, run_on_fork = set(), [], route.run_on_fork
+
+    async def watched(shell, line, model):
+        overlaps.append(len(running))
+        running.add(model)
+        try:
+            await run_on_fork(shell, line, model)
+        finally:
+            running.remove(model)
+
+    monkeypatch.setattr(route, "run_on_fork", watched)
+    return overlaps
+
+
+async def test_the_sessions_of_a_process_rehearse_one_at_a_time(rehearsing, monkeypatch):
+    monkeypatch.setitem(forks.LIMITS, "cpu_seconds", 0.02)
+    monkeypatch.setattr(turns, "TURN_S", 60)
+    async with speculating() as stage:
+        teach(stage, "while :; do :; done")
+        shells = [await stage.visit() for _ in range(4)]
+        await asyncio.gather(*(shell.run("true") for shell in shells))
+        await asyncio.gather(*(shell.route.settle() for shell in shells))
+    assert len(rehearsing) >= len(shells)
+    assert not any(rehearsing)
+
+
+@pytest.mark.parametrize("first", ["dmesg -x", "sleep 999"])
+async def test_a_rehearsal_that_waits_holds_no_other_up(first):
+    async with speculating(traits={"guesses": 2}) as stage:
+        shell = await stage.visit()
+        teach(stage, first, first, "dmesg -y")
+        stage.endpoint.fault = "hang"
+        await shell.run("true")
+        await until(lambda: asked_about(stage, "dmesg -y"), 10)
+
+
+@pytest.mark.parametrize("overtaken_by", ["a real line", "time"])
+async def test_a_guess_that_still_waits_for_its_turn_is_dropped(
+    rehearsing, monkeypatch, overtaken_by
+):
+    monkeypatch.setattr(engine, "QUEUE_S", 0.05 if overtaken_by == "time" else 60)
+    async with speculating() as stage:
+        await stage.routes._turnstile.enter()
+        shell = await stage.visit()
+        await shell.run("true")
+        await until(lambda: shell.route._engine._guesses)
+        if overtaken_by == "a real line":
+            shell.send(b"sleep 999\n")
+        await asyncio.wait_for(shell.route.settle(), 10)
+    assert not rehearsing
 
 
 class Sandbox:
