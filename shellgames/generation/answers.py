@@ -71,7 +71,9 @@ class Answers:
     def __post_init__(self) -> None:
         self._flights: dict[str, _Flight] = {}
 
-    async def answer(self, question: Question, roles: Roles, emit: Emit) -> Answer:
+    async def answer(
+        self, question: Question, roles: Roles, emit: Emit, *, may_ask: bool = True
+    ) -> Answer:
         """Answer a visitor, or raise `Blocked` or `ModelError`."""
         started = time.perf_counter()
         origin: Origin | None = None
@@ -81,6 +83,8 @@ class Answers:
             if saved := await self.cache.get(key):
                 origin = "hit"
                 return Answer.model_validate_json(saved)
+            if not may_ask:
+                raise ModelError("overload")
             if flight := self._flights.get(key):
                 origin = "joined"
                 if flight.ticket.priority > self.priority == Priority.COMMAND:

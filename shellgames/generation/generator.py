@@ -1,6 +1,7 @@
 """One program's run, answered by the model: its output, its effects and its dialogue."""
 
 import os
+import re
 import shlex
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -49,12 +50,17 @@ class Run:
         self._habits = habits_of(call.program)
         words = (clip(word, ARGUMENT_CHARS) for word in call.arguments[:ARGUMENTS])
         self._command = shlex.join([call.program, *words])
+        self._arguments = self._command.partition(" ")[2][:ARGUMENT_CHARS]
+        self._has_begun = False  # then it is too late for the stand-in
 
     async def answer(self) -> int:
         """Run to the end, or raise `Unavailable` so that our own stand-in answers."""
         call = self._call
         if self._habits.full_screen and call.stdout.is_terminal:
             raise Unavailable
+        if re.search(self._habits.computed, self._arguments):
+            self._leave_to_stand_in()
+        state = await self._take_password()
         named = inputs.paths_in(call.files, call.arguments)
         reads = bool(inputs.STDIN_NAMES & {*call.arguments}) or (
             self._habits.stdin == "always" and not named and not self._is_one_shot()
@@ -69,7 +75,8 @@ class Run:
         if stdin:
             given["stdin"] = inputs.excerpt(stdin)
         interactive = call.stdin.is_terminal and self._habits.stdin != "never"
-        state = {"stdin": "a terminal"} if interactive else {}
+        if interactive:
+            state["stdin"] = "a terminal"
         try:
             answer = await self._ask(self._process, self._scene(self._command, state, given))
         except (Blocked, ModelError) as error:
@@ -81,6 +88,7 @@ class Run:
             [] if answer.status else implied_effects(self._process, call.program, call.arguments)
         )
         effects = tuple(dict.fromkeys([*answer.effects, *implied]))
+        answer = self._noting_changes(answer, self._arguments)
         answer = answer.model_copy(update={"effects": effects})
         status = await self._serve(answer, self._command, first=True)
         if reads and stdin:
@@ -107,12 +115,30 @@ class Run:
             except (Blocked, ModelError) as error:
                 self._complain(error, line)
                 continue
-            status = await self._serve(answer, f"{call.program}: {line}", first=False)
+            answer = answer if hidden else self._noting_changes(answer, line[:ARGUMENT_CHARS])
+            remembered = self._command if hidden else f"{call.program}: {line}"
+            status = await self._serve(answer, remembered, first=False)
             turns.append(clip(f"{typed}\n{answer.stdout}{answer.stderr}", TURN_CHARS))
             if not (answer.waiting or usual) or (hidden and status):
                 return status
             prompt = answer.prompt or (usual if hidden else prompt)
         return 0
+
+    async def _take_password(self) -> dict[str, str]:
+        """It is logged, and never shown to the model. Return what the model is told."""
+        call, terminal, prompt = self._call, self._process.terminal, self._habits.password
+        if not (prompt and terminal and {"-p", "--password"} & {*call.arguments}):
+            return {}
+        self._has_begun = True
+        typed = await terminal.ask(prompt, call.program, hidden=True)
+        return {"password": f"already asked for, and {'typed' if typed else 'left empty'}"}
+
+    def _noting_changes(self, answer: Answer, words: str) -> Answer:
+        """A model that continues a transcript never says what lasts, and others forget to."""
+        failed = answer.status or answer.stdout.lower().startswith(("error", "(error)"))
+        if failed or not re.search(self._habits.changes, words):
+            return answer
+        return answer.model_copy(update={"lasting": True})
 
     def _scene(self, command: str, state: dict[str, str], given: dict[str, str]) -> Scene:
         call, habits, process = self._call, self._habits, self._process
@@ -130,7 +156,7 @@ class Run:
         package = call.memory.machine.packages.get(call.program)
         known = {
             "version": package.version if package else "",
-            "earlier commands": "\n".join(call.memory.history.of(call.program)),
+            "earlier commands": "\n".join(call.memory.history.of(*habits.family or [call.program])),
         }
         given = inputs.describe_files(call.files, unasked) | given
         others = habits.services == EVERY_SERVICE and not named
@@ -156,7 +182,7 @@ class Run:
         return answer.status
 
     def _leave_to_stand_in(self) -> None:
-        if self._call.program in all_programs():
+        if self._call.program in all_programs() and not self._has_begun:
             raise Unavailable from None
 
     def _complain(self, error: Blocked | ModelError, culprit: str) -> int:

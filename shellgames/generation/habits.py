@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 EVERY_SERVICE = ("*",)
+NEVER, ALWAYS = "(?!)", ""
 
 
 class Habits(NamedTuple):
@@ -14,6 +15,11 @@ class Habits(NamedTuple):
     directory: Literal["name", "nothing", "listing"] = "name"  # what matters of the working one
     prompt: str = ""  # where it holds a dialogue
     full_screen: bool = False  # on a terminal, which a model cannot draw
+    # These two are patterns, which are looked for in the arguments or a line of the dialogue.
+    changes: str = NEVER  # what lasts if it succeeds, whether or not the model says so
+    computed: str = NEVER  # what our own stand-in does better than any model
+    family: tuple[str, ...] = ()  # the programs whose lasting commands it shows, if not just itself
+    password: str = ""  # its prompt for one, after a bare `-p` or `--password`
     # How it rejects an argument, and how it fails when no model answers. `{name}` is the program.
     rejection: str = "{name}: invalid argument '{argument}'"
     outage: str = "{name}: Resource temporarily unavailable"
@@ -22,24 +28,19 @@ class Habits(NamedTuple):
 _SYSTEM = Habits(stdin="never", directory="nothing")
 _SERVICES = _SYSTEM._replace(services=EVERY_SERVICE)
 _PROJECT = Habits(stdin="never", directory="listing")
-_EDITORS = (
-    "nano",
-    "pico",
-    "rnano",
-    "editor",
-    "vi",
-    "vim",
-    "view",
-    "vim.basic",
-    "vim.tiny",
-    "emacs",
-)
 _FILTER = Habits(stdin="always")
-_MYSQL = Habits(
+_SQL = _FILTER._replace(
+    changes=r"(?i)\b(?<!show )(?:create|drop|alter|insert|update|delete|truncate|grant|revoke) "
+)
+_DATABASE = _SQL._replace(directory="nothing")
+_FIREWALL = _SYSTEM._replace(
+    changes=r"(?:^| )(?:-[ADEFINPRX]|--(?:append|delete|flush|insert|policy))\b"
+)
+_MYSQL = _DATABASE._replace(
     services=("mariadb", "mysql"),
-    stdin="always",
-    directory="nothing",
     prompt="MariaDB [(none)]> ",
+    family=("mysql", "mariadb"),
+    password="Enter password: ",
     rejection=(
         "ERROR 1064 (42000): You have an error in your SQL syntax; check the manual that "
         "corresponds to your MariaDB server version for the right syntax to use near "
@@ -47,17 +48,22 @@ _MYSQL = Habits(
     ),
     outage="ERROR 2013 (HY000): Lost connection to server during query",
 )
+_EDITORS = ("nano", "pico", "rnano", "editor", "vi", "vim", "view", "vim.basic", "vim.tiny")
 _HABITS = {
     "systemctl": _SERVICES._replace(
+        changes=r"\b(?:mask|unmask|set-default) ",
+        computed=r"^(?:-\S+ )*(?:reboot|poweroff|halt)\b",
         rejection="Unknown command verb {argument}.",
         outage="Failed to connect to bus: Connection timed out",
     ),
     "journalctl": _SERVICES._replace(
+        changes="--vacuum-",
         rejection="Failed to add match '{argument}': Invalid argument",
         outage="Failed to iterate through journal: Bad message",
     ),
     "service": _SERVICES._replace(rejection="{argument}: unrecognized service"),
     "dmesg": _SYSTEM._replace(
+        changes=r"(?:^| )(?:-[Cc]|--(?:read-)?clear)\b",
         rejection="dmesg: bad usage\nTry 'dmesg --help' for more information.",
         outage="dmesg: read kernel buffer failed: Resource temporarily unavailable",
     ),
@@ -74,28 +80,38 @@ _HABITS = {
     "sshd": _SYSTEM._replace(files=("/etc/ssh/sshd_config",)),
     "mysql": _MYSQL,
     "mariadb": _MYSQL,
-    "redis-cli": _MYSQL._replace(
+    "mysqldump": _MYSQL._replace(stdin="never", prompt="", changes=NEVER),
+    "redis-cli": _DATABASE._replace(
+        changes=r"(?i)\b(?:[hm]?set|del|[lr]push|[sz]add|incr|flushall|flushdb|slaveof|replicaof)\b",
         services=("redis-server", "redis"),
         prompt="127.0.0.1:6379> ",
         rejection="(error) ERR unknown command '{argument}', with args beginning with: ",
         outage="Error: Server closed the connection",
     ),
-    "psql": _MYSQL._replace(
+    "psql": _DATABASE._replace(
         services=("postgresql",),
         prompt="postgres=# ",
         rejection='ERROR:  syntax error at or near "{argument}"',
         outage="server closed the connection unexpectedly",
     ),
-    "sqlite3": _FILTER._replace(
+    "sqlite3": _SQL._replace(
         prompt="sqlite> ",
         rejection='Parse error: near "{argument}": syntax error',
         outage="Error: database is locked",
     ),
     **dict.fromkeys(("ps", "top", "ss", "netstat", "lsof", "systemd-analyze"), _SERVICES),
-    **dict.fromkeys(("iptables", "ip6tables", "ufw", "ip", "loginctl", "timedatectl"), _SYSTEM),
-    **dict.fromkeys(("git", "make", "npm", "composer", "pip", "pip3", "ls", "find"), _PROJECT),
+    "iptables": _FIREWALL,
+    "ip6tables": _FIREWALL,
+    "iptables-save": _SYSTEM._replace(family=("iptables",)),
+    "ip6tables-save": _SYSTEM._replace(family=("ip6tables",)),
+    "ufw": _SYSTEM._replace(changes=r"\b(?:enable|disable|allow|deny|delete|reset)\b"),
+    "git": _PROJECT._replace(computed=r"\bclone .*://"),  # which logs the address
+    # A model could pass on no more than the excerpt that it is shown.
+    **dict.fromkeys(("less", "more", "pager"), Habits(computed=ALWAYS)),
+    **dict.fromkeys(("ip", "loginctl", "timedatectl"), _SYSTEM),
+    **dict.fromkeys(("make", "npm", "composer", "pip", "pip3", "ls", "find"), _PROJECT),
     **dict.fromkeys(("jq", "awk", "mawk", "sed", "grep", "sort", "column", "bc"), _FILTER),
-    **dict.fromkeys((*_EDITORS, "less", "more", "pager"), Habits(full_screen=True)),
+    **dict.fromkeys((*_EDITORS, "emacs"), Habits(full_screen=True)),
 }
 
 

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from shellgames.backends.contract import ModelError, Models, Priority
 from shellgames.generation.answer import Answer
@@ -32,6 +33,7 @@ from shellgames.speculation.forks import run_on_fork
 from shellgames.speculation.turns import Turn, Turnstile
 
 QUESTIONS_PER_GUESS = 4
+AFTER_TIMEOUT_S = 5  # for this long, the rest of a line does without a model that has hung
 LAST_SYNTHESIS_S = 3  # what a session that ends waits for the memory manager
 
 
@@ -151,6 +153,7 @@ class Route(_ProgramRoute):
             answers, learning, settings, turnstile, self._rehearse, self._synthesis.settle
         )
         self._generated: WeakSet[Budget] = WeakSet()  # of the lines that the model answered
+        self._hurried_until: WeakKeyDictionary[Budget, float] = WeakKeyDictionary()
 
     async def answer_line(self, shell: Shell, line: str) -> int | None:
         self._engine.line_started()
@@ -179,7 +182,15 @@ class Route(_ProgramRoute):
         return bool(await self._answers.roles.current())  # a `model set` counts at once
 
     async def _obtain(self, process: Process, scene: Scene, roles: Roles) -> Answer:
-        answer = await self._answers.answer(scene.question, roles, process.emit)
+        may_ask = time.monotonic() >= self._hurried_until.get(process.budget, 0)
+        try:
+            answer = await self._answers.answer(
+                scene.question, roles, process.emit, may_ask=may_ask
+            )
+        except ModelError as error:
+            if error.cause == "timeout":
+                self._hurried_until[process.budget] = time.monotonic() + AFTER_TIMEOUT_S
+            raise
         self._generated.add(process.budget)
         return answer
 

@@ -21,9 +21,10 @@ class History:
             self.lines = (*self.lines, line)[-HISTORY_LINES:]
             self._unsaved = True
 
-    def of(self, program: str) -> list[str]:
+    def of(self, *programs: str) -> list[str]:
         """Return the lines that were remembered as `program ...` or `program: ...`."""
-        return [line for line in self.lines if line.startswith((f"{program} ", f"{program}:"))]
+        starts = tuple(program + mark for program in programs for mark in " :")
+        return [line for line in self.lines if line.startswith(starts)]
 
     def fork(self) -> "History":
         return History(self.lines)

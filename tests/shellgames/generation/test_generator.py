@@ -2,11 +2,12 @@ import time
 
 import pytest
 
-from shellgames.events import GuardVerdict, ModelCalled
+from shellgames.events import DownloadFailed, GuardVerdict, ModelCalled
 from shellgames.generation import stand_ins
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
 from shellgames.session import protocol
+from shellgames.speculation.predictor import COMMON_LINES
 from tests.support.generation import asked, install, lookups, staged
 from tests.support.models import until
 
@@ -79,6 +80,13 @@ async def test_decoys_share_an_answer_and_each_shows_its_own_name_pid_and_clock(
     assert machine.hostname not in stage.endpoint.asked("generator")[0].prompt
 
 
+@pytest.mark.parametrize("line", COMMON_LINES)
+async def test_a_common_line_is_answered_once_for_all_decoys_of_a_persona(stage, line):
+    for host in ("192.0.2.10", "192.0.2.77"):
+        await (await stage.visit(host=host)).run(line)
+    assert len(stage.questions) == 1
+
+
 async def test_a_typed_stand_in_is_not_turned_into_the_hosts_name(stage):
     shell = await stage.visit()
     assert await shell.run(f"dmesg {stand_ins.HOST_NAME}") == f"ran dmesg {stand_ins.HOST_NAME}\n"
@@ -149,6 +157,44 @@ async def test_history_keeps_only_lasting_changes_and_shows_them_to_their_progra
     assert histories == [None, None, "fw add 22", None]
 
 
+@pytest.mark.parametrize(
+    ("change", "look", "remembered"),
+    [
+        ("iptables -A INPUT -j DROP", "iptables-save", "iptables -A INPUT -j DROP"),
+        ("mysql -e 'CREATE DATABASE a'", "mariadb -e status", "mysql -e 'CREATE DATABASE a'"),
+        ("redis-cli\nget a\nset a 1\nquit", "redis-cli get a", "redis-cli: set a 1"),
+        ("dmesg -C", "dmesg", "dmesg -C"),
+        ("iptables -L -n", "iptables -S", None),
+        ("mysql -e 'show create table a'", "mysql -e status", None),
+    ],
+)
+async def test_a_plain_change_lasts_though_the_model_does_not_say_so(
+    stage, change, look, remembered
+):
+    shell = await stage.visit()
+    install(shell, "iptables", "iptables-save", "redis-cli")
+    await shell.run(f"{change}\n{look}")
+    assert stage.questions[-1]["command"] == look
+    assert stage.questions[-1]["state"].get("earlier commands") == remembered
+
+
+@pytest.mark.parametrize("failure", [{"status": 1}, {"stdout": "ERROR 1007 (HY000)"}])
+async def test_a_change_that_failed_does_not_last(stage, failure):
+    stage.replies(**failure)
+    shell = await stage.visit()
+    await shell.run("mysql -e 'create database shop'")
+    assert stage.questions
+    assert shell.memory.history.lines == ()
+
+
+async def test_pagers_editors_and_clones_are_not_left_to_the_model(stage):
+    shell = await stage.visit()
+    assert await shell.run("seq 9999 | less | wc -l") == "9999\n"
+    await shell.run("nano x; git clone http://192.0.2.1/x.git")
+    assert [each.url for each in shell.logged(DownloadFailed)] == ["http://192.0.2.1/x.git"]
+    assert not stage.questions
+
+
 async def test_piped_input_is_in_the_prompt_and_endless_input_ends(stage):
     shell = await stage.visit()
     install(shell, "lint")
@@ -188,6 +234,16 @@ async def test_mysql_keeps_a_dialogue(stage):
     assert await shell.run("quit\necho back") == "back\n"
 
 
+@pytest.mark.parametrize("fault", [None, 400])
+async def test_mysql_asks_for_its_password_once_and_the_model_never_sees_it(stage, fault):
+    stage.endpoint.fault = fault
+    shell = await stage.visit()
+    assert await shell.run("mysql -u shop -p") == "Enter password: "
+    shown = await shell.run("hunter2")
+    assert shown.endswith("during query\n" if fault else "MariaDB [(none)]> ")
+    assert not [seen for seen in stage.endpoint.requests if "hunter2" in seen.prompt]
+
+
 async def test_redis_cli_with_a_command_has_no_dialogue(stage):
     shell = await stage.visit()
     install(shell, "redis-cli")
@@ -201,8 +257,9 @@ async def test_a_password_prompt_hides_what_is_typed_from_the_screen_and_the_mod
     stage.replies(waiting=True, prompt="Password: ")
     await shell.run("vault")
     assert shell.terminal.want.mode is protocol.Mode.HIDDEN
-    stage.replies(stderr="denied", status=2)
+    stage.replies(stderr="denied", status=2, lasting=True)
     assert await shell.run("hunter2\necho $?") == "denied\n2\n"
+    assert shell.memory.history.lines == ("vault",)
     assert not [seen for seen in stage.endpoint.requests if "hunter2" in seen.prompt]
 
 
@@ -214,6 +271,18 @@ async def test_a_failure_is_a_believable_error_and_is_not_cached(stage):
     assert await shell.run("systemctl is-active nginx") == "active\n"  # from the stand-in
     stage.endpoint.fault = None
     assert await shell.run("systemctl is-active nginx") == "ran systemctl is-active nginx\n"
+
+
+async def test_a_line_waits_out_one_hang_and_not_one_for_each_program():
+    async with staged(traits={"deadline_seconds": 2}) as stage:
+        shell = await stage.visit()
+        await shell.run("nginx -V")
+        stage.endpoint.fault = "hang"
+        shown = await shell.run("dmesg -C; systemctl is-active ssh; nginx -V")
+        assert shown == "active\nran nginx -V\n"
+        assert {each["command"] for each in stage.questions} == {"nginx -V", "dmesg -C"}
+        stage.endpoint.fault = None
+        assert await shell.run("dmesg -T") == "ran dmesg -T\n"
 
 
 async def test_nothing_is_shown_or_changed_when_the_guard_cannot_judge(stage):
