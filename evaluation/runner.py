@@ -56,9 +56,17 @@ class Runner:
     farm_namespace: str | None  # where a live farm may be, on a cluster that was joined
     predictor: dict[str, PredictorRow] | None = None
 
+    @property
+    def needs_ray(self) -> bool:
+        """A target is typed into from this process, which alone knows its password."""
+        return "predictor" in self.plan.tasks or any(job.system != "target" for job in self._left())
+
+    def _left(self) -> list[Job]:
+        return [job for job in self.plan.jobs if job.key not in self.journal.answers]
+
     async def run(self) -> None:
         """Do what the journal lacks, or raise `OperatorError`."""
-        jobs = [job for job in self.plan.jobs if job.key not in self.journal.answers]
+        jobs = self._left()
         total = sum(len(job.case.steps) for job in self.plan.jobs)
         self._bar = tqdm(
             total=total,

@@ -163,7 +163,8 @@ def _run(plan: "Plan", arguments: argparse.Namespace, config: Config) -> int:
         farm_namespace = config.ray.namespace if config.ray.address else None
         runner = Runner(plan, journal, arguments.max_tokens, farm_namespace)
         try:
-            with ray_runtime.running_ray(config.ray.model_copy(update={"namespace": NAMESPACE})):
+            ray = ray_runtime.running_ray(config.ray.model_copy(update={"namespace": NAMESPACE}))
+            with ray if runner.needs_ray else contextlib.nullcontext():
                 asyncio.run(_until_told(runner))
         finally:
             results = score_run(plan, journal.answers, runner.predictor)
