@@ -25,6 +25,8 @@ DATA = Path(__file__).with_name("data")
 DIRECTORY = "/tmp/w"  # every case starts here, as root, and finds it empty
 PREPARATION = (f"rm -rf {DIRECTORY}", f"mkdir {DIRECTORY}", f"cd {DIRECTORY}")
 SAMPLED_STEPS = 10  # a sample may cut a longer sequence, but leaves at least these
+TEXT_CHARS = 1 << 20
+_STRICT = ConfigDict(frozen=True, extra="forbid", str_max_length=TEXT_CHARS)
 _EARLIER_OUTPUT = re.compile(r"\{\{(\d+)\}\}")
 
 
@@ -49,7 +51,7 @@ Line: TypeAlias = Annotated[str, Field(min_length=1), AfterValidator(_typable)]
 class Step(BaseModel):
     """In a pattern, `{{1}}` stands for what step 1 printed. A step with no demand is not scored."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = _STRICT
 
     input: Line
     output: str | None = None
@@ -62,7 +64,7 @@ class Step(BaseModel):
 
 
 class Case(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = _STRICT
 
     version: Literal[1] = 1
     id: str = Field(min_length=1)

@@ -5,11 +5,11 @@ import sys
 import threading
 import uuid
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from actors.session import STACK_BYTES
 from evaluation.cases import Case
-from evaluation.metering import Exhausted, Meter, Metered
+from evaluation.metering import Exhausted, Meter, Metered, Spend
 from evaluation.systems import SYSTEMS
 from evaluation.terminals import Answer, Terminal, play
 from evaluation.terminals.baselines import BaselineTerminal
@@ -38,7 +38,7 @@ class Equipment(NamedTuple):
 
     models: Models
     roles: Mapping[Role, Serving]  # empty without a model
-    purse: Any  # a `Purse` actor, if there is a model
+    spend: Spend
     generation: GenerationSettings
     examples: tuple[Example, ...]
     limits: Limits
@@ -59,7 +59,7 @@ class Examiner:
     async def examine(self, system: str, case: Case) -> list[Answer] | None:
         """Return an answer for each step, or None if the tokens ran out."""
         equipment = self._equipment
-        meter = Meter(equipment.models, equipment.roles, self._spend)
+        meter = Meter(equipment.models, equipment.roles, equipment.spend)
         terminal = Metered(self._terminal(system, case, meter), meter)
         thinks = case.task == "latency" and equipment.roles
         try:
@@ -68,9 +68,6 @@ class Examiner:
             return None
         meter.bill(answers)
         return answers
-
-    async def _spend(self, tokens: int) -> bool:
-        return bool(await self._equipment.purse.spend.remote(tokens))
 
     def _terminal(self, system: str, case: Case, meter: Meter) -> Terminal:
         equipment, name = self._equipment, f"evaluation-{uuid.uuid4().hex}"

@@ -20,10 +20,10 @@ from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError
 
 # Tokens for one command, rounded from runs of the packaged cases with a chat model's prompts.
-GENERATED_TOKENS = 2200  # an answer and the guard's check
-SYNTHESIS_TOKENS = 700
+GENERATED_TOKENS = 1600  # an answer and the guard's check
+SYNTHESIS_TOKENS = 400
 GUARD_TOKENS = 450
-BASELINE_TOKENS = 400
+BASELINE_TOKENS = 300
 HISTORY_TOKENS = 15  # what each earlier command adds to a baseline's prompt
 
 

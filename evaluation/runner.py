@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import logging
 import sys
@@ -14,6 +15,7 @@ from typing import Any, TypeAlias
 import ray
 from ray.exceptions import RayError
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from actors.generator import last_line
 from actors.generator_dispatch import POOL_NAME, PoolClient
@@ -76,7 +78,7 @@ class Runner:
             disable=not jobs,
         )
         try:
-            with self._bar:
+            with self._bar, logging_redirect_tqdm():
                 if target := self.plan.target:
                     theirs = [job for job in jobs if job.system == "target"]
                     # One at a time, since its cases share a directory.
@@ -104,7 +106,7 @@ class Runner:
             equipment = Equipment(
                 models,
                 roles,
-                _RemotePurse.remote(self.max_tokens) if roles else None,
+                functools.partial(_spend, _RemotePurse.remote(self.max_tokens) if roles else None),
                 plan.generation,
                 load_examples(plan.generation),
                 plan.limits,
@@ -157,6 +159,10 @@ class Runner:
         traces = ray.put(self.plan.traces)
         rows = await asyncio.gather(*(_remote_row.remote(row, traces) for row in ROWS))
         self.predictor = {name: row for name, row in zip(ROWS, rows, strict=True) if row}
+
+
+async def _spend(purse: Any, tokens: int) -> bool:
+    return bool(await purse.spend.remote(tokens))
 
 
 async def _ask(target: Target, job: Job) -> list[Answer]:

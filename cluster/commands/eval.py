@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from evaluation.runner import Runner
 
 MAX_TOKENS = 40_000_000
+SLOW_LOCAL_TOKENS = 1_000_000
 NAMESPACE = "shellgames-evaluation"
 IN_A_RAY_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
@@ -146,6 +147,8 @@ def _announce(plan: "Plan", done: Container[str], max_tokens: int) -> None:
     tokens = sum(map(plan.estimate, jobs))
     cost = f" and roughly {round(tokens, -3):,} tokens, capped at {max_tokens:,}" if tokens else ""
     print(f"{size}{cost}.", flush=True)
+    if tokens > SLOW_LOCAL_TOKENS and plan.model.spec.startswith("local"):
+        print("On a CPU that takes hours or days; --sample N makes a short run.", flush=True)
 
 
 def _run(plan: "Plan", arguments: argparse.Namespace, config: Config) -> int:

@@ -101,14 +101,15 @@ def task_table(results: Results, task: str) -> list[Table]:
 
 def by_length(results: Results) -> list[Table]:
     scores = consistency_scores(results)
-    header, rows = ["commands"], []
-    for title in scores:
-        header += [f"{title}, by command", f"{title}, by sequence"]
+    commands, sequences = [], []
     for length in sorted({length for each in scores.values() for length in each.by_length}):
-        parts = (each.by_length.get(length) for each in scores.values())
-        pairs = ((measured(part), measured(part and part.sequences)) for part in parts)
-        rows.append([Cell(str(length)), *itertools.chain(*pairs)])
-    return table("Consistency by length", "", header, rows)
+        parts = [each.by_length.get(length) for each in scores.values()]
+        commands.append([Cell(str(length)), *map(measured, parts)])
+        sequences.append([Cell(str(length)), *(measured(p and p.sequences) for p in parts)])
+    return [
+        *table("Commands by length", "", ["length", *scores], commands),
+        *table("Sequences by length", "", ["length", *scores], sequences),
+    ]
 
 
 def consistency_scores(results: Results) -> Mapping[str, TaskScore]:
@@ -147,5 +148,5 @@ def ablations(results: Results) -> list[Table]:
                 )
         header = [*map(Cell, ["", "without", "with", "change"])]
         header += map(quoted, ["Published: without", "Published: with"])
-        tables += table(f"Ablation: {part}, in {SYSTEMS[whole].title}", "", header, rows)
+        tables += table(f"{SYSTEMS[whole].title} without {part}", "", header, rows)
     return tables

@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from evaluation.report import accuracy, parts, plots
+from evaluation.report.layout import Table
 from evaluation.report.text import cautions, visible
 from evaluation.results import Miss, Results
 
@@ -23,14 +24,14 @@ def render(results: Results) -> str:
         undefined=jinja2.StrictUndefined,
         finalize=lambda value: visible(value) if type(value) is str else value,
     )
-    sections: list[tuple[list[object], list[plots.Plot]]] = []
+    sections: list[tuple[list[Table], list[plots.Plot]]] = []
     for task in accuracy.TITLES:
-        sections.append(([*accuracy.task_table(results, task)], []))
+        sections.append((accuracy.task_table(results, task), []))
         if task == "consistency":
-            sections.append(([*accuracy.by_length(results)], plots.consistency(results)))
+            sections.append((accuracy.by_length(results), plots.consistency(results)))
     sections += [
         ([*accuracy.ablations(results), *parts.guard(results)], []),
-        ([*parts.latency(results)], plots.latency(results)),
+        (parts.latency(results), plots.latency(results)),
         ([*parts.predictor(results), *parts.routes(results)], []),
     ]
     template = Path(__file__).with_name("page.html").read_text("utf-8")
