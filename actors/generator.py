@@ -11,6 +11,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.placement_group import PlacementGroup
 
+from actors.placement import ON_A_WORKING_NODE
 from shellgames.backends.contract import (
     Backend,
     ModelError,
@@ -80,7 +81,10 @@ class RemoteBackend:
         if gpus:
             await _require_free_gpus(self._spec, self._settings)
         self._actor = _GeneratorActor.options(
-            num_cpus=0, num_gpus=gpus, max_concurrency=MAX_CALLS, scheduling_strategy="SPREAD"
+            **ON_A_WORKING_NODE,
+            num_gpus=gpus,
+            max_concurrency=MAX_CALLS,
+            scheduling_strategy="SPREAD",
         ).remote()
         started = asyncio.ensure_future(
             self._actor.start.remote(self._spec, self._settings, self._environment)

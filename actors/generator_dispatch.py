@@ -13,6 +13,8 @@ import ray
 from ray.exceptions import RayError
 
 from actors.generator import MAX_CALLS, RemoteBackend, reply_of
+from actors.lookup import NamedActor
+from actors.placement import ON_A_WORKING_NODE
 from shellgames.backends.budgets import Spending
 from shellgames.backends.contract import (
     ModelError,
@@ -165,7 +167,7 @@ def create_dispatch(name: str, detached: bool) -> Any:
         name=name,
         get_if_exists=True,
         lifetime="detached" if detached else None,
-        num_cpus=0,
+        **ON_A_WORKING_NODE,
         max_concurrency=MAX_CALLS,
     ).remote()
 
@@ -189,25 +191,28 @@ class PoolClient:
         self._name = name
         self._namespace = namespace
         self._background = background
-        self._actor: Any = None
-        self._absent_until = 0.0
+        self._pool = NamedActor(name, namespace, ABSENT_SECONDS)
 
     def __reduce__(self) -> tuple[type, tuple[str, str | None, bool]]:
         return PoolClient, (self._name, self._namespace, self._background)
 
+    async def exists(self) -> bool:
+        self._pool.handle = None
+        return await self._pool.find() is not None
+
     async def serving(self) -> Mapping[Role, Serving]:
         for _ in range(2):  # the actor that we knew may have been replaced
-            if actor := self._find():
+            if actor := await self._pool.find():
                 try:
                     serving: Mapping[Role, Serving] = await actor.serving.remote()
                 except RayError:
-                    self._actor = None
+                    self._pool.handle = None
                 else:
                     return serving
         return {}
 
     async def submit(self, request: Request, ticket: Ticket) -> Reply:
-        if not (actor := self._find()):
+        if not (actor := await self._pool.find()):
             raise ModelError("no_model")
         if self._background:
             ticket = replace(ticket, priority=max(ticket.priority, Priority.BACKGROUND))
@@ -215,21 +220,13 @@ class PoolClient:
             return await reply_of(actor.submit.remote(request, ticket))
         except ModelError as error:
             if error.cause == "unreachable":
-                self._actor = None
+                self._pool.handle = None
             raise
 
     def promote(self, ticket: Ticket) -> None:
-        if not self._background and (actor := self._find()):
+        if not self._background and (actor := self._pool.handle):
             actor.promote.remote(ticket)
 
     def cancel(self, ticket: Ticket) -> None:
-        if actor := self._find():
+        if actor := self._pool.handle:
             actor.cancel.remote(ticket)
-
-    def _find(self) -> Any:
-        if self._actor is None and time.monotonic() >= self._absent_until:
-            asked = time.monotonic()
-            self._actor = find_dispatch(self._name, self._namespace)
-            if self._actor is None:
-                self._absent_until = asked + ABSENT_SECONDS
-        return self._actor

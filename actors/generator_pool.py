@@ -22,6 +22,7 @@ from actors.generator_dispatch import (
     create_dispatch,
     find_dispatch,
 )
+from actors.lookup import in_background
 from shellgames.backends.budgets import Spending
 from shellgames.backends.environment import OPENAI_VARIABLES
 from shellgames.backends.factory import check_models
@@ -118,7 +119,9 @@ class GeneratorPool:
         check_models(settings, self._environment, runs_here=not self._detached)
 
     async def _join(self) -> Any:
-        actor = await asyncio.to_thread(create_dispatch, self._name, self._detached)
+        actor = await asyncio.wrap_future(
+            in_background(lambda: create_dispatch(self._name, self._detached))
+        )
         in_force = await self._outcome(
             actor.join.remote(self._gateway, self._settings, self._environment, self._spending)
         )
@@ -148,7 +151,7 @@ class GeneratorPool:
                     if save := time.monotonic() >= next_save:
                         next_save = time.monotonic() + SAVE_SECONDS
                     await self._catch_up(save)
-                elif self._settings.specs() or (self._detached and find_dispatch(self._name)):
+                elif self._settings.specs() or (self._detached and await self.models.exists()):
                     await self._join()
             except (RayError, OperatorError):
                 log.warning("The model pool was lost, and is started again")

@@ -14,6 +14,7 @@ import ray
 from ray.exceptions import RayError
 
 from actors.generator_pool import GeneratorPool
+from actors.lookup import in_background
 from actors.speculation import ACTOR_NAME, Mark, create_speculation
 from actors.speculation_client import BATCH_S, ObjectCache, SharedLink
 from shellgames.backends.contract import Models
@@ -112,7 +113,8 @@ class ModelPath:
             ray.kill(self._actor)
 
     async def _join(self) -> None:
-        actor = await asyncio.to_thread(create_speculation, self.make_route.actor_name)
+        name = self.make_route.actor_name
+        actor = await asyncio.wrap_future(in_background(lambda: create_speculation(name)))
         self._owns_actor = await actor.restore.remote(self._saved)
         self._actor = actor
 

@@ -11,13 +11,13 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from actors.direct_line import Line, open_line, pick_up
+from actors.placement import ON_A_WORKING_NODE
 from shellgames.session.exchange import Batch, Exchange
 from shellgames.session.host import SessionHost, Wiring
 
 # Ray runs an actor's event loop in a thread, whose usual stack is too small for nested scripts.
 STACK_BYTES = 256 << 20
 CALLS_AT_ONCE = 10_000
-RESERVED_BYTES = 64 << 20  # Ray places an actor that asks for nothing at random, even with SPREAD
 YOUNG_OBJECTS = 20_000  # between collections; Python's 700 suits smaller heaps
 
 threading.stack_size(STACK_BYTES)
@@ -63,8 +63,7 @@ class SessionActor:
 
 
 _RemoteSession = ray.remote(
-    num_cpus=0,
-    memory=RESERVED_BYTES,
+    **ON_A_WORKING_NODE,
     max_concurrency=CALLS_AT_ONCE,
     enable_task_events=False,
     scheduling_strategy="SPREAD",
@@ -80,12 +79,14 @@ class RemoteHost:
         self._actor = _RemoteSession.options(resources=resources).remote(wiring)
         self._line: Line | None = None
         self._line_tried = False
+        self._has_run = False
 
     async def load_image(self, dumped: bytes) -> None:
         if not self._line_tried:  # every actor's first call
             self._line_tried = True
             node = ray.get_runtime_context().get_node_id()
             self._line = await open_line(lambda path: self._call("pick_up", node, path))
+        self._has_run = True
         await self._call("load_image", dumped)
 
     async def exchange(self, exchange: Exchange) -> Batch:
@@ -104,7 +105,8 @@ class RemoteHost:
     def stop(self) -> None:
         if self._line:
             self._line.close()
-        ray.kill(self._actor)
+        if self._has_run:  # else this would wait for the head; the actor ends with its handle
+            ray.kill(self._actor)
 
     async def _call(self, method: str, *arguments: object) -> Any:
         try:

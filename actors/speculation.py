@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import ray
 
+from actors.placement import ON_A_WORKING_NODE
 from shellgames.speculation.cache import FARM_BYTES, MemoryCache
 from shellgames.speculation.predictor import Lesson, Predictor
 
@@ -73,5 +74,5 @@ _RemoteSpeculation: Any = ray.remote(SharedSpeculation)
 def create_speculation(name: str) -> Any:
     """It ends with the gateway that made it. Any other gateway then makes it again."""
     return _RemoteSpeculation.options(
-        name=name, get_if_exists=True, num_cpus=0, enable_task_events=False
+        name=name, get_if_exists=True, enable_task_events=False, **ON_A_WORKING_NODE
     ).remote()

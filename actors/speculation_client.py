@@ -8,6 +8,7 @@ from typing import Any
 import ray
 from ray.exceptions import ObjectStoreFullError, RayError
 
+from actors.lookup import NamedActor
 from actors.speculation import Mark, Update
 from shellgames.speculation.predictor import Lesson, Predictor
 
@@ -45,9 +46,7 @@ class SharedLink:
     """A `Cache` and a `Learning`, for all sessions of one process. It outlasts the actor."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
-        self._actor: Any = None
-        self._absent_until = 0.0
+        self._shared = NamedActor(name, None, ABSENT_S)
         self._replica: Predictor | None = None
         self._mark: Mark | None = None
         self._unsent: list[Lesson] = []
@@ -59,7 +58,7 @@ class SharedLink:
         return value
 
     def put(self, key: str, value: bytes) -> None:
-        if actor := self._find():
+        if actor := self._shared.handle:
             actor.put.remote(key, value)
 
     async def predictor(self) -> Predictor:
@@ -94,18 +93,10 @@ class SharedLink:
             self._exchange = asyncio.create_task(self._exchange_once())
 
     async def _call(self, method: str, *arguments: object) -> Any:
-        if actor := self._find():
+        if actor := await self._shared.find():
             try:
                 async with asyncio.timeout(CALL_S):
                     return await getattr(actor, method).remote(*arguments)
             except (RayError, TimeoutError):
-                self._actor, self._absent_until = None, time.monotonic() + ABSENT_S
+                self._shared.pass_over()
         return None
-
-    def _find(self) -> Any:
-        if self._actor is None and time.monotonic() >= self._absent_until:
-            try:
-                self._actor = ray.get_actor(self._name)
-            except ValueError:
-                self._absent_until = time.monotonic() + ABSENT_S
-        return self._actor

@@ -18,6 +18,7 @@ from cluster import control, data_dir, ray_runtime
 from cluster.config import Config
 from cluster.monitoring import endpoints
 from cluster.monitoring.monitor import Monitor
+from cluster.ray_node import Membership
 from shellgames.backends.factory import check_models
 from shellgames.generation.route import load_examples
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
@@ -58,8 +59,8 @@ def serve(config: Config) -> None:
     ):
         checked = loop.run(_check(config))
         try:
-            with ray_runtime.running_ray(config.ray):
-                loop.run(_run_until_told(config, checked))
+            with ray_runtime.running_ray(config.ray) as membership:
+                loop.run(_run_until_told(config, checked, membership))
         finally:
             loop.run(checked.store.database.close())
 
@@ -72,14 +73,18 @@ async def _check(config: Config) -> _Checked:
     return _Checked(store, decoys, sandbox)
 
 
-async def _run_until_told(config: Config, checked: _Checked) -> None:
+async def _run_until_told(config: Config, checked: _Checked, membership: Membership) -> None:
     async with contextlib.AsyncExitStack() as running:
         serving = asyncio.create_task(_serve(config, checked, running))
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        watching = asyncio.create_task(membership.watch())
+        watching.add_done_callback(lambda _: serving.cancel())
         with contextlib.suppress(asyncio.CancelledError):
             await serving
         logger.info("Saving the sessions")
+        if not watching.cancel():
+            await watching
 
 
 async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExitStack) -> None:

@@ -1,40 +1,38 @@
-"""Starting an embedded Ray that listens on loopback and calls nobody, or joining a cluster."""
+"""How a command comes by a Ray that calls nobody: embedded on loopback, or a cluster's."""
 
 import contextlib
-import logging
 import os
 import secrets
-import signal
 import site
 import socket
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import psutil
 from pydantic import Field
 
 from shellgames.settings import OperatorError, Settings
 
+if TYPE_CHECKING:
+    from cluster.ray_node import Membership
+
 LOOPBACK = "127.0.0.1"
+AUTO = "auto"  # the cluster that started this process, as a job
 CONNECT_S = 5
-EXIT_S = 5
-_ALWAYS = {
+_QUIET = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": f"http://{LOOPBACK}:1/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # no probe for a route: each node is told its address
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a call after the shutdown would start a Ray of its own
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     "RAY_worker_niceness": "0",
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-}
-_EMBEDDED = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # no probe for a route, and no public listener
     "RAY_enable_worker_prestart": "0",  # idle workers would only take memory
     "RAY_prestart_worker_first_driver": "0",
-    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_metrics_collection": "0",  # whose port would ask for no token
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
 }
 
 
@@ -48,43 +46,62 @@ class RaySettings(Settings):
 
 def prepare_environment(*, embedded: bool = True) -> None:
     """Call this before Ray is imported, which is when it reads these variables."""
-    os.environ.update(_ALWAYS)
-    if embedded:
-        os.environ.update(_EMBEDDED)
-        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    os.environ.update(_QUIET)
+    if embedded and not os.environ.get("RAY_AUTH_TOKEN"):
+        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
 
 
 def check(settings: RaySettings) -> None:
     """Refuse a cluster that cannot be joined, which Ray would go on trying for minutes."""
-    if settings.address in (None, "auto"):
+    if settings.address is None or settings.address == AUTO:
         return
-    host, _, port = str(settings.address).rpartition(":")
     try:
-        socket.create_connection((host.strip("[]"), int(port)), CONNECT_S).close()
-    except (OSError, ValueError, OverflowError) as error:
+        socket.create_connection(resolve(settings.address), CONNECT_S).close()
+    except OSError as error:
         raise OperatorError(
-            f"no Ray cluster answers at {settings.address} ({error}); "
-            "give its head's HOST:PORT, or leave out --ray-address"
+            f"no Ray cluster answers at {settings.address} ({error.strerror or error}); "
+            "start its head with `shellgames node --head`, or mend --ray-address"
         ) from error
+    require_token()
+
+
+def require_token() -> None:
+    token, path = os.environ.get("RAY_AUTH_TOKEN", ""), os.environ.get("RAY_AUTH_TOKEN_PATH")
+    if path and not token:
+        try:
+            token = Path(path).read_text(errors="replace")
+        except OSError as error:
+            raise OperatorError(
+                f"cannot read {path}: {error.strerror}; mend RAY_AUTH_TOKEN_PATH"
+            ) from None
+    token = token.strip()
+    if not (token and token.isascii() and token.isprintable()):  # it travels as an HTTP header
+        raise OperatorError(
+            "a Ray cluster needs a token of plain ASCII; make one with `openssl rand -hex 32`, "
+            "and put it in RAY_AUTH_TOKEN on every machine"
+        )
+
+
+def resolve(address: str) -> tuple[str, int]:
+    """Turn HOST:PORT into numbers. Of a name's addresses, IPv4 goes first."""
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 1 << 16):
+        raise OperatorError(f"{address!r} is no Ray address; write HOST:PORT, as in 10.0.0.1:6379")
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), None)
+    except (OSError, UnicodeError):
+        raise OperatorError(f"cannot resolve {host!r}; give the head's address") from None
+    return str(min(found, key=lambda each: each[0])[4][0]), int(port)
 
 
 @contextlib.contextmanager
-def running_ray(settings: RaySettings) -> Iterator[None]:
-    """Be a Ray driver. An embedded cluster ends with the block, every process of it."""
+def running_ray(settings: RaySettings) -> Iterator["Membership"]:
+    """Be a Ray driver. A node that is started for this ends with the block, every process of it."""
     prepare_environment(embedded=settings.address is None)
-    import ray
+    from cluster import ray_node
 
-    quiet: dict[str, Any] = {"namespace": settings.namespace, "logging_level": logging.ERROR}
-    with contextlib.ExitStack() as stack:
-        if settings.address:
-            _join(settings.address, quiet)
-            stack.callback(ray.shutdown)
-        else:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sg-")))
-            stack.callback(_stop_embedded)
-            with private_home(scratch):
-                ray.init("local", **quiet, **_embedded_options(settings, scratch))
-        yield
+    with ray_node.driving(settings) as membership:
+        yield membership
 
 
 @contextlib.contextmanager
@@ -96,41 +113,6 @@ def private_home(directory: Path) -> Iterator[None]:
         {"HOME": str(directory), "XDG_CACHE_HOME": cache, "PYTHONUSERBASE": site.getuserbase()}
     ):
         yield
-
-
-def _embedded_options(settings: RaySettings, scratch: Path) -> dict[str, Any]:
-    return {
-        "include_dashboard": False,
-        "resources": {"TPU": 0},  # or Ray asks the metadata service for TPUs
-        "object_store_memory": settings.object_store_mb << 20,
-        "_node_ip_address": LOOPBACK,
-        "_temp_dir": str(scratch),
-    }
-
-
-def _join(address: str, options: dict[str, Any]) -> None:
-    import ray
-    from ray.exceptions import AuthenticationError
-
-    try:
-        ray.init(address, **options)
-    except (AuthenticationError, ConnectionError, RuntimeError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise OperatorError(
-            f"cannot join the Ray cluster at {address} ({cause}); it needs the same Ray and "
-            "Python versions as this machine, and its token in RAY_AUTH_TOKEN"
-        ) from error
-
-
-def _stop_embedded() -> None:
-    import ray
-
-    descendants = psutil.Process().children(recursive=True)
-    ray.shutdown()
-    for straggler in descendants:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            straggler.send_signal(signal.SIGKILL)
-    psutil.wait_procs(descendants, EXIT_S)
 
 
 @contextlib.contextmanager

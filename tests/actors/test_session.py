@@ -1,7 +1,6 @@
 """Real Session actors on two Ray nodes, behind a real gateway."""
 
 import asyncio
-import contextlib
 
 import psutil
 import pytest
@@ -15,6 +14,7 @@ from shellgames.session.host import Wiring
 from shellgames.settings import OperatorError
 from tests.support.cluster import add_node
 from tests.support.crowd import crowd_at
+from tests.support.farm import kill
 from tests.support.gateway import local_farm
 from tests.support.models import until
 
@@ -35,9 +35,7 @@ async def kill_all(farm):
     """Return once the gateway has noticed."""
     pool = farm.sessions.pool
     expected = pool.restarts + len(pool.members)
-    for actor in session_actors():
-        with contextlib.suppress(psutil.NoSuchProcess):
-            psutil.Process(actor["Pid"]).kill()
+    kill([psutil.Process(actor["Pid"]) for actor in session_actors()])
     await until(lambda: pool.restarts >= expected)
 
 
@@ -57,8 +55,8 @@ async def test_shells_on_two_nodes_outlast_the_death_of_every_actor(tmp_path):
 
 async def test_a_running_line_is_repeated_only_if_unseen_and_only_once(tmp_path):
     async def running(count):
-        await until(lambda: farm.sessions.stats()["sessions_in_actors"] == count)
-        await asyncio.sleep(0.3)
+        stays = farm.sessions._stays.values()
+        await until(lambda: sum(bool(each.lease and not each.busy) for each in stays) == count)
 
     async with (
         farm_of(tmp_path, 1) as farm,
@@ -74,6 +72,7 @@ async def test_a_running_line_is_repeated_only_if_unseen_and_only_once(tmp_path)
         await seen.process.stdout.readuntil(b"started\r\n")
         unseen.type("sleep 999")
         prompt = asyncio.create_task(unseen.read())
+        await until(lambda: farm.events("cowrie.command.input")[-1]["input"] == "sleep 999")
         await running(3)
 
         await kill_all(farm)

@@ -1,4 +1,4 @@
-"""Load for the tests of faults: visitors who type without a pause, and know what they were told."""
+"""Load for the tests of faults: visitors who keep typing, and know what they were told."""
 
 import asyncio
 import contextlib
@@ -8,6 +8,7 @@ import asyncssh
 
 from tests.support.models import until
 
+PAUSE_S = 0.02  # between lines, which bounds the cost of a long wait for a recovery
 _sources = (f"127.7.{number // 250}.{number % 250 + 1}" for number in itertools.count())
 
 
@@ -34,6 +35,7 @@ class Typist:
                     self.killed += 1
                 else:
                     self.answered.append(number)
+                await asyncio.sleep(PAUSE_S)
 
     async def check_file(self, farm):
         stored = (await farm.run("cat /srv/mine/numbers", source=self.source)).stdout.splitlines()

@@ -64,21 +64,29 @@ class Terminal:
         return (await self.read()).partition("\n")[2]
 
 
-class Farm:
-    """`with Farm(data_dir, "--model", "none") as farm:`. `config` is the text of a TOML file."""
+def running(processes):
+    """Leave out those that have ended, whether or not anybody has reaped them."""
+    found = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
 
-    def __init__(self, data_dir, *flags, config="", environment=None, port=None):
-        self.data_dir = Path(data_dir)
-        self.port = port or free_port()
-        self.data_dir.mkdir(parents=True, exist_ok=True)
-        (self.data_dir / "config.toml").write_text(config)
+
+def kill(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+class Service:
+    """A command of the CLI that runs until it is stopped. It has started once it prints `ready`."""
+
+    def __init__(self, log, ready, *arguments, environment=None, prefix=()):
+        self._log, self._ready = log, ready
         self._environment = os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {})
-        self._command = [
-            *(sys.executable, "-m", "cluster", "serve", "--listen", f"127.0.0.1:{self.port}"),
-            *("--data-dir", self.data_dir, "--config", self.data_dir / "config.toml"),
-            *("--login", f"root:{PASSWORD}", "--login", f"deploy:{PASSWORD}"),
-            *("--model", "none", "--sandbox", "none", *flags),
-        ]
+        self._command = [*prefix, sys.executable, "-m", "cluster", *arguments]
 
     def __enter__(self):
         return self.start()
@@ -86,16 +94,19 @@ class Farm:
     def __exit__(self, *failure):
         self.stop()
 
-    def start(self):
-        with (self.data_dir / "serve.log").open("w") as log:
+    def launch(self):
+        with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 self._command, env=self._environment, stdout=log, stderr=log
             )
+
+    def start(self):
+        self.launch()
         deadline = time.monotonic() + START_S
-        while "is listening" not in self.output:
+        while self._ready not in self.output:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
-                raise AssertionError(f"serve did not start:\n{self.output}")
+                raise AssertionError(f"{self._command} did not start:\n{self.output}")
             time.sleep(0.1)
         return self
 
@@ -106,22 +117,56 @@ class Farm:
         finally:
             self.process.kill()
 
+    def crash(self):
+        """SIGKILL every process of it."""
+        kill([psutil.Process(self.process.pid), *self.descendants()])
+        self.process.wait()
+
     @property
     def output(self):
-        return (self.data_dir / "serve.log").read_text()
-
-    def events(self, eventid=None):
-        lines = (self.data_dir / "events.jsonl").read_bytes().split(b"\n")[:-1]
-        return [each for each in map(json.loads, lines) if eventid in (None, each["eventid"])]
+        return self._log.read_text()
 
     def descendants(self, title=""):
-        """Return the farm's processes, or those whose title starts so, as in "ray::Session"."""
+        """Return its processes, or those whose title starts so, as in "ray::Session"."""
         found = []
         for child in psutil.Process(self.process.pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 if " ".join(child.cmdline()).startswith(title):
                     found.append(child)
         return found
+
+    def listeners(self):
+        """Return the TCP addresses on which any of its processes listens."""
+        found = []
+        for process in [psutil.Process(self.process.pid), *self.descendants()]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [
+                    each.laddr for each in process.net_connections() if each.status == "LISTEN"
+                ]
+        return found
+
+
+class Farm(Service):
+    """`with Farm(data_dir, "--model", "none") as farm:`. `config` is the text of a TOML file."""
+
+    def __init__(self, data_dir, *flags, config="", port=None, **options):
+        self.data_dir = Path(data_dir)
+        self.port = port or free_port()
+        self.data_dir.mkdir(parents=True, exist_ok=True)
+        (self.data_dir / "config.toml").write_text(config)
+        super().__init__(
+            self.data_dir / "serve.log",
+            "is listening",
+            *("serve", "--listen", f"127.0.0.1:{self.port}"),
+            *("--data-dir", self.data_dir, "--config", self.data_dir / "config.toml"),
+            *("--login", f"root:{PASSWORD}", "--login", f"deploy:{PASSWORD}"),
+            *("--model", "none", "--sandbox", "none", *flags),
+            **options,
+        )
+
+    def events(self, eventid=None):
+        lines = (self.data_dir / "events.jsonl").read_bytes().split(b"\n")[:-1]
+        return [each for each in map(json.loads, lines) if eventid in (None, each["eventid"])]
 
     def connect(
         self, user="root", password=PASSWORD, source="127.0.0.1", host="127.0.0.1", **options

@@ -72,10 +72,10 @@ async def cause(awaitable):
     return "ok"
 
 
-async def until(condition, seconds=60):
+async def until(condition, seconds=60, pause=0.01):
     async with asyncio.timeout(seconds):
         while True:
             result = condition()
             if await result if inspect.isawaitable(result) else result:
                 return
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(pause)

@@ -1,10 +1,12 @@
 """Closed networks for tests: two namespaces, joined to each other and to nothing else."""
 
 import contextlib
+import ctypes
 import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -39,3 +41,15 @@ def neighbour():
         for side in ((), inside):
             ip("link set lo up\nlink set wire up", side)
         yield inside
+
+
+def socket_in(inside):
+    """Make a TCP socket of a neighbour's. Only a thread that ends at once enters the namespace."""
+
+    def make():
+        with open(f"/proc/{inside[-1]}/ns/net") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+        return socket.socket()
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(make).result()

@@ -13,6 +13,8 @@ import psutil
 import psycopg
 import pytest
 
+from tests.support.farm import kill, running
+
 START_S = 60
 NOBODY = 65534
 
@@ -32,23 +34,20 @@ class PostgreSQLServer:
             self._options["user"] = NOBODY
         create = [initdb, "--no-sync", "-U", "farm", "-A", "trust", "-E", "UTF8", self._directory]
         subprocess.run(create, check=True, **self._options)
+        self._sockets = f"{self._directory}-sockets"  # which a user namespace can reach too
+        os.mkdir(self._sockets)
+        os.chown(self._sockets, self._options.get("user", -1), -1)
         self.start()
         return self
 
     def __exit__(self, *failure):
         self.kill()
         shutil.rmtree(self._directory)
+        shutil.rmtree(self._sockets)
 
     def start(self):
-        command = [
-            self._programs / "postgres",
-            "-D",
-            self._directory,
-            "-k",
-            self._directory,
-            "-h",
-            "",
-        ]
+        places = ["-D", self._directory, "-k", self._sockets, "-h", ""]
+        command = [self._programs / "postgres", *places]
         self._process = subprocess.Popen(command, **self._options)
         deadline = time.monotonic() + START_S
         while time.monotonic() < deadline:
@@ -61,12 +60,12 @@ class PostgreSQLServer:
         raise AssertionError("PostgreSQL did not start")
 
     def kill(self):
-        everything = [server := psutil.Process(self._process.pid), *server.children()]
-        for process in everything:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+        server = psutil.Process(self._process.pid)
+        server.suspend()  # or it could fork once more
+        kill(everything := [server, *server.children()])
         self._process.wait()
-        psutil.wait_procs(everything, 5)
+        while running(everything):
+            time.sleep(0.01)
 
     def new_database(self):
         name = f"farm{next(self._numbers)}"
@@ -75,4 +74,4 @@ class PostgreSQLServer:
         return self._at(name)
 
     def _at(self, name):
-        return f"postgresql://farm@/{name}?host={self._directory}"
+        return f"postgresql://farm@/{name}?host={self._sockets}"

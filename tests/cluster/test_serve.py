@@ -1,0 +1,156 @@
+"""`shellgames serve` with its embedded Ray, from its start to each kind of end."""
+
+import asyncio
+import contextlib
+import ipaddress
+import signal
+import socket
+import sqlite3
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from cluster import cli, data_dir, ray_node
+from tests.support.crowd import crowd_at
+from tests.support.farm import PATIENCE_S, Farm, free_port, kill, running, shellgames
+from tests.support.models import until
+
+
+@pytest.fixture
+def refusal(tmp_path, monkeypatch, capfd):
+    """Run a command that must end with one line before it starts any process of Ray's."""
+    monkeypatch.setattr(ray_node, "_BareNode", lambda *_, **__: pytest.fail("Ray was started"))
+
+    def run(command, *flags):
+        if command == "serve":
+            usual = ["--model", "none", "--sandbox", "none", "--data-dir", tmp_path]
+            listen = [] if "--listen" in flags else ["--listen", f"127.0.0.1:{free_port()}"]
+            flags = [*usual, *listen, *flags]
+        assert cli.main([command, *map(str, flags)]) == 2
+        shown = capfd.readouterr()
+        [line] = (shown.out + shown.err).splitlines()
+        return line
+
+    return run
+
+
+@pytest.fixture
+def taken():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.fixture
+def scratch():
+    """A TMPDIR whose path is short enough for Ray's sockets."""
+    with tempfile.TemporaryDirectory(prefix="t") as directory:
+        yield Path(directory)
+
+
+@pytest.fixture
+def farm(tmp_path, scratch):
+    config = "[sessions]\nwarm_actors = 1\nmax_actors = 1\n"
+    return Farm(tmp_path, config=config, environment={"TMPDIR": str(scratch)})
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--listen", "127.0.0.1:99999"], "--listen"),
+        (["--login", "root"], "USER:PASSWORD"),
+        (["--model", "gpt"], "openai:NAME"),
+        (["--model", "openai:any"], "OPENAI_API_KEY"),
+        (["--sandbox", "jail"], "bubblewrap"),
+        (["--data-dir", "/dev/null/data"], "choose another --data-dir"),
+        (["--config", "/nonexistent.toml"], "check --config"),
+        (["--ray-address", "127.0.0.1"], "write HOST:PORT"),
+    ],
+)
+def test_a_mistake_is_one_line_before_ray_starts(refusal, flags, words, monkeypatch):
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
+    assert words in refusal("serve", *flags)
+
+
+def test_so_is_what_another_program_holds_or_has_spoilt(refusal, taken, tmp_path):
+    assert f"cannot listen on {taken}" in refusal("serve", "--listen", taken)
+    with data_dir.claimed(tmp_path):
+        assert "another farm is using" in refusal("serve")
+    (tmp_path / "store.db").write_text("no database" * 20)
+    assert "cannot open the store" in refusal("serve")
+
+
+def test_a_node_needs_a_token_and_an_address_that_works(refusal, taken, monkeypatch):
+    closed = f"127.0.0.1:{free_port()}"
+    assert "a free port" in refusal("node", "--head", taken)
+    assert "other nodes reach" in refusal("node", "--head", "0.0.0.0:6379")
+    assert "outside 10000 to 10999" in refusal("node", "--head", "127.0.0.1:10001")
+    assert "write HOST:PORT" in refusal("node", "--head", "")
+    assert "only a head" in refusal("node", "--ray-address", taken, "--jobs")
+    for command in ("node", "serve"):
+        assert "no Ray cluster answers" in refusal(command, "--ray-address", closed)
+    for token in ("", " \n", "geheimnis\xe4"):
+        monkeypatch.setenv("RAY_AUTH_TOKEN", token)
+        assert "RAY_AUTH_TOKEN" in refusal("node", "--head", closed)
+        assert "RAY_AUTH_TOKEN" in refusal("serve", "--ray-address", taken)
+    monkeypatch.delenv("RAY_AUTH_TOKEN")
+    monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", "/nonexistent")
+    assert "cannot read /nonexistent" in refusal("node", "--head", closed)
+
+
+def test_the_program_itself_prints_nothing_but_that_line(tmp_path, taken):
+    ended = shellgames("serve", "--listen", taken, "--data-dir", tmp_path)
+    assert (ended.returncode, ended.stdout, ended.stderr.count("\n")) == (2, "", 1)
+
+
+async def test_nothing_is_lost_however_the_farm_ends(farm, scratch):
+    """One story, since each start of Ray costs seconds."""
+    with farm:
+        for address in farm.listeners():
+            assert ipaddress.ip_address(address.ip.removeprefix("::ffff:")).is_loopback
+        assert farm.descendants("ray::Session")
+        processes = farm.descendants()
+        async with crowd_at(farm) as stopped, farm.terminal() as busy:
+            busy.type("echo midway > note; printf '%s\\n' started; sleep 999")
+            await busy.process.stdout.readuntil(b"started\r\n")
+            assert await asyncio.to_thread(farm.stop) == 0
+    assert not running(processes)
+    assert not [*scratch.iterdir()]
+    assert "Traceback" not in farm.output
+
+    with farm:
+        await stopped.check_nothing_lost()
+        assert (await farm.run("cat note; who")).stdout == "midway\n"
+        async with crowd_at(farm) as crashed:
+            farm.crash()
+
+    with farm:
+        await crashed.check_nothing_lost()
+        processes = farm.descendants()
+        async with crowd_at(farm) as orphaned:
+            kill(each for each in processes if each.name() == "raylet")
+            assert await asyncio.to_thread(farm.process.wait, PATIENCE_S) == 1
+    await until(lambda: not running(processes))
+    assert farm.output.splitlines()[-1].startswith("shellgames: Ray's raylet ended")
+    assert "Traceback" not in farm.output
+
+    with farm:
+        await orphaned.check_nothing_lost()
+        processes = farm.descendants()
+        agents = farm.descendants("ray::Dashboard") + farm.descendants("ray::RuntimeEnv")
+        farm.stop(signal.SIGKILL)
+    kill(agents)  # they would spend a minute on telling the head
+    await until(lambda: not running(processes))
+    with contextlib.closing(sqlite3.connect(farm.data_dir / "store.db")) as store:
+        assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+async def test_sigterm_undoes_a_start_that_is_under_way(farm, scratch):
+    farm.launch()
+    await until(lambda: any(each.name() == "gcs_server" for each in running(farm.descendants())))
+    processes = farm.descendants()
+    assert farm.stop() == 0
+    assert not running(processes)
+    assert not [*scratch.iterdir()]
+    assert "Traceback" not in farm.output
