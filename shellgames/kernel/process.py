@@ -19,6 +19,7 @@ from shellgames.kernel.terminal import Terminal
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Credentials, LiveInode, os_error
 from shellgames.memory.memory import Memory
+from shellgames.memory.resource_limits import lowered_limit
 
 if TYPE_CHECKING:
     from shellgames.router import Router
@@ -126,6 +127,11 @@ class Process:
 
     def fork(self) -> "Process":
         """Return a child, which the caller must `supervise`. Fails with EAGAIN at the limits."""
+        uid, allowed = self.files.credentials.uid, lowered_limit(self.files.resource_limits, "u")
+        if uid and allowed is not None:
+            owners = [each.files.credentials.uid for each in self.context.running.values()]
+            if owners.count(uid) >= allowed:
+                raise os_error(errno.EAGAIN)
         child = copy.copy(self)
         child.files = copy.copy(self.files)
         child.parent_pid, child.depth = self.pid, self.depth + 1

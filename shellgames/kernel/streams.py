@@ -4,11 +4,13 @@ import asyncio
 import errno
 import os
 import signal
+import time
 from collections.abc import Callable
 
 from shellgames.kernel.limits import Killed
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode, LiveInode, os_error
+from shellgames.memory.resource_limits import lowered_limit
 
 CHUNK_BYTES = 1 << 16
 LINE_BYTES = 16 << 20
@@ -145,6 +147,10 @@ class FileStream(Stream):
         self.inode = self._files.current(self.inode)
         appends = self._flags & os.O_APPEND
         offset = self._files.tree.localized(self.inode).size if appends else self.tell()
+        largest = lowered_limit(self._files.resource_limits, "f") if self._pinned else None
+        if largest is not None and offset + len(data) > largest:
+            self._files.write_at(self.inode, offset, data[: max(0, largest - offset)])
+            raise Killed(signal.SIGXFSZ)
         self._files.write_at(self.inode, offset, data)
         self.seek(offset + len(data))
 
@@ -154,6 +160,8 @@ class FileStream(Stream):
         inode = self.inode = self._files.current(self.inode)
         if inode.is_directory:
             raise os_error(errno.EISDIR)
+        if self._pinned and not self._offset:
+            self._files.tree.note_read(inode, time.time())
         if inode.listed:
             data = self._files.tree.synthesize(inode, self._offset, CHUNK_BYTES)
             self._offset += len(data)

@@ -5,6 +5,8 @@ import errno
 import os
 import stat
 import time
+from collections.abc import Mapping
+from types import MappingProxyType
 
 from shellgames.memory.inode import ROOT, Credentials, Inode, Listed, LiveInode, os_error
 from shellgames.memory.lookup import PATH_BYTES, Lookup, Place
@@ -19,6 +21,7 @@ class Files(Lookup):
     """One process's view of the file tree: the system calls that take a path."""
 
     umask = 0o022
+    resource_limits: Mapping[str, str] = MappingProxyType({})  # those that `ulimit` has set
     _tick: float | None = None
 
     def start_ticking(self) -> None:

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from shellgames.memory.inode import Inode, Listed, os_error
+from shellgames.memory.inode import Inode, Listed, LiveInode, os_error
 from shellgames.memory.periodic import Periodic
 from shellgames.memory.records import Delta, Record, Snapshot
 
 ROOT_NUMBER = 2
 FIRST_LAYER_NUMBER = 1_310_721  # above every number of an image
 JOURNAL_PATHS = 1000
+STALE_ATIME_S = 86_400
 NAME_COST_BYTES = 256  # what a further hard link takes from the quota, so that they are not free
 _PLAIN_FIELDS = (
     *("mode", "uid", "gid", "links", "mtime", "atime", "ctime", "birth"),
@@ -52,6 +53,7 @@ class FileTree:
         self._owned: set[int] = set()  # shared with no fork, so safe to change in place
         self._unsaved: set[int] = set()
         self._pins: Counter[int] = Counter()  # how many streams have each file open
+        self._read_at: dict[int, float] = {}  # the access times of shared inodes
         self._next_number = FIRST_LAYER_NUMBER
 
     def get(self, number: int) -> Inode | None:
@@ -65,7 +67,20 @@ class FileTree:
         return inode
 
     def localized(self, inode: Inode) -> Inode:
-        return self._localize(inode) if self.image.get(inode.number) is inode else inode
+        if self.image.get(inode.number) is inode:
+            inode = self._localize(inode)
+        if inode.number in self._read_at and not isinstance(inode, LiveInode):
+            return dataclasses.replace(inode, atime=self._read_at[inode.number])
+        return inode
+
+    def note_read(self, inode: Inode, now: float) -> None:
+        """Move the access time as `relatime,lazytime` does: it is saved with the next change."""
+        seen = self.localized(inode)
+        if seen.atime <= max(seen.mtime, seen.ctime, now - STALE_ATIME_S):
+            if inode.number in self._owned:
+                inode.atime = now
+            else:
+                self._read_at[inode.number] = now
 
     def synthesize(self, inode: Inode, start: int = 0, count: int | None = None) -> bytes:
         """Return a listed file's content, or a part of it."""
@@ -82,6 +97,7 @@ class FileTree:
         if number not in self._owned:
             shared = inode
             inode = dataclasses.replace(self.localized(shared))
+            self._read_at.pop(number, None)
             if inode.entries is not None:
                 inode.entries = inode.entries.copy()
             inode.data = bytes(inode.data)
@@ -159,7 +175,7 @@ class FileTree:
 
     def fork(self) -> "FileTree":
         twin = copy.copy(self)
-        twin._layer = self._layer.copy()
+        twin._layer, twin._read_at = self._layer.copy(), self._read_at.copy()
         twin._owned, twin._unsaved, twin.journal = set(), set(), {}
         twin.before_removal, twin._pins = None, Counter()
         self._owned = set()

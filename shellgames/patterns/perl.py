@@ -1,5 +1,6 @@
 """PCRE, which the `regex` library reads nearly as it is."""
 
+import itertools
 import math
 
 import regex
@@ -7,6 +8,7 @@ import regex
 from shellgames.patterns.brackets import literal
 from shellgames.patterns.syntax import EXPANDED_ATOMS, PATTERN_DEPTH, PatternError
 
+NESTED_GROUPS = 250  # as in PCRE
 _TOKEN = regex.compile(
     r"\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\x\{(?P<code>[0-9a-fA-F]{1,5})\}|\\[gk][{<](?P<group>\w+)[}>]"
     r"|\\[pP]\{[^}]*\}|\\.|\{(?P<least>[0-9]+),?[0-9]*\}|\{",
@@ -31,6 +33,9 @@ def translate_perl(source: str) -> str:
     # Verbose mode lets blanks and comments hide a count from the check below.
     if regex.search(r"\(\?[a-zA-Z0-9]*[xrVL]", source):
         raise PatternError(perl_message(""))
+    steps = ({"(": 1, ")": -1}.get(each, 0) for each in regex.findall(r"\\.|[()]", source))
+    if max(itertools.accumulate(steps), default=0) > NESTED_GROUPS:
+        raise PatternError("parentheses are too deeply nested")
     # Taking every repeat as nested in the others overestimates, which is the safe side.
     counts = [int(each["least"][:9]) for each in _TOKEN.finditer(source) if each["least"]]
     repeated_groups = len(regex.findall(r"\)[+{]", source))

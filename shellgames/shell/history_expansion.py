@@ -12,7 +12,7 @@ from shellgames.shell.quoting import single_quoted
 EXPANSIONS = 64  # in one line
 _LANDMARK = re.compile(r"""\\.|\$!|\$\{!|\[!(?=[^\]]*+\])|(?<!\S)#|['"!]""", re.DOTALL)
 _EVENT = re.compile(
-    r"""!(?:(!)|(-?[0-9]{1,9})|\?([^?\n]*)\??|(?=[:$^*])|([^\s:$^*%;&|()<>"'`]+))"""
+    r"""!(?:([!#])|(-?[0-9]{1,9})|\?([^?\n]*)\??|(?=[:$^*])|([^\s:$^*%;&|()<>"'`]+))"""
 )
 _WORDS = re.compile(r":([0-9]{1,9}|[$^])?(-([0-9]{1,9}|\$)?|\*)?(?<!:)|([$^*])")
 _MODIFIER = re.compile(r":([htrepq])|:(g?)s(.)(.*?)\3(.*?)(?:\3|$)")
@@ -41,7 +41,9 @@ def expand_history(
                 raise ShellError("!: event not found")
             if not (event := _EVENT.match(line, landmark.start())):
                 continue
-            text, position = _select_words(_find(history, event), line, event.end())
+            so_far = "".join(pieces) + line[copied : event.start()]
+            found = so_far[:HISTORY_LINE_CHARACTERS] if event[1] == "#" else _find(history, event)
+            text, position = _select_words(found, line, event.end())
             while modifier := _MODIFIER.match(line, position):
                 text, position = _modified(text, modifier), modifier.end()
                 show_only |= modifier[1] == "p"

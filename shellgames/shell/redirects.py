@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from shellgames.kernel.streams import Buffer, Stream
 from shellgames.memory.inode import os_error
+from shellgames.memory.resource_limits import lowered_limit
 from shellgames.programs.network.dialling import open_socket
 from shellgames.shell.assignment import assign
 from shellgames.shell.ledger import Ledger
@@ -62,6 +63,11 @@ class Redirection:
             return False
         return True
 
+    @property
+    def _most(self) -> int:
+        allowed = lowered_limit(self._process.files.resource_limits, "n")
+        return DESCRIPTORS if allowed is None else min(allowed, DESCRIPTORS)
+
     def undo(self) -> None:
         while self._replaced:
             self._process.attach(*self._replaced.popitem())
@@ -79,7 +85,7 @@ class Redirection:
 
     async def _apply(self, redirect: Redirect) -> None:
         operator, descriptor = redirect.operator, redirect.descriptor
-        if descriptor.isdigit() and int(descriptor) >= DESCRIPTORS:
+        if descriptor.isdigit() and int(descriptor) >= self._most:
             raise _Refused(f"{descriptor}: Bad file descriptor")
         if operator.startswith("<<"):
             text = await self._shell.expand.string(redirect.document or redirect.target)
@@ -111,7 +117,7 @@ class Redirection:
             self._process.attach(int(match[1]), None)
             return
         taken = self._process.descriptors
-        free = (each for each in range(FIRST_NAMED_DESCRIPTOR, DESCRIPTORS) if each not in taken)
+        free = (each for each in range(FIRST_NAMED_DESCRIPTOR, self._most) if each not in taken)
         if (number := next(free, None)) is None:
             stream.release()
             raise _Refused("redirection error: cannot duplicate fd: Too many open files")

@@ -63,7 +63,6 @@ class Shell:
         self.disabled_builtins: frozenset[str] = frozenset()
         self.cwd = ""  # with the symbolic links that led there
         self.directories: list[str] = []  # of `pushd`
-        self.resource_limits: dict[str, str] = {}  # what `ulimit` was told
         self.history = History()
         self.jobs = Jobs()
         self.traps = Traps(self)

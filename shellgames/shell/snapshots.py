@@ -22,7 +22,7 @@ FORMAT = 1
 LIST_ITEMS = 500  # of the history, and of the positional parameters
 _Item = TypeVar("_Item")
 _PLAIN_FIELDS = ["arguments", "input_flag", "input_line", "cwd", "directories", "started"]
-_PLAIN_FIELDS += ["status", "pipe_status", "last_argument", "resource_limits", "hostname"]
+_PLAIN_FIELDS += ["status", "pipe_status", "last_argument", "hostname"]
 
 
 def _fitting(items: Iterable[_Item], size: Callable[[_Item], int]) -> list[_Item]:
@@ -48,6 +48,7 @@ def take(shell: "Shell") -> bytes:
         "last_argument": shell.last_argument[:4096],
         "physical_cwd": shell.process.files.cwd,
         "umask": shell.process.files.umask,
+        "resource_limits": {**shell.process.files.resource_limits},
         "options": [*shell.options],
         "shopts": [*shell.shopts],
         "traps": _fitting(shell.traps.actions.items(), lambda item: len(item[1])),
@@ -83,6 +84,7 @@ def restore(new_shell: Callable[..., "Shell"], snapshot: bytes) -> "Shell":
     lines, next_number, unsaved = state["history"]
     shell.history = History(tuple(lines), next_number, unsaved)
     shell.process.files.umask = state["umask"]
+    shell.process.files.resource_limits = state["resource_limits"]
     with contextlib.suppress(OSError):  # it was removed
         shell.process.files.change_directory(state["physical_cwd"])
     for name, action in state["traps"]:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from shellgames.memory.processes import Task
 from shellgames.memory.processors import cpu_range
 from shellgames.memory.procfs.net import net_entries
 from shellgames.memory.procfs.nodes import Device, Directory, Entries, Link, Node, Text, lines
+from shellgames.memory.resource_limits import RESOURCES, limit_of
 from shellgames.memory.usage import TICKS_PER_S
 
 if TYPE_CHECKING:
@@ -20,21 +22,11 @@ if TYPE_CHECKING:
     from shellgames.kernel.streams import Stream
 
 _NAMELESS = {"pipe": stat.S_IFIFO, "socket": stat.S_IFSOCK}
-_STATES = {"R": "R (running)", "S": "S (sleeping)", "I": "I (idle)"}
+_STATES = {"R": "R (running)", "S": "S (sleeping)", "I": "I (idle)", "T": "T (stopped)"}
 _DAEMON_ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin",
 }
-_LIMITS = """Limit,Soft Limit,Hard Limit,Units
-Max cpu time,unlimited,unlimited,seconds
-Max file size,unlimited,unlimited,bytes
-Max data size,unlimited,unlimited,bytes
-Max stack size,8388608,unlimited,bytes
-Max core file size,0,unlimited,bytes
-Max processes,31706,31706,processes
-Max open files,1024,1048576,files
-Max locked memory,8388608,8388608,bytes
-Max address space,unlimited,unlimited,bytes"""
 
 
 def task_directory(viewer: "Process", task: Task) -> Directory:
@@ -68,7 +60,7 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
         "cwd": Link(working_directory(viewer, task)),
         "environ": Text(lambda: "".join(f"{k}={v}\0" for k, v in environ.items()), 0o400),
         "fd": Directory(partial(_descriptors, viewer, task), 0o500),
-        "limits": _limits,
+        "limits": partial(_limits, machine, live.files.resource_limits if live else {}),
         "loginuid": str(task.uid if live else 4294967295),
         "maps": partial(_maps, machine, task),
         "mountinfo": partial(_mountinfo, machine),
@@ -114,9 +106,15 @@ def _control_group(task: Task) -> str:
     return f"user.slice/user-{task.uid}.slice/session-{task.session // 97}.scope"
 
 
-def _limits() -> str:
-    rows = (row.split(",") for row in _LIMITS.splitlines())
-    return lines("{:<26}{:<21}{:<21}{:<10}".format(*row) for row in rows)
+def _limits(machine: Machine, changed: Mapping[str, str]) -> str:
+    rows = [f"{'Limit':26}{'Soft Limit':21}{'Hard Limit':21}{'Units':10}"]
+    for letter, resource in RESOURCES.items():
+        if resource.kernel_name:
+            limits = (limit_of(machine, changed, kind + letter) for kind in "SH")
+            soft, hard = (int(each) * resource.scale if each.isdigit() else each for each in limits)
+            unit = resource.kernel_unit and f"{resource.kernel_unit:10}"
+            rows.append(f"Max {resource.kernel_name:22}{soft:<21}{hard:<21}{unit}")
+    return lines(rows)
 
 
 def _mountinfo(machine: Machine) -> str:

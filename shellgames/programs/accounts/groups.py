@@ -1,4 +1,4 @@
-"""groupadd, groupdel and gpasswd."""
+"""groupadd, groupmod, groupdel and gpasswd."""
 
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts import users
@@ -36,6 +36,40 @@ async def groupadd(call: Call) -> int:
     gid = int(wanted) if wanted else db.next_id(database.group.ids(), system="r" in call.options)
     database.add_group(name, gid)
     database.save(name, "added", "group")
+    return 0
+
+
+@program(
+    "groupmod",
+    options="g|gid= n|new-name= o|non-unique",
+    lacks="a h p= R= P= U=",
+    failure_status=users.BAD_SYNTAX,
+    hint=usage("[options] GROUP"),
+    short_name=True,
+)
+async def groupmod(call: Call) -> int:
+    name, accounts = users.sole_operand(call), call.memory.accounts
+    if (group := Database(call).group.get(name)) is None:
+        raise Failure(f"group '{name}' does not exist", users.NOT_FOUND)
+    old_id = group[db.GROUP_ID]
+    new_name, new_id = call.options.get("n", name), call.options.get("g", old_id)
+    if not db.is_id(new_id):
+        raise Failure(f"invalid group ID '{new_id}'", users.BAD_ARGUMENT)
+    if new_id != old_id and accounts.group(int(new_id)) and "o" not in call.options:
+        raise Failure(f"GID '{new_id}' already exists", users.ID_IN_USE)
+    if not db.is_name(new_name):
+        raise Failure(f"invalid group name '{new_name}'", users.BAD_ARGUMENT)
+    if new_name != name and accounts.group(new_name):
+        raise Failure(f"group '{new_name}' already exists", users.NAME_IN_USE)
+    database = Database.locked(call, "/etc/group", GROUP_FILE_FAILURE)
+    if row := database.group.get(name):
+        row[db.NAME], row[db.GROUP_ID] = new_name, new_id
+    if row := database.gshadow.get(name):
+        row[db.NAME] = new_name
+    for account in database.passwd.rows:
+        if account[db.GID] == old_id:
+            account[db.GID] = new_id
+    database.save(new_name, "changed", "group")
     return 0
 
 

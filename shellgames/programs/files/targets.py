@@ -16,6 +16,8 @@ TARGET_OPTIONS = "b|backup=? S|suffix= t|target-directory= T|no-target-directory
 def pairs(call: Call, *, follow: bool = True) -> list[tuple[str, str]]:
     """Return each source with the path that it is to get."""
     sources, directory = list(call.operands), call.options.get("t")
+    if directory is not None and call.program == "ln":
+        _require_directory(call, directory, "target directory")
     if not sources:
         raise UsageError("missing file operand")
     if directory is not None:

@@ -165,8 +165,10 @@ async def _search(call: Call) -> None:
     for word in call.operands:
         pattern = word if word.startswith(("/", "*", "?", "[")) else f"*{word}*"
         is_plain, found = not has_magic(word), False
+        outside_usr = word.startswith(("/bin/", "/sbin/", "/lib/"))  # as some packages still say
         for package in call.memory.machine.packages.values():
-            for path in changes.paths_of(package.name):
+            for listed in changes.paths_of(package.name):
+                path = listed.removeprefix("/usr") if outside_usr else listed
                 if (not is_plain or word in path) and matches(pattern, path):
                     found = True
                     await call.print(f"{changes.full_name(package)}: {path}")

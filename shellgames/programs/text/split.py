@@ -1,5 +1,6 @@
 """split and csplit."""
 
+import contextlib
 import itertools
 import re
 import string
@@ -9,6 +10,7 @@ from shellgames.kernel.streams import Stream
 from shellgames.patterns import PatternError, compile_pattern
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.languages.commands import PipedCommand
 from shellgames.programs.options import Grammar
 from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
@@ -29,8 +31,8 @@ LONGEST_SUFFIX = 255
 _CANNOT_OPEN = "cannot open {quoted} for reading"
 _SPLIT = Grammar(
     "a|suffix-length= additional-suffix= b|bytes= C|line-bytes= d|numeric-suffixes=? "
-    "x|hex-suffixes=? e|elide-empty-files l|lines= n|number= t|separator= u|unbuffered verbose",
-    lacks="filter=",
+    "x|hex-suffixes=? e|elide-empty-files l|lines= n|number= t|separator= u|unbuffered verbose "
+    "filter="
 )
 
 
@@ -58,14 +60,37 @@ async def split(call: Call) -> int:
         while part:
             if (name := next(names, None)) is None:
                 raise Failure("output file suffixes exhausted")
-            if "verbose" in call.options:
-                await call.print(f"creating file {quoted(name)}")
-            async with redirected(call, name):
+            async with _output(call, name):
                 number = part[0]
                 while part and part[0] == number:
                     await call.write(part[1])
                     part = await anext(parts, None)
     return 0
+
+
+@contextlib.asynccontextmanager
+async def _output(call: Call, name: str) -> AsyncIterator[None]:
+    """Send `call.write` to the file of that name, or to a run of the filter."""
+    command = call.options.get("filter")
+    if "verbose" in call.options:
+        action = f"executing with FILE={name}" if command else f"creating file {quoted(name)}"
+        await call.print(action)
+    if not command:
+        async with redirected(call, name):
+            yield
+        return
+    call.environ["FILE"] = name
+    piped = PipedCommand(call, command, 0)
+    before, call.stdout = call.stdout, piped.stream
+    try:
+        yield
+    except BaseException:
+        piped.abandon()
+        raise
+    finally:
+        call.stdout = before
+    if status := await piped.close():
+        raise Failure(f"with FILE={name}, exit {status} from command: {command}", status)
 
 
 def _names(call: Call) -> Iterator[str]:

@@ -1,44 +1,14 @@
 """`umask`, `ulimit` and `times`."""
 
 import re
-from typing import NamedTuple
 
+from shellgames.memory.resource_limits import RESOURCES, UNLIMITED, limit_of
 from shellgames.shell.builtins.registry import Invocation, builtin
 from shellgames.shell.errors import ShellError
 from shellgames.shell.timing import USER_SHARE, format_duration
 
-UNLIMITED = "unlimited"
 _CLAUSE = re.compile(r"([ugoa]*)(.?)([rwx]*)(.?).*", re.DOTALL)
 _BITS = {"u": 0o700, "g": 0o070, "o": 0o007, "a": 0o777, "r": 0o444, "w": 0o222, "x": 0o111}
-
-
-class Resource(NamedTuple):
-    name: str
-    unit: str
-    soft: str = UNLIMITED
-    hard: str = ""  # if it differs
-
-
-_BY_MEMORY = "by memory"  # the kernel derives these limits from the size of RAM
-_RESOURCES = {
-    "R": Resource("real-time non-blocking time", "microseconds"),
-    "c": Resource("core file size", "blocks", "0", UNLIMITED),
-    "d": Resource("data seg size", "kbytes"),
-    "e": Resource("scheduling priority", "", "0"),
-    "f": Resource("file size", "blocks"),
-    "i": Resource("pending signals", "", _BY_MEMORY),
-    "l": Resource("max locked memory", "kbytes", "8192"),
-    "m": Resource("max memory size", "kbytes"),
-    "n": Resource("open files", "", "1024", "1048576"),
-    "p": Resource("pipe size", "512 bytes", "8"),
-    "q": Resource("POSIX message queues", "bytes", "819200"),
-    "r": Resource("real-time priority", "", "0"),
-    "s": Resource("stack size", "kbytes", "8192", UNLIMITED),
-    "t": Resource("cpu time", "seconds"),
-    "u": Resource("max user processes", "", _BY_MEMORY),
-    "v": Resource("virtual memory", "kbytes"),
-    "x": Resource("file locks", ""),
-}
 
 
 def _bits(letters: str) -> int:
@@ -87,25 +57,22 @@ async def umask(call: Invocation) -> int:
 
 
 def _limit(call: Invocation, letter: str, kind: str) -> str:
-    resource = _RESOURCES[letter]
-    usual = (kind == "H" and resource.hard) or resource.soft
-    if usual == _BY_MEMORY:
-        usual = str(call.shell.process.memory.machine.persona.hardware.memory_mb * 385 // 100)
-    return call.shell.resource_limits.get(kind + letter, usual)
+    process = call.shell.process
+    return limit_of(process.memory.machine, process.files.resource_limits, kind + letter)
 
 
-@builtin("ulimit [-SHabcdefiklmnpqrstuvxPRT] [limit]", "SHa" + "".join(_RESOURCES))
+@builtin("ulimit [-SHabcdefiklmnpqrstuvxPRT] [limit]", "SHa" + "".join(RESOURCES))
 async def ulimit(call: Invocation) -> int:
     given = [key for key, _ in call.options.given]
     kinds = [kind for kind in "SH" if kind in given]
     letters = (
-        [*_RESOURCES] if "a" in given else [key for key in given if key in _RESOURCES] or ["f"]
+        sorted(RESOURCES) if "a" in given else [key for key in given if key in RESOURCES] or ["f"]
     )
     if call.operands and "a" not in given:
         _set_limit(call, letters[-1], kinds or ["S", "H"], call.operands[0])
         return 0
     for letter in letters:
-        name, unit, *_ = _RESOURCES[letter]
+        name, unit, *_ = RESOURCES[letter]
         label = f"({unit}, -{letter}) " if unit else f"(-{letter}) "
         heading = f"{name:<20} {label:>20}" if letters[1:] else ""
         await call.print([heading + _limit(call, letter, (kinds or ["S"])[0])])
@@ -113,15 +80,15 @@ async def ulimit(call: Invocation) -> int:
 
 
 def _set_limit(call: Invocation, letter: str, kinds: list[str], value: str) -> None:
-    shell, hard = call.shell, _limit(call, letter, "H")
+    files, hard = call.shell.process.files, _limit(call, letter, "H")
     value = {"hard": hard, "soft": _limit(call, letter, "S")}.get(value, value)
     if value != UNLIMITED and not re.fullmatch("[0-9]{1,18}", value):
         raise ShellError(f"{value}: invalid number")
     raises = hard != UNLIMITED and (value == UNLIMITED or int(value) > int(hard))
-    if raises and ("H" not in kinds or letter == "n" or shell.process.files.credentials.uid):
+    if raises and ("H" not in kinds or letter == "n" or files.credentials.uid):
         reason = "Operation not permitted" if "H" in kinds else "Invalid argument"
-        raise ShellError(f"{_RESOURCES[letter].name}: cannot modify limit: {reason}")
-    shell.resource_limits = shell.resource_limits | {kind + letter: value for kind in kinds}
+        raise ShellError(f"{RESOURCES[letter].name}: cannot modify limit: {reason}")
+    files.resource_limits = {**files.resource_limits} | {kind + letter: value for kind in kinds}
 
 
 @builtin("times")

@@ -12,6 +12,8 @@ from shellgames.programs.languages.awk.streams import ASSIGNMENT, Streams, Write
 from shellgames.programs.languages.awk.values import Input, RunError, number
 from shellgames.programs.languages.closures import Code, Pace, evaluate
 from shellgames.programs.languages.tree import Node
+from shellgames.programs.last_resort import Deferred
+from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
 SCRIPT_CHARACTERS = 1 << 15  # parsing cannot yield
@@ -34,6 +36,12 @@ async def awk(call: Call) -> int:
         return call.status
     finally:
         run.streams.abandon()
+
+
+async def _version(call: Call) -> int:
+    version = package_version(call.memory.machine, "mawk").partition("-")[0]
+    await call.print("mawk {} {}".format(*version.rsplit(".", 1)))
+    return 0
 
 
 class _Run:
@@ -94,6 +102,8 @@ class _Run:
 
     async def _read_command_line(self) -> Script:
         words = [to_awk(each) for each in self._call.arguments]
+        if "".join(words[:2]).startswith(("-Wv", "-W v")):
+            raise Deferred(_version)
         paths = self._take_options(words)
         if not paths and not words:
             raise Unsupported("")

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from shellgames.dates import local_zone, strftime
 from shellgames.globbing import matches
 from shellgames.memory.inode import Inode
+from shellgames.patterns import PatternError, compile_pattern
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.formats import type_name
@@ -19,10 +20,12 @@ from shellgames.programs.text.compare.cmp import HINT, check_operands
 from shellgames.programs.text.compare.styles import Comparison, Page
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import complaint, write_pieces
-from shellgames.text import encode
+from shellgames.text import decode, encode
 
 LINE_BYTES_HELD = 256  # charged for each line, which also bounds the steps that cannot yield
 WIDEST = 4096
+EXCLUDED_GLOBS = 256
+IGNORED_PATTERNS = 16
 _FORMATS = [
     *(f"{kind}line-format" for kind in ("", "old-", "new-", "unchanged-")),
     *(f"{kind}-group-format" for kind in ("old", "new", "changed", "unchanged")),
@@ -34,10 +37,9 @@ _SHARED = (
 _DIFF = Grammar(
     f"{_SHARED} normal q|brief s|report-identical-files c|context=? C= u|unified=? U= e|ed "
     "y|side-by-side W|width= left-column suppress-common-lines L|label= r|recursive N|new-file "
-    "x|exclude= w|ignore-all-space color=? no-dereference "
-    + " ".join(f"{each}=" for each in _FORMATS),
-    lacks="n|rcs p|show-c-function F= T l E I|ignore-matching-lines= D|ifdef= X|exclude-from= S= "
-    "from-file= to-file= v P",
+    "x|exclude= w|ignore-all-space color=? no-dereference n|rcs X|exclude-from= "
+    "I|ignore-matching-lines= E|ignore-tab-expansion " + " ".join(f"{each}=" for each in _FORMATS),
+    lacks="p|show-c-function F= T l D|ifdef= S= from-file= to-file= v P",
 )
 _SDIFF = Grammar(
     f"{_SHARED} width|w= left-column|l suppress-common-lines|s ignore-all-space|W", "o|output= I= v"
@@ -64,17 +66,34 @@ async def diff(call: Call) -> int:
             old = posixpath.join(old, posixpath.basename(new))
         elif call.files.is_directory(new) and call.files.probe(old):
             new = posixpath.join(new, posixpath.basename(old))
-    differ = _Differ(call)
+    differ = _Differ(call, await _excluded(call))
     await differ.compare(old, new, top=True)
     return call.status or int(differ.found)
 
 
+async def _excluded(call: Call) -> list[str]:
+    globs = call.options.all("x")
+    for path in call.options.all("X"):
+        try:
+            globs += decode(await call.read_file(path)).splitlines()[:EXCLUDED_GLOBS]
+        except OSError as error:
+            raise Failure(complaint("{bare}", path, error.errno)) from None
+    return globs[:EXCLUDED_GLOBS]
+
+
 class _Differ:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, excluded: list[str]) -> None:
         self.found = False
+        self._excluded = excluded
+        self._ignored = []
+        for source in call.options.all("I")[:IGNORED_PATTERNS]:
+            try:
+                self._ignored.append(compile_pattern(source))
+            except PatternError as error:
+                raise Failure(f"{source}: {error}") from None
         self._call = call
         self._options = options = call.options
-        style = options.last_of("c", "C", "u", "U", "e", "y", "normal") or "normal"
+        style = options.last_of("c", "C", "u", "U", "e", "n", "y", "normal") or "normal"
         context = options.get(style) or ("3" if style in "cu" else "0")
         if not is_number(context):
             raise UsageError(f"invalid context length '{context}'")
@@ -134,7 +153,8 @@ class _Differ:
             with call.reporting("{}", path):
                 found.update(call.files.list(path) if call.files.probe(path) else ())
         for name in sorted(names[0] | names[1], key=encode):
-            if any(matches(glob, name) for glob in self._options.all("x")):
+            await call.checkpoint()
+            if any(matches(glob, name) for glob in self._excluded):
                 continue
             if "N" in self._options or all(name in each for each in names):
                 await self.compare(posixpath.join(old, name), posixpath.join(new, name), top=False)
@@ -160,7 +180,7 @@ class _Differ:
             return
         both = " and ".join([*options.all("L"), *paths[len(options.all("L")) :]][:2])
         binary = "a" not in options and b"\0" in old[:4096] + new[:4096]
-        lenient = options.last_of(*"ibBZw", "strip-trailing-cr")
+        lenient = options.last_of(*"ibBEIZw", "strip-trailing-cr")
         comparison, differs = None, old != new
         if not binary and (differs or self._shows_all) and (lenient or "q" not in options):
             comparison = await self._comparison(old, new)
@@ -193,17 +213,25 @@ class _Differ:
         old, new = (io.BytesIO(each).readlines() for each in contents)
         keys = [await self._keys(each) for each in (old, new)]
         changes = await find_changes(keys[0], keys[1], self._context, call.checkpoint)
-        if "B" in self._options:
+        if self._options.last_of("B", "I"):
             changes = [
                 change
                 for change in changes
-                if any(keys[side][at].strip(b"\n") for side in (0, 1) for at in change[side])
+                if await self._matter(keys[side][at] for side in (0, 1) for at in change[side])
             ]
         return Comparison(old, new, changes)
 
+    async def _matter(self, lines: Iterator[bytes]) -> bool:
+        for line in lines:
+            text = decode(line).removesuffix("\n")
+            if (text or "B" not in self._options) and not any(p.test(text) for p in self._ignored):
+                return True
+            await self._call.checkpoint()
+        return False
+
     async def _keys(self, lines: list[bytes]) -> list[bytes]:
         options, keys = self._options, []
-        if not options.last_of(*"ibZw"):
+        if not options.last_of(*"ibEZw"):
             return lines
         for line in lines:
             key = line.rstrip() if options.last_of(*"bZw") else line
@@ -212,6 +240,9 @@ class _Differ:
             elif "b" in options:
                 self._call.require_memory(len(key) * 32)
                 key = b" " * key[:1].isspace() + b" ".join(key.split())
+            elif "E" in options:
+                self._call.require_memory(len(key) * 8)
+                key = key.expandtabs()
             keys.append(key.lower() if "i" in options else key)
             await self._call.checkpoint()
         return keys
@@ -223,6 +254,8 @@ class _Differ:
             yield from comparison.formatted(self._formats)
         elif self._style == "y":
             yield from comparison.side_by_side(self._page)
+        elif self._style == "n":
+            yield from comparison.rcs()
         elif self._style not in ("u", "c"):
             yield from comparison.ed() if self._style == "e" else comparison.normal()
         else:

@@ -32,6 +32,12 @@ class Comparison:
             yield from _marked(b"", self.new, new)
             yield b".\n" * bool(new)
 
+    def rcs(self) -> Iterator[bytes]:
+        for old, new in self.changes:
+            yield f"d{old.start + 1} {len(old)}\n".encode() * bool(old)
+            yield f"a{old.stop} {len(new)}\n".encode() * bool(new)
+            yield from (self.new[at] for at in new)
+
     def unified(self, context: int) -> Iterator[bytes]:
         for whole, changes in self._hunks(context):
             old, new = (

@@ -126,7 +126,7 @@ async def od(call: Call) -> int:
 
     dump = Dump(call, width, skip, length if "N" in options else None)
     await dump.write(open_each(call), show, squeeze="v" not in options)
-    if dump.offset < skip:
+    if dump.offset < skip and (dump.offset or not call.status):
         raise Failure("cannot skip past end of combined input")
     if radix != "n" and (dump.offset or not call.status):
         await call.print(_ADDRESSES[radix].format(dump.offset))

@@ -155,7 +155,7 @@ class _Walk:
             await call.checkpoint()
             start = operand if call.operands else operand or "."
             if operand == "-" or not (self._action and call.files.is_directory(start)):
-                if operand == "-" or self._wants_file(operand):
+                if operand == "-" or self._wants_file(operand) or not call.files.probe(operand):
                     yield operand, False
             elif self._action == "read":
                 yield operand, False
