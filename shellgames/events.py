@@ -197,6 +197,10 @@ class BaitRead(Event, id="shellgames.bait.read", message="Bait file read: {path}
     path: str
 
 
+class FileTaken(Event, id="shellgames.file.taken", message="Copied away: {path}"):
+    path: str
+
+
 class BinaryRun(Event, id="shellgames.binary.run", message="Tried to run the binary {path}"):
     path: str
     arguments: list[str]

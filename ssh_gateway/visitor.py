@@ -18,7 +18,7 @@ from shellgames.text import decode
 from ssh_gateway.addresses import Endpoint, source_of
 from ssh_gateway.allowance import Allowance
 from ssh_gateway.channels.channel import Channel
-from ssh_gateway.channels.forward import Forward
+from ssh_gateway.channels.forward import DeafListener, Forward
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import Login, LoginPolicy
 from ssh_gateway.openssh import Connection
@@ -34,6 +34,8 @@ logger = logging.getLogger(__name__)
 # Requests that cost a visitor nothing, such as variables, forwards and resizes.
 REQUEST_BURST, REQUESTS_PER_S = 200, 20
 KEY_BYTES = 8192
+LISTENS = 100  # of one connection
+FIRST_FREE_PORT = 1024
 _LEFT = (asyncssh.ConnectionLost, OSError)
 _BAD_INPUT = (asyncssh.Error, PacketDecodeError, ValueError)
 
@@ -81,7 +83,7 @@ class Visitor(asyncssh.SSHServer):
         self._started = time.monotonic()
         self._duration_ms = 0
         self._holds = 1  # the connection itself, its channels, and files that are being kept
-        self._forwards = 0
+        self._forwards = self._listens = 0
         self._offered_key = ""
         self._timer = asyncio.get_running_loop().call_later(
             farm.settings.login_timeout_s, self.drop, "no login in time"
@@ -181,8 +183,15 @@ class Visitor(asyncssh.SSHServer):
         self.log_sparingly(events.ForwardRequested(dest_path[:255], 0, "", 0))
         return False
 
-    def server_requested(self, listen_host: str, listen_port: int) -> bool:
-        return self.unix_server_requested(f"{listen_host[:255]}:{listen_port}")
+    def server_requested(self, listen_host: str, listen_port: int) -> DeafListener | bool:
+        """Never return True, for which asyncssh would open the port on this machine."""
+        self.log_sparingly(events.ListenRequested(f"{listen_host[:255]}:{listen_port}"))
+        lowest = 1 if self.login and self.login.user == "root" else FIRST_FREE_PORT
+        allowed = listen_port == 0 or lowest <= listen_port < 1 << 16
+        self._listens += 1
+        if allowed and self._listens <= LISTENS and len(listen_host) <= 255:
+            return DeafListener(listen_port)
+        return False
 
     def unix_server_requested(self, listen_path: str) -> bool:
         self.log_sparingly(events.ListenRequested(listen_path[:512]))

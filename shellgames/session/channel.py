@@ -115,6 +115,8 @@ class Channel:
         if terminal and request.command is None and request.resume is None:
             previous = machine.log_login(user.name, login.source, terminal.name)
             terminal.write_now(banner(process, previous))
+        elif not terminal and request.command is None:
+            self._wire.write(1, banner(process, None))
         status = await process.supervise(
             lambda: run_login_shell(process, request.command, request.resume)
         )

@@ -9,7 +9,8 @@ from shellgames.memory.tree import FileTree
 from shellgames.session.outbox import Outbox
 from shellgames.session.protocol import Captured, Logged
 
-# A loop in a script can cause events far faster than anybody can type.
+# A loop in a script can cause events far faster than anybody can type. Each kind has a limit of
+# its own, so that a flood of one cannot hide another, such as the reading of bait.
 EVENT_BURST = 5000
 EVENTS_PER_S = 200
 WRITTEN_FILES = 256  # kept for each channel; uploads and downloads are kept besides
@@ -20,8 +21,7 @@ class Evidence:
         self._channel = channel
         self._outbox = outbox
         self._tree = tree
-        self._event_credit = float(EVENT_BURST)
-        self._credited_at = time.monotonic()
+        self._credits: dict[type[Event], tuple[float, float]] = {}  # how many, as of when
         self._written: set[str] = set()  # kept when the channel ends, or before they are removed
         self._brought: dict[str, int] = {}  # the size of each file that was kept on arrival
         self._files_left = WRITTEN_FILES
@@ -37,10 +37,10 @@ class Evidence:
         elif isinstance(event, BinaryRun):
             self.keep_if_written(event.path, Lookup(self._tree, ROOT).probe(event.path))
         now = time.monotonic()
-        earned = (now - self._credited_at) * EVENTS_PER_S
-        self._event_credit, self._credited_at = min(EVENT_BURST, self._event_credit + earned), now
-        if self._event_credit >= 1:
-            self._event_credit -= 1
+        credit, credited_at = self._credits.get(type(event), (EVENT_BURST, now))
+        credit = min(EVENT_BURST, credit + (now - credited_at) * EVENTS_PER_S)
+        if credit >= 1:
+            self._credits[type(event)] = credit - 1, now
             self._outbox.post(Logged(self._channel, event))
 
     def capture(

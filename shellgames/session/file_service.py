@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shellgames.events import StateChanged
+from shellgames.events import FileTaken, StateChanged
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import FileStream, Stream
 from shellgames.memory.disks import mount_of, space
@@ -42,6 +42,7 @@ class _OpenFile:
     path: str
     stream: Stream
     arrived: bool  # made or written, so that it is captured when it closes
+    taken: bool = False
 
 
 @dataclass
@@ -93,6 +94,13 @@ class FileService:
         self._release(handle)
 
     async def _do_read(self, handle: int, offset: int, size: int) -> bytes:
+        data = await self._read(handle, offset, size)
+        if not (file := self._file(handle)).taken:
+            file.taken = True
+            self._process.emit(FileTaken(file.path))
+        return data
+
+    async def _read(self, handle: int, offset: int, size: int) -> bytes:
         stream = self._seek(handle, offset).stream
         data = b""
         while len(data) < size and (chunk := await stream.read(size - len(data))):
@@ -110,7 +118,7 @@ class FileService:
         if self._file(source).path == self._file(target).path:
             raise os_error(errno.EIO)
         left = size or self._inode(self._file(source)).size - start
-        while left > 0 and (data := await self._do_read(source, start, min(left, 1 << 16))):
+        while left > 0 and (data := await self._read(source, start, min(left, 1 << 16))):
             await self._do_write(target, offset, data)
             start, offset, left = start + len(data), offset + len(data), left - len(data)
             await self._process.budget.checkpoint()

@@ -119,6 +119,7 @@ class Want(Message):
     prompt: str = ""  # a shell's marks what has no width with \x01 and \x02, as for readline
     realm: str = ""  # the program that asks
     resume: bytes | None = None
+    echo: bool = True  # for a shell, which edits the line unseen after `stty -echo`
 
 
 @dataclass(slots=True, frozen=True)

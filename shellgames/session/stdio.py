@@ -72,14 +72,17 @@ class ChannelTerminal(_WireOutput, Terminal):
 
     async def ask(self, prompt: str, realm: str, *, hidden: bool = False) -> str | None:
         mode = Mode.HIDDEN if hidden or not self.echo else Mode.LINE
-        return _line(await read_in_turn(self, lambda: self._wire.ask(mode, prompt, realm)))
+        answer = await read_in_turn(self, lambda: self._wire.ask(mode, prompt, realm))
+        if hidden:  # Enter was not echoed, so whatever asks for a password ends the line itself
+            self._wire.write(self._descriptor, b"\n")
+        return _line(answer)
 
     async def ask_command(
         self, prompt: str, completer: Completer, resume: bytes | None = None
     ) -> str | None:
         self._ahead.clear()  # the rest of a line that a program read in part
         self.completer = completer
-        return _line(await self._wire.ask(Mode.COMMAND, prompt, resume=resume))
+        return _line(await self._wire.ask(Mode.COMMAND, prompt, resume=resume, echo=self.echo))
 
     def set_history(self, lines: Sequence[str]) -> None:
         self._wire.outbox.post(History(self._wire.channel, tuple(lines)))

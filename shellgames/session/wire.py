@@ -25,11 +25,17 @@ class Wire:
         self._output_changed = asyncio.Event()
 
     async def ask(
-        self, mode: Mode, prompt: str = "", realm: str = "", resume: bytes | None = None
+        self,
+        mode: Mode,
+        prompt: str = "",
+        realm: str = "",
+        resume: bytes | None = None,
+        *,
+        echo: bool = True,
     ) -> bytes:
         async with self._one_reader:
             while not self._arrived and not self.closed:
-                await self._await_answer(Want(self.channel, mode, prompt, realm, resume))
+                await self._await_answer(Want(self.channel, mode, prompt, realm, resume, echo))
             return self._arrived.popleft() if self._arrived else b""
 
     async def _await_answer(self, want: Want) -> None:

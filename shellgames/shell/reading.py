@@ -153,9 +153,7 @@ class Reader:
             await asyncio.sleep(0)
             shell.report_jobs()
         if terminal := self._terminal:
-            for name, size in (("COLUMNS", terminal.columns), ("LINES", terminal.rows)):
-                if not shell.dash and "r" not in shell.variables.flags(name):
-                    shell.variables.set(name, str(size))
+            self._note_size(terminal)
             if self._listed is not shell.history.lines:
                 self._listed = shell.history.lines
                 terminal.set_history(self._listed)
@@ -165,6 +163,12 @@ class Reader:
             with contextlib.suppress(Abandon):
                 await shell.run_text(hook, "PROMPT_COMMAND", 1)
             shell.status, shell.last_argument = before
+
+    def _note_size(self, terminal: Terminal) -> None:
+        shell = self._shell
+        for name, size in (("COLUMNS", terminal.columns), ("LINES", terminal.rows)):
+            if not shell.dash and "r" not in shell.variables.flags(name):
+                shell.variables.set(name, str(size))
 
     async def _prompt(self, name: str) -> str:
         shell = self._shell
@@ -187,6 +191,7 @@ class Reader:
         if (terminal := self._terminal) and shell.interactive:
             resume = shell.snapshot() if first and self._resumable else None
             line = await terminal.ask_command(prompt, functools.partial(complete, shell), resume)
+            self._note_size(terminal)
             return line and line.replace("\0", "")
         shell.write_error(prompt.replace("\x01", "").replace("\x02", ""))
         await shell.checkpoint()

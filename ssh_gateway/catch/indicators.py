@@ -12,6 +12,7 @@ from shellgames import events
 from ssh_gateway.catch.entries import Entry, iso_time
 from ssh_gateway.catch.inert import cell
 from ssh_gateway.catch.tally import OncePerSession
+from ssh_gateway.records.captures import STDIN
 
 COLUMNS = ("type", "value", "sessions", "first_seen", "last_seen", "first_session")
 VALUE_CHARACTERS = 2048
@@ -24,7 +25,8 @@ _FIELDS: dict[type[events.Event], tuple[tuple[str, str], ...]] = {
     events.ClientKex: (("hassh", "hassh"),),
     events.ClientKey: (("ssh_key", "key"),),
     events.FileUploaded: (("sha256", "shasum"),),
-    events.FileDownloaded: (("sha256", "shasum"), ("url", "url")),
+    events.FileDownloaded: (("url", "url"),),
+    events.BinaryRun: (("sha256", "shasum"),),
     events.DownloadFailed: (("url", "url"),),
 }
 
@@ -78,6 +80,10 @@ def _indicators_in(entry: Entry) -> Iterator[tuple[str, str]]:
     if kind is events.CommandInput or kind is events.ProgramInput:
         yield from (("url", url) for url in urls_in(record["input"]))
         yield from (("ssh_key", key) for key in _KEY.findall(record["input"])[:MENTIONS])
+    elif kind is events.FileDownloaded:
+        # What a command wrote may be the decoy's own text, as /etc/shadow is after `passwd`.
+        brought = record["url"] or record["destfile"] == STDIN
+        yield "sha256" if brought else "sha256_written", record["shasum"]
     elif kind is events.NetworkAttempt and _is_elsewhere(record["host"], record["dst_ip"]):
         yield "host", record["host"].lower()
 

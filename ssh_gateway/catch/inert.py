@@ -3,7 +3,7 @@
 import re
 
 # What programs print to colour a line or to clear the screen. It would only clutter a transcript.
-_DECORATION = re.compile(r"\x1b\[[0-9;?]{0,40}[mKJHhl]|\r(?=\n)")
+_DECORATION = re.compile(r"\x1b\[[0-9;?]{0,40}[mKJHhl]|\x1b[=>]|\x1b\(B|\r(?=\n)")
 _NOT_PLAIN = re.compile(r"[^ -~]")
 # A spreadsheet that splits at semicolons starts a cell after each.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[ "]*[=+\-@＝＋－＠])""")

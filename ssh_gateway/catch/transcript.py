@@ -24,6 +24,7 @@ _NOTES: dict[type[events.Event], str] = {
     events.ListenRequested: "asked to listen on {address}",
     events.MachineChanged: "{kind} {name}: {change}",
     events.BaitRead: "read the bait {path}",
+    events.FileTaken: "copied {path} away",
     events.BinaryRun: "ran the binary {path}, SHA-256 {shasum}",
     events.NetworkAttempt: "{program} tried to reach {host}",
     events.GuardVerdict: "the guard blocked an answer as {verdict}: {reason}",

@@ -32,6 +32,7 @@ ECHO_HOLD_S = 0.01  # a line's echo waits this long for its answer, to share a p
 LOGGED_OUTPUT_BYTES = 4096
 VARIABLES = 128
 VARIABLE_CHARACTERS = 1024
+SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/lib/sftp-server")  # as for `sftp -s`
 
 
 class Channel(asyncssh.SSHServerSession[bytes]):
@@ -86,7 +87,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         return True
 
     def exec_requested(self, command: str) -> bool:
-        self._start = lambda: self._open(command.partition("\0")[0] or None)
+        line = command.partition("\0")[0]
+        self._start = lambda: self._open(line or None, files_only=line.strip() in SFTP_SERVERS)
         return True
 
     def subsystem_requested(self, subsystem: str) -> bool:
@@ -154,6 +156,9 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self._log_output()
             self._output = bytearray()
         self._visitor.log(event, self.number)
+
+    def keep(self, file: protocol.Captured) -> None:
+        self._visitor.log_when_ready(self._visitor.farm.captures.keep(file), self.number)
 
     def advance(self) -> None:
         self._visitor.share.run(self._take_turn)
@@ -255,7 +260,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if isinstance(message, protocol.Logged):
             self._visitor.log(message.event, self.number)
         elif isinstance(message, protocol.Captured):
-            self._visitor.log_when_ready(self._visitor.farm.captures.keep(message), self.number)
+            self.keep(message)
         elif isinstance(message, protocol.Exit):
             self._exit(message)
         elif self._front and self._link:
@@ -289,6 +294,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
                 self._ssh.exit_with_signal(name, lang="")
             else:
                 self._ssh.exit(ending.status)
+        if self._front:
+            self._front.finish()
         if self._recording:
             self._visitor.log_when_ready(self._recording.close(), self.number)
         # Background processes keep this object for as long as they run.

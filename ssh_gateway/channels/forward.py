@@ -1,6 +1,7 @@
 """A forwarded connection that leads nowhere. What is sent into it first is logged."""
 
 import asyncio
+import random
 from typing import TYPE_CHECKING
 
 import asyncssh
@@ -13,6 +14,18 @@ if TYPE_CHECKING:
 
 LOGGED_BYTES = 4096
 LIFETIME_S = 5.0
+EPHEMERAL_PORTS = range(32769, 61000, 2)  # Linux gives the odd ones to listeners
+
+
+class DeafListener(asyncssh.SSHListener):
+    """What `ssh -R` gets: a port on which no socket is open, so that nobody ever calls."""
+
+    def __init__(self, port: int) -> None:
+        super().__init__()
+        self._port = port or random.choice(EPHEMERAL_PORTS)
+
+    def get_port(self) -> int:
+        return self._port
 
 
 class Forward(asyncssh.SSHTCPSession[bytes]):

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from shellgames.events import Event
-from shellgames.session.protocol import Down, Up
+from shellgames.session.protocol import Captured, Down, Up
 
 
 class Port(Protocol):
@@ -16,6 +16,8 @@ class Port(Protocol):
     def send(self, message: Down) -> None: ...
 
     def log(self, event: Event) -> None: ...
+
+    def keep(self, file: Captured) -> None: ...
 
 
 class Front:
@@ -38,6 +40,9 @@ class Front:
 
     def abandon(self) -> None:
         """The visitor has gone: make the best of the backlog."""
+
+    def finish(self) -> None:
+        """The command has ended."""
 
     def take_backlog(self, size: int) -> bytes:
         data = bytes(self.backlog[:size])

@@ -1,11 +1,13 @@
 """A command or a shell without a terminal: bytes in, bytes out."""
 
 from shellgames.events import CommandInput, ProgramInput
-from shellgames.session.protocol import INPUT_BYTES, Input, Output, Unwant, Up, Want
+from shellgames.session.protocol import INPUT_BYTES, Captured, Input, Output, Unwant, Up, Want
 from shellgames.text import decode
 from ssh_gateway.channels.front import Front, Port
+from ssh_gateway.records.captures import STDIN
 
 LOGGED_STDIN_BYTES = 4096
+KEPT_STDIN_BYTES = 2 << 20  # a longer input is kept only if the command saves it
 LOGGED_LINES = 256  # from one piece of a script; the rest of it is one event
 
 
@@ -16,6 +18,14 @@ class PipeFront(Front):
         self._wanted = False
         self._unlogged = b""  # the start of a script's line
         self._stdin_to_log = 0 if (command or "").startswith("scp ") else LOGGED_STDIN_BYTES
+        self._stdin = bytearray() if self._stdin_to_log and not self._is_shell else None
+
+    def receive(self, data: bytes) -> None:
+        super().receive(data)
+        if self._stdin is not None:
+            self._stdin += data
+            if len(self._stdin) > KEPT_STDIN_BYTES:
+                self._stdin = None
 
     def handle(self, message: Up) -> None:
         if isinstance(message, Output):
@@ -33,6 +43,11 @@ class PipeFront(Front):
         """Bots send a file to `cat` and hang up at once. Under sshd, `cat` still gets it."""
         while self.backlog:
             self._pass_input()
+
+    def finish(self) -> None:
+        """A script that is piped to an interpreter is never a file, and may not even be read."""
+        if self._stdin:
+            self._port.keep(Captured(self._port.number, STDIN, bytes(self._stdin)))
 
     def _pass_input(self) -> None:
         data = self.take_backlog(INPUT_BYTES)

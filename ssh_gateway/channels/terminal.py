@@ -109,6 +109,9 @@ class TerminalFront(Front):
                 self._port.write(PASTE_MODE_ON)
             self._rhythm = TypingRhythm()
             screen = Screen(self._port.write, self._columns)
+            if not want.echo:
+                screen.start(want.prompt)
+                screen = Screen(lambda unseen: None, self._columns)
             self._editor = Editor(screen, want.prompt, self._history, self._killed)
         else:
             self._port.write(encode(want.prompt).replace(b"\n", b"\r\n"))
@@ -131,8 +134,9 @@ class TerminalFront(Front):
                 self._port.log(CommandInput(editor.line.text))
                 if typed := self._rhythm.summary():
                     self._port.log(typed)
+            line_ended = editor.result and self._want and self._want.echo
             self._answer(editor.result)
-            if self._brackets_pastes and not editor.result:  # leaving that mode returned the cursor
+            if self._brackets_pastes and not line_ended:  # leaving that mode returned the cursor
                 self._port.write(b"\r\n")
         return True
 

@@ -1,8 +1,11 @@
 import asyncio
 import random
+import socket
 
 import asyncssh
 import pytest
+
+from tests.support.farm import free_port
 
 
 async def test_a_command_has_binary_input_its_own_stderr_and_a_status(decoy):
@@ -50,14 +53,36 @@ async def test_a_forward_is_logged_and_never_connected(decoy):
 
 async def test_nothing_listens_or_connects_on_the_host_for_a_visitor(decoy, tmp_path):
     async with decoy.connect() as connection:
-        with pytest.raises(asyncssh.ChannelListenError):
-            await connection.start_server(lambda *origin: None, "127.0.0.1", 0)
+        port = free_port()
+        await connection.start_server(lambda *origin: None, "127.0.0.1", port)
+        socket.create_server(("127.0.0.1", port)).close()  # fails if the gateway took the port
         with pytest.raises(asyncssh.ChannelListenError):
             await connection.start_unix_server(lambda: None, str(tmp_path / "socket"))
         with pytest.raises(asyncssh.ChannelOpenError, match="open failed"):
             await connection.open_unix_connection(str(tmp_path / "socket"))
     asked = [each["address"] for each in decoy.events("shellgames.forward.listen")]
-    assert asked == ["127.0.0.1:0", str(tmp_path / "socket")]
+    assert asked == [f"127.0.0.1:{port}", str(tmp_path / "socket")]
+
+
+async def test_an_ordinary_user_may_listen_on_high_ports_only(decoy):
+    async with decoy.connect("deploy") as connection:
+        assert (await connection.start_server(lambda *_: None, "127.0.0.1", 0)).get_port() > 1024
+        with pytest.raises(asyncssh.ChannelListenError):
+            await connection.start_server(lambda *_: None, "127.0.0.1", 80)
+
+
+async def test_a_shell_without_a_terminal_shows_the_motd_but_no_last_login(decoy):
+    motd = (await decoy.run("cat /run/motd.dynamic /etc/motd")).stdout
+    assert motd
+    assert (await decoy.run(None, input="echo a")).stdout == f"{motd}a\n"
+
+
+async def test_a_script_on_stdin_is_kept_whole(decoy):
+    script = "# padding\n" * 5000
+    await decoy.run("sh", input=script)
+    saved = await decoy.event("cowrie.session.file_download")
+    assert saved["destfile"] == "/dev/stdin"
+    assert (decoy.data_dir / saved["outfile"]).read_text() == script
 
 
 async def test_a_connection_has_ten_sessions_at_most(decoy):

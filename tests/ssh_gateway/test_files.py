@@ -151,3 +151,16 @@ async def test_a_malformed_sftp_message_ends_the_channel(decoy, message):
         writer.write(String(b"\1" + UInt32(3)) + message)
         greeting = await reader.read()
     assert (len(greeting), greeting.count(b"@openssh.com")) == (322, 9)  # as the real one's
+
+
+async def test_sftp_works_when_its_server_is_named_as_a_command(decoy):
+    server = ("-s", "/usr/lib/openssh/sftp-server")
+    status, output, _ = await decoy.openssh("sftp", *server, "decoy", input=b"pwd\n")
+    assert (status, output.splitlines()[-1]) == (0, b"Remote working directory: /root")
+
+
+@pytest.mark.parametrize("flags", ["-q", "-qO"])
+async def test_a_file_that_leaves_is_logged_once(decoy, tmp_path, flags):
+    await decoy.openssh("scp", flags, "decoy:.my.cnf", tmp_path)
+    for eventid in ("shellgames.file.taken", "shellgames.bait.read"):
+        assert [each["path"] for each in decoy.events(eventid)] == ["/root/.my.cnf"]

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from shellgames.events import CommandInput
+from shellgames.session import evidence
 from ssh_gateway.records.event_log import EventLog, log_files
 from ssh_gateway.settings import GatewaySettings
 from tests.support.gateway import local_farm
@@ -113,3 +114,19 @@ async def test_subscribers_get_each_record_and_the_file_holds_no_control_codes(t
     assert seen == [json.loads(text)]
     assert text[:-1].isprintable()
     assert seen[0]["message"] == "CMD: \x1b[2J\x9b\n{input}\\xff"
+
+
+async def test_a_flood_of_one_kind_of_event_hides_no_other(decoy, monkeypatch):
+    monkeypatch.setattr(evidence, "EVENT_BURST", 20)
+    monkeypatch.setattr(evidence, "EVENTS_PER_S", 0)
+    await decoy.run("for i in {1..50}; do nosuch; done; cat .my.cnf")
+    assert len(decoy.events("cowrie.command.failed")) == 20
+    assert decoy.events("shellgames.bait.read")
+
+
+async def test_the_history_that_a_shell_saves_is_nobodys_change(decoy):
+    async with decoy.terminal() as terminal:
+        terminal.process.stdin.write(b"echo remembered; exit\r")
+        await terminal.process.wait()
+    assert "remembered" in (await decoy.run("cat .bash_history")).stdout
+    assert not decoy.events("shellgames.state.changed")

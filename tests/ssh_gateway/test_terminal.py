@@ -90,7 +90,7 @@ async def test_a_resize_reaches_the_session(decoy):
     async with decoy.terminal() as terminal:
         terminal.process.change_terminal_size(91, 33)
         await terminal.read()
-        assert await terminal.run("stty size") == "33 91\n"
+        assert await terminal.run("stty size; echo $COLUMNS") == "33 91\n91\n"
 
 
 async def test_ctrl_c_ends_a_flood_of_output(decoy):

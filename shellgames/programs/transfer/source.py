@@ -1,5 +1,6 @@
 """`scp -f`: files leave."""
 
+from shellgames.events import FileTaken
 from shellgames.kernel.streams import CHUNK_BYTES
 from shellgames.memory.inode import Inode
 from shellgames.programs.call import Call
@@ -43,6 +44,7 @@ class Source:
             left = inode.size
             if not await self._announce(path, inode):
                 return
+            self._call.process.emit(FileTaken(self._call.files.real_path(path)))
             while left:  # the size has been promised, even if the file shrinks meanwhile
                 size = min(left, CHUNK_BYTES)
                 chunk = await file.read(size) or bytes(size)

@@ -258,7 +258,7 @@ async def test_a_password_prompt_hides_what_is_typed_from_the_screen_and_the_mod
     await shell.run("vault")
     assert shell.terminal.want.mode is protocol.Mode.HIDDEN
     stage.replies(stderr="denied", status=2, lasting=True)
-    assert await shell.run("hunter2\necho $?") == "denied\n2\n"
+    assert await shell.run("hunter2\necho $?") == "\ndenied\n2\n"
     assert shell.memory.history.lines == ("vault",)
     assert not [seen for seen in stage.endpoint.requests if "hunter2" in seen.prompt]
 

@@ -23,8 +23,8 @@ async def deploy(shell, monkeypatch):
 async def test_sudo_takes_the_login_password_once(shell, deploy):
     await shell.run("usermod -aG sudo deploy")
     assert await deploy.run("sudo whoami") == PROMPT
-    assert await deploy.run("wrong") == f"Sorry, try again.\n{PROMPT}"
-    assert await deploy.run(PASSWORD) == "root\n"
+    assert await deploy.run("wrong") == f"\nSorry, try again.\n{PROMPT}"
+    assert await deploy.run(PASSWORD) == "\nroot\n"
     assert await deploy.run("sudo whoami; whoami") == "root\ndeploy\n"
     assert await deploy.run("sudo -k; sudo -n true") == "sudo: a password is required\n"
 
@@ -46,8 +46,8 @@ async def test_sudo_allows_only_the_commands_of_its_rules(shell, deploy):
 async def test_su_takes_the_password_that_passwd_set(shell, deploy):
     assert await shell.run("passwd") == "New password: "
     await shell.run("hunter2")
-    assert await shell.run("hunter2") == "passwd: password updated successfully\n"
-    assert await deploy.run(f"su -\n{PASSWORD}") == "Password: su: Authentication failure\n"
+    assert await shell.run("hunter2") == "\npasswd: password updated successfully\n"
+    assert await deploy.run(f"su -\n{PASSWORD}") == "Password: \nsu: Authentication failure\n"
     await deploy.run("su -\nhunter2")
     assert await deploy.run("whoami; pwd") == "root\n/root\n"
     await deploy.run("exit")

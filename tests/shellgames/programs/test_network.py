@@ -69,7 +69,7 @@ async def test_the_web_server_answers_while_it_runs(shell):
 async def test_the_own_sshd_greets_and_lets_the_visitor_in(shell):
     assert (await shell.run("nc 127.0.0.1 22 </dev/null")).startswith("SSH-2.0-OpenSSH_9.2p1 ")
     shown = await shell.run(f"ssh localhost whoami\nyes\n{PASSWORD}")
-    assert shown.endswith("root@localhost's password: root\n")
+    assert shown.endswith("root@localhost's password: \nroot\n")
 
 
 async def test_the_machine_answers_its_own_ping(shell):
