@@ -15,6 +15,7 @@ from ray.exceptions import RayError
 
 from actors.generator_pool import GeneratorPool
 from actors.lookup import in_background
+from actors.overload import SheddingModels
 from actors.speculation import ACTOR_NAME, Mark, create_speculation
 from actors.speculation_client import BATCH_S, ObjectCache, SharedLink
 from shellgames.backends.contract import Models
@@ -53,7 +54,7 @@ class MakeRoute:
     def _routes(self) -> Routes:
         link = SharedLink(self.actor_name)
         return Routes(
-            self.models,
+            SheddingModels(self.models),
             self.settings,
             learning=link,
             farm_cache=link,

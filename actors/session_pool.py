@@ -4,10 +4,12 @@ import asyncio
 import contextlib
 import logging
 import os
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
+from actors import overload
 from actors.session import ActorLost
 from actors.session_settings import SessionSettings
 from shellgames.session.exchange import Batch, Exchange
@@ -15,6 +17,8 @@ from shellgames.settings import OperatorError
 
 RESTART_DELAY_S = 1.0  # after an actor that could not even start
 START_TRIES = 2
+SLOW_START_S = 60
+QUEUED_SESSIONS = 1000
 CAUSE_CHARACTERS = 200
 HEARTBEAT_S = 1.0
 STUCK_S = 30  # an actor that answers nothing for this long is replaced
@@ -48,6 +52,7 @@ class Member:
         self.host = host
         self.tenants: dict[str, Tenant] = {}
         self.images: set[str] = set()
+        self.lag = overload.Lag()  # of its heartbeat, and so of the gateway too
         self.forgotten: list[str] = []  # told to the actor in bulk, which saves a call a visit
 
     async def ensure_image(self, digest: str, read: Callable[[str], Awaitable[bytes]]) -> None:
@@ -80,6 +85,11 @@ class SessionPool:
     def waiting(self) -> int:
         return len(self._queue)
 
+    @property
+    def overloaded(self) -> bool:
+        lags = [member.lag.seconds for member in self.members]
+        return len(self._queue) >= QUEUED_SESSIONS or min(lags, default=0) >= overload.NO_LOGINS_S
+
     async def start(self) -> None:
         """Return once the warm actors are ready, or raise `OperatorError`."""
         for _ in range(min(self._settings.warm_actors, self._cap)):
@@ -91,7 +101,13 @@ class SessionPool:
                     "has this release of ShellGames installed, and memory to spare"
                 )
             self._changed.clear()
-            await self._changed.wait()
+            try:
+                await asyncio.wait_for(self._changed.wait(), SLOW_START_S)
+            except TimeoutError:
+                logger.warning(
+                    "Still waiting for a Ray node to take a Session actor; it needs spare memory, "
+                    "and sessions.ray_resource if that is set"
+                )
         self._serving = True
 
     async def close(self) -> None:
@@ -100,7 +116,7 @@ class SessionPool:
         await asyncio.gather(*self._keepers, return_exceptions=True)
 
     async def lease(self, visit: str, tenant: Tenant) -> Member:
-        """Return the actor with the fewest sessions, after a wait if all are full."""
+        """Return the least burdened actor, after a wait if all are full."""
         leased: asyncio.Future[Member] = asyncio.get_running_loop().create_future()
         self._queue.append((visit, tenant, leased))
         self._assign()
@@ -118,9 +134,9 @@ class SessionPool:
 
     def _assign(self) -> None:
         limit = self._settings.sessions_per_actor
-        while self._queue and self.members:
-            member = min(self.members, key=lambda each: len(each.tenants))
-            if limit and len(member.tenants) >= limit:
+        while self._queue:
+            with_room = (each for each in self.members if not limit or len(each.tenants) < limit)
+            if not (member := min(with_room, key=_burden, default=None)):
                 break
             visit, tenant, leased = self._queue.popleft()
             if not leased.cancelled():
@@ -171,6 +187,10 @@ class SessionPool:
             tasks.create_task(_beat(member))
 
 
+def _burden(member: Member) -> tuple[bool, int]:
+    return member.lag.seconds >= overload.NO_MODEL_CALLS_S, len(member.tenants)
+
+
 async def _pass_on_news(member: Member) -> None:
     while True:
         for visit in await member.host.news():
@@ -180,7 +200,9 @@ async def _pass_on_news(member: Member) -> None:
 
 async def _beat(member: Member) -> None:
     while True:
+        due = time.monotonic() + HEARTBEAT_S
         await asyncio.sleep(HEARTBEAT_S)
         if member.tenants or member.forgotten:
             async with asyncio.timeout(STUCK_S):
                 await member.flush()
+        member.lag.note(due)

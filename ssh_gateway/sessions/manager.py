@@ -27,7 +27,6 @@ CROWDED_SWEEP_S = 0.05
 VACANT_S = 10  # a bot's next command usually comes within this, and finds its guesses
 PRUNE_S = 600
 SHUTDOWN_S = 20
-QUEUED_SESSIONS = 1000
 HASHES_PER_LOGIN = 8  # planted passwords to try, since each costs milliseconds
 
 logger = logging.getLogger(__name__)
@@ -100,8 +99,7 @@ class SessionManager:
         return None
 
     def admits_logins(self) -> bool:
-        crowded = len(self._stays) >= self._settings.max_sessions
-        return not crowded and self.pool.waiting < QUEUED_SESSIONS
+        return len(self._stays) < self._settings.max_sessions and not self.pool.overloaded
 
     def stats(self) -> dict[str, int]:
         return {
