@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-MOST_BARS = 120
+FEWEST_BARS, MOST_BARS = 30, 120
 # Each is a multiple of the one before, so that bars can be joined. After these they double.
 _WIDTHS_S = (10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400)
 
@@ -34,7 +34,8 @@ class Activity:
     def bars(self) -> dict[str, list[Bar]]:
         if self.first > self.last:
             return {}
-        first = int(self.first - self.first % self.width_s)
+        earliest = max(0, min(self.first, self.last - (FEWEST_BARS - 1) * self.width_s))
+        first = int(earliest - earliest % self.width_s)
         starts = range(first, int(self.last) + 1, self.width_s)
         return {
             name: [Bar(start, counts[start]) for start in starts]

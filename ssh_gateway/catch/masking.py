@@ -14,7 +14,7 @@ _ADDRESS = re.compile(
     rf"(?:[23f][0-9a-f]{{3}}(?:(?::{_GROUP}){{7}}|(?::{_GROUP}){{0,6}}::"
     rf"(?:{_GROUP}(?::{_GROUP}){{0,5}})?))(?!\.?\d)"
     r"|\d{1,3}(?:\.\d{1,3}){3}"
-    r"|(?<![\d:])\d{1,3}(?:-\d{1,3}){3}(?![\d:])",  # as in the host names of clouds and providers
+    r"|(?<![\d:])\d{1,3}(?:-\d{1,3}){3}(?![\d:]|-\d)",  # as in providers' host names
     re.IGNORECASE,
 )
 
