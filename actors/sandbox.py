@@ -12,6 +12,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from actors.placement import ON_A_WORKING_NODE
 from shellgames.sandbox.choice import choose_driver
 from shellgames.sandbox.drivers import Connection, Driver, SandboxError
 from shellgames.sandbox.settings import SandboxSettings
@@ -102,7 +103,9 @@ class SandboxDirectory:
         return _RemoteNode.options(scheduling_strategy=there).remote(self._settings, self._exposed)
 
 
-_RemoteDirectory = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=1)(SandboxDirectory)
+_RemoteDirectory = ray.remote(**ON_A_WORKING_NODE, max_restarts=-1, max_task_retries=1)(
+    SandboxDirectory
+)
 
 
 @dataclass(frozen=True)
