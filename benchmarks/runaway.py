@@ -32,6 +32,7 @@ LINES = [
     f"echo {TRAP} | awk '/^(a|aa)+$/'",
     f"[[ {TRAP} =~ ^(a|aa)+$ ]]",
     "yes > f",
+    "cat /dev/urandom > f",
     "head -c 9G /dev/zero | sort",
     "yes | sort",
     GIGABYTE.format("gzip") + "; gunzip < bomb > f",
@@ -54,11 +55,12 @@ async def measure(farm, line, source):
         waits, started = [], time.perf_counter()
         watching = asyncio.create_task(bystander(other, waits))
         shown = await visitor.run(line)
-        elapsed_s, answers = time.perf_counter() - started, len(waits)
+        elapsed_s = time.perf_counter() - started
+        assert "alive\n" in await visitor.run("rm -f f z; echo alive")
+        answers = len(waits)
         while len(waits) == answers and not watching.done():
             await asyncio.sleep(PAUSE_S)
         assert watching.cancel(), watching.exception()
-        assert "alive\n" in await visitor.run("rm -f f z; echo alive")
     last = shown.strip().rpartition("\n")[2][-60:]
     print(f"{line[-44:]:44} {elapsed_s:5.1f} s, other's worst {max(waits) * 1000:4.0f} ms: {last}")
 

@@ -3,11 +3,10 @@
 import json
 from typing import Any, NamedTuple, TypeAlias
 
-# Raise this, and add a migration in `ssh_gateway.store.migrations`, when a record changes shape.
-RECORD_FORMAT = 1
-
 
 class Record(NamedTuple):
+    """When one changes shape, add a step to `ssh_gateway.store.migrations`."""
+
     fields: str  # JSON, all ASCII
     content: bytes = b""  # kept once by its SHA-256, however many views hold it
 

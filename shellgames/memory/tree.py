@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from shellgames.memory.inode import Inode, Listed, LiveInode, os_error
-from shellgames.memory.periodic import Periodic
+from shellgames.memory.periodic import Periodic, repeat, repeated_block
 from shellgames.memory.records import Delta, Record, Snapshot
 
 ROOT_NUMBER = 2
@@ -220,6 +220,8 @@ class FileTree:
             fields["entries"] = dict.fromkeys(base.keys() - inode.entries.keys(), 0) | {
                 name: child for name, child in inode.entries.items() if base.get(name) != child
             }
+        if block := repeated_block(inode.data):  # carrying it all would hold up other sessions
+            return Record.of(fields | {"repeated_to": len(inode.data)}, block)
         return Record.of(fields, bytes(inode.data))
 
     def _inode(self, number: int, record: Record) -> Inode | None:
@@ -231,7 +233,10 @@ class FileTree:
         if "entries" in fields:
             merged = self._image_entries(number) | fields["entries"]
             fields["entries"] = {name: child for name, child in merged.items() if child}
-        return Inode(number, data=record.content, **fields)
+        size = fields.pop("repeated_to", 0)
+        return Inode(
+            number, data=repeat(record.content, size) if size else record.content, **fields
+        )
 
     def _image_entries(self, number: int) -> dict[str, int]:
         base = self.image.get(number)

@@ -39,7 +39,15 @@ def _add_holds(transaction: Transaction) -> None:
     transaction.execute("ALTER TABLE views ADD held_until DOUBLE PRECISION NOT NULL DEFAULT 0")
 
 
-STEPS: tuple[Callable[[Transaction], None], ...] = (_create_tables, _add_holds)
+def _allow_repeated_content(transaction: Transaction) -> None:
+    """Old records stay valid. The step keeps an older release from reading the new ones."""
+
+
+STEPS: tuple[Callable[[Transaction], None], ...] = (
+    _create_tables,
+    _add_holds,
+    _allow_repeated_content,
+)
 
 
 def migrate(transaction: Transaction, name: str) -> None:

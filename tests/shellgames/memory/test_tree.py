@@ -106,3 +106,14 @@ def test_the_quota_refuses_one_file_too_many_and_frees_what_is_removed():
     files.unlink("a")
     files.create("c")
     assert sorted(files.list(".")) == ["b", "c"]
+
+
+@pytest.mark.parametrize(("ending", "is_small"), [(b"", True), (b"ab", True), (b"ax", False)])
+def test_a_flooded_file_is_saved_as_one_block_and_comes_back_whole(ending, is_small):
+    files, content = empty_tree(), b"abc" * 3_000_000 + ending
+    files.write("/f", content)
+    saved = files.tree.take_changes()
+    assert (sum(len(record.content) for record in saved.values()) < 1 << 20) == is_small
+    restored = empty_tree()
+    restored.tree.restore(saved)
+    assert restored.read("/f") == content
