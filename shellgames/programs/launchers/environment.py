@@ -1,4 +1,4 @@
-"""env and printenv."""
+"""env, printenv and envsubst."""
 
 import re
 import shlex
@@ -9,8 +9,10 @@ from shellgames.programs.launchers.launch import NOT_FOUND, OWN_FAILURE, become
 from shellgames.programs.options import Grammar
 from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
+from shellgames.text import decode
 
 SPLIT_CHARACTERS = 1 << 14
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*+)|\{([A-Za-z_]\w*+)\})", re.ASCII)
 _ENV = Grammar(
     "+i|ignore-environment 0|null u|unset= C|chdir= S|split-string= v|debug default-signal=? "
     "ignore-signal=? block-signal=? list-signal-handling"
@@ -84,3 +86,21 @@ async def printenv(call: Call) -> int:
         else:
             call.status = 1
     return call.status
+
+
+@program("envsubst", options="v|variables", lacks="h V")
+async def envsubst(call: Call) -> int:
+    named = [bare or braced for bare, braced in _VARIABLE.findall(" ".join(call.operands))]
+    if "v" in call.options:
+        await call.print(*named)
+        return 0
+    wanted = {*named}
+    async for lines in call.line_batches(call.stdin):
+        text, copied = decode(b"".join(lines)), 0
+        for found in _VARIABLE.finditer(text):
+            if (name := found[1] or found[2]) in wanted or not call.operands:
+                await call.write(text[copied : found.start()] + call.environ.get(name, ""))
+                copied = found.end()
+            await call.checkpoint()
+        await call.write(text[copied:])
+    return 0

@@ -11,28 +11,35 @@ from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.network.local_services import WEB_SERVERS
 from shellgames.programs.registry import program
+from shellgames.text import decode
 
 FIREWALL_CHARACTERS = 1 << 14
+NGINX_CONF_BYTES = 1 << 16
 HANG_UP_S = 0.3
 _CHAINS = ("INPUT", "FORWARD", "OUTPUT")
 _NGINX_CONF = "/etc/nginx/nginx.conf"
+_NGINX_TOKEN = re.compile(r"""#.*|"[^"]*+"|'[^']*+'|[{};]|(?:\$\{\w+\}|[^\s{};])++""")
 
 
 @program("nginx", stand_in=True, short_name=True)
 async def nginx(call: Call) -> int:
     machine, words = call.memory.machine, call.arguments
+    path = dict(itertools.pairwise(words)).get("-c", _NGINX_CONF)
+    tests = "-t" in words or "-T" in words
     if "-v" in words or "-V" in words:
         call.write_error(f"nginx version: {WEB_SERVERS['nginx']}\n")
     elif call.files.credentials.uid:
         raise Failure('[emerg] open() "/run/nginx.pid" failed (13: Permission denied)')
-    elif not call.files.probe(_NGINX_CONF):
-        raise Failure(f'[emerg] open() "{_NGINX_CONF}" failed (2: No such file or directory)')
-    elif "-t" in words or "-T" in words:
-        call.warn(f"the configuration file {_NGINX_CONF} syntax is ok")
-        call.warn(f"configuration file {_NGINX_CONF} test is successful")
+    elif fault := await _nginx_fault(call, path):
+        call.fail(f"[emerg] {fault}")
+        if tests:
+            call.warn(f"configuration file {path} test failed")
+    elif tests:
+        call.warn(f"the configuration file {path} syntax is ok")
+        call.warn(f"configuration file {path} test is successful")
         if "-T" in words:
-            await call.print(f"# configuration file {_NGINX_CONF}:")
-            await call.write(await call.read_file(_NGINX_CONF))
+            await call.print(f"# configuration file {path}:")
+            await call.write(await call.read_file(path))
     elif "stop" in words or "quit" in words:
         machine.stop_service("nginx")
         call.process.emit(MachineChanged("service", "nginx", "stopped"))
@@ -41,7 +48,27 @@ async def nginx(call: Call) -> int:
             call.warn("[emerg] bind() to 0.0.0.0:80 failed (98: Address already in use)")
             raise Failure("[emerg] still could not bind()")
         machine.start_service("nginx")
-    return 0
+    return call.status
+
+
+async def _nginx_fault(call: Call, path: str) -> str | None:
+    """Check a configuration's braces and semicolons, but not its directives or includes."""
+    try:
+        text = decode((await call.read_file(path))[:NGINX_CONF_BYTES])
+    except OSError as error:
+        return f'open() "{path}" failed ({error.errno}: {error.strerror})'
+    depth, unfinished = 0, False
+    for token in _NGINX_TOKEN.finditer(text):
+        mark = token[0]
+        if mark == "}" and (unfinished or not depth):
+            return f'unexpected "}}" in {path}:{text.count(chr(10), 0, token.start()) + 1}'
+        if mark[0] != "#":
+            depth += (mark == "{") - (mark == "}")
+            unfinished = mark not in ("{", "}", ";")
+    if not (depth or unfinished):
+        return None
+    expected = '";" or "}"' if unfinished else '"}"'
+    return f"unexpected end of file, expecting {expected} in {path}:{text.count(chr(10)) + 1}"
 
 
 @program("sshd", options="4 6 D e q t p= o= f= h= E=", lacks="d i T V C= c= g= u=", hint="")

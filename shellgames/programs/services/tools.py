@@ -20,6 +20,7 @@ from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
 GIT_FAILURE = 128
+_GIT_TEMPLATE = "/usr/share/git-core/templates/description"
 _OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
 
 
@@ -55,6 +56,8 @@ async def git(call: Call) -> int:
     address = next((word for word in call.arguments if "://" in word), None)
     if address and "clone" in call.arguments:
         problem = _clone(call, address)
+    elif call.arguments[0] == "init":
+        problem = f"cannot copy '{_GIT_TEMPLATE}' to '{call.files.cwd}/.git/description'"
     elif call.files.probe(".git"):
         problem = f"detected dubious ownership in repository at '{call.files.cwd}'"
     else:
@@ -89,7 +92,9 @@ async def pip(call: Call) -> int:
     return 1
 
 
-@program("mysql", "mariadb", "mysqldump", "mariadb-dump", stand_in=True)
+@program(
+    "mysql", "mariadb", "mysqldump", "mariadb-dump", "mysqladmin", "mariadb-admin", stand_in=True
+)
 async def mysql(call: Call) -> int:
     words = " ".join(call.arguments)
     if call.arguments in (["-V"], ["--version"]):
@@ -102,7 +107,8 @@ async def mysql(call: Call) -> int:
     if "-p" in call.arguments:
         await ask(call, "Enter password: ", hidden=True)
     named = re.search(r"(?:^| )(?:-u ?|--user[= ])(\S+)", words)
-    used = "YES" if re.search(r"(^| )--?p(?!ort|rot)", words) else "NO"
+    has_saved = call.files.probe(f"{call.environ.get('HOME')}/.my.cnf")
+    used = "YES" if has_saved or re.search(r"(^| )--?p(?!ort|rot)", words) else "NO"
     user = f"'{named[1] if named else own_name(call)}'@'localhost'"
     call.write_error(
         f"ERROR 1045 (28000): Access denied for user {user} (using password: {used})\n"

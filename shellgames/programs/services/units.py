@@ -19,6 +19,7 @@ INACTIVE, NO_SUCH_UNIT, NOT_INSTALLED = 3, 4, 5
 UNITS_PER_RUN = 64
 UNIT_FILE_BYTES = 1 << 14
 _ALIASES = {"sshd": "ssh", "mysql": "mariadb", "mysqld": "mariadb", "redis": "redis-server"}
+_FIXED_ANSWERS = {"get-default": "graphical.target", "is-system-running": "running"}
 _WANTS = "/etc/systemd/system/multi-user.target.wants"
 _STARTS = ("start", "restart", "reload", "force-reload", "try-restart", "reload-or-restart")
 
@@ -56,7 +57,7 @@ def _complain(call: Call, message: str, status: int) -> int:
 @program(
     "systemctl",
     options="a|all l|full q|quiet f|force now no-pager no-legend no-block plain user system failed "
-    "t|type= state= n|lines= p|property= o|output=",
+    "value t|type= state= n|lines= p|property= o|output=",
     hint="",
     stand_in=True,
 )
@@ -69,6 +70,9 @@ async def systemctl(call: Call) -> int:
     if verb in ("daemon-reload", "daemon-reexec", "reset-failed"):
         denied = call.files.credentials.uid
         return _complain(call, "Failed to reload daemon: Access denied", 1) if denied else 0
+    if verb in _FIXED_ANSWERS:
+        await call.print(_FIXED_ANSWERS[verb])
+        return 0
     if verb not in _VERBS:
         return _complain(call, f"Unknown command verb {verb}.", 1)
     if not words:
@@ -134,6 +138,26 @@ async def _cat(call: Call, verb: str, name: str) -> int:
         return _complain(call, f"No files found for {name}.service.", 1)
     await call.print(f"# {path}")
     await call.write(await call.read_file(path))
+    return 0
+
+
+async def _show(call: Call, verb: str, name: str) -> int:
+    machine, state, path = call.memory.machine, _state(call, name), _unit_path(call, name)
+    pids = [task.pid for task in daemons(machine) if task.service == name]
+    properties = {
+        "MainPID": pids[0] if pids else 0,
+        "Id": f"{name}.service",
+        "Description": machine.service_definition(name).description or f"{name}.service",
+        "LoadState": "loaded" if path else "not-found",
+        "ActiveState": "active" if state.running else "inactive",
+        "SubState": "running" if pids else "exited" if state.running else "dead",
+        "FragmentPath": path or "",
+        "UnitFileState": ("enabled" if state.enabled else "disabled") if path else "",
+    }
+    wanted = {key for each in call.options.all("p") for key in each.split(",")}
+    for key, value in properties.items():
+        if key in wanted or not wanted:
+            await call.print(str(value) if "value" in call.options else f"{key}={value}")
     return 0
 
 
@@ -216,6 +240,7 @@ _VERBS: dict[str, Callable[[Call, str, str], Awaitable[int]]] = {
     **dict.fromkeys(("is-active", "is-enabled", "is-failed"), _ask),
     "status": _status,
     "cat": _cat,
+    "show": _show,
 }
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from shellgames.kernel.streams import Stream
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
+from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.formats import choose
 from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
@@ -108,6 +108,14 @@ class _Digests:
         if "status" not in call.options and not (outcome == "same" and "quiet" in call.options):
             await call.print(f"{path}: {verdict}")
         return outcome
+
+
+@program("shasum", options=f"{_OPTIONS} a|algorithm=", lacks="0 h U v")
+async def shasum(call: Call) -> int:
+    algorithm = f"sha{call.options.get('a', '1')}"
+    if algorithm not in _SHA:
+        raise Unsupported("Unrecognized algorithm")
+    return await _Digests(call, algorithm).run(tagged="tag" in call.options)
 
 
 @program("cksum", options=f"{_OPTIONS} l|length= a|algorithm= untagged", lacks="debug")

@@ -1,5 +1,6 @@
 """less and more, and look."""
 
+import itertools
 import re
 
 from shellgames.kernel.stopping import until_in_front
@@ -13,6 +14,7 @@ from shellgames.text import decode, encode
 PAGED_BYTES = 1 << 20  # of each input; a pager's source may be endless
 _ENTER, _LEAVE, _CLEAR = "\x1b[?1049h", "\x1b[?1049l", "\x1b[H\x1b[J"
 _KEY = re.compile(r"\x1b[\[O][0-9]*[A-Z~]|.", re.DOTALL)
+_VALUED = {f"-{letter}" for letter in "bhjkoOpPtTxyz"}  # options of less
 _LINES = {
     **dict.fromkeys(["\r", "\n", "j", "e", "\x1b[B", "\x1bOB"], 1),
     **dict.fromkeys(["k", "y", "\x1b[A", "\x1bOA"], -1),
@@ -32,8 +34,12 @@ _PAGES = {
 
 @program("less", "more", "pager", stand_in=True)
 async def pager(call: Call) -> int:
-    paths = [each for each in call.arguments if each == "-" or not each.startswith(("-", "+"))]
     more = call.program == "more"
+    paths = [
+        word
+        for before, word in itertools.pairwise(["", *call.arguments])
+        if (word == "-" or not word.startswith(("-", "+"))) and (more or before not in _VALUED)
+    ]
     if not paths and call.stdin.is_terminal:
         if more:
             raise UsageError("bad usage")

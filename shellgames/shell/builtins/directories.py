@@ -69,8 +69,8 @@ async def cd(call: Invocation) -> int:
     variable = {None: "HOME", "-": "OLDPWD"}.get(path)
     if variable and (path := shell.variables.get(variable)) is None and not shell.dash:
         raise ShellError(f"{variable} not set")
-    found = _on_search_path(shell, path or ".")
-    _change(shell, found or path or ".", physical=call.options.last_of("L", "P") == "P")
+    found, physical = _on_search_path(shell, path or "."), call.options.last_of("L", "P") == "P"
+    _change(shell, found or path or ("" if physical else "."), physical=physical)
     if found or variable == "OLDPWD":
         await call.print([shell.cwd])
     return 0

@@ -19,6 +19,7 @@ from shellgames.programs.registry import program
 SCRIPT_CHARACTERS = 1 << 15  # parsing cannot yield
 
 
+@program("gawk", failure_status=2, hint="", short_name=True, stand_in=True)
 @program("awk", "mawk", "nawk", failure_status=2, hint="", short_name=True)
 async def awk(call: Call) -> int:
     run = _Run(call)

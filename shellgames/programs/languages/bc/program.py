@@ -1,13 +1,14 @@
 """bc's command line, and its loop of reading and running."""
 
 import contextlib
+import re
 
 from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import Stream
 from shellgames.programs.call import Call
 from shellgames.programs.languages.bc.compiler import Compiler
 from shellgames.programs.languages.bc.machine import Machine
-from shellgames.programs.languages.bc.numbers import RunError
+from shellgames.programs.languages.bc.numbers import OPERATIONS, ZERO, RunError, parse
 from shellgames.programs.languages.bc.parser import Parser, Quit, SyntaxFault, tokenize
 from shellgames.programs.languages.closures import evaluate
 from shellgames.programs.languages.tree import Node, Token
@@ -15,6 +16,9 @@ from shellgames.programs.registry import program
 
 STATEMENT_CHARACTERS = 1 << 18
 PROGRAM_BYTES_PER_CHARACTER = 256  # what a definition costs once it is closures
+LONG_SUM_CHARACTERS = range(1 << 10, 4 << 20)
+_TERM = re.compile(rb"([+-]?)([0-9]++(?:\.[0-9]++)?+)")
+_SUM = re.compile(rb"[0-9]++(?:\.[0-9]++)?+(?:[+-][0-9]++(?:\.[0-9]++)?+)*+\n")
 _BANNER = (
     "bc 1.07.1",
     "Copyright 1991-1994, 1997, 1998, 2000, 2004, 2006, 2008, 2012-2017 "
@@ -52,6 +56,10 @@ async def _interpret(call: Call, machine: Machine, stream: Stream, name: str) ->
     tokens: list[Token] = []
     text, line, size, defined, depth = "", 1, 0, 0, 0
     while data := await stream.readline():
+        if len(data) in LONG_SUM_CHARACTERS and not (text or tokens) and _SUM.fullmatch(data):
+            await _add_up(call, machine, data)
+            line += 1
+            continue
         text, size = text + data.decode("latin-1"), size + len(data)
         if size > STATEMENT_CHARACTERS:
             raise Killed
@@ -72,6 +80,17 @@ async def _interpret(call: Call, machine: Machine, stream: Stream, name: str) ->
             tokens, size, depth = [], 0, 0
     if tokens or text:
         call.write_error(f"{name} {line}: syntax error\n")
+
+
+async def _add_up(call: Call, machine: Machine, data: bytes) -> None:
+    """`paste -sd+ | bc` gives lines that are far too long to make a tree of."""
+    total = ZERO
+    for term in _TERM.finditer(data):
+        number = parse(term[2].decode(), machine.settings["ibase"])
+        total = OPERATIONS[term[1].decode() or "+"](total, number, 0)
+        await call.checkpoint()
+    machine.show(total, "\n")
+    await machine.pace.pause()
 
 
 def _shown(character: str) -> str:

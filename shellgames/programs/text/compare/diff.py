@@ -38,8 +38,9 @@ _DIFF = Grammar(
     f"{_SHARED} normal q|brief s|report-identical-files c|context=? C= u|unified=? U= e|ed "
     "y|side-by-side W|width= left-column suppress-common-lines L|label= r|recursive N|new-file "
     "x|exclude= w|ignore-all-space color=? no-dereference n|rcs X|exclude-from= "
-    "I|ignore-matching-lines= E|ignore-tab-expansion " + " ".join(f"{each}=" for each in _FORMATS),
-    lacks="p|show-c-function F= T l D|ifdef= S= from-file= to-file= v P",
+    "I|ignore-matching-lines= E|ignore-tab-expansion p|show-c-function "
+    + " ".join(f"{each}=" for each in _FORMATS),
+    lacks="F= T l D|ifdef= S= from-file= to-file= v P",
 )
 _SDIFF = Grammar(
     f"{_SHARED} width|w= left-column|l suppress-common-lines|s ignore-all-space|W", "o|output= I= v"
@@ -93,7 +94,8 @@ class _Differ:
                 raise Failure(f"{source}: {error}") from None
         self._call = call
         self._options = options = call.options
-        style = options.last_of("c", "C", "u", "U", "e", "n", "y", "normal") or "normal"
+        style = options.last_of("c", "C", "u", "U", "e", "n", "y", "normal")
+        style = style or ("c" if "p" in options else "normal")
         context = options.get(style) or ("3" if style in "cu" else "0")
         if not is_number(context):
             raise UsageError(f"invalid context length '{context}'")
@@ -219,7 +221,7 @@ class _Differ:
                 for change in changes
                 if await self._matter(keys[side][at] for side in (0, 1) for at in change[side])
             ]
-        return Comparison(old, new, changes)
+        return Comparison(old, new, changes, "p" in self._options)
 
     async def _matter(self, lines: Iterator[bytes]) -> bool:
         for line in lines:

@@ -1,5 +1,7 @@
 """The ways in which diff shows changes."""
 
+import bisect
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from shellgames.programs.text.layout import TAB_COLUMNS
 from shellgames.text import decode, encode
 
 _DIRECTIVE = re.compile(rb"(%(?:[<>=Ll%]|dn|c'(?:[^\\]|\\[0-3]?[0-7]{1,2})'))")
+_FUNCTION = re.compile(rb"[A-Za-z_$]")
 _SIDES = {b"%<": "old", b"%>": "new", b"%=": "unchanged"}
 
 
@@ -18,6 +21,7 @@ class Comparison:
     old: list[bytes]
     new: list[bytes]
     changes: list[Change]
+    names_functions: bool = False
 
     def normal(self) -> Iterator[bytes]:
         for old, new in self.changes:
@@ -43,7 +47,7 @@ class Comparison:
             old, new = (
                 f"{each.start + bool(each)}" + f",{len(each)}" * (len(each) != 1) for each in whole
             )
-            yield f"@@ -{old} +{new} @@\n".encode()
+            yield f"@@ -{old} +{new} @@".encode() + self._function_above(whole.old.start)
             done = whole.old.start
             for change in changes:
                 yield from _marked(b" ", self.old, range(done, change.old.start))
@@ -54,7 +58,7 @@ class Comparison:
 
     def context(self, context: int) -> Iterator[bytes]:
         for whole, changes in self._hunks(context):
-            yield b"***************\n"
+            yield b"***************" + self._function_above(whole.old.start)
             for side, (lines, rule, sign) in enumerate(
                 [(self.old, "*", b"- "), (self.new, "-", b"+ ")]
             ):
@@ -67,6 +71,17 @@ class Comparison:
                     yield from _marked(b"! " if all(change) else sign, lines, change[side])
                     done = change[side].stop
                 yield from _marked(b"  ", lines, range(done, whole[side].stop))
+
+    @functools.cached_property
+    def _function_starts(self) -> list[int]:
+        return [at for at, line in enumerate(self.old) if _FUNCTION.match(line)]
+
+    def _function_above(self, start: int) -> bytes:
+        """End a hunk's heading."""
+        count = bisect.bisect_left(self._function_starts, start) if self.names_functions else 0
+        return (
+            b" %s\n" % self.old[self._function_starts[count - 1]][:40].rstrip() if count else b"\n"
+        )
 
     def _hunks(self, context: int) -> Iterator[tuple[Change, list[Change]]]:
         groups: list[list[Change]] = []
