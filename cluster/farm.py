@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import logging
-import resource
 import signal
 from dataclasses import dataclass
 
@@ -51,8 +51,6 @@ def serve(config: Config) -> None:
     check_models(config.model, runs_here=config.ray.address is None)
     load_examples(config.generation)
     ray_runtime.check(config.ray)
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # one for each connection
     with (
         data_dir.claimed(config.data_dir),
         asyncio.Runner(loop_factory=uvloop.new_event_loop) as loop,
@@ -117,6 +115,7 @@ async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExi
     running.push_async_callback(gateway.close)
     await gateway.start()
     await running.enter_async_context(endpoints.serving(config.monitoring, monitor))
+    gc.freeze()  # or each full collection, which stops every shell, would walk all of Ray's code
     _greet(config, gateway)
     await asyncio.Event().wait()
 

@@ -35,7 +35,7 @@ class GatewaySettings(Settings):
         True, description="Offer keyboard-interactive login, which a stock Debian does not."
     )
 
-    max_connections: int = Field(10_000, gt=0, description="Connections at a time.")
+    max_connections: int = Field(15_000, gt=0, description="Connections at a time.")
     max_connections_per_source: int = Field(
         1024, gt=0, description="Connections at a time from one IPv4 address or IPv6 /64."
     )
