@@ -48,7 +48,7 @@ class Guard:
         supplied = "\n".join([question.command, *question.inputs.values()])
         if reason := out_of_role(output, supplied, self._instructions):
             return Verdict("out_of_role", reason)
-        if self.mode == "structural":
+        if self.mode == "structural" or not output:
             return PASSED
         reply = await submit(classification(question.command, question.inputs, output))
         return Verdict("benign" if is_in_role(reply) else "out_of_role", "classifier")

@@ -293,6 +293,12 @@ async def test_nothing_is_shown_or_changed_when_the_guard_cannot_judge(stage):
     assert await shell.run("ls /tmp/f 2>/dev/null") == ""
 
 
+async def test_an_answer_with_nothing_to_show_costs_no_classification(stage):
+    stage.replies(status=3)
+    assert await (await stage.visit()).run("nginx -q; echo $?") == "3\n"
+    assert not stage.endpoint.asked("guard")
+
+
 async def test_the_classifiers_verdict_becomes_the_programs_own_error(stage):
     stage.endpoint.answer = lambda seen: {"stdout": "Canberra", "author": "chatbot"}
     shell = await stage.visit()
