@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from shellgames.backends.contract import Message, Reply, Request
 from shellgames.backends.settings import Traits
@@ -32,7 +32,8 @@ for a line from the terminal, set `waiting` and give its `prompt`. When `state` 
 `command` is that program's prompt and the line typed at it."""
 
 TRANSCRIPT_HEADING = "Terminal log of a Debian server. Lines with # describe its state.\n"
-DEMONSTRATIONS = 3
+CHAT_DEMONSTRATIONS = 3
+TRANSCRIPT_DEMONSTRATIONS = 2  # each takes a model on a CPU about five seconds to read
 CHAT_REPLY_TOKENS = 2000
 TRANSCRIPT_REPLY_TOKENS = 200  # a model on a CPU needs half a minute for these
 TRANSCRIPT_QUESTION_BYTES = 1200  # and about as long to read these
@@ -71,7 +72,8 @@ def build_prompt(
     reasoning = chat and traits.reasoning
     reply_tokens = min(CHAT_REPLY_TOKENS if chat else TRANSCRIPT_REPLY_TOKENS, context_tokens // 4)
     usable = [each for each in examples if each.reasoning or not reasoning]
-    shown = closest(usable, question.command[:200], DEMONSTRATIONS)
+    count = CHAT_DEMONSTRATIONS if chat else TRANSCRIPT_DEMONSTRATIONS
+    shown = closest(usable, question.command[:200], count)
     while True:
         fixed = _chat(shown, reasoning) if chat else _transcript(shown)
         own_tokens = sum(len(each.content.encode()) for each in fixed) / OWN_BYTES_PER_TOKEN
@@ -85,7 +87,11 @@ def build_prompt(
         request = Request("generator", messages, answer_schema(reasoning=reasoning), reply_tokens)
     else:
         question = question.within(min(room, TRANSCRIPT_QUESTION_BYTES))
-        messages = (Message("user", fixed[0].content + _typed(question)),)
+        # What is the same for every command comes first, where llama.cpp has already read it.
+        state = dict(question.state)
+        system = _notes({"system": state.pop("system")}) if "system" in state else ""
+        last = _typed(replace(question, state=state))
+        messages = (Message("user", TRANSCRIPT_HEADING + system + fixed[0].content + last),)
         request = Request("generator", messages, None, reply_tokens, stop=("\n$ ", "]\n\n"))
     return Prompt(request, question)
 
@@ -104,12 +110,14 @@ def _transcript(examples: Sequence[Example]) -> list[Message]:
         f"{_typed(question)}{answer.stdout}{answer.stderr}[exit {answer.status}]\n"
         for question, answer in ((each.question, each.answer) for each in examples)
     )
-    return [Message("user", TRANSCRIPT_HEADING + "".join(runs))]
+    return [Message("user", "".join(runs))]
 
 
 def _typed(question: Question) -> str:
-    """Each part is one quoted line, so that no visitor's text can pass for a command or output."""
-    parts = (*question.state.items(), *question.inputs.items())
-    notes = "".join(f"# {as_data(title)[1:-1]}: {as_data(text)}\n" for title, text in parts)
     command = question.command.replace("\n", "\\n").replace("<|", "< |")
-    return f"\n{notes}$ {command}\n"
+    return f"\n{_notes(question.state)}{_notes(question.inputs)}$ {command}\n"
+
+
+def _notes(parts: Mapping[str, str]) -> str:
+    """Each part is one quoted line, so that no visitor's text can pass for a command or output."""
+    return "".join(f"# {as_data(title)[1:-1]}: {as_data(text)}\n" for title, text in parts.items())
