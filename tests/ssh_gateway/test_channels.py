@@ -77,9 +77,13 @@ async def test_a_shell_without_a_terminal_shows_the_motd_but_no_last_login(decoy
     assert (await decoy.run(None, input="echo a")).stdout == f"{motd}a\n"
 
 
-async def test_a_script_on_stdin_is_kept_whole(decoy):
+@pytest.mark.parametrize("interpreter", ["sh", "perl", "python3 -"])
+async def test_a_script_on_stdin_is_kept_whole_even_if_it_comes_late(decoy, interpreter):
     script = "# padding\n" * 5000
-    await decoy.run("sh", input=script)
+    async with decoy.connect() as connection:
+        process = await connection.create_process(interpreter)
+        await asyncio.sleep(0.2)
+        await process.communicate(script)
     saved = await decoy.event("cowrie.session.file_download")
     assert saved["destfile"] == "/dev/stdin"
     assert (decoy.data_dir / saved["outfile"]).read_text() == script

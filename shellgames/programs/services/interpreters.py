@@ -8,6 +8,8 @@ from shellgames.programs.last_resort import Deferred
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
+PIPED_SCRIPT_BYTES = 4 << 20
+
 
 def _script_error(call: Call, inline_options: str) -> tuple[str, OSError] | None:
     """Return the script that was named and why it cannot be read, if it cannot."""
@@ -24,6 +26,14 @@ def _script_error(call: Call, inline_options: str) -> tuple[str, OSError] | None
     return None
 
 
+async def _read_piped_script(call: Call) -> None:
+    """Bots send theirs over SSH, and it is kept only if it arrives before the command ends."""
+    if call.arguments[:1] in ([], ["-"]) and not call.stdin.is_terminal:
+        left = PIPED_SCRIPT_BYTES
+        while left > 0 and (data := await call.stdin.read()):
+            left -= len(data)
+
+
 @program("python3", "python3.11", "python")
 async def python(call: Call) -> int:
     if call.arguments in (["-V"], ["--version"]):
@@ -37,6 +47,7 @@ async def python(call: Call) -> int:
 
 
 async def _broken_python(call: Call) -> int:
+    await _read_piped_script(call)
     call.write_error(
         "Fatal Python error: init_fs_encoding: failed to get the Python codec of the filesystem "
         "encoding\nPython runtime state: core initialized\n"
@@ -64,6 +75,7 @@ async def _broken_perl(call: Call) -> int:
             "",
         )
         return 0
+    await _read_piped_script(call)
     call.write_error("Out of memory!\n")
     return 1
 
@@ -86,5 +98,6 @@ async def php(call: Call) -> int:
 
 
 async def _broken_php(call: Call) -> int:
+    await _read_piped_script(call)
     call.write_error("\nmmap() failed: [12] Cannot allocate memory\nCan't initialize heap\n")
     return 255
