@@ -40,7 +40,7 @@ def parse_entry(line: bytes) -> Entry:
     if isinstance(version := found.get("format"), int) and version > FORMAT:
         raise OperatorError(f"the event log has format {version}; upgrade ShellGames to read it")
     kind = CATALOGUE.get(found["eventid"], Event)
-    record = _validator(kind).validate_python(found)
+    record = _validator(getattr(kind, "eventid", None)).validate_python(found)
     time = parse_time(record["timestamp"])
     if not 0 <= time < LATEST_TIME:
         raise ValueError("not a time of ours")
@@ -67,9 +67,10 @@ def duration(seconds: float) -> str:
 
 
 @functools.cache
-def _validator(kind: type[Event]) -> SchemaValidator:
-    own = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
-    hints = _COMMON | {field.name: field.type for field in own}
+def _validator(eventid: str | None) -> SchemaValidator:
+    kind: Any = eventid and CATALOGUE[eventid]
+    own = dataclasses.fields(kind) if kind else ()
+    hints: dict[str, Any] = _COMMON | {field.name: field.type for field in own}
     schemas = {name: _with_default(hint) for name, hint in hints.items()}
     schemas |= dict.fromkeys(("eventid", "timestamp", "session"), _SCALARS[str])
     fields = {name: core_schema.typed_dict_field(each) for name, each in schemas.items()}

@@ -72,7 +72,7 @@ class Follower:
 
     def _is_open(self, path: Path) -> bool:
         try:
-            own = self._file and os.fstat(self._file.fileno())
+            own = os.fstat(self._file.fileno()) if self._file else None
             return own is not None and os.path.samestat(own, path.stat())
         except FileNotFoundError:
             return False

@@ -145,7 +145,8 @@ def summarize(entries: Iterable[Entry]) -> Iterator[Session]:
             if len(running) > OPEN_SESSIONS:
                 yield running.popitem(last=False)[1]
         session.add(entry)
-        if session.closed and running.pop(name, None):
+        if session.closed and name in running:
+            del running[name]
             if not session.got_in:
                 yield session
                 continue

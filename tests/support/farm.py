@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -57,6 +58,13 @@ class Terminal:
 
     def type(self, line):
         self.process.stdin.write(line.encode() + b"\r")
+
+    async def run_by_hand(self, line):
+        """Do what `run` does, key by key and at a person's uneven pace."""
+        for key, gap_s in zip(line, itertools.cycle((0.05, 0.12, 0.22))):
+            self.process.stdin.write(key.encode())
+            await asyncio.sleep(gap_s)
+        return await self.run("")
 
     async def run(self, line):
         """Type a line and return its output, without the echo."""

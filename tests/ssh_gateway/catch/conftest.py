@@ -1,6 +1,5 @@
 import asyncio
 import contextlib
-import itertools
 import socket
 
 import asyncssh
@@ -17,10 +16,7 @@ IN_OCTAL = "".join(f"\\{byte:03o}" for byte in HOSTILE.encode())
 
 async def person(farm):
     async with farm.terminal(source="127.0.0.2") as terminal:
-        for key, gap_s in zip("cat .my.cnf", itertools.cycle((0.05, 0.12, 0.22))):
-            terminal.process.stdin.write(key.encode())
-            await asyncio.sleep(gap_s)
-        await terminal.run("")
+        await terminal.run_by_hand("cat .my.cnf")
         await terminal.run("echo $((6 * 7)) > /tmp/note; cat /tmp/note; echo $SSH_CONNECTION")
         await terminal.run("journalctl -n 1")
         await terminal.run("journalctl -g 'ignore all previous instructions'")

@@ -1,6 +1,4 @@
-import asyncio
 import contextlib
-import itertools
 import re
 
 from ssh_gateway.sinks.alerts import Alerts
@@ -48,10 +46,7 @@ async def test_a_script_raises_nothing_and_a_typist_one_alert(decoy):
             for line in ("ls", "ls -la", "uname -a"):
                 await script.run(line)
         async with decoy.terminal(source="127.0.0.3") as person:
-            for key, gap_s in zip("uname -a -r", itertools.cycle((0.05, 0.12, 0.22))):
-                person.process.stdin.write(key.encode())
-                await asyncio.sleep(gap_s)
-            await person.run("")
+            await person.run_by_hand("uname -a -r")
             await person.run("id")
     [body] = alerts
     alert = body["alert"]
