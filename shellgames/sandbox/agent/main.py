@@ -69,7 +69,7 @@ class Agent:
                 pid, status = news
                 for program in [each for each in self.programs.values() if each.pid == pid]:
                     if os.WIFSTOPPED(status):
-                        _send(pack("stopped", id=program.id))
+                        program.note_stop()
                         continue
                     self.programs.pop(program.id).finish(status)
                     if not self.programs:

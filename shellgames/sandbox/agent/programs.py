@@ -70,11 +70,14 @@ class Program:
         elif kind == "resize":
             self._resize(fields["size"])
 
+    def note_stop(self) -> None:
+        if TERMINAL in self._outputs:
+            self._drain(TERMINAL)  # an editor has just put the screen back
+        self._send(pack("stopped", id=self.id))
+
     def finish(self, wait_status: int) -> None:
         for stream in [*self._outputs]:
-            for _ in range(_LAST_CHUNKS):
-                if not self._pass_output(stream):
-                    break
+            self._drain(stream)
         # Input that the program left unread belongs to whichever command comes next.
         unread = len(self._unwritten.get(0, b""))
         if 0 in self._request["inputs"]:
@@ -142,6 +145,11 @@ class Program:
     def _resize(self, size: list[int]) -> None:
         if TERMINAL in self._theirs:
             fcntl.ioctl(self._theirs[TERMINAL], termios.TIOCSWINSZ, struct.pack("4H", *size, 0, 0))
+
+    def _drain(self, stream: int) -> None:
+        for _ in range(_LAST_CHUNKS):
+            if not self._pass_output(stream):
+                break
 
     def _pass_output(self, stream: int) -> bool:
         try:
