@@ -110,6 +110,17 @@ async def test_keys_resizing_ctrl_z_and_ctrl_c_reach_the_program(sandboxed):
     assert shell.logged(ProgramInput) == [ProgramInput("python3", "Ann")]
 
 
+async def test_what_a_program_shows_before_it_stops_comes_before_the_prompt(sandboxed):
+    shell = await sandboxed()
+    code = (
+        "import os, signal; [os.write(1, b'%d ' % n) for n in range(2000)];"
+        "os.kill(os.getpid(), signal.SIGSTOP)"
+    )
+    shell.send(python(code).encode() + b"\n")
+    await shell.until(lambda: b"Stopped" in shell.terminal.output[1] + shell.terminal.output[2])
+    assert "1999" in (await at_prompt(shell)).partition("Stopped")[0]
+
+
 async def test_nano_edits_a_file(sandboxed):
     if not shutil.which("nano", path="/usr/bin"):
         pytest.skip("needs nano")
