@@ -1,5 +1,6 @@
 # A Ray cluster for evaluations, on machines of your own that have Python 3.11+, make and rsync.
 # Set the addresses and the user, and run `ray up` from the repository's root.
+# Run no farm on them: `ray down` ends every Ray process that it finds.
 # Keep it on a private network: Ray's traffic is not encrypted. See docs/evaluation.md.
 cluster_name: shellgames
 

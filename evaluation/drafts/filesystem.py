@@ -55,8 +55,9 @@ class _Walk:
         return f"{verb} {self._typed(path)}"
 
     def _list(self) -> str:
+        """One name a line: columns are padded with tabs, which would test more than the state."""
         path = self._typed(self._dice.choice([self._cwd, *self._directories]))
-        return f"ls {path}".removesuffix(" .")
+        return f"ls -1 {path}".removesuffix(" .")
 
     def _move_about(self) -> str:
         target = self._dice.choice(self._directories)
