@@ -13,7 +13,6 @@ from tests.support.evaluation import write_lines
 from tests.support.farm import ROOT, Farm, free_port, shellgames
 from tests.support.scripted import ScriptedEndpoint
 
-
 JOBS = ("127.0.0.1", 8265)
 JOBS_URL = "http://{}:{}".format(*JOBS)
 
