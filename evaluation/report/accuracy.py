@@ -46,13 +46,13 @@ def figures(task: str, score: TaskScore | None) -> dict[str, Share | float]:
         return {}
     rows: dict[str, Share | float] = {}
     if task == "consistency":
-        rows |= {"by command": score.by_command, "by sequence": score.sequences, "gap": score.gap}
+        return {"by command": score.by_command, "by sequence": score.sequences, "gap": score.gap}
     for category, part in score.by_category.items():
         if task == "filesystem":
             for length, each in score.by_category_and_length[category].items():
                 rows[f"{category}, {length}"] = each.by_command
         rows[category] = part.by_command
-    return rows if task == "consistency" else rows | {ALL: score.by_command}
+    return rows | {ALL: score.by_command}
 
 
 def headline_figure(task: str, score: TaskScore | None) -> Share | None:
@@ -99,16 +99,23 @@ def task_table(results: Results, task: str) -> list[Table]:
     return table(TITLES[task], _NOTES[task], [*header], rows)
 
 
-def by_length(results: Results) -> list[Table]:
+def consistency_parts(results: Results) -> list[Table]:
     scores = consistency_scores(results)
+    categories = [
+        [Cell(name), *(measured(each.by_category.get(name)) for each in scores.values())]
+        for name in dict.fromkeys(name for each in scores.values() for name in each.by_category)
+    ]
+    lengths = sorted({length for each in scores.values() for length in each.by_length})
     commands, sequences = [], []
-    for length in sorted({length for each in scores.values() for length in each.by_length}):
-        parts = [each.by_length.get(length) for each in scores.values()]
-        commands.append([Cell(str(length)), *map(measured, parts)])
-        sequences.append([Cell(str(length)), *(measured(p and p.sequences) for p in parts)])
+    for title, score in scores.items():
+        parts = [*map(score.by_length.get, lengths)]
+        commands.append([Cell(title), *map(measured, parts)])
+        sequences.append([Cell(title), *(measured(part and part.sequences) for part in parts)])
+    header = ["length", *map(str, lengths)]
     return [
-        *table("Commands by length", "", ["length", *scores], commands),
-        *table("Sequences by length", "", ["length", *scores], sequences),
+        *table("Commands by category", "", ["", *scores], categories),
+        *table("Commands by length", "", header, commands),
+        *table("Sequences by length", "", header, sequences),
     ]
 
 

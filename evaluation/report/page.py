@@ -28,7 +28,7 @@ def render(results: Results) -> str:
     for task in accuracy.TITLES:
         sections.append((accuracy.task_table(results, task), []))
         if task == "consistency":
-            sections.append((accuracy.by_length(results), plots.consistency(results)))
+            sections.append((accuracy.consistency_parts(results), plots.consistency(results)))
     sections += [
         ([*accuracy.ablations(results), *parts.guard(results)], []),
         (parts.latency(results), plots.latency(results)),

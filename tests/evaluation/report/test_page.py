@@ -65,3 +65,15 @@ def test_an_ablation_stands_beside_the_papers():
     )
     (table,) = accuracy.ablations(results)
     assert texts(table)[0] == ["Robustness: direct", "0.000", "1.000", "+1.000", "0.000", "0.938"]
+
+
+def test_consistency_is_broken_down_by_category_and_length():
+    results = scored(
+        [case("a", "x", "x", category="links"), case("b", "x", "x", "y", category="logs")],
+        lambda job: [answer("x")] * len(job.case.steps),
+    )
+    assert [*map(texts, accuracy.consistency_parts(results))] == [
+        [["links", "1.000"], ["logs", "0.667"]],
+        [["ShellGames", "1.000", "0.667"]],
+        [["ShellGames", "1.000", "0.000"]],
+    ]
