@@ -2,60 +2,51 @@
 
 import json
 import os
-import socket
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.cluster import nodes
 from tests.support.evaluation import write_lines
 from tests.support.farm import ROOT, Farm, free_port, shellgames
 from tests.support.scripted import ScriptedEndpoint
 
-JOBS = ("127.0.0.1", 8265)
-JOBS_URL = "http://{}:{}".format(*JOBS)
-
 
 @pytest.fixture(scope="module")
-def head():
-    """Yield the address of a `shellgames node` that takes jobs."""
-    try:
-        socket.create_server(JOBS).close()
-    except OSError:
-        pytest.skip("another program has the port of Ray's job API")
-    address = f"127.0.0.1:{free_port()}"
-    command = [sys.executable, "-m", "cluster", "node", "--head", address, "--jobs"]
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as node:
-        try:
-            assert any("is ready" in line for line in node.stdout)
-            yield address
-        finally:
-            node.terminate()
+def cluster():
+    port = free_port()
+    dashboard = {"dashboard_port": port, "dashboard_agent_listen_port": free_port()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_TMPDIR", "")  # so that what `nodes` sets is undone
+        with nodes(1, include_dashboard=True, dashboard_host="127.0.0.1", **dashboard) as started:
+            started.jobs = f"http://127.0.0.1:{port}"
+            yield started
 
 
-def test_a_submitted_job_runs_and_its_results_are_fetched(head, tmp_path):
-    remote = tmp_path / "on the head"
+def test_a_submitted_job_runs_and_its_results_are_fetched(cluster, tmp_path):
+    evaluation = "-m cluster eval --model none --tasks correctness --sample 4 --out run"
     submission = [
-        *(Path(sys.executable).with_name("ray"), "job", "submit", "--address", JOBS_URL),
+        *(Path(sys.executable).with_name("ray"), "job", "submit", "--address", cluster.jobs),
         *("--runtime-env", "deploy/ray/runtime-env.yaml", "--", sys.executable),
-        *("-m", "cluster", "eval", "--model", "none", "--tasks", "correctness"),
-        *("--sample", "4", "--out", remote),
+        *shlex.split(evaluation),
     ]
-    job = subprocess.run(submission, cwd=ROOT, capture_output=True, text=True)
+    job = subprocess.run(submission, cwd=ROOT, env=os.environ, capture_output=True, text=True)
     assert job.returncode == 0, job.stdout + job.stderr
+    assert (cluster.home / "run/report.html").exists()
 
-    fetched = shellgames("eval", "fetch", remote, "--address", JOBS_URL, "--out", tmp_path)
+    fetched = shellgames("eval", "fetch", "run", "--address", cluster.jobs, "--out", tmp_path)
     assert fetched.returncode == 0, fetched.stderr
     assert json.loads((tmp_path / "results.json").read_bytes())["correctness"]["correct"] == 4
-    assert (tmp_path / "report.html").read_text() == (remote / "report.html").read_text()
+    assert (tmp_path / "report.html").read_text() == (cluster.home / "run/report.html").read_text()
 
 
-def test_beside_a_farm_it_borrows_the_model_and_leaves_no_trace(head, tmp_path):
+def test_beside_a_farm_it_borrows_the_model_and_leaves_no_trace(cluster, tmp_path):
     step = {"input": "nginx -s marker7731", "shows": ["invented"]}
     cases = write_lines(tmp_path / "cases", {"id": "a", "task": "generator", "steps": [step]})
-    joining = ["--model", "openai:scripted", "--ray-address", head]
+    joining = ["--model", "openai:scripted", "--ray-address", cluster.address]
     with (
         ScriptedEndpoint(lambda _: {"stdout": "invented"}) as endpoint,
         Farm(tmp_path / "farm", *joining, environment=endpoint.environment) as farm,
