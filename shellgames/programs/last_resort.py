@@ -4,18 +4,9 @@ import dataclasses
 
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Unsupported, UsageError
-from shellgames.programs.packages.owners import owner_of_program, upstream_version
+from shellgames.programs.packages.owners import owner_of_program
+from shellgames.programs.packages.versions import version_notice
 from shellgames.programs.registry import Main, Program
-
-_GNU_NOTICE = (
-    "Copyright (C) 2022 Free Software Foundation, Inc.",
-    "License GPLv3+: GNU GPL version 3 or later <https://gnu.org/licenses/gpl.html>.",
-    "This is free software: you are free to change and redistribute it.",
-    "There is NO WARRANTY, to the extent permitted by law.",
-)
-_GNU_PACKAGES = {"coreutils", "diffutils", "findutils", "grep", "sed", "tar"}
-_SUITES = {"procps": "procps-ng", "util-linux": "util-linux", "bsdextrautils": "util-linux"}
-_SUITES |= {"mount": "util-linux", "bsdutils": "util-linux"}
 
 
 class Deferred(Unsupported):
@@ -49,7 +40,7 @@ async def last_resort(call: Call, exact: Program | None, gap: Unsupported | None
 
 async def _answered_about_itself(call: Call, exact: Program | None) -> bool:
     if "--version" in call.arguments or call.arguments in (["-V"], ["-v"], ["version"]):
-        await call.print(*await _version(call))
+        await call.print(await _version(call))
     elif "--help" in call.arguments or call.arguments == ["-h"]:
         hint = exact.hint.replace("{name}", call.name).strip() if exact else ""
         await call.print(
@@ -67,16 +58,10 @@ def _usage(call: Call) -> str:
     return f"Usage: {call.name} [OPTION]... [ARG]..."
 
 
-async def _version(call: Call) -> list[str]:
+async def _version(call: Call) -> str:
     name, package = call.program, await owner_of_program(call, call.program)
     package = package or call.memory.machine.packages.get(name)
-    if package is None:
-        return [name]
-    version = upstream_version(package)
-    if package.name in _GNU_PACKAGES:
-        return [f"{name} (GNU {package.name}) {version}", *_GNU_NOTICE]
-    suite = _SUITES.get(package.name)
-    return [f"{name} from {suite} {version}" if suite else f"{name} {version}"]
+    return version_notice(name, package) if package else name
 
 
 def _excuse(call: Call) -> None:

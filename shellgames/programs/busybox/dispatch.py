@@ -52,6 +52,7 @@ _REWORDINGS = [
         (rb"^(ls|chmod|chown|head): cannot (?:access|open) '(.*)'(?: for reading)?:", rb"\1: \2:"),
         (rb"^cat: (.*): (No such|Permission)", rb"cat: can't open '\1': \2"),
         (rb"^mv: cannot stat", b"mv: can't rename"),
+        (rb"^(\S+): line \d+: (.*): command not found$", rb"\1: \2: not found"),
         (rb": failed to open ", b": can't open "),
         (rb": cannot ", b": can't "),
     )
@@ -93,7 +94,10 @@ async def busybox(call: Call) -> int:
     if name in APPLETS:
         return await _run_own(call, name, argv[1:])
     if name in ("sh", "ash"):
-        return await process.context.router.run_program(process, "sh")
+        if call.stdin.is_terminal and not argv[1:]:  # its prompt is closer to dash's
+            return await process.context.router.run_program(process, "sh")
+        # Scripts rely on what it shares with bash: `echo -e`, `[[ ]]` and `${x:1}`.
+        process.argv, name = [name, "+B", *argv[1:]], "bash"
     process.attach(2, _Reworded(call.stderr))
     return await process.context.router.run_program(process, name)
 

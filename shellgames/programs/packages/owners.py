@@ -9,6 +9,8 @@ from shellgames.memory.packages import Package
 from shellgames.personas.listing import catalogue, files_of
 from shellgames.programs.call import Call
 
+_PROGRAM = re.compile(r"(?<!klibc/)bin/")  # klibc has its own mount, cat and so on, for booting
+
 
 def package_version(machine: Machine, name: str) -> str:
     return (machine.packages.get(name) or catalogue()[name]).version
@@ -25,7 +27,7 @@ def programs_of(package: str) -> frozenset[str]:
     return frozenset(
         entry.path.rpartition("/")[2]
         for entry in files_of(package)
-        if "bin/" in entry.path and not stat.S_ISDIR(entry.mode)
+        if _PROGRAM.search(entry.path) and not stat.S_ISDIR(entry.mode)
     )
 
 

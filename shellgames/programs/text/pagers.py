@@ -6,7 +6,7 @@ import re
 from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.terminal import Terminal
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
+from shellgames.programs.errors import Unsupported, UsageError
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import is_directory, open_each, records, required_input
 from shellgames.text import decode, encode
@@ -34,6 +34,8 @@ _PAGES = {
 
 @program("less", "more", "pager", stand_in=True)
 async def pager(call: Call) -> int:
+    if call.arguments in (["--version"], ["-V"]):
+        raise Unsupported
     more = call.program == "more"
     paths = [
         word

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
-from tarfile import BLOCKSIZE, RECORDSIZE
+from tarfile import BLOCKSIZE, RECORDSIZE, HeaderError, TarInfo
 
 from shellgames.kernel.streams import FileStream, Stream
 from shellgames.programs.archives.bzip2 import describe_damage
@@ -11,7 +11,7 @@ from shellgames.programs.archives.gzip import GZIP_DAMAGE
 from shellgames.programs.archives.tar.creating import Creator
 from shellgames.programs.archives.tar.extracting import Extractor, Selection
 from shellgames.programs.archives.tar.members import Reader, header_of
-from shellgames.programs.archives.tar.request import FATAL, Request, fatal
+from shellgames.programs.archives.tar.request import FATAL, Request, codec_by_name, fatal
 from shellgames.programs.archives.xz import XZ_DAMAGE
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
@@ -82,7 +82,21 @@ async def _content(request: Request, stream: Stream) -> AsyncIterator[bytes]:
     if found and not request.codec and request.archive == "-":
         raise fatal(call, f"Archive is compressed. Use {_CODEC_OPTIONS[found]} option")
     codec = request.codec or found
+    if not codec and (codec := codec_by_name(request.archive)):  # a failed download, say
+        start = await peek(stream, BLOCKSIZE)
+        if _is_header(start):
+            codec = None
+        elif len(start) < BLOCKSIZE:
+            call.fail("This does not look like a tar archive")
     return _decompressed(call, stream, codec) if codec else call.chunks(stream)
+
+
+def _is_header(block: bytes) -> bool:
+    try:
+        TarInfo.frombuf(block, "utf-8", "surrogateescape")
+    except (HeaderError, ValueError):
+        return False
+    return True
 
 
 async def _decompressed(call: Call, stream: Stream, codec: str) -> AsyncIterator[bytes]:

@@ -117,7 +117,11 @@ def _codec(options: Options, archive: str) -> str | None:
         if (codec := command.partition(" ")[0]) not in _CODECS.values():
             raise Unsupported(f"{command}: Cannot exec: No such file or directory")
         return codec
-    return _SUFFIXES.get(archive.rpartition(".")[2]) if "a" in options and "c" in options else None
+    return codec_by_name(archive) if "a" in options and "c" in options else None
+
+
+def codec_by_name(archive: str) -> str | None:
+    return _SUFFIXES.get(archive.rpartition(".")[2])
 
 
 async def _split(call: Call) -> list[tuple[str, str]]:
