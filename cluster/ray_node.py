@@ -1,6 +1,7 @@
 """A Ray node whose processes are children of this one. All use of Ray's private names is here.
 
-`ray start` would add a client proxy, an autoscaler and a dashboard, which a farm does not use.
+`ray start` would add a client proxy, an autoscaler and a dashboard. A farm uses none of them, and
+two of them open ports that ask for no token.
 """
 
 import asyncio
@@ -34,7 +35,6 @@ from shellgames.settings import OperatorError
 
 PORTS = range(10_000, 11_000)  # of a cluster's node, so that one firewall rule covers them
 MOST_ACTORS = len(PORTS)
-JOBS_PORT = 8265
 WATCH_S = 1.0
 # Questions in a row, of CONNECT_S each. After a minute Ray itself would end this process, unsaved.
 UNANSWERED_TO_END = 3
@@ -106,7 +106,7 @@ class Membership:
 
 
 @contextlib.contextmanager
-def head(address: str, resources: Sequence[str], *, jobs: bool) -> Iterator[Membership]:
+def head(address: str, resources: Sequence[str]) -> Iterator[Membership]:
     host, port = resolve(address)
     if ipaddress.ip_address(host).is_unspecified or port in PORTS:
         raise OperatorError(
@@ -118,8 +118,7 @@ def head(address: str, resources: Sequence[str], *, jobs: bool) -> Iterator[Memb
             f"cannot listen on {address}: {error.strerror}; "
             "give --head an address of this machine, and a free port"
         )
-    dashboard = {"include_dashboard": jobs, "dashboard_host": LOOPBACK, "dashboard_port": JOBS_PORT}
-    with _running(host, resources, gcs_server_port=port, **dashboard, **_fixed_ports(host)) as node:
+    with _running(host, resources, gcs_server_port=port, **_fixed_ports(host)) as node:
         yield _membership(node)
 
 
@@ -161,9 +160,8 @@ def driving(settings: RaySettings) -> Iterator[Membership]:
 
 
 class _BareNode(Node):
-    def start_api_server(self, *, include_dashboard: bool | None, **options: Any) -> None:
-        if include_dashboard:  # Ray would else run it all the same, to gather usage figures
-            super().start_api_server(include_dashboard=True, **options)
+    def start_api_server(self, **_: object) -> None:
+        """Even with the dashboard off, Ray would run its process, to gather usage figures."""
 
 
 @contextlib.contextmanager

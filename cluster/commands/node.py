@@ -7,7 +7,6 @@ import threading
 
 from cluster import ray_runtime
 from cluster.commands import Commands
-from shellgames.settings import OperatorError
 
 
 def register(commands: Commands) -> None:
@@ -27,9 +26,6 @@ def register(commands: Commands) -> None:
         metavar="NAME",
         help="take the actors whose ray_resource is NAME",
     )
-    parser.add_argument(
-        "--jobs", action="store_true", help="with --head: take `ray job submit` on 127.0.0.1:8265"
-    )
     parser.set_defaults(run=_node)
 
 
@@ -40,8 +36,6 @@ def _resource(name: str) -> str:
 
 
 def _node(arguments: argparse.Namespace) -> int:
-    if arguments.jobs and arguments.head is None:
-        raise OperatorError("only a head takes jobs; give --jobs to the node that has --head")
     ray_runtime.prepare_environment(embedded=False)
     ray_runtime.require_token()
     ray_runtime.check(ray_runtime.RaySettings(address=arguments.ray_address))
@@ -50,7 +44,7 @@ def _node(arguments: argparse.Namespace) -> int:
     if arguments.head is None:
         node = ray_node.worker(arguments.ray_address, arguments.resource)
     else:
-        node = ray_node.head(arguments.head, arguments.resource, jobs=arguments.jobs)
+        node = ray_node.head(arguments.head, arguments.resource)
     with node as membership:
         told = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):

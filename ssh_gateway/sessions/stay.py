@@ -62,6 +62,7 @@ class Stay:
         self._crashed = False  # the last lease ended with its actor
         self._contested = False  # another gateway wants the view too
         self._save_again = False
+        self._holding = False  # changes that the visitor has seen, and the store has not
         self._unsaved: Delta = {}
         self._unsaved_planted: frozenset[Planted] | None = None
         self._downloads: set[asyncio.Task[None]] = set()
@@ -191,6 +192,13 @@ class Stay:
         self._give_up_lease(forget=True, repeats=REPEATS_AFTER_CRASH)
 
     def _lose_claim(self) -> None:
+        if self._holding:
+            logger.warning(
+                "Dropped what %s changed on %s while the store was away: "
+                "another gateway has taken the view over",
+                *self.view[::-1],
+            )
+        self._holding = False
         self._unsaved, self._unsaved_planted, self._contested = {}, None, True
         self._give_up_lease(forget=True, repeats=REPEATS_AFTER_TAKEOVER)
 
@@ -225,12 +233,14 @@ class Stay:
             elif confirm and store.database.shared:
                 await store.confirm(self._claim)
         except StoreError as error:
+            self._holding = bool(self._unsaved)
             self._services.report_store(error)
 
     async def _write(self) -> None:
         assert self._claim
         await self._services.store.save(self._claim, self._unsaved, self._unsaved_planted)
         self._unsaved, self._unsaved_planted, self._contested = {}, None, False
+        self._holding = False
         self._services.report_store(None)
 
     def _pass_on(self, messages: list[Up]) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import socket
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +18,7 @@ from ssh_gateway.store.database import Result, Rows, StoreError, Transaction
 CONNECTIONS = 4
 _SET_UP_LOCK = 0x5348474D  # any number that other users of the database do not lock
 RECONNECT_S = 0.5
+SLOW_S = 2.0
 _TIMEOUTS = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,
@@ -42,34 +45,59 @@ class PostgreSQL:
         self._threads = ThreadPoolExecutor(CONNECTIONS, thread_name_prefix="store")
         self._connections: dict[int, psycopg.Connection] = {}  # by thread
         self._outage = ""  # why the server cannot be reached
-        self._reconnecting: asyncio.Task[None] | None = None
+        self._overdue: set[object] = set()  # transactions
+        self._watching: asyncio.Task[None] | None = None
 
     async def transact(self, work: Callable[[Transaction], Result]) -> Result:
         """In an outage this fails at once, so that no command waits for a connection's timeout."""
         loop = asyncio.get_running_loop()
+        result = loop.run_in_executor(self._threads, self._transact, work)
+        doubt = loop.call_later(SLOW_S, self._doubt_server, result)
         try:
-            return await loop.run_in_executor(self._threads, self._transact, work)
+            return await result
         finally:
-            if self._outage and not self._reconnecting:
-                self._reconnecting = asyncio.create_task(self._await_server())
+            doubt.cancel()
+            self._overdue.discard(result)
+            if self._outage:
+                self._doubt_server()
 
     def exclude_others(self, transaction: Transaction) -> None:
         transaction.execute("SELECT pg_advisory_xact_lock(?)", [_SET_UP_LOCK])
 
     async def close(self) -> None:
-        if self._reconnecting:
-            self._reconnecting.cancel()
+        if self._watching:
+            self._watching.cancel()
+        self._outage = "it has been closed"
+        self._cut_connections()
         await asyncio.to_thread(self._threads.shutdown)
         for connection in self._connections.values():
             connection.close()
 
-    async def _await_server(self) -> None:
-        while self._outage:
-            await asyncio.sleep(RECONNECT_S)
+    def _doubt_server(self, *overdue: object) -> None:
+        self._overdue.update(overdue)
+        self._watching = self._watching or asyncio.create_task(self._watch_server())
+
+    async def _watch_server(self) -> None:
+        """A new connection tells a frozen server from a long transaction, and sees a recovery."""
+        while self._outage or self._overdue:
             with contextlib.suppress(psycopg.Error):
-                await (await psycopg.AsyncConnection.connect(**self._options)).close()
-                self._outage = ""
-        self._reconnecting = None
+                try:
+                    await (await psycopg.AsyncConnection.connect(**self._options)).close()
+                    self._outage = ""
+                except psycopg.errors.ConnectionTimeout:
+                    self._outage = "the server does not answer"
+                    self._cut_connections()
+            await asyncio.sleep(RECONNECT_S)
+        self._watching = None
+
+    def _cut_connections(self) -> None:
+        """Wake the threads that wait for the server, which rolls their transactions back."""
+        for connection in [*self._connections.values()]:
+            with (
+                contextlib.suppress(psycopg.Error, OSError),
+                socket.socket(fileno=os.dup(connection.fileno())) as duplicate,
+            ):
+                duplicate.shutdown(socket.SHUT_RDWR)
 
     def _transact(self, work: Callable[[Transaction], Result]) -> Result:
         try:

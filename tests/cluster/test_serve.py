@@ -87,7 +87,6 @@ def test_a_node_needs_a_token_and_an_address_that_works(refusal, taken, monkeypa
     assert "other nodes reach" in refusal("node", "--head", "0.0.0.0:6379")
     assert "outside 10000 to 10999" in refusal("node", "--head", "127.0.0.1:10001")
     assert "write HOST:PORT" in refusal("node", "--head", "")
-    assert "only a head" in refusal("node", "--ray-address", taken, "--jobs")
     for command in ("node", "serve"):
         assert "no Ray cluster answers" in refusal(command, "--ray-address", closed)
     for token in ("", " \n", "geheimnis\xe4"):

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -13,7 +14,7 @@ import psutil
 import psycopg
 import pytest
 
-from tests.support.farm import kill, running
+from tests.support.farm import running
 
 START_S = 60
 NOBODY = 65534
@@ -47,7 +48,7 @@ class PostgreSQLServer:
 
     def start(self):
         places = ["-D", self._directory, "-k", self._sockets, "-h", ""]
-        command = [self._programs / "postgres", *places]
+        command = [self._programs / "postgres", *places, "-c", "fsync=off"]
         self._process = subprocess.Popen(command, **self._options)
         deadline = time.monotonic() + START_S
         while time.monotonic() < deadline:
@@ -59,12 +60,20 @@ class PostgreSQLServer:
             time.sleep(0.05)
         raise AssertionError("PostgreSQL did not start")
 
-    def kill(self):
+    def freeze(self):
         server = psutil.Process(self._process.pid)
-        server.suspend()  # or it could fork once more
-        kill(everything := [server, *server.children()])
+        server.suspend()  # first, or it could fork once more
+        self._frozen = [server, *server.children()]
+        self._signal_all(signal.SIGSTOP)
+
+    def thaw(self):
+        self._signal_all(signal.SIGCONT)
+
+    def kill(self):
+        self.freeze()
+        self._signal_all(signal.SIGKILL)
         self._process.wait()
-        while running(everything):
+        while running(self._frozen):
             time.sleep(0.01)
 
     def new_database(self):
@@ -72,6 +81,11 @@ class PostgreSQLServer:
         with psycopg.connect(self._at("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._at(name)
+
+    def _signal_all(self, number):
+        for process in self._frozen:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
 
     def _at(self, name):
         return f"postgresql://farm@/{name}?host={self._sockets}"

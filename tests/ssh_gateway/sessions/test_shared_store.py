@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from actors.session_settings import SessionSettings
+from ssh_gateway.sessions.stay import Stay
 from ssh_gateway.store.postgresql import PostgreSQL
 from tests.support.crowd import crowd_at
 from tests.support.gateway import local_farm
@@ -69,24 +70,45 @@ async def test_a_line_that_has_shown_output_cannot_write_after_a_takeover(gatewa
         assert await terminal.run("cat file") == "west\n"
 
 
-async def test_shells_go_on_while_the_database_is_dead_and_lose_nothing(
-    gateway, postgresql, caplog
+@pytest.mark.parametrize(("fault", "cure"), [("kill", "start"), ("freeze", "thaw")])
+async def test_shells_go_on_while_the_database_is_away_and_lose_nothing(
+    gateway, postgresql, caplog, fault, cure
 ):
     async with gateway("east") as east, gateway("west") as west, crowd_at(east) as crowd:
-        postgresql.kill()
+        getattr(postgresql, fault)()
         try:
             await crowd.progress()
             await crowd.stop()
             newcomer = asyncio.create_task(west.run("echo waited"))
             await until(lambda: west.sessions.store_error)
         finally:
-            postgresql.start()
+            getattr(postgresql, cure)()
         assert (await newcomer).stdout == "waited\n"
         await until(lambda: not (east.sessions.store_error or west.sessions.store_error))
         await until(lambda: not east.sessions.stats()["sessions_unsaved"])
         await crowd.check_nothing_lost(west)
         assert not any(each.killed for each in crowd.typists)
     assert caplog.text.count("Cannot use the store") == caplog.text.count("works again") == 2
+
+
+async def test_what_is_held_in_an_outage_never_overwrites_another_gateway_s_work(
+    gateways, postgresql, caplog, monkeypatch
+):
+    east, west = gateways
+    monkeypatch.setattr(Stay, "save_again", lambda stay: None)  # so that the west is first
+    async with east.terminal() as terminal:
+        postgresql.kill()
+        try:
+            await terminal.run("echo east > note")
+        finally:
+            postgresql.start()
+        await west.run("echo west > note")
+
+        async def shows_the_west_s():
+            return await terminal.run("cat note") == "west\n"
+
+        await until(shows_the_west_s)
+    assert caplog.text.count("Dropped what 127.0.0.1 changed") == 1
 
 
 async def test_a_gateway_that_stops_in_an_outage_waits_to_save(gateway, postgresql):
