@@ -2,12 +2,14 @@
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ssh_gateway.store.database import Transaction
 
 # A large file goes in one chunk at a time, so that other sessions' saves fit in between.
 CHUNK_BYTES = 1 << 20
+NAMES_AT_ONCE = 500  # a statement's parameters are limited
+UNUSED = "NOT EXISTS (SELECT 1 FROM parts WHERE parts.sha256 = chunks.sha256)"
 
 
 def split(content: bytes) -> Iterator[memoryview]:
@@ -15,12 +17,14 @@ def split(content: bytes) -> Iterator[memoryview]:
     return (whole[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES))
 
 
-def put_chunk(transaction: Transaction, chunk: memoryview) -> str:
+def put_chunk(transaction: Transaction, view_id: str, chunk: memoryview) -> str:
     digest, now = hashlib.sha256(chunk).hexdigest(), time.time()
-    known = "UPDATE chunks SET used = ? WHERE sha256 = ? RETURNING 1"
-    if not transaction.execute(known, [now, digest]).fetchall():
-        insert = "INSERT INTO chunks VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        transaction.execute(insert, [digest, now, chunk])
+    renew = "SET used = ?, only_writer = CASE WHEN chunks.only_writer = ? THEN ? END"
+    renewal = [now, view_id, view_id]
+    known = f"UPDATE chunks {renew} WHERE sha256 = ? RETURNING 1"
+    if not transaction.execute(known, [*renewal, digest]).fetchall():
+        insert = f"INSERT INTO chunks VALUES (?, ?, ?, ?) ON CONFLICT (sha256) DO UPDATE {renew}"
+        transaction.execute(insert, [digest, now, chunk, view_id, *renewal])
     return digest
 
 
@@ -33,6 +37,22 @@ def put_parts(transaction: Transaction, view_id: str, digests: Mapping[str, list
             for position, digest in enumerate(chunks)
         ],
     )
+
+
+def chunks_of(transaction: Transaction, view_id: str, names: Sequence[str]) -> set[str]:
+    digests: set[str] = set()
+    for start in range(0, len(names), NAMES_AT_ONCE):
+        some = names[start : start + NAMES_AT_ONCE]
+        marks = ",".join("?" * len(some))
+        select = f"SELECT sha256 FROM parts WHERE view_id = ? AND name IN ({marks})"
+        digests.update(row[0] for row in transaction.execute(select, [view_id, *some]).fetchall())
+    return digests
+
+
+def drop_replaced(transaction: Transaction, view_id: str, digests: Iterable[str]) -> None:
+    """What another view has also written is left to retention, as its save may be under way."""
+    delete = f"DELETE FROM chunks WHERE sha256 = ? AND only_writer = ? AND {UNUSED}"
+    transaction.executemany(delete, [(digest, view_id) for digest in sorted(digests)])
 
 
 def read_contents(transaction: Transaction, view_id: str) -> dict[str, bytes]:

@@ -43,10 +43,15 @@ def _allow_repeated_content(transaction: Transaction) -> None:
     """Old records stay valid. The step keeps an older release from reading the new ones."""
 
 
+def _add_writers(transaction: Transaction) -> None:
+    transaction.execute("ALTER TABLE chunks ADD only_writer TEXT")  # a view; null for several
+
+
 STEPS: tuple[Callable[[Transaction], None], ...] = (
     _create_tables,
     _add_holds,
     _allow_repeated_content,
+    _add_writers,
 )
 
 

@@ -121,11 +121,11 @@ class Store:
 
     async def save(self, claim: Claim, delta: Delta, planted: Iterable[Planted] | None) -> None:
         """Apply all of a delta or none of it. Raises `ClaimLost` for a former writer."""
+        key = view_id(claim.view)
         records = {name: record for name, record in delta.items() if record}
-        digests = await self._put_large(records)
+        digests = await self._put_large(key, records)
 
         def work(transaction: Transaction) -> None:
-            key = view_id(claim.view)
             if claim.fence == UNRECORDED:
                 row = [key, *claim.view, claim.image, UNRECORDED, time.time(), 0]
                 transaction.execute(_CLAIM, row).fetchall()
@@ -133,9 +133,11 @@ class Store:
                 WHERE id = ? AND fence = ? RETURNING 1"""
             if not transaction.execute(renew, [time.time(), key, claim.fence]).fetchall():
                 raise ClaimLost
+            replaced = contents.chunks_of(transaction, key, [*delta])
             forget = "DELETE FROM records WHERE view_id = ? AND name = ?"
             transaction.executemany(forget, [(key, name) for name in delta])
             _put_records(transaction, key, records, digests)
+            contents.drop_replaced(transaction, key, replaced)  # or each append would leave a copy
             if planted is not None:
                 _put_planted(transaction, claim.view, planted)
 
@@ -161,10 +163,11 @@ class Store:
         rows = await self.database.transact(work)
         return [(View(own.host, source), Planted(user, kind, each)) for source, each in rows]
 
-    async def _put_large(self, records: Snapshot) -> dict[str, list[str]]:
+    async def _put_large(self, key: str, records: Snapshot) -> dict[str, list[str]]:
+        put = functools.partial(contents.put_chunk, view_id=key)
         return {
             name: [
-                await self.database.transact(functools.partial(contents.put_chunk, chunk=chunk))
+                await self.database.transact(functools.partial(put, chunk=chunk))
                 for chunk in contents.split(record.content)
             ]
             for name, record in records.items()
@@ -190,7 +193,7 @@ def _put_records(
         ],
     )
     small = {
-        name: [contents.put_chunk(transaction, memoryview(record.content))]
+        name: [contents.put_chunk(transaction, key, memoryview(record.content))]
         for name, record in records.items()
         if record.content and name not in large
     }

@@ -8,7 +8,7 @@ from shellgames.memory.planted import Planted
 from shellgames.memory.records import Record
 from shellgames.settings import OperatorError
 from ssh_gateway.sessions.interface import View
-from ssh_gateway.store import migrations, retention
+from ssh_gateway.store import contents, migrations, retention
 from ssh_gateway.store import store as store_module
 from ssh_gateway.store.database import SQLite, StoreError
 from ssh_gateway.store.opening import open_store
@@ -17,6 +17,7 @@ from ssh_gateway.store.settings import StoreSettings
 from ssh_gateway.store.store import ClaimLost, Store, view_id
 
 ANN, BOB, EVE = (View("192.0.2.1", f"198.51.100.{n}") for n in (1, 2, 3))
+LARGE = bytes(contents.CHUNK_BYTES)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -36,9 +37,9 @@ async def store(connect):
     await store.database.close()
 
 
-async def write(store, view, planted=None, **contents):
+async def write(store, view, planted=None, **files):
     claim, _ = await store.claim(view, "first")
-    delta = {name: Record("{}", content) for name, content in contents.items()}
+    delta = {name: Record("{}", content) for name, content in files.items()}
     await store.save(claim, delta, planted)
     return claim
 
@@ -74,6 +75,26 @@ async def test_equal_content_is_kept_once(store):
     await write(store, ANN, a=b"miner", b=b"miner")
     await write(store, BOB, c=b"miner")
     assert await count(store, "chunks") == 1
+
+
+async def test_a_file_s_old_content_goes_at_once_unless_another_view_holds_it(store):
+    await write(store, BOB, file=b"0")
+    for number in range(5):
+        await write(store, ANN, file=b"%d" % number, large=LARGE + b"end%d" % number)
+    assert await count(store, "chunks") == 4
+    assert await read(store, BOB) == {"file": b"0"}
+    assert await read(store, ANN) == {"file": b"4", "large": LARGE + b"end4"}
+
+
+async def test_views_that_write_and_delete_the_same_content_at_once_do_not_fail(store):
+    async def come_and_go(view):
+        for _ in range(5):
+            claim = await write(store, view, large=LARGE + b"end", small=b"same")
+            await store.save(claim, {"large": None, "small": None}, None)
+        await write(store, view, small=b"same")
+
+    await asyncio.gather(*map(come_and_go, (ANN, BOB, EVE)))
+    assert [await read(store, view) for view in (ANN, BOB, EVE)] == [{"small": b"same"}] * 3
 
 
 async def test_a_former_writer_is_fenced_off(store):
@@ -151,6 +172,7 @@ async def test_a_planted_secret_leads_to_the_own_view_and_else_to_the_newest(sto
 
 async def test_retention_drops_the_oldest_views_that_are_not_in_use(store, monkeypatch):
     monkeypatch.setattr(retention, "CHUNK_GRACE_S", 0)
+    monkeypatch.setattr(retention, "PAGE_ROWS", 2)
     for view in (ANN, BOB, EVE):
         await write(store, view, file=os.urandom(600_000))
     assert await retention.prune(store.database, StoreSettings(max_size_mb=1), {view_id(ANN)}) == 1
