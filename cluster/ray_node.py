@@ -49,7 +49,15 @@ _SERVICES = (
     "runtime_env_agent_port",
 )
 _HEAD_CONFIG = {"health_check_period_ms": 1000}  # a killed node is known to be dead after 5 s
-_NO_ACTORS = {"num_cpus": 0, "num_gpus": 0, "memory": 0, "object_store_memory": 80 << 20}
+_PRIVATE = "shellgames-private"  # labels a driver's own node, which ends with that driver
+_NO_ACTORS: dict[str, Any] = {
+    "num_cpus": 0,
+    "num_gpus": 0,
+    "memory": 0,
+    "object_store_memory": 80 << 20,
+    "labels": {_PRIVATE: "yes"},
+    "include_log_monitor": False,
+}
 
 logger = logging.getLogger(__name__)
 
@@ -178,7 +186,6 @@ def _running(host: str, resources: Sequence[str] = (), **options: Any) -> Iterat
         resources={"TPU": 0} | dict.fromkeys(resources, MOST_ACTORS),
         temp_dir=str(scratch),
         no_monitor=True,
-        include_log_monitor=options.get("memory") != 0,  # which passes on what actors print
         _system_config=_HEAD_CONFIG if is_head else None,
         **dict.fromkeys(_SERVICES, 0) | options,
     )
@@ -237,10 +244,9 @@ def _survey(address: str) -> tuple[Any, list[Any]]:
 
 
 def _is_here_to_share(node: Any) -> bool:
-    """A node without memory is another driver's own, and ends with that."""
     reachable = os.access(node.raylet_socket_name, os.W_OK)
     here = reachable and not _bind_error(node.node_manager_address, 0)
-    return here and "memory" in node.resources_total
+    return here and _PRIVATE not in node.labels
 
 
 def _membership(node: Node) -> Membership:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LOOPBACK = "127.0.0.1"
 AUTO = "auto"  # the cluster that started this process, as a job
 CONNECT_S = 5
+USUAL_TOKEN = ".ray/auth_token"  # where Ray's own tools keep it
 _QUIET = {
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -66,6 +67,8 @@ def check(settings: RaySettings) -> None:
 
 
 def require_token() -> None:
+    if not os.environ.get("RAY_AUTH_TOKEN") and (usual := Path.home() / USUAL_TOKEN).exists():
+        os.environ.setdefault("RAY_AUTH_TOKEN_PATH", str(usual))  # see `private_home`
     token, path = os.environ.get("RAY_AUTH_TOKEN", ""), os.environ.get("RAY_AUTH_TOKEN_PATH")
     if path and not token:
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ipaddress
+import os
 import signal
 import socket
 import sqlite3
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import cli, data_dir, ray_node
+from cluster import cli, data_dir, ray_node, ray_runtime
 from tests.support.crowd import crowd_at
 from tests.support.farm import PATIENCE_S, Farm, free_port, kill, running, shellgames
 from tests.support.models import until
@@ -81,7 +82,8 @@ def test_so_is_what_another_program_holds_or_has_spoilt(refusal, taken, tmp_path
     assert "cannot open the store" in refusal("serve")
 
 
-def test_a_node_needs_a_token_and_an_address_that_works(refusal, taken, monkeypatch):
+def test_a_node_needs_a_token_and_an_address_that_works(refusal, taken, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
     closed = f"127.0.0.1:{free_port()}"
     assert "a free port" in refusal("node", "--head", taken)
     assert "other nodes reach" in refusal("node", "--head", "0.0.0.0:6379")
@@ -96,6 +98,15 @@ def test_a_node_needs_a_token_and_an_address_that_works(refusal, taken, monkeypa
     monkeypatch.delenv("RAY_AUTH_TOKEN")
     monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", "/nonexistent")
     assert "cannot read /nonexistent" in refusal("node", "--head", closed)
+
+
+def test_the_token_of_ray_s_own_tools_is_found_under_a_private_home(monkeypatch, tmp_path):
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)})
+    (tmp_path / ".ray").mkdir()
+    (tmp_path / ".ray/auth_token").write_text("token\n")
+    ray_runtime.require_token()
+    with ray_runtime.private_home(tmp_path / ".ray"):
+        assert Path(os.environ["RAY_AUTH_TOKEN_PATH"]).read_text() == "token\n"
 
 
 def test_the_program_itself_prints_nothing_but_that_line(tmp_path, taken):
