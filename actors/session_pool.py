@@ -26,6 +26,10 @@ STUCK_S = 30  # an actor that answers nothing for this long is replaced
 logger = logging.getLogger(__name__)
 
 
+class NoActor(Exception):
+    """The gateway is stopping, and has no actor left."""
+
+
 class Host(Protocol):
     """See `shellgames.session.host.SessionHost`."""
 
@@ -80,6 +84,7 @@ class SessionPool:
         self._changed = asyncio.Event()
         self._last_loss = ""
         self._serving = False
+        self._draining = False
 
     @property
     def waiting(self) -> int:
@@ -110,13 +115,18 @@ class SessionPool:
                 )
         self._serving = True
 
+    def drain(self) -> None:
+        """Let nobody wait for a new actor any more, since a cluster that is lost starts none."""
+        self._draining = True
+        self._assign()
+
     async def close(self) -> None:
         for keeper in self._keepers:
             keeper.cancel()
         await asyncio.gather(*self._keepers, return_exceptions=True)
 
     async def lease(self, visit: str, tenant: Tenant) -> Member:
-        """Return the least burdened actor, after a wait if all are full."""
+        """Return the least burdened actor, after a wait if all are full. May raise `NoActor`."""
         leased: asyncio.Future[Member] = asyncio.get_running_loop().create_future()
         self._queue.append((visit, tenant, leased))
         self._assign()
@@ -133,6 +143,9 @@ class SessionPool:
         self._assign()
 
     def _assign(self) -> None:
+        while self._queue and self._draining and not self.members:
+            if not (leased := self._queue.popleft()[2]).cancelled():
+                leased.set_exception(NoActor())
         limit = self._settings.sessions_per_actor
         while self._queue:
             with_room = (each for each in self.members if not limit or len(each.tenants) < limit)
@@ -165,6 +178,7 @@ class SessionPool:
                     self.members.remove(member)
             for tenant in [*member.tenants.values()]:
                 tenant.evicted()
+            self._assign()
             await asyncio.sleep(0 if started else RESTART_DELAY_S)
 
     def _note_loss(self, error: Exception) -> None:

@@ -32,6 +32,8 @@ from ssh_gateway.sinks.sinks import Sinks
 from ssh_gateway.store.opening import open_store
 from ssh_gateway.store.store import Store
 
+HEADLESS_CLOSE_S = 4  # Ray ends this process a minute after its head
+
 logger = logging.getLogger(__name__)
 
 
@@ -73,7 +75,7 @@ async def _check(config: Config) -> _Checked:
 
 async def _run_until_told(config: Config, checked: _Checked, membership: Membership) -> None:
     async with contextlib.AsyncExitStack() as running:
-        serving = asyncio.create_task(_serve(config, checked, running))
+        serving = asyncio.create_task(_serve(config, checked, membership, running))
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
         watching = asyncio.create_task(membership.watch())
@@ -85,11 +87,13 @@ async def _run_until_told(config: Config, checked: _Checked, membership: Members
             await watching
 
 
-async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExitStack) -> None:
+async def _serve(
+    config: Config, checked: _Checked, membership: Membership, running: contextlib.AsyncExitStack
+) -> None:
     models = await ModelPath.start(
         config.model, config.generation, config.data_dir, detached=config.ray.address is not None
     )
-    running.push_async_callback(models.close)
+    running.push_async_callback(_close_models, models, membership)
     sandbox = checked.sandbox
     if config.sandbox.ray_resource and config.sandbox.driver != "none":
         sandbox = await SandboxNodes.find(config.sandbox, exposed=not config.gateway.loopback_only)
@@ -113,11 +117,18 @@ async def _serve(config: Config, checked: _Checked, running: contextlib.AsyncExi
         control.serving(config.data_dir, {"model.set": models.pool.swap, **monitor.operations})
     )
     running.push_async_callback(gateway.close)
+    running.callback(pool.drain)  # or the gateway would wait for sessions that have no actor
     await gateway.start()
     await running.enter_async_context(endpoints.serving(config.monitoring, monitor))
     gc.freeze()  # or each full collection, which stops every shell, would walk all of Ray's code
     _greet(config, gateway)
     await asyncio.Event().wait()
+
+
+async def _close_models(models: ModelPath, membership: Membership) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(HEADLESS_CLOSE_S if membership.head_is_gone else None):
+            await models.close()
 
 
 def _greet(config: Config, gateway: Gateway) -> None:

@@ -79,6 +79,10 @@ class Membership:
         self._started = started
         self._unanswered = 0
 
+    @property
+    def head_is_gone(self) -> bool:
+        return self._unanswered >= UNANSWERED_TO_END
+
     async def watch(self) -> None:
         """Never return, but raise `ClusterLost`."""
         while True:
@@ -92,13 +96,13 @@ class Membership:
                 raise ClusterLost(f"Ray's {name} ended with status {process.returncode}")
         alive = self._ask_head()
         self._unanswered = self._unanswered + 1 if alive is None else 0
-        if self._unanswered >= UNANSWERED_TO_END:
+        if self.head_is_gone:
             raise ClusterLost(f"the Ray head at {self.head_address} is gone")
         if alive is False:
             raise ClusterLost("the Ray cluster has lost this machine's node")
 
     def stop_driving(self) -> None:
-        if self._unanswered < UNANSWERED_TO_END and self._ask_head():
+        if not self.head_is_gone and self._ask_head():
             lookup.finish()
             ray.shutdown()
         else:  # Ray's shutdown, which it also runs at exit, would wait for the head

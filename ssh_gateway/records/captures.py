@@ -31,7 +31,8 @@ class Captures:
         return asyncio.wrap_future(self._worker.submit(self._keep, file))
 
     def close(self) -> None:
-        self._worker.shutdown()
+        """Wait for the writes so far. A session that is slow to end may still bring more."""
+        self._worker.submit(lambda: None).result()
 
     def _measure(self) -> None:
         self.used_bytes = sum(map(_room_for, sizes_by_age(self._directory).values()))

@@ -56,7 +56,8 @@ class Recordings:
         return repeated
 
     def close(self) -> None:
-        self._worker.shutdown()
+        """Wait for the writes so far. A session that is slow to end may still bring more."""
+        self._worker.submit(lambda: None).result()
 
     def _measure(self) -> None:
         self._sizes.update(sizes_by_age(self._directory))

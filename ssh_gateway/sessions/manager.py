@@ -64,6 +64,7 @@ class SessionManager:
         """Save every session, and stop the actors."""
         for chore in self._chores:
             chore.cancel()
+        self.pool.drain()
         stays = [*self._stays.values()]
         for stay in stays:
             stay.leave(Leave.NOW)

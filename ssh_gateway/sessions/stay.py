@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeAlias
 
 from actors.session import ActorLost
-from actors.session_pool import Member, SessionPool
+from actors.session_pool import Member, NoActor, SessionPool
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
@@ -144,15 +144,15 @@ class Stay:
                     await asyncio.sleep(0)
                 except ClaimLost:
                     self._lose_claim()
+                except NoActor:
+                    self._kill()
                 except StoreError as error:
                     self._services.report_store(error)
                     self._give_up_lease(forget=True)
                     await asyncio.sleep(STORE_RETRY_S)
                 except Exception:  # which a second try would only meet again
                     logger.exception("A fault ended the session of %s on %s", *self.view[::-1])
-                    for link in [*self._links.values()]:
-                        link.kill()
-                    self._give_up_lease(forget=True)
+                    self._kill()
         finally:
             self._pumping = None
 
@@ -186,6 +186,11 @@ class Stay:
         await self.lease.member.ensure_image(claim.image, store.image)
         current = {name: record for name, record in (snapshot | self._unsaved).items() if record}
         return self.lease, Start(visit, claim.image, current)
+
+    def _kill(self) -> None:
+        for link in [*self._links.values()]:
+            link.kill()
+        self._give_up_lease(forget=True)
 
     def _lose_actor(self) -> None:
         self._crashed = True

@@ -12,11 +12,14 @@ import tempfile
 import threading
 from types import SimpleNamespace
 
+import asyncssh
 import pytest
 
 from cluster.ray_node import PORTS
+from ssh_gateway.store.postgresql import PostgreSQL
 from tests.support.crowd import crowd_at
-from tests.support.farm import PATIENCE_S, Farm, Service, kill, running, shellgames
+from tests.support.farm import PATIENCE_S, START_S, Farm, Service, kill, running, shellgames
+from tests.support.gateway import local_farm
 from tests.support.models import until
 from tests.support.namespaces import ip, neighbour, socket_in
 from tests.support.scripted import ScriptedEndpoint
@@ -50,6 +53,7 @@ def farm(tmp_path_factory):
     config = f"""
         sessions = {{ warm_actors = 2, max_actors = 2 }}
         store.postgresql = "{os.environ["STORE"]}"
+        model.openai.deadline_seconds = {START_S} # a new Generator is slow on a busy machine
         generation.speculation = false"""
     with contextlib.ExitStack() as stack:
         os.environ["TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory(prefix="t"))
@@ -82,7 +86,9 @@ def actors(farm, title):
 
 
 async def ask_the_model(gateway, lines):
-    return (await gateway.run(f"journalctl -n {lines}", source="127.0.0.3")).stdout
+    async with gateway.connect(source="127.0.0.3") as connection:
+        line = f"journalctl -n {lines}"
+        return (await connection.run(line, stdin=asyncssh.DEVNULL, timeout=START_S)).stdout
 
 
 def test_actors_run_on_both_nodes_and_on_no_gateway(farm):
@@ -93,8 +99,10 @@ def test_actors_run_on_both_nodes_and_on_no_gateway(farm):
 
 
 def test_ray_opens_only_the_documented_ports_and_wants_the_token(farm):
-    for service in (farm.head, farm.worker, farm.near, farm.far):
-        exposed = {each.port for each in service.listeners() if each.ip != "127.0.0.1"}
+    for side in ((), farm.far.inside):
+        listing = subprocess.check_output([*side, "ss", "-Hltn"], text=True)
+        bound = (line.split()[3].rpartition(":") for line in listing.splitlines())
+        exposed = {int(port) for host, _, port in bound if "127.0.0.1" not in host}
         assert exposed and exposed <= {6379, *PORTS}
     refusal = shellgames("node", "--ray-address", HEAD, environment={"RAY_AUTH_TOKEN": "wrong"})
     [line] = (refusal.stdout + refusal.stderr).splitlines()
@@ -161,12 +169,12 @@ async def test_shells_outlast_a_killed_node(farm):
             await crowd.progress()
         await near.check_nothing_lost(farm.far)
         await far.check_nothing_lost(farm.near)
-    await until(lambda: len(farm.head.descendants("ray::Session")) == 4, 120)
+    await until(lambda: len(farm.head.descendants("ray::Session")) == 4, START_S)
 
     async def model_answers():
         return await ask_the_model(farm.far, 3) == "invented\n"
 
-    await until(model_answers, 120, pause=1)
+    await until(model_answers, START_S, pause=1)
 
 
 async def test_a_killed_gateway_s_visitors_find_everything_at_the_other(farm):
@@ -179,16 +187,19 @@ async def test_a_killed_gateway_s_visitors_find_everything_at_the_other(farm):
     assert await ask_the_model(farm.far, 4) == "invented\n"
 
 
-async def test_without_its_head_a_gateway_saves_and_ends_with_one_line(farm):
+async def test_without_its_head_a_gateway_saves_and_ends_with_one_line(farm, tmp_path):
     processes = farm.far.descendants()
-    async with crowd_at(farm.far, 3):
+    async with crowd_at(farm.far, 3) as crowd:
         farm.head.crash()
         assert await asyncio.to_thread(farm.far.process.wait, 2 * PATIENCE_S) == 1
     assert farm.far.output.endswith(
         f"shellgames: the Ray head at {HEAD} is gone; start this again\n"
     )
     assert "Traceback" not in farm.near.output + farm.far.output
+    assert "Could not save" not in farm.far.output
     assert not running(processes)
+    async with local_farm(tmp_path, behind={"database": PostgreSQL(os.environ["STORE"])}) as later:
+        await crowd.check_nothing_lost(later)
 
 
 def test_nothing_has_called_home(farm):

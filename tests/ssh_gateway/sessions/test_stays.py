@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from actors import session_pool
+from actors.session import ActorLost
 from actors.session_settings import SessionSettings
 from ssh_gateway.sessions import manager
 from ssh_gateway.store import retention
@@ -120,6 +121,32 @@ async def test_an_actor_that_hangs_is_replaced(farm_with, monkeypatch, caplog):
         await until(lambda: farm.sessions.pool.restarts)
         assert await terminal.run("echo $kept") == "yes\n"
     assert "Replacing a session actor: it got stuck" in caplog.text
+
+
+async def test_a_gateway_that_stops_waits_for_no_actor_that_cannot_start(
+    farm_with, monkeypatch, caplog
+):
+    class Doomed(LocalHost):
+        lost = asyncio.Event()
+
+        async def news(self):
+            await self.lost.wait()
+            raise ActorLost
+
+        async def load_image(self, dumped):
+            await (asyncio.Future() if self.lost.is_set() else super().load_image(dumped))
+
+    monkeypatch.setattr("ssh_gateway.gateway.CLOSE_TIMEOUT_S", 0.1)
+    async with farm_with(Doomed) as farm, farm.terminal() as terminal:
+        await terminal.run("echo kept > note")
+        Doomed.lost.set()
+        await until(lambda: farm.sessions.pool.restarts)
+        terminal.type("echo never > note")
+        await until(lambda: farm.sessions.pool.waiting)
+    assert "Could not save" not in caplog.text
+    assert "Traceback" not in caplog.text, "its channel ended after the gateway had closed"
+    async with farm_with() as farm:
+        assert (await farm.run("cat note")).stdout == "kept\n"
 
 
 def test_a_full_disk_is_reported_and_corrupts_nothing():
