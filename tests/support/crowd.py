@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import time
 
 import asyncssh
 
@@ -19,6 +20,7 @@ class Typist:
         self.terminal, self.source = terminal, source
         self.answered = []  # the numbers whose prompt has returned
         self.killed = 0  # lines that ended in "Killed"
+        self.longest_wait_s = 0
 
     def line(self, number):
         return f"echo $me {number} >> numbers # {self.source}"
@@ -29,12 +31,13 @@ class Typist:
     async def type_while(self, condition):
         with contextlib.suppress(asyncssh.DisconnectError, ConnectionError, EOFError):
             while condition():
-                number = len(self.answered) + self.killed
+                number, typed = len(self.answered) + self.killed, time.monotonic()
                 if shown := await self.terminal.run(self.line(number)):
                     assert shown == "Killed\n"
                     self.killed += 1
                 else:
                     self.answered.append(number)
+                self.longest_wait_s = max(self.longest_wait_s, time.monotonic() - typed)
                 await asyncio.sleep(PAUSE_S)
 
     async def check_file(self, farm):
