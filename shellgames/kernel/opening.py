@@ -1,15 +1,19 @@
 """Turning a path into a stream: files, devices, FIFOs and a process's own descriptors."""
 
 import errno
+import hashlib
+import itertools
 import os
 import posixpath
 import re
 import stat
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from shellgames.events import BaitRead
-from shellgames.kernel.streams import Device, FileStream, Pipe, PipeEnd, Stream
+from shellgames.kernel.streams import CHUNK_BYTES, Device, FileStream, Pipe, PipeEnd, Stream
 from shellgames.memory.inode import Inode, os_error
+from shellgames.memory.periodic import LONGEST_PERIOD
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
@@ -17,7 +21,7 @@ if TYPE_CHECKING:
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d{1,9})")
 _STANDARD = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 _ZERO, _FULL, _TTY = os.makedev(1, 5), os.makedev(1, 7), os.makedev(5, 0)
-_SOURCES = {_ZERO: bytes, _FULL: bytes, os.makedev(1, 8): os.urandom, os.makedev(1, 9): os.urandom}
+_RANDOM = (os.makedev(1, 8), os.makedev(1, 9))
 
 
 async def open_stream(process: "Process", path: str, flags: int, mode: int, invent: bool) -> Stream:
@@ -38,8 +42,7 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
     elif stat.S_ISFIFO(inode.mode):
         stream = await _open_fifo(process, inode, flags & os.O_ACCMODE)
     else:
-        source = bytes if stat.S_ISBLK(inode.mode) else _SOURCES.get(inode.device)
-        stream = Device(source, full=inode.device == _FULL)
+        stream = Device(_source(inode), full=inode.device == _FULL)
     stream.inode = inode
     stream.path = posixpath.join("/" if path[0] == "/" else process.files.cwd, path)
     return stream
@@ -50,6 +53,16 @@ def note_reading(process: "Process", path: str, inode: Inode, flags: int = os.O_
     is_read = inode.is_file and flags & os.O_ACCMODE != os.O_WRONLY
     if is_read and inode.number in process.memory.machine.image.bait:
         process.emit(BaitRead(process.files.real_path(path)))
+
+
+def _source(device: Inode) -> Callable[[int], bytes] | None:
+    if stat.S_ISBLK(device.mode) or device.device in (_ZERO, _FULL):
+        return bytes
+    if device.device not in _RANDOM:
+        return None
+    # Each opening repeats itself at length, so that a disk filled from it is cheap to save.
+    seed, chunks = os.urandom(16), itertools.cycle(range(LONGEST_PERIOD // CHUNK_BYTES))
+    return lambda size: hashlib.shake_128(b"%s%d" % (seed, next(chunks))).digest(size)
 
 
 def _own_stream(process: "Process", path: str) -> Stream | None:

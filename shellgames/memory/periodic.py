@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 FLOOD_BYTES = 8 << 20  # smaller content is cheap enough to handle whole
 BLOCK_BYTES = 1 << 16
+LONGEST_PERIOD = 4 << 20
 
 
 class Periodic(NamedTuple):
@@ -28,7 +29,7 @@ def repeated_block(content: bytes | bytearray) -> bytes | None:
     """Return the block that large content repeats throughout, as after `yes > f` or a bomb."""
     if len(content) < FLOOD_BYTES:
         return None
-    period = content.find(content[:BLOCK_BYTES], BLOCK_BYTES, 4 * BLOCK_BYTES)
+    period = content.find(content[:BLOCK_BYTES], BLOCK_BYTES, LONGEST_PERIOD + BLOCK_BYTES)
     with memoryview(content) as whole:
         return bytes(whole[:period]) if period > 0 and content.startswith(whole[period:]) else None
 

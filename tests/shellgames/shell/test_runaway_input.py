@@ -118,3 +118,13 @@ async def test_another_session_is_served_during_an_endless_loop(shell, patient):
 async def test_a_long_piped_script_is_not_parsed_again_after_every_block(shell):
     script = "f() {\n" + "  if true; then\n    { n=$((n + 1)); }\n  fi\n" * 800 + "}\nf; echo $n\n"
     assert await shell.execute("cat | bash", script.encode()) == (b"800\n", b"", 0)
+
+
+async def test_a_flood_of_random_bytes_is_cheap_to_save(patient):
+    await patient.run("head -c 20M /dev/urandom > f; head -c 1M /dev/urandom > g")
+    assert sum(len(record.content) for record in patient.snapshot.values()) < 6 << 20
+    assert "differ" in await patient.run("cmp f g")
+    assert int(await patient.run("head -c 1M f | gzip -1 | wc -c")) > 1 << 20
+    returned = await open_shell(snapshot=patient.snapshot)
+    assert await returned.run("md5sum f") == await patient.run("md5sum f")
+    await returned.close()
