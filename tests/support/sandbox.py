@@ -50,7 +50,8 @@ def processes_with(mark):
 
 def jail_around(process):
     """Return a sandboxed program's process, its agent's and bubblewrap's."""
-    return [process, *process.parents()[:2]]
+    above = [each for each in process.parents()[:3] if each.cmdline()[:1] != ["-bash"]]
+    return [process, *above[:2]]
 
 
 def have_ended(processes):

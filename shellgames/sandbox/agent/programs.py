@@ -12,12 +12,12 @@ from functools import partial
 from typing import Any, NoReturn
 
 from .frames import CHUNK_BYTES, pack
+from .leader import fork_job
 from .limits import Allowance, limit_program
 
 TERMINAL = -1  # stands for a descriptor's number in frames
 _LAST_CHUNKS = 20  # read after the end, though a child that lives on may write for ever
 _OUTPUT_FLAGS, _LOCAL_FLAGS = 1, 3
-_SUSPEND_KEY = b"\x1a"
 
 
 class Program:
@@ -25,7 +25,8 @@ class Program:
 
     def __init__(self, request: dict[str, Any], send: Callable[[bytes], None]) -> None:
         self.id = request["id"]
-        self.pid = 0
+        self.pid = 0  # of the program, or on a terminal of its leader
+        self._group = 0
         self._request = request
         self._send = send
         self._theirs: dict[int, int] = {}  # by the number that the program knows it by
@@ -45,8 +46,10 @@ class Program:
                     self._become(allowance, report)
             finally:
                 os.close(report)
-            if code := answer.read():
-                raise OSError(code[0], os.strerror(code[0]))
+            group, _, code = answer.read().partition(b" ")
+        if code:
+            raise OSError(int(code), os.strerror(int(code)))
+        self._group = int(group or self.pid)
 
     def waits(self) -> Iterator[tuple[int, bool, Callable[[], object]]]:
         """Yield a descriptor, whether it is to be written, and what to do when it is ready."""
@@ -66,12 +69,13 @@ class Program:
         elif kind == "refused" and stream in self._outputs:
             os.close(self._outputs.pop(stream))
         elif kind == "signal":
-            os.killpg(self.pid, fields["number"])
+            os.killpg(self._group, fields["number"])
         elif kind == "resize":
             self._resize(fields["size"])
 
     def note_stop(self) -> None:
-        if TERMINAL in self._outputs:
+        if self.pid != self._group:
+            os.kill(self.pid, signal.SIGCONT)  # the leader stopped only to tell of it
             self._drain(TERMINAL)  # an editor has just put the screen back
         self._send(pack("stopped", id=self.id))
 
@@ -117,7 +121,9 @@ class Program:
         try:
             os.setsid()
             if TERMINAL in self._theirs:
-                fcntl.ioctl(self._theirs.pop(TERMINAL), termios.TIOCSCTTY, 0)
+                fcntl.ioctl(self._theirs[TERMINAL], termios.TIOCSCTTY, 0)
+                fork_job(self._theirs.pop(TERMINAL))
+            os.write(report, b"%d" % os.getpid())
             lowest = max(self._theirs, default=2) + 1
             report = fcntl.fcntl(report, fcntl.F_DUPFD_CLOEXEC, lowest)
             moved = {
@@ -139,7 +145,7 @@ class Program:
         except OSError as error:
             code = error.errno or code
         finally:
-            os.write(report, bytes([code]))
+            os.write(report, b" %d" % code)
             os._exit(127)
 
     def _resize(self, size: list[int]) -> None:
@@ -162,22 +168,9 @@ class Program:
         return bool(data)
 
     def _pass_input(self, stream: int) -> None:
-        with contextlib.suppress(OSError, KeyError, termios.error):
+        with contextlib.suppress(OSError, KeyError):
             data = self._unwritten[stream]
             self._unwritten[stream] = data[os.write(self._inputs[stream], data) :]
             if not self._unwritten[stream]:
                 del self._unwritten[stream]
                 self._send(pack("taken", id=self.id, stream=stream))
-                if stream == TERMINAL and _SUSPEND_KEY in data and self._would_suspend():
-                    os.killpg(self.pid, signal.SIGSTOP)
-
-    def _would_suspend(self) -> bool:
-        """Linux does not act on Ctrl-Z here, since no shell shares the program's session."""
-        terminal = self._inputs[TERMINAL]
-        with open(f"/proc/{self.pid}/status", "rb") as file:
-            masks = [line.split()[1] for line in file if line.startswith((b"SigIgn", b"SigCgt"))]
-        return (
-            not any(int(mask, 16) >> signal.SIGTSTP - 1 & 1 for mask in masks)
-            and os.tcgetpgrp(terminal) == self.pid
-            and bool(termios.tcgetattr(terminal)[_LOCAL_FLAGS] & termios.ISIG)
-        )

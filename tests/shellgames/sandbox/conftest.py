@@ -1,5 +1,6 @@
 """Every test of the sandbox runs with both drivers."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -34,6 +35,13 @@ def settings(request):
     return SandboxSettings(driver=request.param, image=IMAGE, rootfs="/nonexistent")
 
 
+async def run_to_prompt(shell, line):
+    """A sandboxed program that takes a while asks for keys, which would end a plain `run`."""
+    shell.send(line.encode() + b"\n")
+    await shell.until(lambda: shell.terminal.want and shell.terminal.want.resume)
+    return await shell.read()
+
+
 @pytest.fixture
 async def sandboxed(settings):
     """Opens shells that have a sandbox. Further arguments change its settings."""
@@ -44,6 +52,7 @@ async def sandboxed(settings):
         driver = Docker(changed) if changed.driver == "docker" else Bubblewrap(changed, Path("/"))
         router = Router(sandbox=route.Sandboxes(driver, changed))
         shells.append(await open_shell(user, router=router, limits=limits, columns=100))
+        shells[-1].run = functools.partial(run_to_prompt, shells[-1])
         return shells[-1]
 
     yield open_one

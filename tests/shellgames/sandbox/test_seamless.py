@@ -110,15 +110,24 @@ async def test_keys_resizing_ctrl_z_and_ctrl_c_reach_the_program(sandboxed):
     assert shell.logged(ProgramInput) == [ProgramInput("python3", "Ann")]
 
 
-async def test_what_a_program_shows_before_it_stops_comes_before_the_prompt(sandboxed):
+async def test_a_program_that_suspends_itself_as_vim_does_is_shown_first_and_resumes(sandboxed):
     shell = await sandboxed()
     code = (
         "import os, signal; [os.write(1, b'%d ' % n) for n in range(2000)];"
-        "os.kill(os.getpid(), signal.SIGSTOP)"
+        "os.kill(0, signal.SIGTSTP); os.kill(0, signal.SIGTERM)"
     )
     shell.send(python(code).encode() + b"\n")
     await shell.until(lambda: b"Stopped" in shell.terminal.output[1] + shell.terminal.output[2])
     assert "1999" in (await at_prompt(shell)).partition("Stopped")[0]
+    assert (await shell.run("fg; echo $?")).endswith("143\n")
+
+
+async def test_a_programs_parent_looks_like_a_shell_and_is_closed_to_it(sandboxed):
+    shell = await sandboxed()
+    code = "import os; print(open(f'/proc/{os.getppid()}/cmdline').read().strip(chr(0)))"
+    assert await shell.run(python(code)) == "-bash\n"
+    opened = python("import os; open(f'/proc/{os.getppid()}/mem')")
+    assert "PermissionError" in await shell.run(opened)
 
 
 async def test_nano_edits_a_file(sandboxed):
