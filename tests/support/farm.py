@@ -20,6 +20,7 @@ ROOT = Path(__file__).parent.parent.parent
 PASSWORD = "correct horse"
 START_S = 180
 PATIENCE_S = 60
+RAY_WAS_SLOW = "node timed out during startup"  # after 30 s, which no setting changes
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]|\x1b\][^\x07]*\x07|\r")
 _PROMPT = re.compile(rb"(?:root|deploy)@[\w.-]+:[~/][^\n]*[#$] $")
 
@@ -108,12 +109,14 @@ class Service:
                 self._command, env=self._environment, stdout=log, stderr=log
             )
 
-    def start(self):
+    def start(self, tries=3):
         self.launch()
         deadline = time.monotonic() + START_S
         while self._ready not in self.output:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
+                if tries > 1 and RAY_WAS_SLOW in self.output:
+                    return self.start(tries - 1)
                 raise AssertionError(f"{self._command} did not start:\n{self.output}")
             time.sleep(0.1)
         return self
