@@ -75,6 +75,7 @@ class Shell:
         self.line = 0
         self.command: tree.Command | None = None  # the one that is running
         self.final_command: tree.Command | None = None  # may replace the shell, as nothing follows
+        self.job_command: tree.Command | None = None  # what this shell was forked for, by `&`
         self.frames: list[Frame] = []
         self.depth = 0
         self.subshell_depth = 0

@@ -158,6 +158,10 @@ async def run_pipeline(shell: "Shell", node: tree.Pipeline) -> list[int]:
                 here.append(await shell.run(commands[-1]))
             finally:
                 shell.process.attach(0, stdin)
+        elif node is shell.job_command and not node.timed:
+            # In bash no process stands above `a | b &`, so none keeps the caller's pipes open.
+            for number in [*shell.process.descriptors]:
+                shell.process.attach(number, Device())
         if not controlled:
             await asyncio.wait(tasks)
     except BaseException:
@@ -191,6 +195,7 @@ async def run_background(shell: "Shell", node: tree.Background) -> int:
     child = shell.fork()
     if not shell.at_prompt:
         child.process.attach(0, Device())
+    child.job_command = node.command
     start_job(shell, child, node.command)
     return 0
 

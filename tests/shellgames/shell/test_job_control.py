@@ -55,6 +55,16 @@ async def test_a_hang_up_ends_stopped_jobs(shell):
     assert not shell.session.context.running
 
 
-@pytest.mark.parametrize("job", ["(sleep 99; :)", "{ sleep 99; :; }", "f() { sleep 99; :; }; f"])
+@pytest.mark.parametrize(
+    "job",
+    [
+        "(sleep 99)",
+        "(sleep 99; :)",
+        "{ sleep 99; :; }",
+        "f() { sleep 99; :; }; f",
+        "sleep 99 2>/dev/null | cat",
+        "echo 'sleep 99' | sh",
+    ],
+)
 async def test_a_job_whose_output_goes_elsewhere_lets_its_channel_end(shell, job):
     assert await shell.execute(f"{job} >/dev/null 2>&1 & echo left") == (b"left\n", b"", 0)
