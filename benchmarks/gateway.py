@@ -27,6 +27,7 @@ from tests.support.sessions import in_process_sessions
 STARTS, VISITS, IDLE_SHELLS = 20, 200, 200
 UPLOAD_BYTES = 100_000_000
 FLOODERS = 500
+NOTICED_MS = 100
 HANDSHAKE_BYTES = 1300  # past our banner and offer, into the answer to the key exchange
 
 
@@ -88,7 +89,11 @@ async def round_trips(terminal, until):
         await terminal.run("echo hi")
         times.append((time.perf_counter() - began) * 1000)
         await asyncio.sleep(0.01)
-    return f"median {statistics.median(times):.1f} ms, worst {max(times):.0f} ms"
+    slow = sum(each > NOTICED_MS for each in times)
+    return (
+        f"median {statistics.median(times):.1f} ms, worst {max(times):.0f} ms, "
+        f"{slow} of {len(times)} over {NOTICED_MS} ms"
+    )
 
 
 async def measure_upload(farm):
