@@ -57,11 +57,11 @@ async def history_(call: Invocation) -> int:
 def _use_file(shell: Shell, mode: str, path: str | None) -> int:
     path = path or shell.variables.get("HISTFILE") or f"{shell.variables.get('HOME')}/.history"
     try:
+        if mode in "rn" and not shell.process.files.stat(path).is_file:
+            return 1
         if mode == "r":
             history.read_file(shell, path)
-        elif mode == "n":
-            shell.process.files.stat(path)
-        else:
+        elif mode != "n":
             history.write_file(shell, path, append=mode == "a")
     except OSError:
         return 1
