@@ -62,7 +62,7 @@ class SessionActor:
         return await self._host.count()
 
 
-_RemoteSession = ray.remote(
+_RemoteSession = ray.remote(  # type: ignore[call-overload]  # Ray's types omit these options
     **ON_A_WORKING_NODE,
     max_concurrency=CALLS_AT_ONCE,
     enable_task_events=False,

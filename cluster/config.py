@@ -125,7 +125,7 @@ def _overlay(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any
 def _explain(error: ErrorDetails, layers: Mapping[str, Mapping[str, Any]]) -> str:
     """Name the key, where it was set, and what would be right."""
     names = [str(name) for name in error["loc"] if isinstance(name, str)]
-    origin = max(reversed(layers), key=lambda name: _depth(layers[name], names))
+    origin = max(reversed([*layers]), key=lambda name: _depth(layers[name], names))
     key = ".".join(names)
     if error["type"] == "extra_forbidden":
         close = difflib.get_close_matches(key.lower(), [*keys(Config)], n=1)

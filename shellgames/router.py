@@ -75,7 +75,7 @@ class Router:
         """Run what a visitor entered, with a budget of its own, and log how it went."""
         process, started = shell.process, time.perf_counter()
         budget = process.budget = Budget(process.context.limits.cpu_seconds)
-        self._routes[budget] = routes = {}
+        routes = self._routes.setdefault(budget, {})
         status: int | None = None
         try:
             status = await self.model.answer_line(shell, line) if self.model else None

@@ -63,7 +63,7 @@ class Shell:
     @classmethod
     async def open(cls, visitors: Visitors) -> Self:
         connection = await visitors.connect()
-        process = await connection.create_process(
+        process: asyncssh.SSHClientProcess[bytes] = await connection.create_process(
             term_type="xterm", term_size=(200, 50), encoding=None
         )
         shell = cls(connection, process)

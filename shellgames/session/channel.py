@@ -145,10 +145,10 @@ class Channel:
 
     async def _fetch(self, url: str) -> bytes:
         number = next(self._fetch_ids)
-        answer = self._fetches[number] = asyncio.get_running_loop().create_future()
+        self._fetches[number] = asyncio.get_running_loop().create_future()
         self._outbox.post(protocol.Fetch(self.number, number, url))
         try:
-            fetched = await asyncio.shield(answer)
+            fetched = await asyncio.shield(self._fetches[number])
         finally:
             self._fetches.pop(number, None)
         if fetched.errno:

@@ -6,7 +6,7 @@ import time
 from shellgames.kernel.process import Context, Login, Process
 from shellgames.memory.accounts import User
 from shellgames.memory.inode import ROOT
-from shellgames.memory.machine import PastLogin
+from shellgames.memory.logins import PastLogin
 from shellgames.session.protocol import Open
 
 ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
