@@ -127,9 +127,9 @@ async def test_a_killed_generator_is_replaced_and_its_question_asked_again(farm)
         killed.set()
         kill({*actors(farm, "ray::Generator")} - {*actors(farm, "ray::GeneratorDispatch")})
         await crowd.progress()
-        assert await answer == "invented\n"
         await crowd.check_nothing_lost()
         assert not any(each.killed for each in crowd.typists)
+    assert await answer == "invented\n"
 
 
 async def test_exact_commands_need_no_actor_but_their_own_and_no_head(farm):
