@@ -1,6 +1,6 @@
 """What the sandbox adds to `python3 -c pass`, in one process with no SSH or Ray.
 
-python -m benchmarks.sandbox [bubblewrap] [docker] [--rootfs DIR] [--runtime NAME]
+python -m benchmarks.sandbox [bubblewrap] [docker] [--rootfs DIR]
 
 Docker gets an engine of its own and the tests' small image, which needs root.
 """
@@ -8,9 +8,11 @@ Docker gets an engine of its own and the tests' small image, which needs root.
 import argparse
 import asyncio
 import contextlib
+import os
 import statistics
-import subprocess
 import time
+
+import psutil
 
 from shellgames.events import CommandFinished
 from shellgames.router import Router
@@ -22,22 +24,46 @@ from tests.support.shell import open_shell
 
 LINE = "python3 -c pass"
 FILE_COUNTS = (10, 10_000)
-SESSIONS, ROUNDS = 5, 10
+SESSIONS, ROUNDS = 3, 10
+HOST_UID = 61_010  # apart from any farm's
 
 
 def direct_ms():
+    """Return the elapsed time and the CPU time."""
     started = time.perf_counter()
-    subprocess.run(["/usr/bin/python3", "-c", "pass"], check=True)
-    return (time.perf_counter() - started) * 1000
+    pid = os.posix_spawn("/usr/bin/python3", LINE.split(), {"LANG": "C.UTF-8"})
+    usage = os.wait4(pid, 0)[2]
+    return (time.perf_counter() - started) * 1000, (usage.ru_utime + usage.ru_stime) * 1000
+
+
+def jail_cpu_s():
+    """By process, with its ended children, in ticks. Docker's own daemons are left out."""
+    if os.geteuid():
+        jail = psutil.Process().children(recursive=True)
+    else:
+        everything = psutil.process_iter(["uids"])
+        jail = [each for each in everything if each.info["uids"].real == HOST_UID]
+    found = {}
+    for process in jail:
+        with contextlib.suppress(psutil.NoSuchProcess):  # an earlier session's
+            found[process.pid] = sum(process.cpu_times()[:4])
+    return found
 
 
 async def added_ms(shell):
     """Each run is paired with a direct one, so that both meet the same load."""
-    direct, started = direct_ms(), time.perf_counter()
+    (direct, direct_cpu), jail_before = direct_ms(), jail_cpu_s()
+    started, cpu_before = time.perf_counter(), time.process_time()
     shown = await shell.run(LINE)
-    elapsed_ms = (time.perf_counter() - started) * 1000
+    elapsed, cpu = time.perf_counter() - started, time.process_time() - cpu_before
     assert (shown, shell.logged(CommandFinished)[-1].routes) == ("", {"python3": "sandbox"})
-    return elapsed_ms - direct
+    cpu += sum(spent - jail_before.get(pid, 0) for pid, spent in jail_cpu_s().items())
+    return elapsed * 1000 - direct, cpu * 1000 - direct_cpu
+
+
+def summary(runs):
+    elapsed, cpu = zip(*runs, strict=True)
+    return f"{statistics.median(elapsed):.0f} ({statistics.mean(cpu):.0f})"
 
 
 async def measure(settings, files):
@@ -52,22 +78,21 @@ async def measure(settings, files):
             await shell.run("echo more >> f1")
             after_change.append(await added_ms(shell))
         await shell.close()
-    medians = "".join(f"{statistics.median(each):14.0f}" for each in (first, later, after_change))
-    print(f"{settings.driver:12}{files:8}{medians}")
+    cells = "".join(f"{summary(each):>14}" for each in (first, later, after_change))
+    print(f"{settings.driver:12}{files:8}{cells}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("drivers", nargs="*", default=["bubblewrap", "docker"])
     parser.add_argument("--rootfs", default="/nonexistent", help="without it, this machine's /usr")
-    parser.add_argument("--runtime")
     arguments = parser.parse_args()
-    print(f"A direct run takes {statistics.median(direct_ms() for _ in range(20)):.0f} ms.")
-    print("Median milliseconds added:")
+    print("Milliseconds: the median elapsed (and the mean CPU time, which load disturbs less).")
+    print(f"A direct run takes {summary([direct_ms() for _ in range(20)])}. The sandbox adds:")
     print(f"{'driver':12}{'files':>8}{'first run':>14}{'later':>14}{'after a write':>14}")
     for name in arguments.drivers:
         settings = SandboxSettings(
-            driver=name, rootfs=arguments.rootfs, image=IMAGE, runtime=arguments.runtime
+            driver=name, rootfs=arguments.rootfs, image=IMAGE, host_uid=HOST_UID
         )
         with docker_engine() if name == "docker" else contextlib.nullcontext():
             for files in FILE_COUNTS:
