@@ -38,7 +38,6 @@ class Equipment(NamedTuple):
 
     models: Models
     roles: Mapping[Role, Serving]  # empty without a model
-    spend: Spend
     generation: GenerationSettings
     examples: tuple[Example, ...]
     limits: Limits
@@ -56,10 +55,13 @@ class Examiner:
         self._image = build_image(load_persona(DEFAULT_PERSONA))
         self._learning = LocalLearning()
 
-    async def examine(self, system: str, case: Case) -> list[Answer] | None:
-        """Return an answer for each step, or None if the tokens ran out."""
+    async def examine(self, system: str, case: Case, spend: Spend) -> list[Answer] | None:
+        """Return an answer for each step, or None if the tokens ran out.
+
+        `spend` holds an actor's handle, which Ray warns of in a restartable actor's equipment.
+        """
         equipment = self._equipment
-        meter = Meter(equipment.models, equipment.roles, equipment.spend)
+        meter = Meter(equipment.models, equipment.roles, spend)
         terminal = Metered(self._terminal(system, case, meter), meter)
         thinks = case.task == "latency" and equipment.roles
         try:

@@ -106,7 +106,6 @@ class Runner:
             equipment = Equipment(
                 models,
                 roles,
-                functools.partial(_spend, _RemotePurse.remote(self.max_tokens) if roles else None),
                 plan.generation,
                 load_examples(plan.generation),
                 plan.limits,
@@ -115,10 +114,12 @@ class Runner:
                 NICENESS_ON_A_CLUSTER if self.farm_namespace else 0,
             )
             examiners = [_RemoteExaminer.remote(equipment) for _ in range(min(cpus, at_once))]
+            purse = _RemotePurse.remote(self.max_tokens) if roles else None
+            spend = functools.partial(_spend, purse)
             turns = itertools.cycle(examiners)
 
             async def examine(job: Job) -> list[Answer] | None:
-                answers: list[Answer] | None = await next(turns).examine.remote(*job)
+                answers: list[Answer] | None = await next(turns).examine.remote(*job, spend)
                 return answers
 
             try:

@@ -33,6 +33,7 @@ def test_a_run_that_reached_its_cap_goes_on_where_it_stopped(tmp_path):
         resumed = shellgames(*flags, environment=endpoint.environment)
     assert (capped.returncode, resumed.returncode) == (2, 0), resumed.stderr
     assert "the tokens are spent" in capped.stderr
+    assert "max_restarts" not in resumed.stdout + resumed.stderr  # a warning of Ray's
     assert not before["complete"] and 0 < before["correctness"]["commands"] < 6
     after = json.loads((tmp_path / "out/results.json").read_bytes())
     assert after["complete"] and after["correctness"]["correct"] == 6

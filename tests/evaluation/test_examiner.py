@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 
 import pytest
@@ -28,8 +29,8 @@ async def examining(endpoint=None, tokens=10**9):
     settings = ModelSettings(spec="openai:scripted" if endpoint else "none")
     async with Dispatcher(settings, endpoint.environment if endpoint else {}) as models:
         roles, spend = await models.serving(), Purse(tokens).spend
-        equipment = Equipment(models, roles, spend, GenerationSettings(), (), Limits(), None, 0, 0)
-        yield Examiner(equipment).examine
+        equipment = Equipment(models, roles, GenerationSettings(), (), Limits(), None, 0, 0)
+        yield functools.partial(Examiner(equipment).examine, spend=spend)
 
 
 @pytest.fixture
