@@ -11,7 +11,7 @@ from evaluation.results import Score
 class Cell(NamedTuple):
     text: str = ""
     interval: str = ""
-    count: str = ""
+    tally: str = ""
     published: bool = False  # a figure of the paper's
 
 
