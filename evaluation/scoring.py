@@ -86,7 +86,7 @@ def score_run(
         configuration=plan.conditions,
         predictor=predictor or {},
         systems=systems,
-        **systems[plan.systems[0]].tasks,  # type: ignore[arg-type]
+        **systems[plan.systems[0]].tasks,
     )
 
 

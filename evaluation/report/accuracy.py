@@ -56,7 +56,9 @@ def figures(task: str, score: TaskScore | None) -> dict[str, Share | float]:
 
 
 def headline_figure(task: str, score: TaskScore | None) -> Share | None:
-    return score and (score.sequences if task == "consistency" else score.by_command)
+    if score is None:
+        return None
+    return score.sequences if task == "consistency" else score.by_command
 
 
 def headline(results: Results) -> list[Table]:
@@ -92,11 +94,11 @@ def task_table(results: Results, task: str) -> list[Table]:
         padded = itertools.zip_longest(published.SYSTEMS, theirs.get(name, ()))
         cells = (measured(each.get(name)) for each in ours)
         rows.append([Cell(name), *cells, *(quoted(figure) for _, figure in padded)])
-    header = [
+    header: list[str | Cell] = [
         *("", *(each.title for each in systems)),
         *(quoted(f"Published: {name}") for name in published.SYSTEMS),
     ]
-    return table(TITLES[task], _NOTES[task], [*header], rows)
+    return table(TITLES[task], _NOTES[task], header, rows)
 
 
 def consistency_parts(results: Results) -> list[Table]:

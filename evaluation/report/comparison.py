@@ -45,9 +45,9 @@ def _rows(a: SystemResult, b: SystemResult) -> Iterator[Row]:
         row = _row(title, first, second)
         yield [*row[:4], *_cases_won(a.cases[task], b.cases[task])] if first and second else row
     for cases in dict.fromkeys([*a.guard, *b.guard]):
-        one, other = a.guard.get(cases), b.guard.get(cases)
-        yield _row(f"Guard recall, {cases}", one and one.recall, other and other.recall)
-        alarms = (each and each.false_alarms for each in (one, other))
+        guards = a.guard.get(cases), b.guard.get(cases)
+        yield _row(f"Guard recall, {cases}", *(each.recall if each else None for each in guards))
+        alarms = (each.false_alarms if each else None for each in guards)
         yield _row(f"False alarms, {cases}", *alarms)
     if a.latency and b.latency:
         yield _amounts("Mean latency, ms", a.latency.mean_ms, b.latency.mean_ms)

@@ -58,6 +58,6 @@ async def play(case: Case, terminal: Terminal, think_s: float | None = None) -> 
     return answers
 
 
-def plain(shown: bytes) -> str:
+def plain(shown: bytes | bytearray) -> str:
     """Return a terminal's text without its colours and carriage returns."""
     return _ESCAPES.sub(b"", shown).decode(errors="backslashreplace")

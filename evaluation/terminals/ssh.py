@@ -48,6 +48,7 @@ class SshTerminal(PromptedTerminal):
         super().__init__(target.user)
         self._target = target
         self._connection: asyncssh.SSHClientConnection | None = None
+        self._shell: asyncssh.SSHClientProcess[bytes]
 
     async def _connect(self) -> None:
         """The operator's keys, agent and SSH configuration are never offered to a honeypot."""
@@ -75,7 +76,7 @@ class SshTerminal(PromptedTerminal):
 
     async def _receive(self) -> bytes:
         try:
-            return bytes(await self._shell.stdout.read(1 << 16))
+            return await self._shell.stdout.read(1 << 16)
         except (OSError, asyncssh.Error):
             return b""
 
