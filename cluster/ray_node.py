@@ -23,7 +23,7 @@ from typing import Any
 
 import psutil
 import ray
-from ray._common.network_utils import build_address
+from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._raylet import GcsClient  # type: ignore[attr-defined]
@@ -48,7 +48,7 @@ _SERVICES = (
     "dashboard_agent_listen_port",
     "runtime_env_agent_port",
 )
-_HEAD_CONFIG = {"health_check_period_ms": 1000}  # a killed node is known to be dead after 5 s
+_HEAD_CONFIG: dict[str, Any] = {"health_check_period_ms": 1000}  # a death is known after 5 s
 _PRIVATE = "shellgames-private"  # labels a driver's own node, which ends with that driver
 _NO_ACTORS: dict[str, Any] = {
     "num_cpus": 0,
@@ -91,7 +91,8 @@ class Membership:
 
     def confirm(self) -> None:
         """Raise `ClusterLost` if no actor can be started from here any more. This blocks."""
-        for name, process in self._started.dead_processes() if self._started else ():
+        dead = self._started.dead_processes() if self._started else ()  # type: ignore[no-untyped-call]
+        for name, process in dead:
             if name in ("raylet", "gcs_server"):
                 raise ClusterLost(f"Ray's {name} ended with status {process.returncode}")
         alive = self._ask_head()
@@ -184,6 +185,7 @@ def _running(host: str, resources: Sequence[str] = (), **options: Any) -> Iterat
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a start is undone too
     is_head = "gcs_address" not in options
     scratch = Path(tempfile.mkdtemp(prefix="sg-"))
+    any_port: dict[str, Any] = dict.fromkeys(_SERVICES, 0)
     parameters = RayParams(
         node_ip_address=host,
         # Without a number of TPUs, Ray asks the cloud's metadata service.
@@ -191,7 +193,7 @@ def _running(host: str, resources: Sequence[str] = (), **options: Any) -> Iterat
         temp_dir=str(scratch),
         no_monitor=True,
         _system_config=_HEAD_CONFIG if is_head else None,
-        **dict.fromkeys(_SERVICES, 0) | options,
+        **any_port | options,
     )
     node, started, keep_logs = None, [], True
     try:
@@ -254,7 +256,7 @@ def _is_here_to_share(node: Any) -> bool:
 
 
 def _membership(node: Node) -> Membership:
-    return Membership(node.get_gcs_client(), node.node_id, node)
+    return Membership(node.get_gcs_client(), node.node_id, node)  # type: ignore[no-untyped-call]
 
 
 def _fixed_ports(host: str) -> dict[str, Any]:

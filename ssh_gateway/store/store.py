@@ -6,7 +6,7 @@ import hmac
 import secrets
 import time
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta, Record, Snapshot
@@ -148,10 +148,10 @@ class Store:
     ) -> list[tuple[View, Planted]]:
         """Return what was planted on a host, each once: the own view's first, then the newest."""
 
-        def work(transaction: Transaction) -> list[tuple[str, str]]:
+        def work(transaction: Transaction) -> list[tuple[str, Any, str]]:
             return transaction.execute(
-                """SELECT source, secret FROM (
-                    SELECT source, secret, source = ? AS own, used, row_number()
+                """SELECT source, kind, secret FROM (
+                    SELECT source, kind, secret, source = ? AS own, used, row_number()
                         OVER (PARTITION BY secret ORDER BY source = ? DESC, used DESC) AS place
                     FROM planted JOIN views ON views.id = view_id
                     WHERE planted.host = ? AND account = ? AND kind = ?
@@ -161,7 +161,7 @@ class Store:
             ).fetchall()
 
         rows = await self.database.transact(work)
-        return [(View(own.host, source), Planted(user, kind, each)) for source, each in rows]
+        return [(View(own.host, row[0]), Planted(user, *row[1:])) for row in rows]
 
     async def _put_large(self, key: str, records: Snapshot) -> dict[str, list[str]]:
         put = functools.partial(contents.put_chunk, view_id=key)
