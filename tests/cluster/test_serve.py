@@ -10,6 +10,7 @@ import sqlite3
 import tempfile
 from pathlib import Path
 
+import psutil
 import pytest
 
 from cluster import cli, data_dir, ray_node, ray_runtime
@@ -157,10 +158,17 @@ async def test_nothing_is_lost_however_the_farm_ends(farm, scratch):
 
 
 async def test_sigterm_undoes_a_start_that_is_under_way(farm, scratch):
+    def head_is_starting():
+        with contextlib.suppress(psutil.NoSuchProcess):  # a start has short-lived children
+            return any(each.name() == "gcs_server" for each in farm.descendants())
+
     farm.launch()
-    await until(lambda: any(each.name() == "gcs_server" for each in running(farm.descendants())))
-    processes = farm.descendants()
-    assert farm.stop() == 0
+    try:
+        await until(head_is_starting)
+        processes = farm.descendants()
+    finally:
+        status = farm.stop()
+    assert status == 0
     assert not running(processes)
     assert not [*scratch.iterdir()]
     assert "Traceback" not in farm.output
