@@ -80,7 +80,9 @@ class SandboxNode:
                 await self.close(name)
 
 
-_RemoteNode = ray.remote(num_cpus=0, max_concurrency=CALLS_AT_ONCE, max_restarts=-1)(SandboxNode)
+_RemoteNode = ray.remote(  # type: ignore[call-overload]  # Ray's types omit these options
+    num_cpus=0, max_concurrency=CALLS_AT_ONCE, max_restarts=-1
+)(SandboxNode)
 
 
 class SandboxDirectory:
@@ -93,7 +95,7 @@ class SandboxDirectory:
     def actors(self) -> list[Any]:
         self._actors = {
             node["NodeID"]: self._actors.get(node["NodeID"]) or self._new_actor(node["NodeID"])
-            for node in ray.nodes()
+            for node in ray.nodes()  # type: ignore[no-untyped-call]
             if node["Alive"] and self._settings.ray_resource in node["Resources"]
         }
         return [*self._actors.values()]

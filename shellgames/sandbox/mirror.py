@@ -3,7 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterator
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from shellgames.memory.inode import Credentials, Inode
 from shellgames.memory.tree import ROOT_NUMBER, FileTree
@@ -92,7 +92,7 @@ class Mirror:
         return bool(stock) and f"{path}/".startswith(_CONFIGURATION)
 
     def _put(self, path: str, inode: Inode, first_name: str, named: bool) -> Iterator[bytes]:
-        fields = {"path": path, "mode": self.mode_of(inode), "mtime": inode.mtime}
+        fields: dict[str, Any] = {"path": path, "mode": self.mode_of(inode), "mtime": inode.mtime}
         if first_name != path:
             yield pack("put", same_as=first_name, **fields)
             return

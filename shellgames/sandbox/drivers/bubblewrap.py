@@ -41,18 +41,20 @@ class Bubblewrap:
 
         uid, configured = self.settings.host_uid, self.base != Path("/")
         identity: dict[str, Any] = {"user": uid, "group": uid, "extra_groups": []}
+        if os.geteuid() != 0:
+            identity = {}
         try:
             options = jail.options(self.base, disk_bytes, descriptor_for, configured=configured)
             return subprocess.Popen(
                 [*jail.ON_HOST, *options],
-                stdin=channel,
-                stdout=channel,
+                stdin=channel.fileno(),
+                stdout=channel.fileno(),
                 stderr=subprocess.PIPE,
                 pass_fds=passed,
                 cwd="/",
                 env={"PATH": os.environ.get("PATH", os.defpath)},
                 start_new_session=True,
-                **identity if os.geteuid() == 0 else {},
+                **identity,
             )
         except OSError as error:
             raise SandboxError(f"cannot run bwrap ({error.strerror}); install bubblewrap") from None

@@ -14,6 +14,7 @@ from typing import Any
 
 import docker
 from docker.errors import DockerException, ImageNotFound
+from docker.types import LogConfig
 from docker.utils import parse_repository_tag
 
 from shellgames.sandbox import jail
@@ -51,7 +52,7 @@ def import_image(rootfs: Path, name: str) -> None:
         chunks = iter(functools.partial(archive.stdout.read, FRAME_BYTES), b"")
         try:
             api.import_image_from_data(chunks, repository, tag)
-            api.inspect_image(name)
+            api.inspect_image(name)  # type: ignore[no-untyped-call]
         except (DockerException, OSError) as error:
             raise SandboxError(f"Docker did not take the image: {error}") from None
 
@@ -125,7 +126,7 @@ class Docker:
             cpu_period=100_000,
             cpu_quota=100_000,
             pids_limit=settings.processes + OWN_PROCESSES,
-            log_config={"type": "none"},
+            log_config=LogConfig(type="none"),
             runtime=settings.runtime,
         )
         # Linux lets the jail mount a /proc of its own only where no part of /proc is covered.
