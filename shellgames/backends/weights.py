@@ -84,7 +84,8 @@ def _fetch(name: str, folder: Path, report: Report) -> None:
         """Passes the library's progress on, and draws nothing."""
 
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | {"file": io.StringIO()})
+            options["file"] = io.StringIO()
+            super().__init__(**options)
 
         def display(self, msg: str | None = None, pos: int | None = None) -> Any:
             if self.total:
