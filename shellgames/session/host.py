@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import gc
 import sys
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ from shellgames.session.session import Session
 from shellgames.session.visit import MakeModelRoute, MakeSandboxRoute
 
 SETTLE_S = 0.02  # a command that ends within this is answered by the call that brought it
+COLLECT_S = 10  # at least, between two full collections
 RECURSION_FRAMES = 20_000  # the shell's own limits on nesting lie below this
 
 
@@ -39,6 +42,8 @@ class SessionHost:
         self._exchanging: set[str] = set()
         self._with_news: set[str] = set()
         self._news = asyncio.Event()
+        self._departed = 0  # since `_collected`
+        self._collected = time.monotonic()
 
     async def load_image(self, dumped: bytes) -> None:
         image = Image.load(dumped)
@@ -54,7 +59,7 @@ class SessionHost:
             if exchange.messages:
                 await _deliver(session, exchange)
             if exchange.leave is Leave.NOW or (exchange.leave is Leave.IF_IDLE and session.idle):
-                return await self._sessions.pop(visit).close()
+                return await self._close(visit)
             return session.take()
         finally:
             self._exchanging.discard(visit)
@@ -70,8 +75,8 @@ class SessionHost:
     async def forget(self, visits: Sequence[str]) -> None:
         """Drop sessions that are vacant, or that the gateway has given up."""
         for visit in visits:
-            if session := self._sessions.pop(visit, None):
-                await session.close()
+            if visit in self._sessions:
+                await self._close(visit)
 
     async def count(self) -> int:
         return len(self._sessions)
@@ -92,6 +97,21 @@ class SessionHost:
             lambda: self._announce(visit.id),
             downloads=wiring.downloads,
         )
+
+    async def _close(self, visit: str) -> Batch:
+        self._free_departed()
+        self._departed += 1
+        return await self._sessions.pop(visit).close()
+
+    def _free_departed(self) -> None:
+        """Sessions are old cycles, for which Python waits by count of objects and not by size.
+
+        A collection walks the sessions that are here, so it waits until as many have left.
+        """
+        due = time.monotonic() >= self._collected + COLLECT_S
+        if due and self._departed >= len(self._sessions):
+            gc.collect()
+            self._departed, self._collected = 0, time.monotonic()
 
     def _announce(self, visit: str) -> None:
         if visit in self._sessions and visit not in self._exchanging:
