@@ -10,7 +10,7 @@ serve: .venv/.installed
 	@exec $(BIN)/shellgames serve $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,8 +1,29 @@
+import logging
+from pathlib import Path
+
 import pytest
 
+from cluster.cli import OWN_PACKAGES
 from cluster.ray_runtime import prepare_environment
 
 prepare_environment()  # Ray reads its settings when it is first imported
+
+RAY_FOLDERS = {"actors", "cluster", "deploy", "evaluation"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Make two lanes for `make test`. Several Rays that start at once starve each other."""
+    for item in items:
+        folder = item.path.relative_to(Path(__file__).parent).parts[0]
+        item.add_marker(pytest.mark.xdist_group("ray" if folder in RAY_FOLDERS else "rest"))
+
+
+@pytest.fixture(autouse=True)
+def default_log_levels():
+    """A command of the CLI that ran in this process has lowered them."""
+    for package in OWN_PACKAGES:
+        logging.getLogger(package).setLevel(logging.NOTSET)
 
 
 @pytest.fixture
