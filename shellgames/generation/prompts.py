@@ -40,6 +40,9 @@ TRANSCRIPT_QUESTION_BYTES = 1200  # and about as long to read these
 # Our own text is English and output. A visitor's can take a token for every byte.
 OWN_BYTES_PER_TOKEN = 2.5
 _EXIT = re.compile(r"^\[exit (\d{1,3})", re.MULTILINE)
+# A weak model may skip the status and go on to the next run, which begins with our notes.
+_NEXT_RUN = re.compile(r'\n?^(?:# [^\n"]{1,300}: "|\$ )', re.MULTILINE)
+_STOPS = ("\n$ ", "]\n\n", '\n# user: "')
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,10 @@ class Prompt:
     def answer(self, reply: Reply) -> Answer:
         if self.request.schema is not None:
             return Answer.from_reply(reply.data)
-        output, *rest = _EXIT.split(reply.text, maxsplit=1)
+        run, *overrun = _NEXT_RUN.split(reply.text, maxsplit=1)
+        output, *rest = _EXIT.split(run, maxsplit=1)
         lines = as_lines(output).splitlines(keepends=True)
-        if reply.truncated and not rest:
+        if reply.truncated and not (rest or overrun):
             # It stopped in mid-line, and quite often because it had got into a loop.
             lines = [line for line, _ in itertools.groupby(lines[:-1] or lines)]
         text, status = "".join(lines), int(rest[0]) % 256 if rest else 0
@@ -92,7 +96,7 @@ def build_prompt(
         system = _notes({"system": state.pop("system")}) if "system" in state else ""
         last = _typed(replace(question, state=state))
         messages = (Message("user", TRANSCRIPT_HEADING + system + fixed[0].content + last),)
-        request = Request("generator", messages, None, reply_tokens, stop=("\n$ ", "]\n\n"))
+        request = Request("generator", messages, None, reply_tokens, stop=_STOPS)
     return Prompt(request, question)
 
 

@@ -82,6 +82,14 @@ def test_a_visitors_text_cannot_leave_its_place(traits):
         ("[exit 0]\nmore", False, Answer()),
         ("no such unit\n[exit 4", False, Answer(stderr="no such unit\n", status=4)),
         ("a\nb\nb\nb\nhalf a li", True, Answer(stdout="a\nb\n")),
+        (
+            'active\n\n# user: "root"\n# services: "nginx: running"',
+            False,
+            Answer(stdout="active\n"),
+        ),
+        ('a\nb\n# file /etc/x: "te', True, Answer(stdout="a\nb\n")),
+        ("$ ls\nbin\n[exit 2", False, Answer()),
+        ("# Generated: today\n[exit 0", False, Answer(stdout="# Generated: today\n")),
     ],
 )
 def test_a_continued_transcript_is_read(text, truncated, answer):
