@@ -15,6 +15,8 @@ from shellgames.text import encode
 
 TICK_S = 0.01  # the kernel stamps files with a coarse clock
 FILE_BYTES = (1 << 44) - 4096  # the largest file on ext4
+WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+APPEND_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 
 class Files(Lookup):
@@ -101,7 +103,7 @@ class Files(Lookup):
 
     def install(self, path: str, listed: Listed, mode: int) -> None:
         """Make a file that is known by name and size only, as a package's files are."""
-        inode = self.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
+        inode = self.open(path, WRITE_FLAGS, mode)
         self.tree.edit(inode.number).listed = listed
 
     def make_directory(self, path: str, mode: int = 0o777, *, parents: bool = False) -> None:

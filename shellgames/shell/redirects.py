@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shellgames.kernel.streams import Buffer, Stream
+from shellgames.memory.files import APPEND_FLAGS, WRITE_FLAGS
 from shellgames.memory.inode import os_error
 from shellgames.memory.resource_limits import lowered_limit
 from shellgames.programs.network.dialling import open_socket
@@ -21,9 +22,7 @@ if TYPE_CHECKING:
     from shellgames.shell import Shell
 
 FIRST_NAMED_DESCRIPTOR = 10  # for `{name}>file`
-_REPLACE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-_APPEND = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-_FLAGS = {"<": os.O_RDONLY, "<>": os.O_RDWR | os.O_CREAT, ">>": _APPEND, "&>>": _APPEND}
+_FLAGS = {"<": os.O_RDONLY, "<>": os.O_RDWR | os.O_CREAT, ">>": APPEND_FLAGS, "&>>": APPEND_FLAGS}
 _DUPLICATE = re.compile(r"([0-9]{1,9})(-?)")
 _SOCKET = re.compile(r"/dev/(tcp|udp)/[^/]*/")
 
@@ -149,8 +148,8 @@ class Redirection:
 
     async def _open(self, path: str, operator: str) -> Stream:
         shell = self._shell
-        flags = _FLAGS.get(operator, _REPLACE)
-        guarded = flags == _REPLACE and operator != ">|" and "noclobber" in shell.options
+        flags = _FLAGS.get(operator, WRITE_FLAGS)
+        guarded = flags == WRITE_FLAGS and operator != ">|" and "noclobber" in shell.options
         if guarded and (inode := self._process.files.probe(path)) and inode.is_file:
             raise _Refused(
                 f"cannot create {path}: File exists"

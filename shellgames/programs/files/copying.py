@@ -7,6 +7,7 @@ import re
 import stat
 
 from shellgames.kernel.streams import FileStream, Stream
+from shellgames.memory.files import WRITE_FLAGS
 from shellgames.memory.inode import Inode, LiveInode
 from shellgames.programs.call import Call
 from shellgames.programs.errors import UsageError
@@ -20,7 +21,6 @@ from shellgames.text import decode
 
 _BASIC = {"mode", "ownership", "timestamps"}
 _ATTRIBUTES = "mode timestamps ownership links context xattr all"
-WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 
 async def copy_content(call: Call, source: Stream, target: Stream) -> None:

@@ -7,6 +7,7 @@ import re
 import signal
 
 from shellgames.kernel.streams import Device, Stream
+from shellgames.memory.files import APPEND_FLAGS
 from shellgames.memory.inode import os_error
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
@@ -42,7 +43,7 @@ async def _redirect_output(call: Call) -> str:
     complaints = []
     for path in ("nohup.out", posixpath.join(call.environ.get("HOME", ""), "nohup.out")):
         try:
-            flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+            flags = APPEND_FLAGS
             call.process.attach(1, await call.process.open(path, flags, 0o600))
             return path
         except OSError as error:

@@ -1,10 +1,10 @@
 """GNU wget."""
 
-import os
 import posixpath
 import time
 from http import HTTPStatus
 
+from shellgames.memory.files import WRITE_FLAGS
 from shellgames.programs.call import Call
 from shellgames.programs.errors import UsageError
 from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
@@ -67,7 +67,7 @@ class _Job:
             call.stdout.write_now(encode(notice))
         for path in (options.get("o"), self._document):
             if path and path != "-":
-                call.files.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+                call.files.open(path, WRITE_FLAGS)
 
     async def retrieve(self, text: str) -> int:
         try:

@@ -8,14 +8,13 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequenc
 
 from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import CHUNK_BYTES, LINE_BYTES, Stream
+from shellgames.memory.files import WRITE_FLAGS
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.quoting import curly, quoted, quoted_if_needed
 
 BLOCK_BYTES = 1 << 13  # little enough that work on each of its lines fits between checkpoints
 LINE_OVERHEAD_BYTES = 8  # charged for each line that a program holds
-WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
-APPEND_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 
 def complaint(template: str, path: str, code: int | None) -> str:

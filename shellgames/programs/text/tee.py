@@ -3,9 +3,10 @@
 import signal
 
 from shellgames.kernel.limits import Killed
+from shellgames.memory.files import APPEND_FLAGS, WRITE_FLAGS
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.text.inputs import APPEND_FLAGS, WRITE_FLAGS, complaint
+from shellgames.programs.text.inputs import complaint
 
 
 @program("tee", options="a|append i|ignore-interrupts p|output-error=?")

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from tarfile import BLOCKSIZE, RECORDSIZE, HeaderError, TarInfo
 
 from shellgames.kernel.streams import FileStream, Stream
+from shellgames.memory.files import WRITE_FLAGS
 from shellgames.programs.archives.bzip2 import describe_damage
 from shellgames.programs.archives.codecs import CodecError, Damage, detect, peek, unpack
 from shellgames.programs.archives.gzip import GZIP_DAMAGE
@@ -15,7 +16,6 @@ from shellgames.programs.archives.tar.request import FATAL, Request, codec_by_na
 from shellgames.programs.archives.xz import XZ_DAMAGE
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.files.copying import WRITE_FLAGS
 from shellgames.programs.registry import program
 
 _CODEC_OPTIONS = {"gzip": "-z", "bzip2": "-j", "xz": "-J", "lzma": "--lzma"}

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from shellgames.kernel.streams import Stream
+from shellgames.memory.files import WRITE_FLAGS
 from shellgames.memory.inode import Inode
 from shellgames.patterns import Syntax
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure
-from shellgames.programs.files.copying import WRITE_FLAGS
 from shellgames.programs.files.walking import Entry
 from shellgames.programs.quoting import curly
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 
 from shellgames.kernel.limits import Killed
+from shellgames.memory.files import WRITE_FLAGS
 from shellgames.patterns import Syntax
 from shellgames.programs.call import Call
 from shellgames.programs.errors import Failure, Unsupported
@@ -19,7 +20,7 @@ from shellgames.programs.languages.sed.parser import Parser
 from shellgames.programs.languages.sed.script import Command
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
-from shellgames.programs.text.inputs import WRITE_FLAGS, complaint
+from shellgames.programs.text.inputs import complaint
 from shellgames.text import decode
 
 SCRIPT_CHARACTERS = 1 << 17
