@@ -10,6 +10,7 @@ from shellgames.text import decode
 
 DATABASE_BYTES = 1 << 18  # what lies past this in /etc/passwd or /etc/group is not read
 USER_GROUPS = 64  # the most that one user is in
+ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class User(NamedTuple):

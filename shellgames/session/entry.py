@@ -4,12 +4,11 @@ import contextlib
 import time
 
 from shellgames.kernel.process import Context, Login, Process
-from shellgames.memory.accounts import User
+from shellgames.memory.accounts import ROOT_PATH, User
 from shellgames.memory.inode import ROOT
 from shellgames.memory.logins import PastLogin
 from shellgames.session.protocol import Open
 
-ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 USER_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/games"
 NOBODY = 65534
 MOTD_BYTES = 1 << 16

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from shellgames.memory.accounts import User
+from shellgames.memory.accounts import ROOT_PATH, User
 from shellgames.programs.accounts.asking import ask, is_password_of
 from shellgames.programs.accounts.database import Database
 from shellgames.programs.call import Call
@@ -10,7 +10,6 @@ from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import not_started
 from shellgames.programs.registry import program
 
-ROOT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 USER_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/games:/usr/games"
 _OPTIONS = "c|command|session-command= l|login m|p|preserve-environment s|shell= f|fast P|pty"
 _LACKS = "h V g|group= G|supp-group= w|whitelist-environment="

@@ -8,14 +8,13 @@ from typing import TypeAlias
 from shellgames.kernel.limits import Killed
 from shellgames.shell.limits import COMMAND_PIECES, FIELDS, SYNTAX_DEPTH
 from shellgames.shell.syntax.tree import Parameter, Part, Text, Tilde
-from shellgames.shell.syntax.words import NAME
+from shellgames.shell.syntax.words import NAME, TILDE
 
 _MARK = "\0"  # surrounds the index of a part that is not plain text; no script contains it
 _SYNTAX = re.compile(r"[{},]")
 _NUMBERS = re.compile(r"([-+]?[0-9]{1,18})\.\.([-+]?[0-9]{1,18})(?:\.\.[-+]?([0-9]{1,18}))?")
 _LETTERS = re.compile(r"([A-Za-z])\.\.([A-Za-z])(?:\.\.[-+]?([0-9]{1,18}))?")
 _PADDED = re.compile(r"-?0[0-9]")
-_HOME = re.compile(r"~([\w.+-]*)(?=/|\Z)")
 _Pairs: TypeAlias = dict[int, list[int]]  # by opening brace: its commas, then its closing brace
 
 
@@ -37,7 +36,7 @@ def expand_braces(parts: Sequence[Part]) -> Iterator[list[Part]]:
 
 def _parts_of(result: str, parts: Sequence[Part]) -> list[Part]:
     expanded: list[Part] = []
-    if home := _HOME.match(result):
+    if home := TILDE.match(result):
         expanded, result = [Tilde(home[1])], result[home.end() :]
     for index, piece in enumerate(result.split(_MARK)):
         last = expanded[-1] if expanded and not index % 2 else None

@@ -23,7 +23,7 @@ _ANSI_C = re.compile(r"\$'(?:\\.|[^'\\])*+'", re.DOTALL)
 _BACKQUOTED = re.compile(r"`(?:\\.|[^`\\])*+`", re.DOTALL)
 _ASSIGNED = re.compile(rf"({NAME.pattern})?(?=\[|\+?=)")
 _EQUALS = re.compile(r"\+?=")
-_TILDE = re.compile(r"~([\w.+-]*)(?=/|\Z)")
+TILDE = re.compile(r"~([\w.+-]*)(?=/|\Z)")
 _ASSIGNED_TILDE = re.compile(r"(?:^|(?<=:))~([\w.+-]*)(?=[/:]|\Z)")
 _EXPANDS = re.compile(r"[*?({]|\[.", re.DOTALL)
 
@@ -67,7 +67,7 @@ class WordParser(Scanner, ABC):
         if target and bool(target[1]) != element and (word := self._assignment(target, arrays)):
             return word
         self.position = start
-        parts = _with_tildes(self._word_parts(), _TILDE)
+        parts = _with_tildes(self._word_parts(), TILDE)
         return make_word(parts, self.text[start : self.position])
 
     def _assignment(self, target: re.Match[str], arrays: bool) -> Word | None:
@@ -283,7 +283,7 @@ class WordParser(Scanner, ABC):
         except Incomplete as incomplete:
             incomplete.awaited = ""
             raise
-        return make_word(_with_tildes(parts, _TILDE), self.text[start : self.position])
+        return make_word(_with_tildes(parts, TILDE), self.text[start : self.position])
 
 
 def _opens_pattern_group(part: Part | None) -> bool:
@@ -299,7 +299,7 @@ def _with_tildes(parts: list[Part], form: re.Pattern[str]) -> list[Part]:
             continue
         position = 0
         for match in form.finditer(part.value):
-            misplaced = index > 0 if match.start() == 0 else form is _TILDE
+            misplaced = index > 0 if match.start() == 0 else form is TILDE
             if misplaced or (match.end() == len(part.value) and index + 1 < len(parts)):
                 continue
             result += [Text(part.value[position : match.start()]), tree.Tilde(match[1])]
