@@ -4,7 +4,7 @@ import argparse
 import json
 import resource
 
-from cluster.commands import Commands
+from cluster.commands import Commands, above_zero
 from shellgames.settings import OperatorError
 
 MEASURES = {
@@ -23,20 +23,20 @@ def register(commands: Commands) -> None:
         "files in /tmp. Name measures to run only those.",
     )
     flag = parser.add_argument
-    flag("--port", type=_count, default=2222, help="default: 2222")
+    flag("--port", type=above_zero, default=2222, help="default: 2222")
     flag("--login", required=True, metavar="USER:PASSWORD")
-    flag("--pid", type=_count, help="the server's first process; by default, the one that listens")
+    flag(
+        "--pid",
+        type=above_zero,
+        help="the server's first process; by default, the one that listens",
+    )
     for name, (default, text) in MEASURES.items():
-        flag(f"--{name.replace('_', '-')}", type=_count, metavar="N", help=f"{text} ({default})")
+        flag(
+            f"--{name.replace('_', '-')}", type=above_zero, metavar="N", help=f"{text} ({default})"
+        )
     flag("--settle", type=float, default=12, metavar="S", help="time to count after visits (12)")
     flag("--json", action="store_true", help="print one JSON object for each measure")
     parser.set_defaults(run=_bench)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def _bench(arguments: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cluster import ray_runtime
-from cluster.commands import Commands
+from cluster.commands import Commands, above_zero
 from cluster.config import Config, load_config
 from evaluation.cases import TASKS, load_cases, packaged_files
 from evaluation.systems import SYSTEMS
@@ -44,10 +44,16 @@ def register(commands: Commands) -> None:
     flag("--tasks", nargs="+", choices=TASKS, metavar="NAME", help=", ".join(TASKS))
     flag("--cases", nargs="+", type=Path, metavar="FILE", help="in place of the packaged ones")
     flag("--traces", type=Path, default=DEFAULT_TRACES, metavar="FILE", help="sessions, or a log")
-    flag("--sample", type=_count, metavar="N", help="take about N commands of each task")
+    flag("--sample", type=above_zero, metavar="N", help="take about N commands of each task")
     flag("--seed", type=int, default=0, metavar="N", help="for the sample")
     flag("--think", type=_seconds, default=2.0, metavar="S", help="pause in traces (default: 2)")
-    flag("--max-tokens", type=_count, default=MAX_TOKENS, metavar="N", help="default: %(default)s")
+    flag(
+        "--max-tokens",
+        type=above_zero,
+        default=MAX_TOKENS,
+        metavar="N",
+        help="default: %(default)s",
+    )
     flag("--estimate", action="store_true", help="show the size of the run, and stop")
     flag("--again", action="store_true", help="discard the answers that are in --out")
     flag("--ray-address", metavar="HOST:PORT", help="join this Ray cluster")
@@ -70,12 +76,6 @@ def register(commands: Commands) -> None:
     compare = actions.add_parser("compare", help="set two runs side by side")
     compare.add_argument("runs", nargs=2, type=Path, metavar="DIR")
     compare.set_defaults(run=_compare)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
 
 
 def _seconds(text: str) -> float:
