@@ -6,14 +6,6 @@ import json
 
 from aiohttp import web
 
-from tests.support.farm import PATIENCE_S
-
-
-async def until(condition):
-    async with asyncio.timeout(PATIENCE_S):
-        while not condition():
-            await asyncio.sleep(0.01)
-
 
 class WebReceiver:
     """Answers with each of `statuses` once, and then with 200. None never answers."""

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from evaluation.terminals import plain
 from shellgames.events import CommandFailed, Fault
 from shellgames.kernel.limits import Limits
 from shellgames.personas import build_image, derive_decoy, load_persona, open_view
@@ -19,7 +20,6 @@ from shellgames.session.session import Session
 from shellgames.text import encode
 
 CASES = Path(__file__).parent.parent / "cases"
-ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]|\x1b\][^\x07]*\x07|\r")
 HOST = "192.0.2.10"
 SOURCE = ("198.51.100.7", 50123)
 PASSWORD = "reference"
@@ -78,7 +78,7 @@ class Visitor:
 
     @property
     def prompt(self):
-        return _plain(encode(re.sub("[\x01\x02]", "", self.terminal.want.prompt)))
+        return plain(encode(re.sub("[\x01\x02]", "", self.terminal.want.prompt)))
 
     async def run(self, line):
         """Type a line. Return what is shown until something asks for input again.
@@ -126,7 +126,7 @@ class Visitor:
         self.raw_output = bytes(seen.output[1])
         seen.output[1].clear()
         asks = seen.want and seen.want.mode is not protocol.Mode.COMMAND
-        return _plain(self.raw_output) + (self.prompt if asks else "")
+        return plain(self.raw_output) + (self.prompt if asks else "")
 
     async def execute(self, command, stdin=b""):
         """Run `ssh host COMMAND`, or with None `ssh -T host`."""
@@ -239,7 +239,3 @@ async def replay_case(case, router=None):
     finally:
         await shell.close()
     return [answer for answer in answers if comparable(answer[1]) != comparable(answer[2])]
-
-
-def _plain(shown):
-    return ESCAPES.sub(b"", shown).decode(errors="backslashreplace")

@@ -8,7 +8,7 @@ import pytest
 from tests.support.catch import HOSTILE
 from tests.support.gateway import local_farm
 from tests.support.generation import staged
-from tests.support.receivers import until
+from tests.support.models import until
 
 WORD = "'" + HOSTILE.replace("/", "_") + "'"  # as a file's name in a command
 IN_OCTAL = "".join(f"\\{byte:03o}" for byte in HOSTILE.encode())

@@ -21,7 +21,8 @@ from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
 from ssh_gateway.sinks.sinks import Sinks
 from ssh_gateway.sinks.syslog import MESSAGE_BYTES
 from tests.support.farm import free_port
-from tests.support.receivers import until, web_receiver
+from tests.support.models import until
+from tests.support.receivers import web_receiver
 
 FORGERY = "a\n<0>1 - - sshd - - - forged\x00\x1b[2J\u2028"
 HEADER = re.compile(rb"<134>1 \d{4}-\S+Z edge_1 shellgames - - - (\{[ -~]*\})")
