@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from cluster.commands import Commands
-from cluster.config import DEFAULT_DATA_DIR
+from cluster.config import DEFAULT_DATA_DIR, load_config
 from cluster.control import ask
 from shellgames.backends.settings import parse_spec
 
@@ -17,7 +17,6 @@ def register(commands: Commands) -> None:
     setter.add_argument(
         "--data-dir",
         type=Path,
-        default=DEFAULT_DATA_DIR,
         metavar="DIR",
         help=f"that of the running farm (default: ./{DEFAULT_DATA_DIR})",
     )
@@ -26,6 +25,6 @@ def register(commands: Commands) -> None:
 
 def _set(arguments: argparse.Namespace) -> int:
     spec = parse_spec(arguments.spec)  # here, where a relative path has its meaning
-    ask(arguments.data_dir, "model.set", spec=spec)
+    ask(load_config(arguments).data_dir, "model.set", spec=spec)
     print(f"The model is now {spec}")
     return 0

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from cluster.cli import main
 from tests.support.farm import Farm, shellgames
 from tests.support.scripted import API_KEY, ScriptedEndpoint
 
@@ -48,3 +49,9 @@ def test_without_a_farm_the_command_says_so(tmp_path):
     refusal = shellgames("model", "set", "none", "--data-dir", tmp_path)
     assert refusal.returncode != 0
     assert "no farm answers" in refusal.stderr
+
+
+def test_the_data_directory_may_come_from_the_environment(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("SHELLGAMES_DATA_DIR", str(tmp_path))
+    assert main(["model", "set", "none"]) == 2
+    assert f"no farm answers in {tmp_path} " in capsys.readouterr().err
