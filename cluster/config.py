@@ -23,7 +23,7 @@ from shellgames.backends.settings import ModelSettings
 from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError, Settings
+from shellgames.settings import OperatorError, PathSetting, Settings
 from ssh_gateway.downloads.settings import DownloadSettings
 from ssh_gateway.sessions.decoys import PersonaSettings
 from ssh_gateway.settings import GatewaySettings
@@ -44,7 +44,9 @@ FLAG_KEYS = {
 
 class Config(Settings):
     version: Literal[1] = Field(1, description="The format of this file.")
-    data_dir: Path = Field(DEFAULT_DATA_DIR, description="Where logs, keys and the store are kept.")
+    data_dir: PathSetting = Field(
+        DEFAULT_DATA_DIR, description="Where logs, keys and the store are kept."
+    )
     gateway: GatewaySettings = Field(default_factory=GatewaySettings)
     personas: PersonaSettings = Field(default_factory=PersonaSettings)
     limits: Limits = Field(default_factory=Limits)
@@ -68,7 +70,7 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     flag = parser.add_argument
     flag("--config", type=Path, metavar="FILE", help="a TOML file, which these flags override")
     flag("--listen", action="append", metavar="HOST:PORT", help="HOST may be a CIDR block")
-    flag("--data-dir", type=Path, metavar="DIR", help=f"default: ./{DEFAULT_DATA_DIR}")
+    flag("--data-dir", metavar="DIR", help=f"default: ./{DEFAULT_DATA_DIR}")
     flag("--login", action="append", metavar="USER:PASSWORD", help="a login to accept")
     flag("--model", metavar="SPEC", help="none, local, openai:NAME or vllm:NAME")
     flag("--sandbox", metavar="DRIVER", help="none, bubblewrap or docker")

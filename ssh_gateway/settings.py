@@ -1,11 +1,10 @@
 """The `[gateway]` section of the configuration."""
 
 import socket
-from pathlib import Path
 
 from pydantic import Field, field_validator
 
-from shellgames.settings import Settings
+from shellgames.settings import PathSetting, Settings
 from ssh_gateway.addresses import parse_listen, parse_network
 
 
@@ -27,7 +26,9 @@ class GatewaySettings(Settings):
     reuse_port: bool = Field(False, description="Share the ports with other gateway processes.")
 
     logins: tuple[str, ...] = Field((), description="Logins to accept, as USER:PASSWORD.")
-    userdb: Path | None = Field(None, description="A file of login rules, as Cowrie's userdb.txt.")
+    userdb: PathSetting | None = Field(
+        None, description="A file of login rules, as Cowrie's userdb.txt."
+    )
     accept_after_tries: int | None = Field(
         None, gt=0, description="Accept a source's Nth different password, and remember it."
     )

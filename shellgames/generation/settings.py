@@ -1,12 +1,11 @@
 """The `[generation]` section of the configuration."""
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from shellgames.guard.guard import GuardMode
-from shellgames.settings import Settings
+from shellgames.settings import PathSetting, Settings
 
 
 class GenerationSettings(Settings):
@@ -14,7 +13,7 @@ class GenerationSettings(Settings):
         default="hybrid", description="`paper` has the model answer whole lines, not programs."
     )
     few_shot: bool = Field(default=True, description="Whether prompts hold demonstrations.")
-    demonstrations: Path | None = Field(
+    demonstrations: PathSetting | None = Field(
         default=None, description="A file from `shellgames demonstrations`, for the shipped set."
     )
     memory_manager: bool = Field(

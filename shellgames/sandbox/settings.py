@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from shellgames.settings import Settings
+from shellgames.settings import PathSetting, Settings
 
 PROGRAMS = """
     nano editor pico vi vim vim.* view ex ed emacs less more pager
@@ -23,7 +23,7 @@ class SandboxSettings(Settings):
     )
     run_uploads: bool = Field(False, description="Also run the binaries that visitors bring.")
     # A program can read this path in its table of mounts, so it does not name the product.
-    rootfs: Path = Field(
+    rootfs: PathSetting = Field(
         Path("/var/lib/sysroot"), description="Where `sandbox build` puts its files."
     )
     image: str = Field("shellgames-sandbox", description="The Docker image that it makes of them.")

@@ -58,6 +58,10 @@ def test_a_file_from_windows_reads_the_same(saved):
         ("[model]\napi_key = 'sk-secret'", "unknown key 'model.api_key'"),
         ("version = 2", "version: input should be 1, not 2"),
         ("[gateway", "is not valid TOML"),
+        ("data_dir = ''", "data_dir: is empty"),
+        ("[gateway]\nuserdb = ' '", "gateway.userdb: is empty"),
+        ("[sandbox]\nrootfs = ''", "sandbox.rootfs: is empty"),
+        ("[generation]\ndemonstrations = ''", "generation.demonstrations: is empty"),
     ],
 )
 def test_a_mistake_is_one_line_that_names_the_file_and_the_key(saved, text, message):
@@ -68,6 +72,19 @@ def test_a_mistake_is_one_line_that_names_the_file_and_the_key(saved, text, mess
     assert message in line
     assert "\n" not in line
     assert "sk-secret" not in line
+
+
+def test_an_unset_variable_does_not_make_the_working_directory_the_data_directory(monkeypatch):
+    with pytest.raises(OperatorError, match=r"^--data-dir: data_dir: is empty"):
+        load("--data-dir", "")
+    monkeypatch.setenv("SHELLGAMES_DATA_DIR", "")
+    with pytest.raises(OperatorError, match=r"^the environment: data_dir: is empty"):
+        load()
+
+
+def test_a_tilde_is_the_home_directory(saved, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert load("--config", saved("data_dir = '~/farm'")).data_dir == tmp_path / "farm"
 
 
 def test_a_bad_flag_is_not_blamed_on_the_file(saved):
