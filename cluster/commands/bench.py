@@ -4,7 +4,7 @@ import argparse
 import json
 import resource
 
-from cluster.commands import Commands, above_zero
+from cluster.commands import Commands, above_zero, seconds
 from shellgames.settings import OperatorError
 
 MEASURES = {
@@ -34,7 +34,7 @@ def register(commands: Commands) -> None:
         flag(
             f"--{name.replace('_', '-')}", type=above_zero, metavar="N", help=f"{text} ({default})"
         )
-    flag("--settle", type=float, default=12, metavar="S", help="time to count after visits (12)")
+    flag("--settle", type=seconds, default=12, metavar="S", help="time to count after visits (12)")
     flag("--json", action="store_true", help="print one JSON object for each measure")
     parser.set_defaults(run=_bench)
 

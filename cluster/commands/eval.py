@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import contextlib
-import math
 import os
 import signal
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cluster import ray_runtime
-from cluster.commands import Commands, above_zero
+from cluster.commands import Commands, above_zero, seconds
 from cluster.config import Config, load_config
 from evaluation.cases import TASKS, load_cases, packaged_files
 from evaluation.systems import SYSTEMS
@@ -46,7 +45,7 @@ def register(commands: Commands) -> None:
     flag("--traces", type=Path, default=DEFAULT_TRACES, metavar="FILE", help="sessions, or a log")
     flag("--sample", type=above_zero, metavar="N", help="take about N commands of each task")
     flag("--seed", type=int, default=0, metavar="N", help="for the sample")
-    flag("--think", type=_seconds, default=2.0, metavar="S", help="pause in traces (default: 2)")
+    flag("--think", type=seconds, default=2.0, metavar="S", help="pause in traces (default: 2)")
     flag(
         "--max-tokens",
         type=above_zero,
@@ -76,13 +75,6 @@ def register(commands: Commands) -> None:
     compare = actions.add_parser("compare", help="set two runs side by side")
     compare.add_argument("runs", nargs=2, type=Path, metavar="DIR")
     compare.set_defaults(run=_compare)
-
-
-def _seconds(text: str) -> float:
-    with contextlib.suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
 
 
 def _evaluate(arguments: argparse.Namespace) -> int:
