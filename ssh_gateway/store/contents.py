@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ssh_gateway.store.database import Transaction
 
-# A large file goes in one chunk at a time, so that other sessions' saves fit in between.
+# A large file goes in and out one chunk at a time, so that others' saves fit in between.
 CHUNK_BYTES = 1 << 20
 NAMES_AT_ONCE = 500  # a statement's parameters are limited
 UNUSED = "NOT EXISTS (SELECT 1 FROM parts WHERE parts.sha256 = chunks.sha256)"
@@ -39,14 +39,19 @@ def put_parts(transaction: Transaction, view_id: str, digests: Mapping[str, list
     )
 
 
-def chunks_of(transaction: Transaction, view_id: str, names: Sequence[str]) -> set[str]:
-    digests: set[str] = set()
+def chunks_of(
+    transaction: Transaction, view_id: str, names: Sequence[str]
+) -> tuple[set[str], set[str]]:
+    """Return the records' first chunks, and the further ones that only large files have."""
+    first: set[str] = set()
+    further: set[str] = set()
     for start in range(0, len(names), NAMES_AT_ONCE):
         some = names[start : start + NAMES_AT_ONCE]
         marks = ",".join("?" * len(some))
-        select = f"SELECT sha256 FROM parts WHERE view_id = ? AND name IN ({marks})"
-        digests.update(row[0] for row in transaction.execute(select, [view_id, *some]).fetchall())
-    return digests
+        select = f"SELECT sha256, position FROM parts WHERE view_id = ? AND name IN ({marks})"
+        for digest, position in transaction.execute(select, [view_id, *some]).fetchall():
+            (further if position else first).add(digest)
+    return first, further
 
 
 def drop_replaced(transaction: Transaction, view_id: str, digests: Iterable[str]) -> None:

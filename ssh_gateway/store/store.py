@@ -1,6 +1,7 @@
 """Views, images and the farm's secret, in a database."""
 
 import asyncio
+import contextlib
 import functools
 import hmac
 import secrets
@@ -125,23 +126,21 @@ class Store:
         records = {name: record for name, record in delta.items() if record}
         digests = await self._put_large(key, records)
 
-        def work(transaction: Transaction) -> None:
+        def work(transaction: Transaction) -> set[str]:
             if claim.fence == UNRECORDED:
                 row = [key, *claim.view, claim.image, UNRECORDED, time.time(), 0]
                 transaction.execute(_CLAIM, row).fetchall()
-            renew = """UPDATE views SET used = ?, held_until = 0
-                WHERE id = ? AND fence = ? RETURNING 1"""
-            if not transaction.execute(renew, [time.time(), key, claim.fence]).fetchall():
-                raise ClaimLost
-            replaced = contents.chunks_of(transaction, key, [*delta])
+            _renew(transaction, claim)
+            replaced, further = contents.chunks_of(transaction, key, [*delta])
             forget = "DELETE FROM records WHERE view_id = ? AND name = ?"
             transaction.executemany(forget, [(key, name) for name in delta])
             _put_records(transaction, key, records, digests)
             contents.drop_replaced(transaction, key, replaced)  # or each append would leave a copy
             if planted is not None:
                 _put_planted(transaction, claim.view, planted)
+            return further.difference(*digests.values())
 
-        await self.database.transact(work)
+        await self._drop_large(claim, await self.database.transact(work))
 
     async def planted(
         self, own: View, user: str, kind: str, secret: str | None, limit: int
@@ -173,6 +172,22 @@ class Store:
             for name, record in records.items()
             if len(record.content) > contents.CHUNK_BYTES
         }
+
+    async def _drop_large(self, claim: Claim, digests: set[str]) -> None:
+        def drop(digest: str, transaction: Transaction) -> None:
+            _renew(transaction, claim)  # a later writer may be about to refer to the chunk again
+            contents.drop_replaced(transaction, view_id(claim.view), [digest])
+
+        # The save itself has succeeded, and retention drops what is left over.
+        with contextlib.suppress(ClaimLost, StoreError):
+            for digest in digests:
+                await self.database.transact(functools.partial(drop, digest))
+
+
+def _renew(transaction: Transaction, claim: Claim) -> None:
+    renew = "UPDATE views SET used = ?, held_until = 0 WHERE id = ? AND fence = ? RETURNING 1"
+    if not transaction.execute(renew, [time.time(), view_id(claim.view), claim.fence]).fetchall():
+        raise ClaimLost
 
 
 def _snapshot(transaction: Transaction, key: str) -> Snapshot:

@@ -86,6 +86,39 @@ async def test_a_file_s_old_content_goes_at_once_unless_another_view_holds_it(st
     assert await read(store, ANN) == {"file": b"4", "large": LARGE + b"end4"}
 
 
+async def test_a_large_file_is_dropped_one_chunk_to_a_transaction(store):
+    claim = await write(store, ANN, large=os.urandom(8 * contents.CHUNK_BYTES))
+    transact, left = store.database.transact, []
+
+    async def count_after(work):
+        result = await transact(work)
+        left.append(
+            await transact(lambda each: each.execute("SELECT count(*) FROM chunks").fetchone()[0])
+        )
+        return result
+
+    store.database.transact = count_after
+    await store.save(claim, {"large": None}, None)
+    assert left == [7, 6, 5, 4, 3, 2, 1, 0]
+
+
+async def test_a_former_writer_drops_no_chunk_that_the_next_is_about_to_use(store):
+    former = await write(store, ANN, large=LARGE + b"end")
+    transact = store.database.transact
+
+    async def take_over_after(work):
+        store.database.transact = transact
+        result = await transact(work)
+        await store.claim(ANN, "first")
+        await transact(lambda each: contents.put_chunk(each, view_id(ANN), memoryview(b"end")))
+        return result
+
+    store.database.transact = take_over_after
+    await store.save(former, {"large": None}, None)
+    assert await count(store, "chunks") == 1
+    assert await read(store, ANN) == {}
+
+
 async def test_views_that_write_and_delete_the_same_content_at_once_do_not_fail(store):
     async def come_and_go(view):
         for _ in range(5):
