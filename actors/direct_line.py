@@ -2,20 +2,29 @@
 
 A Ray call costs more CPU than a short command does. Ray still starts, places and ends the actor,
 and carries the calls to any other node.
+
+A large message travels in pieces, between which other messages pass. Copying it at one go would
+hold up every session at both ends.
 """
 
 import asyncio
 import contextlib
+import io
 import itertools
 import pickle
 import socket
 import struct
 import tempfile
 import traceback
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from typing import Any, TypeAlias
 
-_LENGTH = struct.Struct("!Q")
+PIECE_BYTES = 1 << 18
+THREAD_BYTES = 4 << 20  # a larger message is unpickled off the event loop
+_HEADER = struct.Struct("!QI?")  # the call's number, the piece's length, and whether it is the last
+
+_Pieces: TypeAlias = deque[bytes]
 
 
 class RemoteFault(Exception):
@@ -28,36 +37,38 @@ class Line:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
         self._numbers = itertools.count()
-        self._waiting: dict[int, asyncio.Future[Any]] = {}
+        self._waiting: dict[int, asyncio.Future[_Pieces | None]] = {}
         self._reading = asyncio.create_task(self._read(reader))
 
     async def call(self, method: str, *arguments: object) -> Any:
         """Raise `ConnectionError` if the other end has gone."""
         if self._reading.done() or self._writer.is_closing():
             raise ConnectionResetError("its process has ended")
-        number = next(self._numbers)
-        _send(self._writer, (number, method, arguments))
+        number, request = next(self._numbers), _dump((method, arguments))
         self._waiting[number] = answer = asyncio.get_running_loop().create_future()
-        return await answer
+        if len(request) == 1:
+            await _send(self._writer, number, request)
+        else:  # the other end would keep half a message for ever
+            await asyncio.shield(_send(self._writer, number, request))
+        if (reply := await answer) is None:
+            raise ConnectionResetError("its process has ended")
+        if isinstance(result := await _load(reply), RemoteFault):
+            raise result
+        return result
 
     def close(self) -> None:
         self._writer.transport.abort()
 
     async def _read(self, reader: asyncio.StreamReader) -> None:
         try:
-            while reply := await _receive(reader):
-                number, result = reply
-                if (answer := self._waiting.pop(number)).cancelled():
-                    continue
-                if isinstance(result, RemoteFault):
-                    answer.set_exception(result)
-                else:
-                    answer.set_result(result)
+            async for number, reply in _receive(reader):
+                if not (answer := self._waiting.pop(number)).cancelled():
+                    answer.set_result(reply)
         finally:
             self.close()
             for answer in self._waiting.values():
                 if not answer.done():
-                    answer.set_exception(ConnectionResetError("its process has ended"))
+                    answer.set_result(None)
 
 
 async def open_line(invite: Callable[[str], Awaitable[bool]]) -> Line | None:
@@ -83,29 +94,75 @@ async def pick_up(path: str, target: object) -> Coroutine[Any, Any, None]:
 async def _answer_calls(
     target: object, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    async def answer(number: int, method: str, arguments: tuple[object, ...]) -> None:
+    async def answer(number: int, request: _Pieces) -> None:
         try:
-            _send(writer, (number, await getattr(target, method)(*arguments)))
+            method, arguments = await _load(request)
+            reply = _dump(await getattr(target, method)(*arguments))
         except Exception:
-            _send(writer, (number, RemoteFault(traceback.format_exc())))
+            reply = _dump(RemoteFault(traceback.format_exc()))
+        await _send(writer, number, reply)
 
     running: set[asyncio.Task[None]] = set()
     with contextlib.closing(writer):
-        while request := await _receive(reader):
-            running.add(task := asyncio.create_task(answer(*request)))
+        async for number, request in _receive(reader):
+            running.add(task := asyncio.create_task(answer(number, request)))
             task.add_done_callback(running.discard)
 
 
-def _send(writer: asyncio.StreamWriter, message: object) -> None:
-    pickled = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    if not writer.is_closing():
-        writer.writelines([_LENGTH.pack(len(pickled)), pickled])
+async def _send(writer: asyncio.StreamWriter, number: int, pieces: list[memoryview]) -> None:
+    """A closed line is left for its reader to report."""
+    for count, piece in enumerate(pieces, start=1):
+        if writer.is_closing():
+            return
+        last = count == len(pieces)
+        writer.writelines([_HEADER.pack(number, len(piece), last), piece])
+        if not last:
+            with contextlib.suppress(ConnectionError):
+                await writer.drain()
+            await asyncio.sleep(0)  # `drain` does not yield while the other end keeps up
 
 
-async def _receive(reader: asyncio.StreamReader) -> Any:
-    """Return None once the line is closed."""
-    try:
-        (length,) = _LENGTH.unpack(await reader.readexactly(_LENGTH.size))
-        return pickle.loads(await reader.readexactly(length))
-    except (asyncio.IncompleteReadError, ConnectionError):
-        return None
+async def _receive(reader: asyncio.StreamReader) -> AsyncIterator[tuple[int, _Pieces]]:
+    """Yield each message when it is whole, until the line is closed."""
+    begun: defaultdict[int, _Pieces] = defaultdict(deque)
+    with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+        while True:
+            number, length, last = _HEADER.unpack(await reader.readexactly(_HEADER.size))
+            begun[number].append(await reader.readexactly(length))
+            if last:
+                yield number, begun.pop(number)
+
+
+def _dump(message: object) -> list[memoryview]:
+    pickle.dump(message, pieces := _Cutter(), pickle.HIGHEST_PROTOCOL)
+    return pieces
+
+
+async def _load(pieces: _Pieces) -> Any:
+    if sum(map(len, pieces)) > THREAD_BYTES:
+        return await asyncio.to_thread(pickle.load, io.BufferedReader(_Joiner(pieces)))
+    return pickle.loads(b"".join(pieces))
+
+
+class _Cutter(list[memoryview]):
+    """Pickle hands a large `bytes` to a file as it is, so these pieces of it are no copies."""
+
+    def write(self, data: bytes, /) -> None:
+        whole = memoryview(bytes(data))  # a `bytearray` could change before it is sent
+        self.extend(whole[at : at + PIECE_BYTES] for at in range(0, len(whole), PIECE_BYTES))
+
+
+class _Joiner(io.RawIOBase):
+    """Gives pickle one piece at a time, since a copy holds the interpreter's lock to its end."""
+
+    def __init__(self, pieces: _Pieces) -> None:
+        self._pieces = pieces
+        self._current = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        while not (size := self._current.readinto(buffer)) and self._pieces:
+            self._current = io.BytesIO(self._pieces.popleft())
+        return size

@@ -5,7 +5,7 @@ import gc
 import pickle
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -28,8 +28,6 @@ class ActorLost(Exception):
 
 
 class SessionActor:
-    """Exchanges travel as plain pickles, which Ray passes on faster than it encodes objects."""
-
     def __init__(self, wiring: Wiring) -> None:
         self._host = SessionHost(wiring)
         gc.set_threshold(YOUNG_OBJECTS)
@@ -50,7 +48,11 @@ class SessionActor:
         if not await self._host.count():
             gc.freeze()  # no later collection needs to walk the image
 
-    async def exchange(self, pickled: bytes) -> bytes:
+    async def exchange(self, exchange: Exchange) -> Batch:
+        return await self._host.exchange(exchange)
+
+    async def exchange_pickled(self, pickled: bytes) -> bytes:
+        """Ray passes plain pickles on faster than it encodes objects."""
         return pickle.dumps(await self._host.exchange(pickle.loads(pickled)))
 
     async def news(self) -> list[str]:
@@ -91,8 +93,10 @@ class RemoteHost:
         await self._call("load_image", dumped)
 
     async def exchange(self, exchange: Exchange) -> Batch:
-        batch: Batch = pickle.loads(await self._call("exchange", pickle.dumps(exchange)))
-        return batch
+        if self._line:
+            return cast(Batch, await self._call("exchange", exchange))
+        pickled = await self._call("exchange_pickled", pickle.dumps(exchange))
+        return cast(Batch, pickle.loads(pickled))
 
     async def news(self) -> list[str]:
         return list(await self._call("news"))

@@ -33,6 +33,7 @@ LINES = [
     f"[[ {TRAP} =~ ^(a|aa)+$ ]]",
     "yes > f",
     "cat /dev/urandom > f",
+    "for i in {1..60}; do head -c 4M /dev/urandom; done > f",
     "head -c 9G /dev/zero | sort",
     "yes | sort",
     GIGABYTE.format("gzip") + "; gunzip < bomb > f",

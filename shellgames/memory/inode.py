@@ -87,6 +87,11 @@ class Inode:
         taken = max(self.size - self.zeros, self.allocated)
         return -(-taken // BLOCK_BYTES) * (BLOCK_BYTES // 512)
 
+    def freeze(self) -> bytes:
+        """Return `data` for keeping. Until the next write, all who ask share this one copy."""
+        self.data = bytes(self.data)
+        return self.data
+
     def permits(self, who: Credentials, access: int) -> bool:
         """Say whether `who` has every one of `os.R_OK`, `os.W_OK` and `os.X_OK` in `access`."""
         if who.uid == 0:

@@ -60,7 +60,7 @@ class Evidence:
         if inode and fits and self._brought.get(path) != size and not repeated_block(inode.data):
             self._files_left -= 1
             self._bytes_left -= size
-            self.capture(path, bytes(inode.data))
+            self.capture(path, inode.freeze())
 
     def keep_written(self) -> None:
         files = Lookup(self._tree, ROOT)

@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from actors.direct_line import RemoteFault, open_line, pick_up
+from actors.direct_line import PIECE_BYTES, THREAD_BYTES, RemoteFault, open_line, pick_up
 
 
 class Target:
@@ -17,6 +17,10 @@ class Target:
     async def wait(self):
         await self.go.wait()
         return "late"
+
+    async def flood(self):
+        self.go.set()
+        return bytes(2 * THREAD_BYTES)
 
     async def fail(self):
         raise ValueError("a fault of ours")
@@ -51,6 +55,33 @@ async def test_a_slow_or_abandoned_call_holds_up_no_other(ends):
     assert await line.call("echo", None) is None
 
 
+async def test_large_messages_that_share_the_line_arrive_whole(ends):
+    line, _ = ends
+    values = [os.urandom(size) for size in (PIECE_BYTES, PIECE_BYTES + 1, THREAD_BYTES + 1)]
+    values.append([os.urandom(1000) for _ in range(THREAD_BYTES // 900)])
+    assert await asyncio.gather(*(line.call("echo", each) for each in values)) == values
+
+
+async def test_a_small_call_overtakes_a_large_reply(ends, monkeypatch):
+    monkeypatch.setattr("actors.direct_line.THREAD_BYTES", 1 << 40)  # a thread would hide the order
+    line, target = ends
+    large = asyncio.create_task(line.call("flood"))
+    await target.go.wait()
+    await line.call("echo", 1)
+    assert not large.done()
+    assert await large == bytes(2 * THREAD_BYTES)
+
+
+async def test_a_large_call_that_is_abandoned_halfway_is_still_sent_whole(ends):
+    line, target = ends
+    target.take = lambda _: asyncio.sleep(0, target.go.set())
+    abandoned = asyncio.create_task(line.call("take", bytes(THREAD_BYTES)))
+    await line.call("echo", 1)
+    assert not target.go.is_set()
+    abandoned.cancel()
+    await asyncio.wait_for(target.go.wait(), 30)
+
+
 async def test_a_fault_reaches_the_caller_and_leaves_the_line_open(ends):
     line, _ = ends
     with pytest.raises(RemoteFault, match="ValueError: a fault of ours"):
@@ -61,9 +92,10 @@ async def test_a_fault_reaches_the_caller_and_leaves_the_line_open(ends):
 async def test_calls_fail_once_the_other_end_has_gone(ends):
     line, target = ends
     waiting = asyncio.create_task(line.call("wait"))
+    halfway = asyncio.create_task(line.call("echo", bytes(2 * THREAD_BYTES)))
     await line.call("echo", 1)
     target.answering.cancel()
-    for call in (waiting, line.call("echo", 1)):
+    for call in (waiting, halfway, line.call("echo", 1)):
         with pytest.raises(ConnectionError):
             await call
 

@@ -102,8 +102,8 @@ class Sink:
             failure = await self._copy(file, size)
         finally:  # an upload that broke off is evidence too
             if file.inode and file.inode.is_file:
-                content = bytes(self._files.content(self._files.current(file.inode)))
-                process.login.capture(real_path, content, uploaded=True)
+                (inode := self._files.current(file.inode)).freeze()  # one copy, for the store too
+                process.login.capture(real_path, bytes(self._files.content(inode)), uploaded=True)
             file.release()
         await self._peer.agrees()
         if failure:

@@ -117,3 +117,12 @@ def test_a_flooded_file_is_saved_as_one_block_and_comes_back_whole(ending, is_sm
     restored = empty_tree()
     restored.tree.restore(saved)
     assert restored.read("/f") == content
+
+
+def test_a_frozen_file_is_saved_without_a_second_copy_and_later_writes_leave_that_alone():
+    tree = empty_tree().tree
+    number = tree.create(0o100644, 0, 0, 0.0).number
+    kept = tree.splice(number, 0, b"uploaded").freeze()
+    assert tree.take_changes()[f"inode/{number}"].content is kept
+    assert tree.splice(number, 0, b"UP").data == b"UPloaded"
+    assert kept == b"uploaded"
