@@ -31,7 +31,6 @@ class SessionActor:
     def __init__(self, wiring: Wiring) -> None:
         self._host = SessionHost(wiring)
         gc.set_threshold(YOUNG_OBJECTS)
-        gc.freeze()  # so that collections skip the code
 
     async def pick_up(self, node: str, path: str) -> bool:
         """Say whether the gateway's further calls can come over a direct line."""

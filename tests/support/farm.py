@@ -20,14 +20,18 @@ ROOT = Path(__file__).parent.parent.parent
 PASSWORD = "correct horse"
 START_S = 180
 PATIENCE_S = 60
+_PORTS = iter(range(12_000 + os.getpid() % 37 * 500, 32_768))  # each process starts elsewhere
 RAY_WAS_SLOW = "node timed out during startup"  # after 30 s, which no setting changes
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]|\x1b\][^\x07]*\x07|\r")
 _PROMPT = re.compile(rb"(?:root|deploy)@[\w.-]+:[~/][^\n]*[#$] $")
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same one twice, and none that the kernel could give away before it is used."""
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("no port is free")
 
 
 def shellgames(*arguments, environment=None, **options):
