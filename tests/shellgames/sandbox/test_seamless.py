@@ -87,10 +87,11 @@ async def test_what_a_compiler_builds_runs(sandboxed, settings):
 
 async def test_keys_resizing_ctrl_z_and_ctrl_c_reach_the_program(sandboxed):
     shell = await sandboxed()
+    # A blocked signal waits for its turn. Python can sleep through one that has a handler.
     code = (
-        "import os, signal, time; print('got', input('name? '));"
-        "signal.signal(signal.SIGWINCH, lambda *_: print('now', *os.get_terminal_size()));"
-        "print('rea' + 'dy'); time.sleep(60)"
+        "import os, signal; print('got', input('name? ')); resized = [signal.SIGWINCH];"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, resized); print('rea' + 'dy');"
+        "[print('now', *os.get_terminal_size()) for _ in range(99) if signal.sigwaitinfo(resized)]"
     )
     shell.send(python(code).encode() + b"\n")
     await until_shown(shell, b"name? ")
