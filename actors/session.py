@@ -80,15 +80,13 @@ class RemoteHost:
         resources = {resource: 1} if resource else None
         self._actor = _RemoteSession.options(resources=resources).remote(wiring)
         self._line: Line | None = None
-        self._line_tried = False
         self._has_run = False
 
     async def load_image(self, dumped: bytes) -> None:
-        if not self._line_tried:  # every actor's first call
-            self._line_tried = True
+        if not self._has_run:  # every actor's first call
             node = ray.get_runtime_context().get_node_id()
             self._line = await open_line(lambda path: self._call("pick_up", node, path))
-        self._has_run = True
+            self._has_run = True
         await self._call("load_image", dumped)
 
     async def exchange(self, exchange: Exchange) -> Batch:

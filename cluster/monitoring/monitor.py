@@ -132,7 +132,6 @@ class Monitor:
         figures |= {
             "ready": int(not self.problems()),
             "store_failing": int(self._sessions.store_error is not None),
-            "session_actor_restarts_total": self._sessions.pool.restarts,
             "disk_free_bytes": disk.f_bavail * disk.f_frsize,
         }
         return {name: figures[name] for name in MEANINGS if name in figures}

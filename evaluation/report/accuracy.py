@@ -67,6 +67,7 @@ def headline(results: Results) -> list[Table]:
         for each in compared(results).values()
     ]
     theirs = published.ACCURACY
+    ran = {task for each in results.systems.values() for task in each.tasks}
     for index, name in enumerate(published.SYSTEMS):
         both_paths = [theirs["filesystem"][paths][index] for paths in ("relative", "absolute")]
         theirs_by_task = {
@@ -75,7 +76,6 @@ def headline(results: Results) -> list[Table]:
             "filesystem": round(sum(both_paths) / 2, 2),
             "robustness": theirs["robustness"][ALL][index],
         }
-        ran = {task for each in results.systems.values() for task in each.tasks}
         cells = (quoted(theirs_by_task.get(task) if task in ran else None) for task in SCORED_TASKS)
         rows.append([quoted(f"Published: {name}"), *cells])
     note = (

@@ -4,9 +4,9 @@ import asyncio
 import os
 import termios
 from pathlib import Path
-from typing import Any
 
 from evaluation.terminals.prompted import COLUMNS, ROWS, NoPrompt, PromptedTerminal
+from shellgames.sandbox.drivers.bubblewrap import unprivileged
 from shellgames.sandbox.settings import SandboxSettings
 
 SCRATCH_BYTES = 256 << 20
@@ -32,8 +32,6 @@ class RealTerminal(PromptedTerminal):
     async def _connect(self) -> None:
         termios.tcsetwinsize(self._screen, (ROWS, COLUMNS))
         os.set_blocking(self._keyboard, False)
-        uid = self._settings.host_uid
-        identity: dict[str, Any] = {"user": uid, "group": uid, "extra_groups": []}
         try:
             self._process = await asyncio.create_subprocess_exec(
                 *_command(self._settings.rootfs.resolve()),
@@ -43,7 +41,7 @@ class RealTerminal(PromptedTerminal):
                 cwd="/",
                 umask=0o022,
                 start_new_session=True,
-                **identity if os.geteuid() == 0 else {},
+                **unprivileged(self._settings),
             )
         except OSError as error:
             raise NoPrompt(f"cannot run bwrap ({error.strerror}); install bubblewrap") from None

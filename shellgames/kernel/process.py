@@ -268,6 +268,11 @@ class Process:
             self.context.stopped.append(self)
             self.context.note_change()
 
+    def stop_job(self, number: int) -> None:
+        for member in self.context.running.values():
+            if member.job == self.job:
+                member.stop(number)
+
     def _resume(self) -> None:
         if self.gate and self.stop_signal:
             self.stop_signal = 0

@@ -67,9 +67,7 @@ async def until_in_front(terminal: "Terminal", number: int = signal.SIGTTOU) -> 
     process = current_process.get(None)
     while process and process.job not in (0, terminal.foreground):
         if process.is_running_now:  # and not a helper that reads ahead for it
-            for member in process.context.running.values():
-                if member.job == process.job:
-                    member.stop(number)
+            process.stop_job(number)
         await process.context.next_change()
 
 

@@ -12,7 +12,7 @@ from shellgames.kernel.process import Process
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Credentials
 from shellgames.programs.system.identity import ARCHITECTURE
-from shellgames.sandbox.agent.layout import SOFTWARE
+from shellgames.sandbox.agent.layout import IN_SOFTWARE, SOFTWARE
 from shellgames.text import decode, encode
 
 MASK_BYTES = 100_000
@@ -29,7 +29,6 @@ _MASKED = """
     /sys/devices/system/cpu/online /sys/devices/system/cpu/possible /sys/devices/system/cpu/present
 """
 _SYSINFO_FIELDS = ("MemTotal", "MemFree", "Shmem", "Buffers", "SwapTotal", "SwapFree")
-_IN_SOFTWARE = tuple(f"{top}/" for top in SOFTWARE)
 _PATH_IN_CODE = re.compile(r"(?<![\w./-])/(?:usr|s?bin|lib\w*)/[\w./+-]+")
 
 
@@ -95,7 +94,7 @@ def own_software(files: Files, arguments: Sequence[str]) -> OwnSoftware:
     for name in (".", *arguments, *(each[0] for each in in_code if not files.probe(each[0]))):
         with contextlib.suppress(OSError):
             path, inode = files.real_path(name), files.probe(name)
-            if f"{path}/".startswith(_IN_SOFTWARE) and _fits(path):
+            if f"{path}/".startswith(IN_SOFTWARE) and _fits(path):
                 shown.add(path)
                 if inode and inode.is_file and not inode.listed:
                     replaced.add(path)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from shellgames.memory.inode import Credentials, Inode
 from shellgames.memory.tree import ROOT_NUMBER, FileTree
 from shellgames.sandbox.agent.frames import FRAME_BYTES, pack
-from shellgames.sandbox.agent.layout import CONFIGURATION, PROVIDED, SOFTWARE
+from shellgames.sandbox.agent.layout import CONFIGURATION, IN_SOFTWARE, PROVIDED
 
 Signature: TypeAlias = tuple[object, ...]
 
@@ -18,7 +18,6 @@ ENTRIES_PER_STEP = 500
 _CONFIGURATION = tuple(f"{path}/" for path in CONFIGURATION)
 _BULK = ("/var/lib/", "/var/cache/", "/boot/")
 _SKIPPED = frozenset(PROVIDED)
-_IN_SOFTWARE = tuple(f"{top}/" for top in SOFTWARE)
 _KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
 
 
@@ -75,7 +74,7 @@ class Mirror:
         pending = [("", self._tree[ROOT_NUMBER])]
         while pending:
             above, directory = pending.pop()
-            in_software = f"{above}/".startswith(_IN_SOFTWARE)
+            in_software = f"{above}/".startswith(IN_SOFTWARE)
             in_etc = above.startswith("/etc")
             for name, number in [*(directory.entries or {}).items()]:
                 path, inode = f"{above}/{name}", get(number)

@@ -103,9 +103,7 @@ class Relay:
     async def _stay_stopped(self) -> None:
         process = self._call.process
         if process.job:  # else no shell would let it go on
-            for member in [*process.context.running.values()]:
-                if member.job == process.job:
-                    member.stop(signal.SIGTSTP)
+            process.stop_job(signal.SIGTSTP)
         await asyncio.sleep(0)  # which a stopped process does not return from
         self._post("resize", size=self._size())
         self._post("signal", number=signal.SIGCONT)

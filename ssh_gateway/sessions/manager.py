@@ -109,7 +109,7 @@ class SessionManager:
             "sessions_queued": self.pool.waiting,
             "sessions_unsaved": sum(not stay.saved for stay in self._stays.values()),
             "session_actors": len(self.pool.members),
-            "session_actor_restarts": self.pool.restarts,
+            "session_actor_restarts_total": self.pool.restarts,
         }
 
     async def _sweep(self) -> None:

@@ -5,6 +5,7 @@ SOFTWARE = (
     *("/usr/bin", "/usr/sbin", "/usr/libexec", "/usr/share", "/usr/include"),
     *("/usr/lib", "/usr/lib32", "/usr/lib64", "/usr/libx32"),
 )
+IN_SOFTWARE = tuple(f"{top}/" for top in SOFTWARE)  # for `str.startswith`
 LINKS = ("/bin", "/sbin", "/lib", "/lib64")
 PROVIDED = (*SOFTWARE, *LINKS, "/proc", "/sys", "/dev")
 # Real programs would choke on the made-up text of their own configuration.

@@ -16,6 +16,12 @@ from shellgames.sandbox.drivers.slots import take_slot
 from shellgames.sandbox.settings import SandboxSettings
 
 
+def unprivileged(settings: SandboxSettings) -> dict[str, Any]:
+    """Return the options of `Popen` with which root starts a jail as `host_uid`."""
+    uid = settings.host_uid
+    return {"user": uid, "group": uid, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
 @dataclass(frozen=True)
 class Bubblewrap:
     settings: SandboxSettings
@@ -39,10 +45,7 @@ class Bubblewrap:
             os.pwrite(passed[-1], content, 0)
             return passed[-1]
 
-        uid, configured = self.settings.host_uid, self.base != Path("/")
-        identity: dict[str, Any] = {"user": uid, "group": uid, "extra_groups": []}
-        if os.geteuid() != 0:
-            identity = {}
+        configured = self.base != Path("/")
         try:
             options = jail.options(self.base, disk_bytes, descriptor_for, configured=configured)
             return subprocess.Popen(
@@ -54,7 +57,7 @@ class Bubblewrap:
                 cwd="/",
                 env={"PATH": os.environ.get("PATH", os.defpath)},
                 start_new_session=True,
-                **identity,
+                **unprivileged(self.settings),
             )
         except OSError as error:
             raise SandboxError(f"cannot run bwrap ({error.strerror}); install bubblewrap") from None
