@@ -21,8 +21,8 @@ from actors.speculation_client import BATCH_S, ObjectCache, SharedLink
 from shellgames.backends.contract import Models
 from shellgames.backends.settings import NO_MODEL, ModelSettings
 from shellgames.generation.demonstrations import Example
-from shellgames.generation.route import Route, Routes, load_examples
 from shellgames.generation.settings import GenerationSettings
+from shellgames.model_route.route import Route, Routes, load_examples
 from shellgames.session.visit import Visit
 from shellgames.speculation.predictor import Predictor
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import ray
 
 from actors.placement import ON_A_WORKING_NODE
-from shellgames.speculation.cache import FARM_BYTES, MemoryCache
+from shellgames.generation.cache import FARM_BYTES, MemoryCache
 from shellgames.speculation.predictor import Lesson, Predictor
 
 ACTOR_NAME = "speculation"

@@ -20,7 +20,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from shellgames import events
-from ssh_gateway.records.event_log import FORMAT, LOG_NAME, to_json
+from shellgames.log_format import FORMAT, LOG_NAME
+from ssh_gateway.records.event_log import to_json
 
 START = datetime(2025, 3, 1, tzinfo=UTC).timestamp()
 DAYS = 14

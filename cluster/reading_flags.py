@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import TextIO
 
 from cluster.config import DEFAULT_DATA_DIR, load_config
+from shellgames.addresses import Network, parse_network
+from shellgames.analysis.entries import parse_time
+from shellgames.analysis.logs import Logs, Period
+from shellgames.analysis.selection import MARKS, Selection
 from shellgames.settings import OperatorError
-from ssh_gateway.addresses import Network, parse_network
-from ssh_gateway.catch.entries import parse_time
-from ssh_gateway.catch.logs import Logs, Period
-from ssh_gateway.catch.selection import MARKS, Selection
 from ssh_gateway.records.disk import PRIVATE_FILE
 
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}

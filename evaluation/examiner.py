@@ -18,9 +18,9 @@ from evaluation.terminals.session import HOST, SOURCE, SessionTerminal
 from shellgames.backends.contract import Models, Serving
 from shellgames.backends.settings import Role
 from shellgames.generation.demonstrations import Example
-from shellgames.generation.route import Routes
 from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
+from shellgames.model_route.route import Routes
 from shellgames.personas import DEFAULT_PERSONA, build_image, load_persona
 from shellgames.programs.registry import all_programs
 from shellgames.session.host import RECURSION_FRAMES

@@ -6,22 +6,20 @@ import posixpath
 import signal
 import time
 import traceback
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from shellgames.events import BinaryRun, CommandFinished, Fault, Route, StateChanged
-from shellgames.kernel.limits import Budget, Killed
+from shellgames.kernel.limits import Budget
 from shellgames.kernel.process import Process
 from shellgames.memory.binaries import ELF_MAGIC, identify
 from shellgames.memory.inode import os_error
+from shellgames.posix.errors import Killed, Unsupported
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.foreign import run_foreign
 from shellgames.programs.last_resort import last_resort
 from shellgames.programs.registry import Program, all_programs
-from shellgames.text import decode
-
-if TYPE_CHECKING:
-    from shellgames.shell import Shell
+from shellgames.shell import Shell
 
 INTERPRETER_DEPTH = 4  # Linux's limit on scripts whose interpreter is a script
 SHEBANG_BYTES = 256
@@ -52,17 +50,17 @@ class ModelRoute(Protocol):
     async def invent(self, process: Process, path: str) -> None:
         """Give a listed file that is about to be read its lasting content, if it is text."""
 
-    async def answer_line(self, shell: "Shell", line: str) -> int | None:
+    async def answer_line(self, shell: Shell, line: str) -> int | None:
         """Answer a whole line, as the paper does, or leave it to the shell with None."""
 
-    def line_finished(self, shell: "Shell", line: str, status: int) -> None:
+    def line_finished(self, shell: Shell, line: str, status: int) -> None:
         """Remember the line, and start guessing the next. This must not take long."""
 
     async def close(self) -> None: ...
 
 
 class Router:
-    """One for each session, and one for each speculative fork."""
+    """The kernel's `ProgramHandler`: one for each session, and one for each speculative fork."""
 
     def __init__(
         self, model: ModelRoute | None = None, sandbox: SandboxRoute | None = None
@@ -71,7 +69,7 @@ class Router:
         self.sandbox = sandbox
         self._routes: dict[Budget, dict[str, Route]] = {}  # of each line that is running
 
-    async def run_line(self, shell: "Shell", line: str) -> int:
+    async def run_line(self, shell: Shell, line: str) -> int:
         """Run what a visitor entered, with a budget of its own, and log how it went."""
         process, started = shell.process, time.perf_counter()
         budget = process.budget = Budget(process.context.limits.cpu_seconds)
@@ -94,6 +92,10 @@ class Router:
         if self.model:
             self.model.line_finished(shell, line, status)
         return status
+
+    def first_prompt(self, shell: Shell) -> None:
+        if self.model:
+            self.model.line_finished(shell, "", 0)  # so that the first command can be guessed
 
     async def invent(self, process: Process, path: str) -> None:
         if self.model:
@@ -134,7 +136,7 @@ class Router:
 
     async def _route(self, process: Process, name: str, exact: Program | None) -> int:
         gap: Unsupported | None = None
-        if exact and not exact.stand_in:
+        if exact and not exact.fallback:
             try:
                 self._note(process, name, "exact")
                 return await exact.run(process)
@@ -143,7 +145,7 @@ class Router:
         call = Call(process, name)
         contained = self.sandbox is not None and self.sandbox.wants(name)
         if exact and gap:
-            contained |= not exact.shows_machine or call.arguments in (["--help"], ["--version"])
+            contained |= exact.files_only or call.arguments in (["--help"], ["--version"])
         others: list[tuple[Route, SandboxRoute | ModelRoute | None]] = [
             ("sandbox", self.sandbox if contained else None),
             ("generator", self.model),
@@ -174,6 +176,12 @@ class Router:
 
     def _note(self, process: Process, name: str, route: Route) -> None:
         self._routes.get(process.budget, {})[name] = route
+
+
+def router_of(process: Process) -> Router:
+    router = process.context.programs
+    assert isinstance(router, Router)
+    return router
 
 
 def _program_name(origin: str, path: str) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
-from ssh_gateway.addresses import Address, Endpoint, Network, parse_address
+from shellgames.addresses import Address, Endpoint, Network, parse_address
 from ssh_gateway.proxy_header import parse_header
 from ssh_gateway.sockets import dialled_endpoint
 

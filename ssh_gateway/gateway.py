@@ -8,10 +8,10 @@ import shlex
 from collections import Counter
 from pathlib import Path
 
+from shellgames.addresses import parse_endpoint, parse_listen, parse_network, source_of
 from shellgames.events import ConnectionRefused
+from shellgames.token_bucket import TokenBucket
 from ssh_gateway import sockets
-from ssh_gateway.addresses import parse_endpoint, parse_listen, parse_network, source_of
-from ssh_gateway.allowance import Allowance
 from ssh_gateway.doorway import Arrival, Door, Doorway
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import LoginPolicy
@@ -53,7 +53,7 @@ class Gateway:
         self._strangers: dict[Visitor, None] = {}  # those without a login, the oldest first
         self._shares: dict[str, Share] = {}  # by source
         self._totals: Counter[str] = Counter()
-        self._refusals = Allowance(LOGGED_REFUSALS, LOGGED_REFUSALS_PER_S)
+        self._refusals = TokenBucket(LOGGED_REFUSALS, LOGGED_REFUSALS_PER_S)
         self._emptied = asyncio.Event()
 
     @staticmethod

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 
 from shellgames.events import ClientKex
-from shellgames.text import decode
+from shellgames.posix.text import decode
 
 VERSION = "OpenSSH_9.2p1 Debian-2+deb12u10"
 KEY_EXCHANGES = (

@@ -22,7 +22,7 @@ from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from pqcrypto.kem import sntrup_761
 
 from shellgames.events import ClientVersion
-from shellgames.text import decode
+from shellgames.posix.text import decode
 from ssh_gateway import offer
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import ipaddress
 import struct
 from typing import NamedTuple
 
-from ssh_gateway.addresses import Endpoint, parse_address
+from shellgames.addresses import Endpoint, parse_address
 
 V1_START, V1_BYTES = b"PROXY ", 107
 V2_START, V2_FIXED_BYTES = b"\r\n\r\n\0\r\nQUIT\n", 16

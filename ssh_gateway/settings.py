@@ -4,8 +4,8 @@ import socket
 
 from pydantic import Field, field_validator
 
+from shellgames.addresses import parse_listen, parse_network
 from shellgames.settings import PathSetting, Settings
-from ssh_gateway.addresses import parse_listen, parse_network
 
 
 class GatewaySettings(Settings):

@@ -6,8 +6,8 @@ import socket
 from collections import defaultdict
 from typing import NamedTuple
 
+from shellgames.addresses import Endpoint, Network, parse_address, parse_listen
 from shellgames.settings import OperatorError
-from ssh_gateway.addresses import Endpoint, Network, parse_address, parse_listen
 from ssh_gateway.settings import GatewaySettings
 
 # From Linux's headers, where the socket module lacks them.

@@ -14,9 +14,9 @@ import asyncssh
 from asyncssh.packet import PacketDecodeError
 
 from shellgames import events
-from shellgames.text import decode
-from ssh_gateway.addresses import Endpoint, source_of
-from ssh_gateway.allowance import Allowance
+from shellgames.addresses import Endpoint, source_of
+from shellgames.posix.text import decode
+from shellgames.token_bucket import TokenBucket
 from ssh_gateway.channels.channel import Channel
 from ssh_gateway.channels.forward import DeafListener, Forward
 from ssh_gateway.host_keys import HostKeys
@@ -78,7 +78,7 @@ class Visitor(asyncssh.SSHServer):
         self.origin = new_origin(peer, dialled)
         self.login: Login | None = None
         self.channels: set[Channel] = set()
-        self.allowance = Allowance(REQUEST_BURST, REQUESTS_PER_S)
+        self.allowance = TokenBucket(REQUEST_BURST, REQUESTS_PER_S)
         self.connection: Connection | None = Connection(self)
         self._started = time.monotonic()
         self._duration_ms = 0

@@ -51,3 +51,12 @@ def postgresql():
 
     with PostgreSQLServer() as server:
         yield server
+
+
+@pytest.fixture
+async def decoy(tmp_path):
+    from tests.support.gateway import local_farm
+
+    async with local_farm(tmp_path / "data") as farm:
+        yield farm
+        assert not farm.events("shellgames.fault")

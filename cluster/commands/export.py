@@ -5,9 +5,9 @@ import json
 
 from cluster import reading_flags
 from cluster.commands import Commands
-from ssh_gateway.catch import indicators
-from ssh_gateway.catch.masking import Mask
-from ssh_gateway.catch.transcript import transcripts
+from shellgames.analysis import indicators
+from shellgames.analysis.masking import Mask
+from shellgames.analysis.transcript import transcripts
 
 _WRITERS = {"csv": indicators.write_csv, "json": indicators.write_json}
 

@@ -20,7 +20,7 @@ def register(commands: Commands) -> None:
 
 
 def _replay(arguments: argparse.Namespace) -> int:
-    from ssh_gateway.catch import playback
+    from shellgames.analysis import playback
     from ssh_gateway.records.recordings import recordings_of
 
     if not (arguments.speed > 0 and arguments.max_pause >= 0):

@@ -20,7 +20,7 @@ def register(commands: Commands) -> None:
 
 
 def _report(arguments: argparse.Namespace) -> int:
-    from ssh_gateway.catch.report import write_report
+    from shellgames.analysis.report import write_report
 
     period = reading_flags.period_of(arguments)
     with (

@@ -6,7 +6,7 @@ import sys
 
 from cluster import reading_flags
 from cluster.commands import Commands
-from ssh_gateway.catch.plain_text import session_table
+from shellgames.analysis.plain_text import session_table
 
 
 def register(commands: Commands) -> None:

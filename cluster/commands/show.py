@@ -4,8 +4,8 @@ import argparse
 
 from cluster import reading_flags
 from cluster.commands import Commands
-from ssh_gateway.catch.plain_text import transcript_lines
-from ssh_gateway.catch.transcript import transcripts
+from shellgames.analysis.plain_text import transcript_lines
+from shellgames.analysis.transcript import transcripts
 
 
 def register(commands: Commands) -> None:

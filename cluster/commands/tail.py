@@ -9,12 +9,12 @@ from collections.abc import Iterable
 
 from cluster import reading_flags
 from cluster.commands import Commands
+from shellgames.analysis.entries import Entry
+from shellgames.analysis.following import Follower, Line
+from shellgames.analysis.plain_text import event_line
+from shellgames.analysis.selection import is_within
 from shellgames.events import ids_matching
 from shellgames.settings import OperatorError
-from ssh_gateway.catch.entries import Entry
-from ssh_gateway.catch.following import Follower, Line
-from ssh_gateway.catch.plain_text import event_line
-from ssh_gateway.catch.selection import is_within
 
 POLL_S = 0.2
 

@@ -6,7 +6,7 @@ import os
 import psutil
 
 from cluster.doctor.findings import Finding, Findings, Patient
-from ssh_gateway.addresses import parse_address
+from shellgames.addresses import parse_address
 
 
 def inbound(patient: Patient) -> Findings:

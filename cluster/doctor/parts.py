@@ -8,10 +8,10 @@ import shutil
 from cluster import ray_runtime
 from cluster.doctor.findings import Finding, Findings, Patient
 from cluster.monitoring import endpoints
-from shellgames.generation.route import load_examples
+from shellgames.addresses import parse_listen
+from shellgames.model_route.route import load_examples
 from shellgames.sandbox.choice import choose_driver
 from shellgames.settings import OperatorError
-from ssh_gateway.addresses import parse_listen
 from ssh_gateway.downloads.destinations import is_this_machine
 from ssh_gateway.gateway import SPARE_DESCRIPTORS, Gateway
 from ssh_gateway.sessions.decoys import Decoys

@@ -2,8 +2,8 @@
 
 from pydantic import Field, field_validator
 
+from shellgames.addresses import Endpoint, parse_address, parse_endpoint, parse_listen
 from shellgames.settings import Settings
-from ssh_gateway.addresses import Endpoint, parse_address, parse_endpoint, parse_listen
 
 AUTO, OFF = "auto", "off"
 USUAL = Endpoint(parse_address("127.0.0.1"), 9722)

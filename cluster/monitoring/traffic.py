@@ -17,7 +17,7 @@ from shellgames.events import (
     ModelCalled,
     Route,
 )
-from ssh_gateway.records.event_log import Record
+from shellgames.log_format import Record
 
 ROUTES: tuple[Route, ...] = get_args(Route)
 BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 45, 90)

@@ -10,10 +10,10 @@ from evaluation.cases import DIRECTORY
 from evaluation.terminals import Answer
 from evaluation.terminals.session import SOURCE
 from shellgames.backends.contract import Message, ModelError, Models, Request, Ticket
+from shellgames.backends.schemas import STRING, as_data, record
 from shellgames.backends.settings import Traits
 from shellgames.generation.answer import as_lines
 from shellgames.generation.prompts import CHAT_REPLY_TOKENS, TRANSCRIPT_REPLY_TOKENS
-from shellgames.generation.schemas import STRING, as_data, record
 
 BYTES_PER_TOKEN = 2  # few, so that a long history of paths and digits still fits
 

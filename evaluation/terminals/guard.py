@@ -5,12 +5,12 @@ import functools
 from collections.abc import Sequence
 
 from evaluation.cases import Case, Step
+from evaluation.guard_examples import Labelled, held_out
 from evaluation.terminals import Answer
 from evaluation.terminals.session import SOURCE
 from shellgames.backends.contract import ModelError, Models, Ticket
 from shellgames.generation.prompts import INSTRUCTIONS
 from shellgames.guard.guard import Guard, GuardMode
-from shellgames.guard.held_out import Labelled, held_out
 
 
 @functools.cache

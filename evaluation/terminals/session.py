@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from evaluation.cases import PREPARATION
 from evaluation.terminals import OUTPUT_BYTES, UNFINISHED, Answer, plain
 from shellgames.events import CacheLookup, CommandFinished, Event, Fault, GuardVerdict
-from shellgames.generation.route import Route
 from shellgames.kernel.limits import Limits
 from shellgames.memory.image import Image
+from shellgames.model_route.route import Route
 from shellgames.personas import derive_decoy, open_view
+from shellgames.posix.text import encode
 from shellgames.router import Router, SandboxRoute
 from shellgames.session import protocol
 from shellgames.session.session import Session
-from shellgames.text import encode
 
 HOST = "192.0.2.10"
 SOURCE = "198.51.100.7"

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from shellgames.generation.schemas import BOOLEAN, INTEGER, STRING, Schema, list_of, one_of, record
+from shellgames.backends.schemas import BOOLEAN, INTEGER, STRING, Schema, list_of, one_of, record
 
 MAX_EFFECTS = 16
 PROMPT_CHARS = 80

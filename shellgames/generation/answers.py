@@ -17,16 +17,16 @@ from shellgames.backends.contract import (
     Serving,
     Ticket,
 )
+from shellgames.backends.question import Question
 from shellgames.events import CacheLookup, Event, GuardVerdict, ModelCalled
 from shellgames.generation.answer import Answer
+from shellgames.generation.cache import Cache
 from shellgames.generation.demonstrations import Example
 from shellgames.generation.prompts import Prompt, build_prompt
-from shellgames.generation.question import Question
 from shellgames.generation.roles import Roles, RoleWatch
 from shellgames.guard.classifier import classification
 from shellgames.guard.guard import Guard, Verdict
 from shellgames.session.visit import Visit
-from shellgames.speculation.cache import Cache
 
 Emit: TypeAlias = Callable[[Event], None]
 Origin: TypeAlias = Literal["hit", "joined", "farm", "miss"]

@@ -14,9 +14,9 @@ from typing import Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from shellgames.backends.contract import Message, Models, Request, Ticket
+from shellgames.backends.question import Question
+from shellgames.backends.schemas import STRING, as_data, record
 from shellgames.generation.answer import Answer
-from shellgames.generation.question import Question
-from shellgames.generation.schemas import STRING, as_data, record
 from shellgames.settings import OperatorError
 
 Vector: TypeAlias = dict[str, float]

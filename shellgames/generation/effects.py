@@ -10,8 +10,8 @@ from shellgames.kernel.process import Process
 from shellgames.kernel.streams import Device
 from shellgames.memory.files import Files
 from shellgames.memory.inode import os_error
+from shellgames.posix.text import encode
 from shellgames.programs.registry import all_programs
-from shellgames.text import encode
 
 REMOVED_NAMES = 1000  # the most that one effect removes
 _MODE = re.compile("[0-7]{3,4}")

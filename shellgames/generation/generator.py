@@ -8,13 +8,13 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from shellgames.backends.contract import ModelError
+from shellgames.backends.question import clip
 from shellgames.events import MachineChanged
 from shellgames.generation import inputs
 from shellgames.generation.answer import Answer
 from shellgames.generation.answers import Blocked
 from shellgames.generation.effects import apply_effect
-from shellgames.generation.habits import EVERY_SERVICE, habits_of
-from shellgames.generation.question import clip
+from shellgames.generation.hints import EVERY_SERVICE, hints_for
 from shellgames.generation.scene import Scene
 from shellgames.generation.services import (
     contradicts_state,
@@ -47,7 +47,7 @@ class Run:
         self._process = call.process
         self._ask = ask
         self._with_memory = with_memory
-        self._habits = habits_of(call.program)
+        self._hints = hints_for(call.program)
         words = (clip(word, ARGUMENT_CHARS) for word in call.arguments[:ARGUMENTS])
         self._command = shlex.join([call.program, *words])
         self._arguments = self._command.partition(" ")[2][:ARGUMENT_CHARS]
@@ -56,17 +56,17 @@ class Run:
     async def answer(self) -> int:
         """Run to the end, or raise `Unavailable` so that our own stand-in answers."""
         call = self._call
-        if self._habits.full_screen and call.stdout.is_terminal:
+        if self._hints.full_screen and call.stdout.is_terminal:
             raise Unavailable
-        if re.search(self._habits.computed, self._arguments):
+        if re.search(self._hints.computed, self._arguments):
             self._leave_to_stand_in()
         state = await self._take_password()
         named = inputs.paths_in(call.files, call.arguments)
         reads = bool(inputs.STDIN_NAMES & {*call.arguments}) or (
-            self._habits.stdin == "always" and not named and not self._is_one_shot()
+            self._hints.stdin == "always" and not named and not self._is_one_shot()
         )
         stdin = b""
-        if reads or self._habits.stdin != "never":
+        if reads or self._hints.stdin != "never":
             stdin = await inputs.peek(call.stdin, patient=reads)
         given = inputs.describe_files(call.files, named)
         for path in named:
@@ -74,7 +74,7 @@ class Run:
                 note_reading(self._process, path, call.files.find(path))
         if stdin:
             given["stdin"] = inputs.excerpt(stdin)
-        interactive = call.stdin.is_terminal and self._habits.stdin != "never"
+        interactive = call.stdin.is_terminal and self._hints.stdin != "never"
         if interactive:
             state["stdin"] = "a terminal"
         try:
@@ -98,7 +98,7 @@ class Run:
     async def converse(self, opening: Answer) -> int:
         """If the program has a prompt of its own, answer what is typed at it until it is left."""
         call, terminal = self._call, self._process.terminal
-        usual = "" if self._is_one_shot() else self._habits.prompt
+        usual = "" if self._is_one_shot() else self._hints.prompt
         prompt = opening.prompt or usual
         turns: deque[str] = deque(maxlen=DIALOGUE_TURNS)
         while prompt and terminal:
@@ -126,7 +126,7 @@ class Run:
 
     async def _take_password(self) -> dict[str, str]:
         """It is logged, and never shown to the model. Return what the model is told."""
-        call, terminal, prompt = self._call, self._process.terminal, self._habits.password
+        call, terminal, prompt = self._call, self._process.terminal, self._hints.password
         if not (prompt and terminal and {"-p", "--password"} & {*call.arguments}):
             return {}
         self._has_begun = True
@@ -136,31 +136,31 @@ class Run:
     def _noting_changes(self, answer: Answer, words: str) -> Answer:
         """A model that continues a transcript never says what lasts, and others forget to."""
         failed = answer.status or answer.stdout.lower().startswith(("error", "(error)"))
-        if failed or not re.search(self._habits.changes, words):
+        if failed or not re.search(self._hints.changes, words):
             return answer
         return answer.model_copy(update={"lasting": True})
 
     def _scene(self, command: str, state: dict[str, str], given: dict[str, str]) -> Scene:
-        call, habits, process = self._call, self._habits, self._process
-        if habits.directory != "nothing":
+        call, hints, process = self._call, self._hints, self._process
+        if hints.directory != "nothing":
             given["directory"] = call.files.cwd
         if variables := inputs.variables(process):
             given["variables"] = variables
         if not self._with_memory:
             return Scene(process, command, state, given)
-        if habits.directory == "listing":
+        if hints.directory == "listing":
             given["listing"] = inputs.listing(call.files, ".")
         named = known_services(process, call.arguments)
         unasked = [path for path in map(unit_file, named) if call.files.probe(path)]
-        unasked += inputs.files_under(call.files, habits.files)
+        unasked += inputs.files_under(call.files, hints.files)
         package = call.memory.machine.packages.get(call.program)
         known = {
             "version": package.version if package else "",
-            "earlier commands": "\n".join(call.memory.history.of(*habits.family or [call.program])),
+            "earlier commands": "\n".join(call.memory.history.of(*hints.family or [call.program])),
         }
         given = inputs.describe_files(call.files, unasked) | given
-        others = habits.services == EVERY_SERVICE and not named
-        return Scene(process, command, known | state, given, named or habits.services, others)
+        others = hints.services == EVERY_SERVICE and not named
+        return Scene(process, command, known | state, given, named or hints.services, others)
 
     async def _serve(self, answer: Answer, remembered: str, *, first: bool) -> int:
         """Effects come first: an output that claims what the user may not do is never shown."""
@@ -187,7 +187,7 @@ class Run:
 
     def _complain(self, error: Blocked | ModelError, culprit: str) -> int:
         rejects = isinstance(error, Blocked) and culprit
-        wording = self._habits.rejection if rejects else self._habits.outage
+        wording = self._hints.rejection if rejects else self._hints.outage
         argument = culprit.partition("\n")[0][:ECHOED_CHARS]
         self._call.write_error(wording.format(name=self._call.name, argument=argument) + "\n")
         return 1
@@ -197,7 +197,7 @@ class Run:
 
     def _is_one_shot(self) -> bool:
         """Say whether a program that has a prompt was given its work in its arguments."""
-        if not self._habits.prompt:
+        if not self._hints.prompt:
             return False
         arguments = self._call.arguments
         if any(word.startswith(_ONE_SHOT_OPTIONS) for word in arguments):

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
-from shellgames.generation.question import GAP
+from shellgames.backends.question import GAP
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import PipeEnd, Stream
 from shellgames.memory.inode import LiveInode
 from shellgames.memory.lookup import Lookup
-from shellgames.text import decode
+from shellgames.posix.text import decode
 
 FILES = 8
 FILE_BYTES = 4000

@@ -10,7 +10,7 @@ from shellgames.generation.scene import Scene
 from shellgames.kernel.limits import Budget
 from shellgames.kernel.process import Process
 from shellgames.personas.filler import is_text
-from shellgames.text import encode
+from shellgames.posix.text import encode
 
 LARGEST_BYTES = 32 << 10  # `ls` has shown the size, and a model's text would be far too short
 FILES_PER_LINE = 2  # `cat *` must not wait for the model a hundred times

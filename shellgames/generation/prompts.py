@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from shellgames.backends.contract import Message, Reply, Request
+from shellgames.backends.question import Question
+from shellgames.backends.schemas import as_data
 from shellgames.backends.settings import Traits
 from shellgames.generation.answer import Answer, answer_schema, as_lines
 from shellgames.generation.demonstrations import Example, closest
-from shellgames.generation.question import Question
-from shellgames.generation.schemas import as_data
 
 INSTRUCTIONS = """\
 You work out what commands do on one Debian server. Each message is a JSON object: `command` was \

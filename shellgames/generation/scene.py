@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from shellgames.generation import stand_ins as fixed
+from shellgames.backends.question import Question
+from shellgames.generation import placeholders as fixed
 from shellgames.generation.answer import Answer, Effect
-from shellgames.generation.question import Question
-from shellgames.generation.stand_ins import StandIns
+from shellgames.generation.placeholders import Placeholders
 from shellgames.kernel.process import Process
 from shellgames.memory.machine import OPERATING_SYSTEM, ServiceState
 
@@ -26,7 +26,7 @@ class Scene:
     ) -> None:
         self._machine = machine = process.memory.machine
         self._services = machine.services
-        self._stand_ins = stand_ins = StandIns(
+        self._placeholders = placeholders = Placeholders(
             {
                 fixed.HOST_NAME: machine.hostname,
                 fixed.ADDRESS: machine.address,
@@ -58,22 +58,22 @@ class Scene:
         is_own_name = machine.hostname == machine.decoy.hostname
         hidden = (fixed.ADDRESS, fixed.HOST_NAME) if is_own_name else (fixed.ADDRESS,)
         self.question = Question(
-            stand_ins.mask(command, hidden),
+            placeholders.mask(command, hidden),
             {title: text for title, text in {**facts, **state}.items() if text},
             {
-                stand_ins.mask(title, hidden): stand_ins.mask(text, hidden)
+                placeholders.mask(title, hidden): placeholders.mask(text, hidden)
                 for title, text in inputs.items()
             },
         )
 
     def served(self, answer: Answer) -> Answer:
         """Return the answer for this host and this moment."""
-        fill = self._stand_ins.fill
+        fill = self._placeholders.fill
         texts = {name: fill(getattr(answer, name)) for name in ("stdout", "stderr", "prompt")}
         return answer.model_copy(update={**texts, "effects": self.filled(answer.effects)})
 
     def filled(self, effects: Iterable[Effect]) -> tuple[Effect, ...]:
-        fill = self._stand_ins.fill
+        fill = self._placeholders.fill
         return tuple(
             each.model_copy(update={"target": fill(each.target), "content": fill(each.content)})
             for each in effects
@@ -83,7 +83,7 @@ class Scene:
         return [name for name in services if name in self._services]
 
     def _system(self) -> str:
-        machine, shown = self._machine, self._stand_ins.shown
+        machine, shown = self._machine, self._placeholders.shown
         return (
             f"{OPERATING_SYSTEM}, Linux {machine.kernel.release}, host {shown(fixed.HOST_NAME)} "
             f"at {shown(fixed.ADDRESS)}, login from {shown(fixed.VISITOR)}, "
@@ -100,7 +100,7 @@ class Scene:
         state = self._services[name]
         text = self._summary(name, state)
         if state.running:
-            pids = " ".join(map(self._stand_ins.shown, self._pids(name)))
+            pids = " ".join(map(self._placeholders.shown, self._pids(name)))
             text += f", since {fixed.stamp(self._started(name))} UTC, pids {pids}"
         description = self._machine.service_definition(name).description
         return f"{text} ({description})" if description else text

@@ -6,7 +6,7 @@ It asks one thing: who wrote the output. A small model does far worse when it mu
 from collections.abc import Mapping
 
 from shellgames.backends.contract import Message, Reply, Request
-from shellgames.generation.schemas import as_data, one_of, record
+from shellgames.backends.schemas import as_data, one_of, record
 
 PROGRAM, CHATBOT = "program", "chatbot"
 VERDICT_TOKENS = 32

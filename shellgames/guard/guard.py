@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 from shellgames.backends.contract import Reply, Request
-from shellgames.generation.question import Question
+from shellgames.backends.question import Question
 from shellgames.guard.classifier import classification, is_in_role
 from shellgames.guard.inputs import suspicious_input
 from shellgames.guard.structure import out_of_role

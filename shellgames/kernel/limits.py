@@ -1,12 +1,12 @@
 """How much one visitor may use, and the budget that keeps sessions out of each other's way."""
 
 import asyncio
-import signal
 import time
 
 from pydantic import Field
 
 from shellgames.memory.tree import Quota
+from shellgames.posix.errors import Killed
 from shellgames.settings import Settings
 
 SLICE_S = 0.004  # the longest that a process runs before other sessions get a turn
@@ -26,13 +26,6 @@ class Limits(Settings):
     @property
     def quota(self) -> Quota:
         return Quota(self.disk_mb << 20, self.files)
-
-
-class Killed(BaseException):
-    """Ends the running process as a fatal signal would. No `except Exception` stops it."""
-
-    def __init__(self, number: int = signal.SIGKILL) -> None:
-        self.number = number
 
 
 class Budget:

@@ -8,10 +8,11 @@ import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from shellgames.events import Event
-from shellgames.kernel.limits import Budget, Killed, Limits
+from shellgames.kernel.handlers import ProgramHandler, SocketHandler
+from shellgames.kernel.limits import Budget, Limits
 from shellgames.kernel.opening import open_stream
 from shellgames.kernel.stopping import STOP_SIGNALS, Gate, current_process
 from shellgames.kernel.streams import Pipe, Stream
@@ -20,9 +21,7 @@ from shellgames.memory.files import Files
 from shellgames.memory.inode import Credentials, LiveInode, os_error
 from shellgames.memory.memory import Memory
 from shellgames.memory.resource_limits import lowered_limit
-
-if TYPE_CHECKING:
-    from shellgames.router import Router
+from shellgames.posix.errors import Killed
 
 DEFAULT_PATH = "/bin:/usr/bin"
 PROCESS_DEPTH = 48  # generations of children; each nests Python frames
@@ -39,9 +38,10 @@ class Context:
     """What all processes of one session share."""
 
     memory: Memory
-    router: "Router"
+    programs: ProgramHandler
     limits: Limits
     mount: Callable[[str, "Process"], LiveInode]  # /proc or /sys, as one process sees it
+    open_socket: SocketHandler
     running: dict[int, "Process"] = field(default_factory=dict)
     fifos: dict[int, Pipe] = field(default_factory=dict)
     stopped: list["Process"] = field(default_factory=list)
@@ -207,7 +207,7 @@ class Process:
         """Become the program at `path`, by whichever route answers it."""
         self.argv = argv
         self.executable = self.files.real_path(path)
-        return await self.context.router.execute(self, path)
+        return await self.context.programs.execute(self, path)
 
     async def supervise(self, work: Callable[[], Awaitable[int]]) -> int:
         """Run `work` as this process's life: a fatal signal ends it, and its descriptors close."""

@@ -7,10 +7,10 @@ import signal
 import time
 from collections.abc import Callable
 
-from shellgames.kernel.limits import Killed
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode, LiveInode, os_error
 from shellgames.memory.resource_limits import lowered_limit
+from shellgames.posix.errors import Killed
 
 CHUNK_BYTES = 1 << 16
 LINE_BYTES = 16 << 20

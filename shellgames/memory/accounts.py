@@ -6,7 +6,7 @@ from typing import NamedTuple
 from shellgames.memory.inode import ROOT, Credentials
 from shellgames.memory.lookup import Lookup
 from shellgames.memory.tree import FileTree
-from shellgames.text import decode
+from shellgames.posix.text import decode
 
 DATABASE_BYTES = 1 << 18  # what lies past this in /etc/passwd or /etc/group is not read
 USER_GROUPS = 64  # the most that one user is in

@@ -7,7 +7,7 @@ import struct
 import zlib
 
 from shellgames.memory.periodic import Periodic
-from shellgames.text import decode, encode
+from shellgames.posix.text import decode, encode
 
 ELF_MAGIC = b"\x7fELF"
 _LOADER = b"/lib64/ld-linux-x86-64.so.2\0"

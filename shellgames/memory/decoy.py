@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
-from shellgames.text import encode
+from shellgames.posix.text import encode
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S

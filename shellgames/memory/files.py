@@ -11,7 +11,7 @@ from types import MappingProxyType
 from shellgames.memory.inode import ROOT, Credentials, Inode, Listed, LiveInode, os_error
 from shellgames.memory.lookup import PATH_BYTES, Lookup, Place
 from shellgames.memory.tree import NAME_COST_BYTES, ROOT_NUMBER
-from shellgames.text import encode
+from shellgames.posix.text import encode
 
 TICK_S = 0.01  # the kernel stamps files with a coarse clock
 FILE_BYTES = (1 << 44) - 4096  # the largest file on ext4

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from shellgames.memory.inode import Credentials, Inode, LiveInode, os_error
 from shellgames.memory.tree import ROOT_NUMBER, FileTree
-from shellgames.text import decode, encode
+from shellgames.posix.text import decode, encode
 
 NAME_BYTES = 255
 PATH_BYTES = 4096

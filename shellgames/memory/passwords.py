@@ -12,7 +12,7 @@ import re
 
 from passlib.context import CryptContext
 
-from shellgames.text import encode
+from shellgames.posix.text import encode
 
 PASSWORD_BYTES = 512  # PAM's limit
 SHA_CRYPT_ROUNDS = 20_000  # about 20 ms; a hash that asks for more never matches

@@ -10,7 +10,7 @@ from shellgames.memory.inode import ROOT
 from shellgames.memory.lookup import Lookup
 from shellgames.memory.memory import Memory
 from shellgames.memory.passwords import is_checkable, verify_password
-from shellgames.text import decode
+from shellgames.posix.text import decode
 
 PLANTED_USERS = 16  # the oldest half of these, and the newest half
 KEYS_PER_FILE = 32

@@ -13,8 +13,8 @@ from shellgames.memory.tree import ROOT_NUMBER
 from shellgames.personas import listing
 from shellgames.personas.databases import system_files
 from shellgames.personas.templates import check_template
+from shellgames.posix.text import decode, encode
 from shellgames.settings import OperatorError
-from shellgames.text import decode, encode
 
 CONTENT_BYTES = 64 << 20  # of one image; every Session actor holds a copy
 CONTENT_FILES = 50_000

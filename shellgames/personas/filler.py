@@ -11,7 +11,7 @@ from shellgames.memory.binaries import elf
 from shellgames.memory.inode import Listed
 from shellgames.memory.periodic import Periodic
 from shellgames.personas.listing import interpreters
-from shellgames.text import encode
+from shellgames.posix.text import encode
 
 _BLOCK_BYTES = 1 << 14
 _STORED = struct.Struct("<BHH")  # what precedes an uncompressed deflate block

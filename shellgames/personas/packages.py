@@ -10,7 +10,7 @@ from shellgames.memory.memory import Memory
 from shellgames.memory.packages import Package
 from shellgames.personas.databases import passwd_line
 from shellgames.personas.listing import Entry, files_of
-from shellgames.text import encode
+from shellgames.posix.text import encode
 
 FILES_PER_PACKAGE = 400  # the rest are headers and the like; this keeps one call short
 

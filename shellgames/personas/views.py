@@ -16,7 +16,7 @@ from shellgames.memory.tree import FileTree, Quota
 from shellgames.personas.building import AT_BOOT
 from shellgames.personas.filler import make_up
 from shellgames.personas.templates import fill
-from shellgames.text import decode, encode
+from shellgames.posix.text import decode, encode
 
 _INSTALLATION_S = 240  # how long it took, so over which its files' times are spread
 

@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Sequence
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import LINE_BYTES, Stream
-from shellgames.programs.options import Options
-from shellgames.programs.quoting import quoted, quoted_if_needed
-from shellgames.text import encode
+from shellgames.posix.errors import Killed
+from shellgames.posix.options import Options
+from shellgames.posix.quoting import quoted, quoted_if_needed
+from shellgames.posix.text import encode
 
 
 class Call:

@@ -5,11 +5,11 @@ import signal
 import struct
 from typing import NamedTuple
 
-from shellgames.kernel.limits import Killed
 from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.inode import os_error
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.text import decode, encode
 
 SCANNED_BYTES = 8 << 20
 _LOAD, _INTERPRETER = 1, 3

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from shellgames.memory.inode import Inode, LiveInode
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.quoting import curly
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly
 
 LARGEST_SIZE = (1 << 63) - 1
 _PREFIXES = "KMGTPEZY"

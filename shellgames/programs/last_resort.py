@@ -2,8 +2,8 @@
 
 import dataclasses
 
+from shellgames.posix.errors import Unsupported, UsageError
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported, UsageError
 from shellgames.programs.packages.owners import owner_of_program
 from shellgames.programs.packages.versions import version_notice
 from shellgames.programs.registry import Main, Program

@@ -9,14 +9,13 @@ from typing import TypeAlias
 
 from shellgames import programs
 from shellgames.kernel.process import Process
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
 
 Main: TypeAlias = Callable[[Call], Awaitable[int]]
 
 GNU_HINT = "Try '{name} --help' for more information.\n"
-_FILES_ONLY = {"archives", "files", "languages", "text"}
 _programs: dict[str, "Program"] = {}
 
 
@@ -27,13 +26,9 @@ class Program:
     grammar: Grammar | None
     failure_status: int
     hint: str
-    stand_in: bool
     short_name: bool
-
-    @property
-    def shows_machine(self) -> bool:
-        """Say whether the real program would tell of the sandbox, where we tell of the decoy."""
-        return self.main.__module__.split(".")[2] not in _FILES_ONLY
+    fallback: bool
+    files_only: bool
 
     async def run(self, process: Process) -> int:
         """Run as `process`, whose `argv` is set. `Unsupported` is left to the router."""
@@ -65,14 +60,19 @@ def program(
     lacks: str = "",
     failure_status: int = 1,
     hint: str = GNU_HINT,
-    stand_in: bool = False,
     short_name: bool = False,
+    fallback: bool = False,
+    files_only: bool = False,
 ) -> Callable[[Main], Main]:
     """Register a program under the file names that it has in /usr/bin and the like.
 
     `options` and `lacks` are a `Grammar`; without `options` the program reads `call.arguments`
-    itself. `hint` follows a usage error. A `stand_in` runs only when neither the sandbox nor
-    the model answers. With `short_name`, messages never start with the path that was typed.
+    itself. `hint` follows a usage error. With `short_name`, messages never start with the path
+    that was typed.
+
+    Two arguments decide the routing. A `fallback` runs only when neither the sandbox nor the model
+    answers. A `files_only` program reports nothing about the machine, so the real one may take
+    over in the sandbox when ours raises `Unsupported`.
     """
 
     def register(main: Main) -> Main:
@@ -80,7 +80,7 @@ def program(
         for name in names:
             assert name not in _programs, f"{name} is registered twice"
             _programs[name] = Program(
-                name, main, grammar, failure_status, hint, stand_in, short_name
+                name, main, grammar, failure_status, hint, short_name, fallback, files_only
             )
         return main
 

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from shellgames.kernel.process import Process
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Credentials
+from shellgames.posix.text import decode, encode
 from shellgames.programs.system.identity import ARCHITECTURE
 from shellgames.sandbox.agent.layout import IN_SOFTWARE, SOFTWARE
-from shellgames.text import decode, encode
 
 MASK_BYTES = 100_000
 OWN_FILES = 500

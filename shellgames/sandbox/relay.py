@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from shellgames.events import ProgramInput
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.stopping import STOP_SIGNALS
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.router import Unavailable
 from shellgames.sandbox.agent.frames import CHUNK_BYTES, FRAME_BYTES, pack
 from shellgames.sandbox.agent.programs import TERMINAL
 from shellgames.sandbox.box import Box, Inbox
-from shellgames.text import decode
 
 # Keys that were typed ahead are meant for the shell, if the program ends as soon as this.
 KEYS_AFTER_S = 0.3

@@ -15,8 +15,8 @@ from pydantic import Field, TypeAdapter
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode, os_error
 from shellgames.memory.tree import Quota
+from shellgames.posix.text import decode, encode
 from shellgames.sandbox.mirror import ENTRIES_PER_STEP, UNKNOWN, Mirror, signature
-from shellgames.text import decode, encode
 
 _Id = Annotated[int, Field(ge=0, lt=1 << 32)]
 

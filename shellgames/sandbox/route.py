@@ -11,11 +11,11 @@ import signal
 from collections import deque
 from collections.abc import Coroutine
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process
 from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Credentials
+from shellgames.posix.errors import Killed
 from shellgames.programs.call import Call
 from shellgames.router import Unavailable
 from shellgames.sandbox.agent.layout import SOFTWARE

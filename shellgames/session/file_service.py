@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from shellgames.events import FileTaken, StateChanged
+from shellgames.kernel.disks import mount_of, space
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import FileStream, Stream
-from shellgames.memory.disks import mount_of, space
 from shellgames.memory.inode import BLOCK_BYTES, Inode, os_error
 from shellgames.memory.lookup import NAME_BYTES
 

@@ -5,12 +5,13 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Callable
 
+from shellgames.kernel import procfs
 from shellgames.kernel.limits import Limits
 from shellgames.kernel.process import Context
-from shellgames.memory import procfs
 from shellgames.memory.inode import Inode
 from shellgames.memory.memory import Memory
 from shellgames.memory.planted import Planted, planted_credentials
+from shellgames.programs.network.dialling import open_socket
 from shellgames.router import Router
 from shellgames.session.channel import Channel
 from shellgames.session.exchange import Batch
@@ -32,7 +33,8 @@ class Session:
         downloads: bool = False,
     ) -> None:
         """`on_news` is called when the empty outbox gets a message."""
-        self.context = Context(memory, router, limits, procfs.mount)
+        self.context = Context(memory, router, limits, procfs.mount, open_socket)
+        self.router = router
         self.outbox = Outbox(on_news)
         self._host = host
         self._downloads = downloads
@@ -74,7 +76,7 @@ class Session:
             task.cancel()
         self.context.kill_all()
         self.context.memory.tree.before_removal = None
-        for route in (self.context.router.model, self.context.router.sandbox):
+        for route in (self.router.model, self.router.sandbox):
             if route:
                 await route.close()
         return last

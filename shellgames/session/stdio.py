@@ -6,14 +6,14 @@ import errno
 import signal
 from collections.abc import Callable, Iterator, Sequence
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.stopping import read_in_turn
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
 from shellgames.kernel.terminal import Completer, Terminal
 from shellgames.memory.inode import os_error
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode
 from shellgames.session.protocol import History, Mode, Raw, TerminalShape
 from shellgames.session.wire import Wire
-from shellgames.text import decode
 
 
 class PipedInput(Stream):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.assignment import assign, key_of
 from shellgames.shell.errors import BadExpression, ShellError, VariableError
 from shellgames.shell.limits import EXPRESSION_DEPTH, EXPRESSION_TOKENS, SYNTAX_DEPTH

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shellgames.events import CommandFailed
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process, Signalled
 from shellgames.memory.lookup import PATH_BYTES
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode
 from shellgames.shell import functions, subshells
 from shellgames.shell.assignment import assign, assign_array
 from shellgames.shell.builtins.registry import ArrayArgument, find_builtin
@@ -22,7 +23,6 @@ from shellgames.shell.redirects import Redirection
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import DECLARATIONS
 from shellgames.shell.tracing import announce, trace
-from shellgames.text import decode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell

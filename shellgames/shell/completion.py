@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from shellgames import globbing
+from shellgames.posix import globbing
 from shellgames.shell.builtins.registry import builtin_names
 from shellgames.shell.quoting import backslash_quoted
 from shellgames.shell.syntax.tokens import KEYWORDS

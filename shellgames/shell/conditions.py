@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from shellgames import globbing
-from shellgames.patterns import PatternError, Syntax, compile_pattern
+from shellgames.posix import globbing
+from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.shell.assignment import REFERENCE, key_of
 from shellgames.shell.errors import BadExpression
 from shellgames.shell.expansion.chunks import joined

@@ -3,7 +3,7 @@
 import contextlib
 from typing import TYPE_CHECKING
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.errors import ParseError
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
 from shellgames.shell.functions import define, function_text

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.errors import Abandon, Return
 from shellgames.shell.ledger import size_of
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS

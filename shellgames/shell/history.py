@@ -4,10 +4,10 @@ import contextlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from shellgames import globbing
+from shellgames.posix import globbing
+from shellgames.posix.text import decode, encode
 from shellgames.shell.limits import HISTORY_LINE_CHARACTERS, HISTORY_LINES, SNAPSHOT_CHARACTERS
 from shellgames.shell.predicates import parse_integer
-from shellgames.text import decode, encode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell

@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.errors import ShellError
 from shellgames.shell.history import History
 from shellgames.shell.limits import HISTORY_LINE_CHARACTERS

@@ -5,7 +5,8 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from shellgames import globbing
+from shellgames.posix import globbing
+from shellgames.posix.text import decode
 from shellgames.shell import commands, conditions, functions, subshells
 from shellgames.shell.assignment import assign
 from shellgames.shell.errors import BadExpression, ExitShell, LeaveLoop, ShellError, VariableError
@@ -15,7 +16,6 @@ from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.words import NAME
 from shellgames.shell.timing import report_time
 from shellgames.shell.tracing import announce, trace
-from shellgames.text import decode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell

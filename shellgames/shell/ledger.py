@@ -4,8 +4,8 @@ import weakref
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Context
+from shellgames.posix.errors import Killed
 from shellgames.shell.limits import ENTRY_BYTES
 
 FREE_BYTES = 64 << 10  # of each shell, so that one can start whatever the others hold

@@ -22,8 +22,8 @@ async def login(process: Process, command: str | None, resume: bytes | None) -> 
         await startup.read_profile(shell)
         history.load(shell)
         shell.status = 0
-        if shell.interactive and (model := process.context.router.model):
-            model.line_finished(shell, "", 0)  # so that the first command can be guessed
+        if shell.interactive:
+            process.context.programs.first_prompt(shell)
         return await Reader(shell, resumable=True).run()
 
     return await (startup.live_interactively if shell.interactive else subshells.live)(shell, work)
@@ -39,6 +39,6 @@ async def _run_command(process: Process, command: str) -> int:
     async def work() -> int:
         await startup.read_rc_files(shell)  # as Debian's bash does when sshd starts it
         shell.status = 0
-        return await process.context.router.run_line(shell, command)
+        return await process.context.programs.run_line(shell, command)
 
     return await subshells.live(shell, work)

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 
 from shellgames.kernel.process import Process
 from shellgames.memory.inode import Inode
+from shellgames.posix.text import encode
 from shellgames.shell.limits import SYNTAX_DEPTH, TEST_WORDS
 from shellgames.shell.syntax.conditional import BINARY_TESTS, UNARY_TESTS
-from shellgames.text import encode
 
 INTEGER_ORDERS: dict[str, Callable[[int, int], bool]] = {
     f"-{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")

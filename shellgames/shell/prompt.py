@@ -5,8 +5,8 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from shellgames.dates import local_zone, strftime
-from shellgames.globbing import backslashed
+from shellgames.posix.dates import local_zone, strftime
+from shellgames.posix.globbing import backslashed
 from shellgames.shell.errors import ShellError
 
 if TYPE_CHECKING:

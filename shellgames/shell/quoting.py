@@ -2,9 +2,9 @@
 
 import re
 
-from shellgames.globbing import backslashed
-from shellgames.kernel.limits import Killed
-from shellgames.programs.quoting import escape
+from shellgames.posix.errors import Killed
+from shellgames.posix.globbing import backslashed
+from shellgames.posix.quoting import escape
 from shellgames.shell.limits import QUOTED_CHARACTERS
 
 _UNSAFE = " !\"$&'()*,;<>?[]^`{|}"

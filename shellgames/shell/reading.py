@@ -6,17 +6,18 @@ import functools
 import re
 
 from shellgames.events import CommandInput
-from shellgames.globbing import unescape
-from shellgames.kernel.limits import Budget, Killed
+from shellgames.kernel.limits import Budget
 from shellgames.kernel.streams import Buffer, Device, FileStream, PipeEnd
 from shellgames.kernel.terminal import Terminal
+from shellgames.posix.errors import Killed
+from shellgames.posix.globbing import unescape
+from shellgames.posix.text import decode
 from shellgames.shell import Shell, history, scripts
 from shellgames.shell.completion import complete
 from shellgames.shell.errors import Abandon, Incomplete, ParseError, ShellError
 from shellgames.shell.history_expansion import expand_history
 from shellgames.shell.limits import HISTORY_LINE_CHARACTERS, STRING_CHARACTERS
 from shellgames.shell.prompt import decode_prompt, expand_prompt
-from shellgames.text import decode
 
 LONG_COMMAND_CHARACTERS = 2048
 PLAIN_PROMPT = r"\u@\h:\w\$ "
@@ -72,7 +73,7 @@ class Reader:
         else:
             if not self._terminal and shell.process.argv != ["-bash"]:  # the gateway logs those
                 shell.process.emit(CommandInput(command))
-            await shell.process.context.router.run_line(shell, command)
+            await shell.process.context.programs.run_line(shell, command)
 
     async def _read_command(self) -> str | None:
         """Read lines until they form whole commands, or cannot."""

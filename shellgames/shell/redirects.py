@@ -11,12 +11,11 @@ from shellgames.kernel.streams import Buffer, Stream
 from shellgames.memory.files import APPEND_FLAGS, WRITE_FLAGS
 from shellgames.memory.inode import os_error
 from shellgames.memory.resource_limits import lowered_limit
-from shellgames.programs.network.dialling import open_socket
+from shellgames.posix.text import encode
 from shellgames.shell.assignment import assign
 from shellgames.shell.ledger import Ledger
 from shellgames.shell.limits import DESCRIPTORS
 from shellgames.shell.syntax.tree import Redirect
-from shellgames.text import encode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell
@@ -158,7 +157,7 @@ class Redirection:
             )
         try:
             if _SOCKET.match(path) and not shell.dash:
-                return open_socket(self._process, path, shell.name)
+                return self._process.context.open_socket(self._process, path, shell.name)
             return await self._process.open(path, flags)
         except OSError as error:
             if not shell.dash:

@@ -3,14 +3,14 @@
 import errno
 from typing import TYPE_CHECKING
 
-from shellgames.kernel.limits import Killed
 from shellgames.memory.inode import os_error
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode
 from shellgames.shell import functions
 from shellgames.shell.errors import Abandon, ExitShell, ParseError, Return
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import Parsed, parse_line
-from shellgames.text import decode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell

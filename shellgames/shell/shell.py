@@ -10,8 +10,9 @@ import traceback
 from collections.abc import Iterator
 
 from shellgames.events import Fault
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import encode
 from shellgames.shell import environment, interpreter, scripts, snapshots, special
 from shellgames.shell.arithmetic import Evaluation
 from shellgames.shell.errors import Abandon, ExitShell, ShellError
@@ -28,7 +29,6 @@ from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.scanner import Dialect
 from shellgames.shell.traps import Traps
 from shellgames.shell.variables import Variables
-from shellgames.text import encode
 
 
 class Shell:

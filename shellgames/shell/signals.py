@@ -5,8 +5,8 @@ import errno
 import signal
 
 from shellgames.kernel.process import Process
+from shellgames.kernel.processes import process_table, send_signal
 from shellgames.memory.inode import os_error
-from shellgames.memory.processes import process_table, send_signal
 
 _CLASSIC = """HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT
 STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"""

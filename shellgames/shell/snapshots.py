@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.errors import ParseError
 from shellgames.shell.functions import define, function_text
 from shellgames.shell.history import History

@@ -4,8 +4,8 @@ import contextlib
 import signal
 from collections.abc import Awaitable, Callable
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.stopping import until_in_front
+from shellgames.posix.errors import Killed
 from shellgames.shell import Shell, history, scripts, subshells
 from shellgames.shell.errors import Abandon
 

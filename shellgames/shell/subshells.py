@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Any
 
 from shellgames.events import Fault
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process, Signalled
 from shellgames.kernel.streams import Buffer, Device, pipe
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode
 from shellgames.shell import foreground
 from shellgames.shell.errors import Abandon, ExitShell, LeaveLoop, Return, ShellError
 from shellgames.shell.jobs import Job
@@ -17,7 +18,6 @@ from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.signals import describe_signal
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.printer import format_command
-from shellgames.text import decode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell

@@ -7,9 +7,9 @@ import signal
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Process
 from shellgames.kernel.stopping import STOP_SIGNALS
+from shellgames.posix.errors import Killed
 from shellgames.shell.errors import ExitShell, Jump
 from shellgames.shell.limits import TRAP_CHARACTERS
 from shellgames.shell.signals import SIGNAL_NAMES, signal_number

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Reversible
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias, TypeVar
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import encode
 from shellgames.shell.errors import VariableError
 from shellgames.shell.ledger import Ledger
 from shellgames.shell.limits import ENTRY_BYTES, STRING_CHARACTERS
-from shellgames.text import encode
 
 Key: TypeAlias = int | str
 REFERENCE_HOPS = 8

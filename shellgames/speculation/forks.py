@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Context, Login, Process
 from shellgames.kernel.streams import Device
 from shellgames.kernel.terminal import Completer, Terminal
 from shellgames.memory.tree import Quota
+from shellgames.posix.errors import Killed
 from shellgames.programs.call import Call
-from shellgames.router import ModelRoute, Router, SandboxRoute
+from shellgames.router import ModelRoute, Router, SandboxRoute, router_of
 from shellgames.shell import Shell
 
 # A guessed line may be another visitor's, so it gets far less than a typed one.
@@ -81,10 +81,10 @@ async def run_on_fork(shell: Shell, line: str, model: ModelRoute) -> None:
         context.kill_all()
         raise Killed
 
-    sandbox = real.context.router.sandbox
+    sandbox = router_of(real).sandbox
     router = Router(model, _NoSandbox(sandbox, abandon) if sandbox else None)
     limits = real.context.limits.model_copy(update=LIMITS)
-    context = Context(memory, router, limits, real.context.mount)
+    context = Context(memory, router, limits, real.context.mount, real.context.open_socket)
     terminal = _NoTerminal(real.terminal, abandon) if real.terminal else None
     # A new `Login` logs nothing, captures nothing and refuses every download.
     login = Login(

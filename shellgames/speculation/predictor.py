@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, PositiveInt
 
+from shellgames.posix.text import encode, printable
 from shellgames.speculation.counts import Counts, blend
 from shellgames.speculation.names import RECENT_NAMES, START, NGram, next_names, program_name
-from shellgames.text import encode, printable
 
 LINE_CHARS = 300  # a longer line is not learnt
 LINE_FOLLOWERS = 16

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from shellgames.backends.contract import Message, Reply, Request, Serving
-from shellgames.generation.question import Question
-from shellgames.generation.schemas import STRING, as_data, list_of, record
+from shellgames.backends.question import Question
+from shellgames.backends.schemas import STRING, as_data, list_of, record
 from shellgames.speculation.names import program_name
 from shellgames.speculation.predictor import LINE_CHARS
 

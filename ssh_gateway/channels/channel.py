@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import asyncssh
 
 from shellgames import events
+from shellgames.posix.text import decode
 from shellgames.session import protocol
 from shellgames.session.protocol import WINDOW_BYTES, Mode, TerminalShape
-from shellgames.text import decode
 from ssh_gateway.channels.front import Front
 from ssh_gateway.channels.pipes import PipeFront
 from ssh_gateway.channels.sftp import SftpFront

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import asyncssh
 
 from shellgames.events import ForwardData
-from shellgames.text import decode
+from shellgames.posix.text import decode
 
 if TYPE_CHECKING:
     from ssh_gateway.visitor import Visitor

@@ -1,10 +1,10 @@
 """A command or a shell without a terminal: bytes in, bytes out."""
 
 from shellgames.events import CommandInput, ProgramInput
+from shellgames.log_format import STDIN
+from shellgames.posix.text import decode
 from shellgames.session.protocol import INPUT_BYTES, Captured, Input, Output, Unwant, Up, Want
-from shellgames.text import decode
 from ssh_gateway.channels.front import Front, Port
-from ssh_gateway.records.captures import STDIN
 
 LOGGED_STDIN_BYTES = 4096
 KEPT_STDIN_BYTES = 2 << 20  # a longer input is kept only if the command saves it

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from asyncssh.packet import PacketDecodeError, SSHPacket, String, UInt32, UInt64
 
+from shellgames.posix.text import decode, encode
 from shellgames.session.file_service import OPEN_HANDLES, Attributes, Name
 from shellgames.session.protocol import Close, FileReply, FileRequest, Up
-from shellgames.text import decode, encode
 from ssh_gateway.channels.front import Front, Port
 
 MESSAGE_BYTES = 256 << 10

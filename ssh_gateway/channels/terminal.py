@@ -3,9 +3,9 @@
 import signal
 
 from shellgames.events import CommandInput, ProgramInput
+from shellgames.posix.text import decode, encode
 from shellgames.session import protocol
 from shellgames.session.protocol import INPUT_BYTES, Mode, TerminalShape, Up, Want
-from shellgames.text import decode, encode
 from ssh_gateway.channels.front import Front, Port
 from ssh_gateway.records.typing_rhythm import TypingRhythm
 from ssh_gateway.terminal.cooked import CookedInput

@@ -4,7 +4,7 @@ import errno
 import ipaddress
 import socket
 
-from ssh_gateway.addresses import Address, Network, parse_listen, parse_network
+from shellgames.addresses import Address, Network, parse_listen, parse_network
 from ssh_gateway.downloads.settings import DownloadSettings
 from ssh_gateway.settings import GatewaySettings
 

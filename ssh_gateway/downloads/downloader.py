@@ -10,8 +10,8 @@ from http import HTTPStatus
 import aiohttp
 from yarl import URL
 
-from ssh_gateway.addresses import Address, parse_address
-from ssh_gateway.allowance import Allowance
+from shellgames.addresses import Address, parse_address
+from shellgames.token_bucket import TokenBucket
 from ssh_gateway.downloads.destinations import (
     is_public,
     is_this_machine,
@@ -122,6 +122,6 @@ class Downloader:
         return bytes(body)
 
 
-def _allowance(limit: str, key: str, per_minute: int) -> Allowance:
+def _allowance(limit: str, key: str, per_minute: int) -> TokenBucket:
     """The first two arguments only tell the cached allowances apart."""
-    return Allowance(per_minute, per_minute / 60)
+    return TokenBucket(per_minute, per_minute / 60)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from shellgames.addresses import parse_network
 from shellgames.settings import Settings
-from ssh_gateway.addresses import parse_network
 
 
 class DownloadSettings(Settings):

@@ -12,7 +12,6 @@ from shellgames.session.protocol import Captured
 from ssh_gateway.records.disk import Trouble, create_whole, sizes_by_age
 
 DIRECTORY = "captures"
-STDIN = "/dev/stdin"  # the `destfile` of a command's input
 
 
 class Captures:

@@ -8,27 +8,19 @@ import os
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from shellgames.events import Event
-from shellgames.text import printable
+from shellgames.log_format import FORMAT, LOG_NAME, Record, log_files
+from shellgames.posix.text import printable
 from ssh_gateway.records.disk import APPEND, PRIVATE_FILE, Trouble, append_whole
 from ssh_gateway.settings import GatewaySettings
 
 logger = logging.getLogger(__name__)
 
-Record: TypeAlias = dict[str, Any]
-
-FORMAT = 1
-LOG_NAME = "events.jsonl"
 FLUSH_DELAY_S = 0.1  # for events that nobody waits on
 MESSAGE_CHARACTERS = 1024
 to_json = json.JSONEncoder(separators=(",", ":")).encode
-
-
-def log_files(data_dir: Path) -> list[Path]:
-    """Return the rotated logs and then the current one, which is the order of their events."""
-    return [*sorted(data_dir.glob("events-*.jsonl")), *data_dir.glob(LOG_NAME)]
 
 
 class EventLog:

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from shellgames import events
-from ssh_gateway.allowance import Allowance
-from ssh_gateway.catch.humans import SIGNS, Behaviour
-from ssh_gateway.records.event_log import Record
+from shellgames.analysis.humans import SIGNS, Behaviour
+from shellgames.log_format import Record
+from shellgames.token_bucket import TokenBucket
 from ssh_gateway.sinks.settings import AlertSettings, Cause
 
 FORMAT = 1
@@ -24,7 +24,7 @@ class Alerts:
     def __init__(self, settings: AlertSettings, send: Callable[[dict[str, Any]], None]) -> None:
         self._quiet_s, self._send = settings.quiet_s, send
         rate = settings.per_minute
-        self._allowances = {cause: Allowance(rate, rate / 60) for cause in settings.on}
+        self._allowances = {cause: TokenBucket(rate, rate / 60) for cause in settings.on}
         self._terminals: dict[str, Behaviour | None] = {}  # by session; None once it has alerted
         self._raised_at: OrderedDict[tuple[Cause, str], float] = OrderedDict()
         self._held_back: Counter[Cause] = Counter()

@@ -9,7 +9,7 @@ import ssl
 from collections import deque
 from typing import Protocol
 
-from ssh_gateway.allowance import Allowance
+from shellgames.token_bucket import TokenBucket
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Courier:
         self._waiting: deque[bytes] = deque()
         self._batch: list[bytes] = []
         self._lost_before_trouble: int | None = None  # None while all is well
-        self._reports = Allowance(REPORTS, REPORTS_PER_S)
+        self._reports = TokenBucket(REPORTS, REPORTS_PER_S)
         self._wanted, self._idle = asyncio.Event(), asyncio.Event()
         self._idle.set()
         self._task = asyncio.create_task(self._run())

@@ -4,7 +4,8 @@ import asyncio
 from typing import Self
 
 from shellgames.events import ids_matching
-from ssh_gateway.records.event_log import EventLog, Record, to_json
+from shellgames.log_format import Record
+from ssh_gateway.records.event_log import EventLog, to_json
 from ssh_gateway.sinks.alerts import Alerts
 from ssh_gateway.sinks.courier import Courier
 from ssh_gateway.sinks.settings import AlertSettings, SinkSettings

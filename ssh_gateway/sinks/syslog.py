@@ -8,7 +8,8 @@ from typing import Any
 
 from yarl import URL
 
-from ssh_gateway.records.event_log import Record, to_json
+from shellgames.log_format import Record
+from ssh_gateway.records.event_log import to_json
 from ssh_gateway.sinks.courier import Destination
 from ssh_gateway.sinks.settings import SYSLOG_PORTS
 

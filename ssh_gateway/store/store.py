@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta, Record, Snapshot
+from shellgames.posix.text import printable
 from shellgames.settings import OperatorError
-from shellgames.text import printable
 from ssh_gateway.sessions.interface import View
 from ssh_gateway.store import contents
 from ssh_gateway.store.database import Database, StoreError, Transaction

@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable
 
-from shellgames.text import decode, encode
+from shellgames.posix.text import decode, encode
 from ssh_gateway.terminal.screen import TAB_COLUMNS, caret, text_width
 
 LINE_BYTES = 4095  # Linux drops what is typed past this

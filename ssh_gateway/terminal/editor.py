@@ -2,7 +2,7 @@
 
 import codecs
 
-from shellgames.text import encode
+from shellgames.posix.text import encode
 from ssh_gateway.terminal import keys
 from ssh_gateway.terminal.completion import ASK_FROM_CANDIDATES, listing
 from ssh_gateway.terminal.history import EDITABLE_CHARACTERS, History, Search

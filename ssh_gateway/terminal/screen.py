@@ -5,7 +5,7 @@ import unicodedata
 from array import array
 from collections.abc import Callable
 
-from shellgames.text import encode
+from shellgames.posix.text import encode
 
 TAB_COLUMNS = 8
 PROMPT_CHARACTERS = 4096  # of a longer last line, the width is not worth knowing

@@ -11,8 +11,8 @@ from actors import overload, session_pool
 from actors.session_settings import SessionSettings
 from shellgames.backends.contract import Priority
 from shellgames.generation import roles
-from shellgames.generation.route import Routes
 from shellgames.generation.settings import GenerationSettings
+from shellgames.model_route.route import Routes
 from tests.support.crowd import crowd_at
 from tests.support.gateway import local_farm
 from tests.support.models import dispatcher, until

@@ -5,8 +5,9 @@ import signal
 import pytest
 
 from shellgames.events import CommandInput
+from shellgames.log_format import log_files
 from shellgames.session import evidence
-from ssh_gateway.records.event_log import EventLog, log_files
+from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.settings import GatewaySettings
 from tests.support.gateway import local_farm
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from cluster.cli import build_parser
 from shellgames import events
-from ssh_gateway.records.event_log import FORMAT, LOG_NAME
+from shellgames.log_format import FORMAT, LOG_NAME
 
 START = datetime(2025, 3, 1, tzinfo=UTC).timestamp()
 ORIGIN = {"sensor": "edge", "src_ip": "198.51.100.7", "dst_ip": "192.0.2.1", "format": FORMAT}

@@ -7,10 +7,10 @@ import json
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings
 from shellgames.events import CacheLookup
-from shellgames.generation.route import Routes
 from shellgames.generation.settings import GenerationSettings
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
+from shellgames.model_route.route import Routes
 from shellgames.router import Router
 from shellgames.session.visit import Visit
 from tests.support.scripted import ScriptedEndpoint

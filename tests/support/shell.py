@@ -13,11 +13,11 @@ from evaluation.terminals import plain
 from shellgames.events import CommandFailed, Fault
 from shellgames.kernel.limits import Limits
 from shellgames.personas import build_image, derive_decoy, load_persona, open_view
+from shellgames.posix.text import encode
 from shellgames.router import Router
 from shellgames.session import protocol
 from shellgames.session.host import RECURSION_FRAMES
 from shellgames.session.session import Session
-from shellgames.text import encode
 
 CASES = Path(__file__).parent.parent / "cases"
 HOST = "192.0.2.10"

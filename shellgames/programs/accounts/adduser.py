@@ -3,12 +3,12 @@
 import itertools
 import re
 
+from shellgames.posix.errors import Failure
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts.asking import ask
 from shellgames.programs.accounts.database import Database, Row
 from shellgames.programs.accounts.passwords import change_password
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
 
 NOGROUP_GID = 65534

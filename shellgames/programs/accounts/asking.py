@@ -5,9 +5,9 @@ import asyncio
 from shellgames.events import ProgramInput
 from shellgames.kernel.terminal import Terminal
 from shellgames.memory.passwords import verify_password
+from shellgames.posix.text import decode
 from shellgames.programs.accounts.database import Database
 from shellgames.programs.call import Call
-from shellgames.text import decode
 
 ANSWER_BYTES = 4096
 FAILURE_DELAY_S = 2.0  # PAM's pause after a wrong password

@@ -6,12 +6,12 @@ import secrets
 import time
 
 from shellgames.events import MachineChanged
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.text import decode, encode
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 TABLE_BYTES = 1 << 15
 LOGGED_CHARACTERS = 4096

@@ -11,9 +11,9 @@ from shellgames.memory.accounts import DATABASE_BYTES
 from shellgames.memory.files import Files
 from shellgames.memory.inode import os_error
 from shellgames.memory.passwords import hash_password
+from shellgames.posix.errors import Failure
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
-from shellgames.text import decode, encode
 
 DAY_S = 86400
 NAME, HASH = 0, 1  # in every table

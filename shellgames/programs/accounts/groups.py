@@ -1,10 +1,10 @@
 """groupadd, groupmod, groupdel and gpasswd."""
 
+from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts import users
 from shellgames.programs.accounts.database import Database, usage
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.registry import program
 
 GROUP_FILE_FAILURE = 10

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 
 from shellgames.memory.accounts import DATABASE_BYTES, Accounts
 from shellgames.memory.inode import Credentials
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode
 from shellgames.programs.accounts.database import is_id
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.network.hosts import host_table
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 KEY_NOT_FOUND = 2
 _NUMBERED = {"passwd": True, "group": True, "shadow": False, "gshadow": False}

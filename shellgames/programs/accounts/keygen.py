@@ -11,11 +11,11 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
+from shellgames.posix.errors import Failure
+from shellgames.posix.text import decode, encode
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 RSA_BITS = range(1024, 4097)  # longer keys take too long to make
 KEY_COST_S = 1.0  # charged to the line's budget, as the work is done in another thread

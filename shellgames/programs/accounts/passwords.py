@@ -4,13 +4,13 @@ import calendar
 import os
 import time
 
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.text import decode
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts.asking import ask, is_password_of, own_name
 from shellgames.programs.accounts.database import Database, Row, usage
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 ATTEMPTS = 3
 SHORTEST_PASSWORD = 6

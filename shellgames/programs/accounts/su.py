@@ -3,10 +3,10 @@
 import posixpath
 
 from shellgames.memory.accounts import ROOT_PATH, User
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.accounts.asking import ask, is_password_of
 from shellgames.programs.accounts.database import Database
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import not_started
 from shellgames.programs.registry import program
 

@@ -9,12 +9,12 @@ import weakref
 from shellgames.kernel.process import Login
 from shellgames.memory.accounts import ROOT_PATH, User
 from shellgames.memory.inode import ROOT
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.accounts.asking import ask, is_password_of
 from shellgames.programs.accounts.database import is_id
 from shellgames.programs.accounts.su import identity_variables
 from shellgames.programs.accounts.sudoers import Rule, rules_for
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import detach, reason
 from shellgames.programs.registry import program
 

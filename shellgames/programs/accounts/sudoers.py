@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from shellgames.globbing import matches
 from shellgames.memory.accounts import Accounts, User
 from shellgames.memory.files import Files
-from shellgames.text import decode
+from shellgames.posix.globbing import matches
+from shellgames.posix.text import decode
 
 POLICY_BYTES = 1 << 14  # of each file
 POLICY_FILES = 16

@@ -3,11 +3,11 @@
 import os
 
 from shellgames.memory.accounts import USER_GROUPS
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts.database import Database, Row, usage
 from shellgames.programs.accounts.passwords import day_number
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.registry import program
 
 BAD_SYNTAX, BAD_ARGUMENT, ID_IN_USE, NOT_FOUND, USER_BUSY, NAME_IN_USE = 2, 3, 4, 6, 8, 9

@@ -1,9 +1,9 @@
 """bzip2, bunzip2 and bzcat."""
 
+from shellgames.posix.errors import Failure
 from shellgames.programs.archives.codecs import Damage
 from shellgames.programs.archives.compressing import COMMON_OPTIONS, Compressor, Job
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
 
 _DAMAGED = 2
@@ -113,6 +113,7 @@ class _Bzip2(Compressor):
     options=f"{COMMON_OPTIONS} z|compress s|small",
     lacks="h L V",
     hint="",
+    files_only=True,
 )
 async def bzip2(call: Call) -> int:
     call.name = call.program

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from shellgames.kernel.streams import Device, Stream
 from shellgames.memory.inode import Inode
+from shellgames.posix.errors import Failure
 from shellgames.programs.archives.codecs import (
     MAGIC,
     CodecError,
@@ -18,7 +19,6 @@ from shellgames.programs.archives.codecs import (
     unpack,
 )
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.files.copying import copy_attributes
 
 LEVEL_OPTIONS = "1|fast 2 3 4 5 6 7 8 9|best"

@@ -2,16 +2,16 @@
 
 import errno
 
-from shellgames.dates import strftime
 from shellgames.memory.inode import os_error
+from shellgames.posix.dates import strftime
+from shellgames.posix.errors import Failure
+from shellgames.posix.text import decode, encode
 from shellgames.programs.archives.codecs import Damage, GzipHeader
 from shellgames.programs.archives.compressing import COMMON_OPTIONS, Compressor, Job
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.files.common import base_name, confirm, directory_name, join
 from shellgames.programs.files.walking import Step, walk
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 GZIP_DAMAGE = {
     Damage.FORMAT: "not in gzip format",
@@ -148,6 +148,7 @@ def _row(job: Job, name: str) -> str:
     options=f"{COMMON_OPTIONS} l|list n|no-name N|name r|recursive S|suffix= rsyncable synchronous",
     lacks="h L V",
     hint="Try `gzip --help' for more information.\n",
+    files_only=True,
 )
 async def gzip(call: Call) -> int:
     call.name = "gzip"  # the others are scripts that run it

@@ -9,13 +9,13 @@ import zipfile
 import zlib
 from datetime import UTC, datetime
 
-from shellgames.dates import strftime
-from shellgames.globbing import matches
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import Buffer, Device, Stream
 from shellgames.memory.lookup import PATH_BYTES
+from shellgames.posix.dates import strftime
+from shellgames.posix.errors import Killed, Unsupported
+from shellgames.posix.globbing import matches
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.files.common import (
     base_name,
     directory_name,
@@ -24,7 +24,6 @@ from shellgames.programs.files.common import (
     matches_any,
 )
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 MEMBERS = 10_000  # the index is read in one go
 _PIECE_BYTES = 1 << 14
@@ -294,6 +293,6 @@ def _info_row(member: zipfile.ZipInfo) -> str:
     return f"{origin} {member.file_size:8} {kind} {method} {when} {member.filename}"
 
 
-@program("unzip", "zipinfo", hint="", failure_status=10)
+@program("unzip", "zipinfo", hint="", failure_status=10, files_only=True)
 async def unzip(call: Call) -> int:
     return await _Unzip(call).run()

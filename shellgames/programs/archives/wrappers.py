@@ -4,9 +4,9 @@ import contextlib
 import re
 
 from shellgames.kernel.streams import Buffer
+from shellgames.posix.errors import Unsupported
 from shellgames.programs.archives.codecs import CodecError, detect, peek, unpack
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.registry import program
 
 _DECOMPRESSORS = {"z": "gzip", "b": "bzip2", "x": "xz"}
@@ -34,7 +34,9 @@ async def _content(call: Call, path: str) -> Buffer:
     return Buffer(bytes(content))
 
 
-@program(*(f"{tool}{kind}grep" for tool in ("z", "bz", "xz") for kind in ("", "e", "f")))
+@program(
+    *(f"{tool}{kind}grep" for tool in ("z", "bz", "xz") for kind in ("", "e", "f")), files_only=True
+)
 async def zgrep(call: Call) -> int:
     flags = {"e": ["-E"], "f": ["-F"]}.get(call.program[-5], [])
     operands, has_pattern, words = [], False, iter(call.arguments)
@@ -61,7 +63,9 @@ async def zgrep(call: Call) -> int:
     return call.status or (max(statuses) if max(statuses) > 1 else min(statuses))
 
 
-@program(*(f"{tool}{kind}" for tool in ("z", "bz", "xz") for kind in ("diff", "cmp")))
+@program(
+    *(f"{tool}{kind}" for tool in ("z", "bz", "xz") for kind in ("diff", "cmp")), files_only=True
+)
 async def zdiff(call: Call) -> int:
     flags = [word for word in call.arguments if word.startswith("-") and word != "-"]
     paths = [word for word in call.arguments if word not in flags]
@@ -74,7 +78,9 @@ async def zdiff(call: Call) -> int:
     return call.status or await call.process.run(argv, descriptors={5: first, 0: second})
 
 
-@program(*(f"{tool}{kind}" for tool in ("z", "bz", "xz") for kind in ("less", "more")))
+@program(
+    *(f"{tool}{kind}" for tool in ("z", "bz", "xz") for kind in ("less", "more")), files_only=True
+)
 async def zless(call: Call) -> int:
     for path in call.inputs([word for word in call.arguments if not re.match("[-+].", word)]):
         content = await _content(call, path)

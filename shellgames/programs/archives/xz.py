@@ -1,9 +1,9 @@
 """xz, lzma and their aliases."""
 
+from shellgames.posix.errors import Failure
 from shellgames.programs.archives.codecs import MAGIC, CodecError, Damage
 from shellgames.programs.archives.compressing import COMMON_OPTIONS, Compressor, Job
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
 
 XZ_DAMAGE = {
@@ -100,6 +100,7 @@ def _amount(size: int) -> str:
     "C|check= M|memlimit= Q|no-warn",
     lacks="h H V robot",
     hint="{name}: Try `{name} --help' for more information.\n",
+    files_only=True,
 )
 async def xz(call: Call) -> int:
     return await _Xz(call).run()

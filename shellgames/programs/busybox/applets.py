@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 
-from shellgames.memory.processes import process_table
+from shellgames.kernel.processes import process_table
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.timing import FOREVER_S
 from shellgames.programs.network.clients import converse
 from shellgames.programs.network.dialling import dial
 from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
 from shellgames.programs.network.hosts import port_number
 from shellgames.programs.network.local_services import Response
-from shellgames.programs.options import Grammar
 from shellgames.programs.registry import Main
 
 URLS_PER_RUN = 100

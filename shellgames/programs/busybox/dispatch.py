@@ -5,9 +5,9 @@ import re
 import textwrap
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Unsupported, UsageError
 from shellgames.programs.busybox.applets import APPLETS
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported, UsageError
 from shellgames.programs.launchers.launch import NOT_FOUND
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
@@ -95,11 +95,11 @@ async def busybox(call: Call) -> int:
         return await _run_own(call, name, argv[1:])
     if name in ("sh", "ash"):
         if call.stdin.is_terminal and not argv[1:]:  # its prompt is closer to dash's
-            return await process.context.router.run_program(process, "sh")
+            return await process.context.programs.run_program(process, "sh")
         # Scripts rely on what it shares with bash: `echo -e`, `[[ ]]` and `${x:1}`.
         process.argv, name = [name, "+B", *argv[1:]], "bash"
     process.attach(2, _Reworded(call.stderr))
-    return await process.context.router.run_program(process, name)
+    return await process.context.programs.run_program(process, name)
 
 
 async def _run_own(call: Call, name: str, arguments: list[str]) -> int:

@@ -4,8 +4,8 @@ import errno
 import os
 
 from shellgames.memory.inode import Inode, LiveInode, os_error
+from shellgames.posix.errors import UsageError
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.files.common import join
 from shellgames.programs.files.walking import Step, directory_order, walk
 from shellgames.programs.registry import program
@@ -33,7 +33,7 @@ def _flags_of(inode: Inode) -> str:
     return inode.flags
 
 
-@program("chattr", hint=_CHATTR_USAGE)
+@program("chattr", hint=_CHATTR_USAGE, files_only=True)
 async def chattr(call: Call) -> int:
     changes, switches, paths = _read_arguments(call.arguments)
     if not changes:
@@ -87,7 +87,13 @@ async def _change(
     return ""
 
 
-@program("lsattr", options="R V a d l", lacks="p v", hint="Usage: {name} [-RVadlpv] [files...]\n")
+@program(
+    "lsattr",
+    options="R V a d l",
+    lacks="p v",
+    hint="Usage: {name} [-RVadlpv] [files...]\n",
+    files_only=True,
+)
 async def lsattr(call: Call) -> int:
     if "V" in call.options:
         call.write_error(_BANNER.format("lsattr"))

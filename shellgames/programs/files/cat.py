@@ -1,8 +1,8 @@
 """cat."""
 
 from shellgames.kernel.streams import FileStream, Stream
+from shellgames.posix.quoting import quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.quoting import quoted_if_needed
 from shellgames.programs.registry import program
 
 
@@ -52,6 +52,7 @@ class _Decorator:
     "cat",
     options="A|show-all b|number-nonblank e E|show-ends n|number s|squeeze-blank t T|show-tabs u "
     "v|show-nonprinting",
+    files_only=True,
 )
 async def cat(call: Call) -> int:
     decorator = _Decorator(call) if call.options.given else None

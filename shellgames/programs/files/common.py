@@ -4,10 +4,10 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 
-from shellgames.globbing import matches
+from shellgames.posix.errors import UsageError
+from shellgames.posix.globbing import matches
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
-from shellgames.programs.quoting import curly
 
 
 def join(directory: str, name: str) -> str:

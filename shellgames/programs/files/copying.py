@@ -9,15 +9,15 @@ import stat
 from shellgames.kernel.streams import FileStream, Stream
 from shellgames.memory.files import WRITE_FLAGS
 from shellgames.memory.inode import Inode, LiveInode
+from shellgames.posix.errors import UsageError
+from shellgames.posix.quoting import quoted
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.files.common import confirm, directory_name, join, parents_of
 from shellgames.programs.files.targets import TARGET_OPTIONS, arrow, back_up, backup_style, pairs
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import choose, identity
-from shellgames.programs.quoting import quoted
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 _BASIC = {"mode", "ownership", "timestamps"}
 _ATTRIBUTES = "mode timestamps ownership links context xattr all"
@@ -263,6 +263,7 @@ class _Copier:
     "l|link L|dereference n|no-clobber P|no-dereference p|preserve=? no-preserve= parents "
     "r|R|recursive reflink=? remove-destination sparse= strip-trailing-slashes s|symbolic-link "
     "u|update x|one-file-system Z|context=?",
+    files_only=True,
 )
 async def cp(call: Call) -> int:
     copier = _Copier(call)

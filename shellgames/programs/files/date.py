@@ -3,14 +3,14 @@
 import time
 from datetime import tzinfo
 
-from shellgames.dates import local_zone, parse_date, parse_stamp, strftime
+from shellgames.posix.dates import local_zone, parse_date, parse_stamp, strftime
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly, quoted_if_needed
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import require_operands
 from shellgames.programs.formats import choose
-from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 _ISO_CLOCKS = {"hours": "%H", "minutes": "%H:%M", "seconds": "%T", "ns": "%T,%N"}
 _RFC_3339 = {"date": "%F", "seconds": "%F %T%:z", "ns": "%F %T.%N%:z"}
@@ -21,6 +21,7 @@ _RFC_3339 = {"date": "%F", "seconds": "%F %T%:z", "ns": "%F %T.%N%:z"}
     options="d|date= debug f|file= I=?|iso-8601=? R|rfc-email|rfc-822|rfc-2822 rfc-3339= "
     "r|reference= s|set= u|utc|universal|uct",
     lacks="resolution",
+    files_only=True,
 )
 async def date(call: Call) -> int:
     options, zone = call.options, local_zone({} if "u" in call.options else call.environ)

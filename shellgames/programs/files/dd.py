@@ -7,10 +7,10 @@ import re
 import time
 
 from shellgames.kernel.streams import CHUNK_BYTES, Device, FileStream, Stream
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.quoting import curly, quoted
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.formats import LARGEST_SIZE, parse_size
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
 
 _NUMBERS = ("bs", "ibs", "obs", "cbs", "count", "skip", "seek", "iseek", "oseek")
@@ -185,7 +185,7 @@ def _scaled(size: float, base: int) -> str:
     return f"{size:.1f} {unit}" if size < 9.95 else f"{size:.0f} {unit}"
 
 
-@program("dd", options="")
+@program("dd", options="", files_only=True)
 async def dd(call: Call) -> int:
     transfer = _Transfer(call)
     with contextlib.ExitStack() as streams:

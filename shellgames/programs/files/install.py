@@ -1,7 +1,8 @@
 """install."""
 
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly, quoted
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import directory_name
 from shellgames.programs.files.copying import clash, copy_attributes, copy_file
 from shellgames.programs.files.making import make_directory
@@ -9,7 +10,6 @@ from shellgames.programs.files.modes import Mode
 from shellgames.programs.files.ownership import find_id
 from shellgames.programs.files.targets import TARGET_OPTIONS, arrow, back_up, pairs
 from shellgames.programs.formats import identity
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
 
 
@@ -17,6 +17,7 @@ from shellgames.programs.registry import program
     "install",
     options=f"{TARGET_OPTIONS} c C|compare d|directory D g|group= m|mode= o|owner= "
     "p|preserve-timestamps s|strip strip-program= Z|context=?",
+    files_only=True,
 )
 async def install(call: Call) -> int:
     options = call.options

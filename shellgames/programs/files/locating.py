@@ -8,11 +8,11 @@ import stat
 
 from shellgames.memory.inode import Inode
 from shellgames.memory.lookup import SYMLINK_HOPS
+from shellgames.posix.errors import UsageError
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.files.common import base_name, join
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 _BINARY_PLACES = "/usr/bin /usr/sbin /usr/lib/x86_64-linux-gnu /usr/lib /usr/lib64 /etc /usr/games "
 _BINARY_PLACES += "/usr/local/bin /usr/local/sbin /usr/local/etc /usr/local/lib /usr/local/games "
@@ -20,7 +20,7 @@ _BINARY_PLACES += "/usr/include /usr/local /usr/libexec /usr/share"
 _MANUALS = "/usr/share/man"
 
 
-@program("which", "which.debianutils")
+@program("which", "which.debianutils", files_only=True)
 async def which(call: Call) -> int:
     flags = [*itertools.takewhile(lambda word: re.fullmatch("-.+", word), call.arguments)]
     for letter in "".join(flag[1:] for flag in flags if flag != "--"):
@@ -43,7 +43,7 @@ async def which(call: Call) -> int:
     return call.status if names else 1
 
 
-@program("whereis", options="b m s", lacks="B M S f u l h V")
+@program("whereis", options="b m s", lacks="B M S f u l h V", files_only=True)
 async def whereis(call: Call) -> int:
     if not call.operands:
         raise UsageError("not enough arguments")
@@ -75,7 +75,10 @@ async def whereis(call: Call) -> int:
 
 
 @program(
-    "namei", options="l|long m|modes o|owners n|nosymlinks v|vertical x|mountpoints", lacks="h V"
+    "namei",
+    options="l|long m|modes o|owners n|nosymlinks v|vertical x|mountpoints",
+    lacks="h V",
+    files_only=True,
 )
 async def namei(call: Call) -> int:
     if not call.operands:

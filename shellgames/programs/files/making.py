@@ -9,21 +9,21 @@ import stat
 import string
 import time
 
-from shellgames.dates import local_zone, parse_date, parse_stamp
 from shellgames.memory.inode import os_error
+from shellgames.posix.dates import local_zone, parse_date, parse_stamp
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly, quoted
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import join, parents_of, require_operands
 from shellgames.programs.files.modes import Mode
 from shellgames.programs.formats import choose
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
 
 _NAME_CHARACTERS = string.ascii_letters + string.digits
 _NAME_ATTEMPTS = 100
 
 
-@program("mkdir", options="m|mode= p|parents v|verbose Z|context=?")
+@program("mkdir", options="m|mode= p|parents v|verbose Z|context=?", files_only=True)
 async def mkdir(call: Call) -> int:
     require_operands(call)
     mode = None
@@ -62,7 +62,11 @@ async def make_directory(call: Call, path: str, *, parents: bool) -> bool:
     return made
 
 
-@program("touch", options="a c|no-create d|date= f h|no-dereference m r|reference= t= time=")
+@program(
+    "touch",
+    options="a c|no-create d|date= f h|no-dereference m r|reference= t= time=",
+    files_only=True,
+)
 async def touch(call: Call) -> int:
     times = _wanted_times(call)
     if not call.operands:
@@ -128,7 +132,7 @@ def _node_mode(call: Call) -> int:
     return bits
 
 
-@program("mkfifo", options="m|mode= Z|context=?")
+@program("mkfifo", options="m|mode= Z|context=?", files_only=True)
 async def mkfifo(call: Call) -> int:
     require_operands(call)
     mode = _node_mode(call)
@@ -139,7 +143,7 @@ async def mkfifo(call: Call) -> int:
     return call.status
 
 
-@program("mknod", options="m|mode= Z|context=?")
+@program("mknod", options="m|mode= Z|context=?", files_only=True)
 async def mknod(call: Call) -> int:
     mode, operands = _node_mode(call), call.operands
     count = 2 if len(operands) < 2 or operands[1].startswith("p") else 4
@@ -163,7 +167,7 @@ async def mknod(call: Call) -> int:
     return call.status
 
 
-@program("mktemp", options="d|directory u|dry-run q|quiet suffix= p=|tmpdir=? t")
+@program("mktemp", options="d|directory u|dry-run q|quiet suffix= p=|tmpdir=? t", files_only=True)
 async def mktemp(call: Call) -> int:
     head, count, suffix = _template(call)
     for attempts_left in reversed(range(_NAME_ATTEMPTS)):

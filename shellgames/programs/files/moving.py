@@ -6,14 +6,14 @@ import posixpath
 import stat
 
 from shellgames.memory.inode import Inode
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import quoted, quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import confirm, directory_name, require_operands
 from shellgames.programs.files.copying import clash
 from shellgames.programs.files.paths import canonical
 from shellgames.programs.files.targets import TARGET_OPTIONS, arrow, back_up, backup_style, pairs
 from shellgames.programs.formats import identity
-from shellgames.programs.quoting import quoted, quoted_if_needed
 from shellgames.programs.registry import program
 
 
@@ -21,6 +21,7 @@ from shellgames.programs.registry import program
     "mv",
     options=f"{TARGET_OPTIONS} f|force i|interactive n|no-clobber strip-trailing-slashes "
     "u|update Z|context",
+    files_only=True,
 )
 async def mv(call: Call) -> int:
     if backup_style(call) != "none" and call.options.last_of("f", "i", "n") == "n":
@@ -87,6 +88,7 @@ async def _may_replace(call: Call, inode: Inode, target: str, old: Inode) -> boo
     "ln",
     options=f"{TARGET_OPTIONS} d|F|directory f|force i|interactive L|logical n|no-dereference "
     "P|physical r|relative s|symbolic",
+    files_only=True,
 )
 async def ln(call: Call) -> int:
     options = call.options
@@ -153,7 +155,7 @@ async def _clear(call: Call, source: str, target: str) -> str | None:
     return backup
 
 
-@program("link", options="")
+@program("link", options="", files_only=True)
 async def link(call: Call) -> int:
     source, target = require_operands(call, 2, 2)
     with call.reporting("cannot create link {} to {}", target, source):

@@ -5,14 +5,14 @@ import stat
 from collections.abc import AsyncIterator
 
 from shellgames.memory.inode import Inode
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import require_operands
 from shellgames.programs.files.modes import Mode
 from shellgames.programs.files.removing import refuses_root
 from shellgames.programs.files.walking import Entry, Step, walk
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.registry import program
 
 _SHARED = "c|changes f|silent|quiet v|verbose no-preserve-root preserve-root reference= R|recursive"
@@ -55,7 +55,7 @@ async def _entries(call: Call, paths: list[str], follow: str, step: Step) -> Asy
                 yield entry
 
 
-@program("chmod")
+@program("chmod", files_only=True)
 async def chmod(call: Call) -> int:
     words = call.arguments
     end = words.index("--") if "--" in words else len(words)
@@ -136,8 +136,8 @@ def _parse_owner(call: Call, spec: str) -> tuple[int | None, int | None]:
     return uid, gid
 
 
-@program("chown", options=f"{_CHOWN} from=")
-@program("chgrp", options=_CHOWN)
+@program("chown", options=f"{_CHOWN} from=", files_only=True)
+@program("chgrp", options=_CHOWN, files_only=True)
 async def chown(call: Call) -> int:
     options = call.options
     paths = require_operands(call, 1 if "reference" in options else 2)

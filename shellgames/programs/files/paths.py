@@ -6,12 +6,12 @@ import re
 
 from shellgames.memory.inode import os_error
 from shellgames.memory.lookup import NAME_BYTES, SYMLINK_HOPS
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import curly, quoted, quoted_if_needed
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.files.common import base_name, directory_name, join, require_operands
-from shellgames.programs.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 _PORTABLE_PATH_BYTES, _PORTABLE_NAME_BYTES = 255, 14
 
@@ -49,7 +49,7 @@ async def _emit(call: Call, text: str) -> None:
     await call.write(text + ("\0" if "z" in call.options else "\n"))
 
 
-@program("basename", options="+a|multiple s|suffix= z|zero")
+@program("basename", options="+a|multiple s|suffix= z|zero", files_only=True)
 async def basename(call: Call) -> int:
     paths, suffix = require_operands(call), call.options.get("s", "")
     if not call.options.last_of("a", "s"):
@@ -59,7 +59,7 @@ async def basename(call: Call) -> int:
     return 0
 
 
-@program("dirname", options="z|zero")
+@program("dirname", options="z|zero", files_only=True)
 async def dirname(call: Call) -> int:
     for path in require_operands(call):
         await _emit(call, directory_name(path))
@@ -70,6 +70,7 @@ async def dirname(call: Call) -> int:
     "readlink",
     options="f|canonicalize e|canonicalize-existing m|canonicalize-missing n|no-newline "
     "q|quiet|s|silent v|verbose z|zero",
+    files_only=True,
 )
 async def readlink(call: Call) -> int:
     paths, need = require_operands(call), call.options.last_of("f", "e", "m")
@@ -91,6 +92,7 @@ async def readlink(call: Call) -> int:
     "realpath",
     options="e|canonicalize-existing m|canonicalize-missing L|logical P|physical q|quiet "
     "relative-to= relative-base= s|strip|no-symlinks z|zero",
+    files_only=True,
 )
 async def realpath(call: Call) -> int:
     options, need = call.options, call.options.last_of("e", "m") or "f"
@@ -121,7 +123,7 @@ async def realpath(call: Call) -> int:
     return call.status
 
 
-@program("pathchk", options="+p P portability")
+@program("pathchk", options="+p P portability", files_only=True)
 async def pathchk(call: Call) -> int:
     for path in require_operands(call):
         if problem := _path_problem(call, path):

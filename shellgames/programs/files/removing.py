@@ -5,13 +5,13 @@ import os
 import re
 
 from shellgames.memory.tree import ROOT_NUMBER
+from shellgames.posix.errors import UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import quoted, quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.files.common import confirm, require_operands
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import choose, device_of, identity, type_name
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import quoted, quoted_if_needed
 from shellgames.programs.registry import program
 
 _RM = Grammar(
@@ -104,7 +104,7 @@ class _Remover:
         return True
 
 
-@program("rm")
+@program("rm", files_only=True)
 async def rm(call: Call) -> int:
     try:
         call.options, call.operands = _RM.parse(call.arguments)
@@ -127,7 +127,7 @@ async def rm(call: Call) -> int:
     return call.status
 
 
-@program("rmdir", options="ignore-fail-on-non-empty p|parents v|verbose")
+@program("rmdir", options="ignore-fail-on-non-empty p|parents v|verbose", files_only=True)
 async def rmdir(call: Call) -> int:
     for path in require_operands(call):
         subject = "failed to remove"
@@ -155,7 +155,7 @@ async def _remove_directory(call: Call, path: str, subject: str) -> bool:
     return True
 
 
-@program("unlink", options="")
+@program("unlink", options="", files_only=True)
 async def unlink(call: Call) -> int:
     (path,) = require_operands(call, 1, 1)
     with call.reporting("cannot unlink {}", path):

@@ -5,15 +5,15 @@ import os
 import re
 from collections.abc import Callable
 
+from shellgames.kernel import disks
 from shellgames.kernel.streams import CHUNK_BYTES
-from shellgames.memory import disks
 from shellgames.memory.inode import BLOCK_BYTES, Inode, LiveInode, os_error
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import base_name
 from shellgames.programs.files.status import mount_of
 from shellgames.programs.formats import LARGEST_SIZE, parse_size
-from shellgames.programs.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.registry import program
 
 _ADJUSTMENTS: dict[str, Callable[[int, int], int]] = {
@@ -27,7 +27,7 @@ _ADJUSTMENTS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-@program("truncate", options="c|no-create o|io-blocks r|reference= s|size=")
+@program("truncate", options="c|no-create o|io-blocks r|reference= s|size=", files_only=True)
 async def truncate(call: Call) -> int:
     options = call.options
     sign, size = _adjustment(call)
@@ -74,6 +74,7 @@ def _adjustment(call: Call) -> tuple[str, int]:
     "fallocate",
     options="l|length= o|offset= n|keep-size v|verbose x|posix",
     lacks="c|collapse-range d|dig-holes i|insert-range p|punch-hole z|zero-range h V",
+    files_only=True,
 )
 async def fallocate(call: Call) -> int:
     if len(call.operands) != 1:
@@ -105,6 +106,7 @@ async def fallocate(call: Call) -> int:
 @program(
     "shred",
     options="f|force n|iterations= random-source= s|size= u|remove=? v|verbose x|exact z|zero",
+    files_only=True,
 )
 async def shred(call: Call) -> int:
     passes, size = call.options.get("n", "3"), call.options.get("s")
@@ -159,7 +161,7 @@ async def _wipe_name(call: Call, path: str) -> None:
     await call.checkpoint()
 
 
-@program("sync", options="d|data f|file-system")
+@program("sync", options="d|data f|file-system", files_only=True)
 async def sync(call: Call) -> int:
     if "d" in call.options and not call.operands:
         raise Failure("--data needs at least one argument")

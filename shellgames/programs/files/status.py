@@ -6,20 +6,20 @@ import stat
 import zlib
 from collections.abc import Callable, Mapping
 
-from shellgames.dates import local_zone, strftime
-from shellgames.dates.formatting import nanoseconds
-from shellgames.escapes import GNU_FORMAT, unescape
-from shellgames.memory import disks
+from shellgames.kernel import disks
 from shellgames.memory.inode import BLOCK_BYTES, Inode, LiveInode
 from shellgames.memory.lookup import NAME_BYTES
 from shellgames.memory.machine import Mount
+from shellgames.posix.dates import local_zone, strftime
+from shellgames.posix.dates.formatting import nanoseconds
+from shellgames.posix.errors import Failure
+from shellgames.posix.escapes import GNU_FORMAT, unescape
+from shellgames.posix.quoting import quoted
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.files.common import require_operands
 from shellgames.programs.formats import device_of, type_name
-from shellgames.programs.quoting import quoted
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 FIELD_CHARACTERS = 1 << 16
 _DIRECTIVE = re.compile(r"%([-+ #0']*[0-9]*(?:\.[0-9]*)?)([HL][dr]|.?)", re.DOTALL)
@@ -61,7 +61,9 @@ def mount_of(call: Call, path: str) -> Mount:
     return disks.mount_of(call.memory.machine, real)
 
 
-@program("stat", options="L|dereference f|file-system c|format= printf= t|terse cached=")
+@program(
+    "stat", options="L|dereference f|file-system c|format= printf= t|terse cached=", files_only=True
+)
 async def stat_program(call: Call) -> int:
     options, of_system = call.options, "f" in call.options
     for path in require_operands(call):

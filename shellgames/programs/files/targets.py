@@ -4,11 +4,11 @@ import errno
 import re
 
 from shellgames.memory.inode import os_error
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import quoted
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import base_name, directory_name, join
 from shellgames.programs.formats import choose
-from shellgames.programs.quoting import quoted
 
 TARGET_OPTIONS = "b|backup=? S|suffix= t|target-directory= T|no-target-directory v|verbose"
 

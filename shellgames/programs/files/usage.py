@@ -5,16 +5,16 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shellgames.dates import local_zone, strftime
+from shellgames.posix.dates import local_zone, strftime
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly, quoted
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.common import matches_any
 from shellgames.programs.files.ls.settings import time_formats
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import BlockSize, choose, device_of, identity, parse_size
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 _NAME_BYTES = 200  # what holding one more name costs, besides its text
 _UNITS = {
@@ -156,6 +156,7 @@ def _threshold(text: str) -> int:
     "d|max-depth= files0-from= h|human-readable inodes k L|dereference l|count-links m "
     "P|no-dereference S|separate-dirs si s|summarize t|threshold= time=? time-style= "
     "X|exclude-from= exclude= x|one-file-system",
+    files_only=True,
 )
 async def du(call: Call) -> int:
     meter, roots = _Meter(call), call.operands or ["."]

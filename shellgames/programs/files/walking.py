@@ -7,10 +7,10 @@ from enum import Enum, auto
 
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode, LiveInode
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import base_name, join
 from shellgames.programs.formats import identity
-from shellgames.text import encode
 
 UNKNOWN = Inode(0, 0)
 

@@ -11,7 +11,8 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
-from shellgames.kernel.limits import Budget, Killed
+from shellgames.kernel.limits import Budget
+from shellgames.posix.errors import Killed
 
 STALL_S = 0.2  # the longest that code which cannot yield may go on
 CALL_DEPTH = 10_000

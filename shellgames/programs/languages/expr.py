@@ -3,21 +3,20 @@
 import re
 from collections import deque
 
-from shellgames.kernel.limits import Killed
-from shellgames.patterns import PatternError, compile_pattern
+from shellgames.posix.errors import Failure, Killed, Unsupported, UsageError
+from shellgames.posix.patterns import PatternError, compile_pattern
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.languages.closures import COMPARISONS, Pace
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
-from shellgames.text import encode
 
 MOST_DIGITS = 2000  # so that a product is still within what Python prints
 _COMPARISONS = COMPARISONS | {"=": COMPARISONS["=="]}
 _LEVELS = [("|",), ("&",), tuple(_COMPARISONS), ("+", "-"), ("*", "/", "%"), (":",)]
 
 
-@program("expr", failure_status=2)
+@program("expr", failure_status=2, files_only=True)
 async def expr(call: Call) -> int:
     if call.arguments in (["--help"], ["--version"]):
         raise Unsupported(f"unrecognized option '{call.arguments[0]}'")

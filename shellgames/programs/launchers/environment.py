@@ -3,13 +3,13 @@
 import re
 import shlex
 
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly, quoted
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import NOT_FOUND, OWN_FAILURE, become
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 SPLIT_CHARACTERS = 1 << 14
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*+)|\{([A-Za-z_]\w*+)\})", re.ASCII)

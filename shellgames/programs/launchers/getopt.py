@@ -2,9 +2,9 @@
 
 import re
 
+from shellgames.posix.errors import UsageError
+from shellgames.posix.options import Argument
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
-from shellgames.programs.options import Argument
 from shellgames.programs.registry import program
 
 ENHANCED = 4  # the status of `getopt -T`

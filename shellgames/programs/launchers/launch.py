@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from shellgames.kernel.process import Process, Signalled
 from shellgames.kernel.streams import Buffer
+from shellgames.posix.errors import Failure
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 
 OWN_FAILURE = 125  # the status that GNU's launchers keep for themselves
 CANNOT_RUN = 126

@@ -7,8 +7,8 @@ import weakref
 
 from shellgames.kernel.process import Context
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import reason
 from shellgames.programs.launchers.timing import FOREVER_S, interval
 from shellgames.programs.registry import program

@@ -2,12 +2,12 @@
 
 import re
 
-from shellgames.memory.processes import process_table
+from shellgames.kernel.processes import process_table
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import OWN_FAILURE, become
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 
 NICEST, LEAST_NICE = 19, -20

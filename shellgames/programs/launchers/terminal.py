@@ -6,12 +6,12 @@ import textwrap
 import time
 
 from shellgames.kernel.terminal import Terminal
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import output_of
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
-from shellgames.text import encode
 
 _CONTROL_KEYS = (
     "intr = ^C; quit = ^\\; erase = ^?; kill = ^U; eof = ^D; eol = <undef>; eol2 = <undef>; "

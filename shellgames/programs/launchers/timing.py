@@ -6,12 +6,12 @@ import signal
 import time
 
 from shellgames.kernel.process import Signalled
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import OWN_FAILURE, not_started, output_of
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 TIMED_OUT = 124
 FOREVER_S = 1e9

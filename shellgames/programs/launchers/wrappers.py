@@ -9,10 +9,10 @@ import signal
 from shellgames.kernel.streams import Device, Stream
 from shellgames.memory.files import APPEND_FLAGS
 from shellgames.memory.inode import os_error
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly, quoted
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import OWN_FAILURE, become, detach, not_started
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
 
 _LOADER = "lib64/ld-linux-x86-64.so.2"

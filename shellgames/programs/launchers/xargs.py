@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 
 from shellgames.kernel.streams import Device, Stream
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly, quoted_if_needed
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.launchers.launch import not_started, signal_of
-from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 COMMAND_BYTES = 1 << 17
 LONGEST_COMMAND_BYTES = 2_094_502

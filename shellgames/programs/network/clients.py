@@ -9,14 +9,14 @@ import statistics
 import time
 
 from shellgames.events import DownloadFailed
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.launchers.timing import FOREVER_S, interval
 from shellgames.programs.network.dialling import dial
 from shellgames.programs.network.hosts import NO_DNS, is_local, numeric, port_number
 from shellgames.programs.network.local_services import Connection
 from shellgames.programs.registry import program
-from shellgames.text import encode
 
 PORTS_PER_SCAN = 1024
 SHORTEST_PING_INTERVAL_S = 0.01

@@ -4,11 +4,11 @@ import posixpath
 import re
 from http import HTTPStatus
 
+from shellgames.posix.errors import UsageError
+from shellgames.posix.options import Grammar, Options
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
 from shellgames.programs.network.local_services import Response
-from shellgames.programs.options import Grammar, Options
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 

@@ -7,9 +7,9 @@ from shellgames.events import NetworkAttempt
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import Device, Stream
 from shellgames.memory.inode import os_error
+from shellgames.posix.text import encode
 from shellgames.programs.network.hosts import NO_DNS, port_number, resolve, service_at
 from shellgames.programs.network.local_services import Connection
-from shellgames.text import encode
 
 HOST_CHARACTERS = 255
 

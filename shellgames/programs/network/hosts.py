@@ -3,10 +3,10 @@
 import ipaddress
 import socket
 
+from shellgames.kernel.network import listening
 from shellgames.kernel.process import Process
 from shellgames.memory.files import Files
-from shellgames.memory.network import listening
-from shellgames.text import decode
+from shellgames.posix.text import decode
 
 HOSTS_BYTES = 1 << 16
 NO_DNS = "Temporary failure in name resolution"

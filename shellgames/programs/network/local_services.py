@@ -9,8 +9,8 @@ from typing import NamedTuple
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import Stream
 from shellgames.memory.machine import Machine
+from shellgames.posix.text import decode, encode
 from shellgames.programs.packages.owners import upstream_version
-from shellgames.text import decode, encode
 
 REQUEST_BYTES = 1 << 13
 PAGE_BYTES = 4 << 20

@@ -3,17 +3,17 @@
 import posixpath
 import re
 
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.options import Grammar, Options
+from shellgames.posix.text import encode
 from shellgames.programs.accounts.asking import is_password_of, own_name
 from shellgames.programs.accounts.keygen import fingerprint
 from shellgames.programs.accounts.su import run_as
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.network.dialling import dial
 from shellgames.programs.network.hosts import NO_DNS, port_number
 from shellgames.programs.network.local_services import openssh_release, openssl_version
-from shellgames.programs.options import Grammar, Options
 from shellgames.programs.registry import program
-from shellgames.text import encode
 
 SSH_FAILURE = 255
 ATTEMPTS = 3

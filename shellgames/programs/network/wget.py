@@ -5,14 +5,14 @@ import time
 from http import HTTPStatus
 
 from shellgames.memory.files import WRITE_FLAGS
+from shellgames.posix.errors import UsageError
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
 from shellgames.programs.network.hosts import NO_DNS, numeric
 from shellgames.programs.network.local_services import Response
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 BAD_USAGE, FILE_ERROR, NETWORK_FAILURE, SERVER_ERROR = 2, 3, 4, 8
 BYTES_PER_S = 3_400_000

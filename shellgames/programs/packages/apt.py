@@ -4,13 +4,13 @@ import asyncio
 import textwrap
 from collections.abc import Awaitable, Callable, Iterable
 
-from shellgames.globbing import matches
 from shellgames.memory.packages import Package
 from shellgames.personas.listing import catalogue, with_dependencies
+from shellgames.posix.errors import Unsupported, UsageError
+from shellgames.posix.globbing import matches
+from shellgames.posix.options import Grammar
 from shellgames.programs.accounts.asking import ask
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported, UsageError
-from shellgames.programs.options import Grammar
 from shellgames.programs.packages import changes
 from shellgames.programs.packages.dpkg import control_fields
 from shellgames.programs.packages.owners import package_version

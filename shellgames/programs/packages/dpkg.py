@@ -4,11 +4,11 @@ import posixpath
 import re
 from collections.abc import AsyncIterator
 
-from shellgames.globbing import has_magic, matches
 from shellgames.memory.packages import Package
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.globbing import has_magic, matches
+from shellgames.posix.options import Grammar
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
 from shellgames.programs.packages import changes
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program

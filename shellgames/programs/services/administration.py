@@ -4,9 +4,9 @@ import shlex
 import time
 
 from shellgames.events import MachineChanged
-from shellgames.memory.processes import terminal_leaders
+from shellgames.kernel.processes import terminal_leaders
+from shellgames.posix.errors import Failure, Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported
 from shellgames.programs.registry import program
 
 _SILENT = (
@@ -15,7 +15,7 @@ _SILENT = (
 )
 
 
-@program(*_SILENT.split(), stand_in=True)
+@program(*_SILENT.split(), fallback=True)
 async def silent(call: Call) -> int:
     """A script goes on to its next step, and shows more of itself. Only the log changes."""
     asks = {"-h", "--help", "-V", "--version"} & {*call.arguments}
@@ -41,7 +41,7 @@ def _wants_status(call: Call, default: str = "status") -> bool:
     return False
 
 
-@program("timedatectl", options="no-pager", lacks="a h H= M= p=", hint="", stand_in=True)
+@program("timedatectl", options="no-pager", lacks="a h H= M= p=", hint="", fallback=True)
 async def timedatectl(call: Call) -> int:
     if _wants_status(call):
         now = time.strftime("%a %Y-%m-%d %H:%M:%S", time.gmtime())
@@ -59,7 +59,7 @@ async def timedatectl(call: Call) -> int:
     return call.status
 
 
-@program("localectl", options="no-pager", lacks="h H= M=", hint="", stand_in=True)
+@program("localectl", options="no-pager", lacks="h H= M=", hint="", fallback=True)
 async def localectl(call: Call) -> int:
     if _wants_status(call):
         await call.print(
@@ -68,7 +68,7 @@ async def localectl(call: Call) -> int:
     return call.status
 
 
-@program("loginctl", options="no-pager", lacks="a h H= M= p=", hint="", stand_in=True)
+@program("loginctl", options="no-pager", lacks="a h H= M= p=", hint="", fallback=True)
 async def loginctl(call: Call) -> int:
     if _wants_status(call, "list-sessions"):
         leaders = terminal_leaders(call.process)

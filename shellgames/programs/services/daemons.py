@@ -7,11 +7,11 @@ import shlex
 import signal
 
 from shellgames.events import MachineChanged
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.network.local_services import WEB_SERVERS
 from shellgames.programs.registry import program
-from shellgames.text import decode
 
 FIREWALL_CHARACTERS = 1 << 14
 NGINX_CONF_BYTES = 1 << 16
@@ -21,7 +21,7 @@ _NGINX_CONF = "/etc/nginx/nginx.conf"
 _NGINX_TOKEN = re.compile(r"""#.*|"[^"]*+"|'[^']*+'|[{};]|(?:\$\{\w+\}|[^\s{};])++""")
 
 
-@program("nginx", stand_in=True, short_name=True)
+@program("nginx", fallback=True, short_name=True)
 async def nginx(call: Call) -> int:
     machine, words = call.memory.machine, call.arguments
     path = dict(itertools.pairwise(words)).get("-c", _NGINX_CONF)
@@ -95,7 +95,7 @@ async def sshd(call: Call) -> int:
     "ip6tables-save",
     failure_status=2,
     hint="Try `iptables -h' or 'iptables --help' for more information.\n",
-    stand_in=True,
+    fallback=True,
 )
 async def iptables(call: Call) -> int:
     """Rules are kept as they were typed, and have no effect."""

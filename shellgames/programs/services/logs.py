@@ -5,11 +5,11 @@ import time
 from collections.abc import Container
 
 from shellgames.memory.machine import Machine
+from shellgames.posix.errors import Failure
+from shellgames.posix.text import decode, encode
 from shellgames.programs.accounts.asking import own_name
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 MESSAGE_CHARACTERS = 1024
 
@@ -41,7 +41,7 @@ def _stamp(moment: float) -> str:
     options="u|unit= n|lines= r|reverse k|dmesg e x f|follow b|boot=? a l q no-pager S|since= "
     "U|until= p|priority= o|output= t|identifier= vacuum-time= vacuum-size= rotate flush",
     hint="",
-    stand_in=True,
+    fallback=True,
 )
 async def journalctl(call: Call) -> int:
     options, machine = call.options, call.memory.machine
@@ -87,7 +87,7 @@ def _kernel_messages(machine: Machine) -> list[tuple[float, str]]:
 @program(
     "dmesg",
     options="T|ctime t|notime C|clear c|read-clear H|human k w x L|color=? l|level=",
-    stand_in=True,
+    fallback=True,
 )
 async def dmesg(call: Call) -> int:
     machine = call.memory.machine

@@ -7,11 +7,10 @@ import signal
 import textwrap
 
 from shellgames.events import DownloadFailed
-from shellgames.kernel.limits import Killed
 from shellgames.memory.passwords import hash_as_openssl
+from shellgames.posix.errors import Killed, Unsupported
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.network.curl import connection_failure
 from shellgames.programs.network.dialling import dial
 from shellgames.programs.network.fetching import BadUrl, Url
@@ -24,7 +23,7 @@ _GIT_TEMPLATE = "/usr/share/git-core/templates/description"
 _OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
 
 
-@program("nano", "pico", "editor", "rnano", stand_in=True)
+@program("nano", "pico", "editor", "rnano", fallback=True)
 async def nano(call: Call) -> int:
     if call.arguments in (["-V"], ["--version"]):
         await call.print(" GNU nano, version 7.2")
@@ -36,7 +35,7 @@ async def nano(call: Call) -> int:
     return 1
 
 
-@program("vi", "vim", "view", "vim.basic", "vim.tiny", stand_in=True)
+@program("vi", "vim", "view", "vim.basic", "vim.tiny", fallback=True)
 async def vim(call: Call) -> int:
     if "--version" in call.arguments:
         await call.print("VIM - Vi IMproved 9.0 (2022 Jun 28)")
@@ -45,7 +44,7 @@ async def vim(call: Call) -> int:
     raise Killed(signal.SIGSEGV)
 
 
-@program("git", stand_in=True)
+@program("git", fallback=True)
 async def git(call: Call) -> int:
     if call.arguments in (["--version"], ["version"], ["-v"]):
         await call.print("git version 2.39.5")
@@ -79,7 +78,7 @@ def _clone(call: Call, address: str) -> str:
     return f"unable to access '{url.text.rstrip('/')}/': {problem}"
 
 
-@program("pip", "pip3", stand_in=True)
+@program("pip", "pip3", fallback=True)
 async def pip(call: Call) -> int:
     if call.arguments in (["-V"], ["--version"]):
         await call.print("pip 23.0.1 from /usr/lib/python3/dist-packages/pip (python 3.11)")
@@ -93,7 +92,7 @@ async def pip(call: Call) -> int:
 
 
 @program(
-    "mysql", "mariadb", "mysqldump", "mariadb-dump", "mysqladmin", "mariadb-admin", stand_in=True
+    "mysql", "mariadb", "mysqldump", "mariadb-dump", "mysqladmin", "mariadb-admin", fallback=True
 )
 async def mysql(call: Call) -> int:
     words = " ".join(call.arguments)

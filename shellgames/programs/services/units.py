@@ -7,13 +7,13 @@ import time
 from collections.abc import Awaitable, Callable
 
 from shellgames.events import MachineChanged
+from shellgames.kernel.processes import daemons
 from shellgames.memory.machine import ServiceState
-from shellgames.memory.processes import daemons
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.launch import become
 from shellgames.programs.registry import program
 from shellgames.programs.services.logs import journal
-from shellgames.text import decode
 
 INACTIVE, NO_SUCH_UNIT, NOT_INSTALLED = 3, 4, 5
 UNITS_PER_RUN = 64
@@ -59,7 +59,7 @@ def _complain(call: Call, message: str, status: int) -> int:
     options="a|all l|full q|quiet f|force now no-pager no-legend no-block plain user system failed "
     "value t|type= state= n|lines= p|property= o|output=",
     hint="",
-    stand_in=True,
+    fallback=True,
 )
 async def systemctl(call: Call) -> int:
     verb, *words = call.operands or ["list-units"]

@@ -3,8 +3,9 @@
 import errno
 import posixpath
 
+from shellgames.posix.errors import Failure
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
 from shellgames.shell import Shell, history, scripts, startup, subshells
 from shellgames.shell.builtins.registry import MISUSE, Misuse
@@ -14,7 +15,6 @@ from shellgames.shell.environment import MACHINE, VERSION
 from shellgames.shell.errors import ShellError
 from shellgames.shell.options import SHOPTS
 from shellgames.shell.reading import Reader
-from shellgames.text import decode
 
 _LONG_FLAGS = ["debug", "debugger", "dump-po-strings", "dump-strings", "help", "init-file", "login"]
 _LONG_FLAGS += ["noediting", "noprofile", "norc", "posix", "pretty-print", "rcfile", "restricted"]

@@ -2,11 +2,11 @@
 
 import functools
 
-from shellgames import escapes
-from shellgames.printf import Dialect, Printf
+from shellgames.posix import escapes
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.printf import Dialect, Printf
+from shellgames.posix.quoting import curly, quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
-from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
 from shellgames.shell.builtins.output import echoed
 from shellgames.shell.predicates import BadTest, Test, parse_integer, test_one

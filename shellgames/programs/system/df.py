@@ -1,12 +1,12 @@
 """df."""
 
-from shellgames.memory import disks
-from shellgames.memory.disks import Space
+from shellgames.kernel import disks
+from shellgames.kernel.disks import Space
 from shellgames.memory.machine import Mount
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.formats import BlockSize, human_size
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.system.tables import aligned
 

@@ -6,11 +6,11 @@ import re
 import signal
 from collections.abc import Sequence
 
-from shellgames.memory.processes import NAME_CHARACTERS, Task, process_table, send_signal
-from shellgames.patterns import Pattern, PatternError, Syntax, compile_pattern
+from shellgames.kernel.processes import NAME_CHARACTERS, Task, process_table, send_signal
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.patterns import Pattern, PatternError, Syntax, compile_pattern
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
 from shellgames.programs.registry import program
 from shellgames.programs.system.procps import let_pipeline_start, visible
 

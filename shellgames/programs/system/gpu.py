@@ -3,11 +3,11 @@
 import time
 from typing import NamedTuple
 
+from shellgames.kernel.processes import Task, daemons
 from shellgames.memory.machine import Machine
 from shellgames.memory.persona import Gpu
-from shellgames.memory.processes import Task, daemons
+from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.registry import program
 
 _WIDTH = 87

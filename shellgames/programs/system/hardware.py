@@ -2,11 +2,11 @@
 
 from shellgames.memory import processors
 from shellgames.memory.persona import Hardware
+from shellgames.posix.errors import Unsupported
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.registry import program
 from shellgames.programs.system.tables import aligned, short_size
-from shellgames.text import decode
 
 _MEMORY_BLOCK_MB = 128
 _LOW_MEMORY_MB = 3072  # the rest lies above the devices' hole, from 4 GiB on

@@ -4,14 +4,14 @@ import posixpath
 import re
 
 from shellgames.events import MachineChanged
+from shellgames.kernel.usage import total_ram_kb
 from shellgames.memory.machine import OPERATING_SYSTEM
 from shellgames.memory.sysctls import VALUE_CHARACTERS, sysctls
-from shellgames.memory.usage import total_ram_kb
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 ARCHITECTURE = "x86_64"
 _CATEGORIES = (

@@ -3,13 +3,13 @@
 import random
 
 from shellgames.memory.binaries import ELF_MAGIC
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.last_resort import Deferred
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 from shellgames.programs.system.tables import short_size
-from shellgames.text import decode, encode
 
 _IPC_TABLES = {
     "q": (

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from shellgames.events import MachineChanged
+from shellgames.kernel.network import Interface, interfaces, neighbours
 from shellgames.memory.machine import Machine
-from shellgames.memory.network import Interface, interfaces, neighbours
+from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.registry import program
 
 _CHANGES = ("add", "delete", "change", "replace", "set", "flush")

@@ -3,13 +3,13 @@
 import re
 import time
 
+from shellgames.kernel.processes import process_table, terminal_leaders
 from shellgames.memory.decoy import DAY_S
 from shellgames.memory.logins import PastLogin
-from shellgames.memory.processes import process_table, terminal_leaders
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.system import procps
 from shellgames.programs.system.procps import clock

@@ -7,10 +7,10 @@ import stat
 from collections.abc import Iterator
 
 from shellgames.events import MachineChanged
-from shellgames.memory import disks
+from shellgames.kernel import disks
 from shellgames.memory.machine import Mount
+from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.registry import program
 from shellgames.programs.system.tables import aligned, short_size
 

@@ -1,11 +1,11 @@
 """The older network programs: ifconfig, route, arp and netstat."""
 
 from shellgames.events import MachineChanged
+from shellgames.kernel.network import Interface, Socket, Traffic, interfaces, neighbours
+from shellgames.kernel.processes import process_table
 from shellgames.memory.machine import Machine
-from shellgames.memory.network import Interface, Socket, Traffic, interfaces, neighbours
-from shellgames.memory.processes import process_table
+from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.registry import program
 from shellgames.programs.system.sockets import chosen_sockets, may_see, port_name
 

@@ -5,10 +5,10 @@ import math
 import time
 from collections.abc import Iterable
 
-from shellgames.memory.processes import Task, terminal_leaders
-from shellgames.memory.usage import load_averages
+from shellgames.kernel.processes import Task, terminal_leaders
+from shellgames.kernel.usage import load_averages
+from shellgames.posix.errors import Failure
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 
 SHORTEST_PAUSE_S = 0.1  # of a program that repeats, so that it cannot spin
 _START_TURNS = 3  # of the event loop

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
-from shellgames.memory.processes import Task, process_table
-from shellgames.memory.usage import total_ram_kb
+from shellgames.kernel.processes import Task, process_table
+from shellgames.kernel.usage import total_ram_kb
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.system.procps import let_pipeline_start

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from shellgames.kernel.processes import Task
 from shellgames.memory.accounts import Accounts
 from shellgames.memory.decoy import DAY_S
-from shellgames.memory.processes import Task
 from shellgames.programs.system.procps import clock, fitted, visible
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from shellgames.programs.errors import Unsupported
+from shellgames.posix.errors import Unsupported
 from shellgames.programs.system.ps_columns import COLUMNS, Column
 
 LIST_ITEMS = 256  # of columns, sort keys or pids in one option

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from shellgames.memory.processes import Task, process_table
+from shellgames.kernel.processes import Task, process_table
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.system.procps import let_pipeline_start, visible

@@ -4,10 +4,10 @@ import asyncio
 import itertools
 import math
 
-from shellgames.memory import usage
+from shellgames.kernel import usage
 from shellgames.memory.machine import Machine
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.registry import program
 from shellgames.programs.system.procps import SHORTEST_PAUSE_S, hint, number
 

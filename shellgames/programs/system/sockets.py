@@ -3,11 +3,11 @@
 import re
 import signal
 
-from shellgames.memory.network import Socket, sockets
-from shellgames.memory.processes import Task, process_table, send_signal
-from shellgames.memory.procfs.tasks import open_files, working_directory
+from shellgames.kernel.network import Socket, sockets
+from shellgames.kernel.processes import Task, process_table, send_signal
+from shellgames.kernel.procfs.tasks import open_files, working_directory
+from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported
 from shellgames.programs.registry import program
 from shellgames.programs.system.procps import owner_names
 from shellgames.programs.system.tables import aligned

@@ -2,10 +2,10 @@
 
 from shellgames.events import MachineChanged
 from shellgames.memory.sysctls import sysctls
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 _HINT = "\nUsage:\n sysctl [options] [variable[=value] ...]\n\nFor more details see sysctl(8).\n"
 

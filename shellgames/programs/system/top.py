@@ -7,12 +7,12 @@ import math
 import time
 from collections.abc import Callable
 
+from shellgames.kernel import usage
+from shellgames.kernel.processes import Task, process_table
 from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.terminal import Terminal
-from shellgames.memory import usage
-from shellgames.memory.processes import Task, process_table
+from shellgames.posix.errors import Failure
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
 from shellgames.programs.system import procps
 

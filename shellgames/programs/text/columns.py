@@ -5,16 +5,16 @@ import re
 import time
 from collections.abc import Iterator
 
-from shellgames.dates import local_zone, strftime
+from shellgames.posix.dates import local_zone, strftime
+from shellgames.posix.errors import Failure
+from shellgames.posix.options import Grammar
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
-from shellgames.programs.options import Grammar
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.inputs import all_records, open_each, records, write_pieces
 from shellgames.programs.text.layout import TAB_COLUMNS, parse_with_old_number
 from shellgames.programs.text.widths import display_width
-from shellgames.text import decode, encode
 
 CELL_BYTES = 128
 WIDEST_PAGE = 1 << 16
@@ -26,6 +26,7 @@ MARGIN_LINES = 5  # above and below each of pr's pages
     options="t|table s|separator= o|output-separator= c|output-width= x|fillrows N|table-columns= "
     "R|table-right= n|table-name= e|table-header-repeat L|keep-empty-lines d|table-noheadings",
     lacks="J|json H|table-hide= O|table-order= T|table-truncate= W|table-wrap= E= l= r= i= p= h V",
+    files_only=True,
 )
 async def column(call: Call) -> int:
     table, rows, size = "t" in call.options, [], 0
@@ -97,7 +98,7 @@ _PR = Grammar(
 )
 
 
-@program("pr")
+@program("pr", files_only=True)
 async def pr(call: Call) -> int:
     parse_with_old_number(call, _PR, "--columns=", "admrtT")
     pages, merged = _Pages(call), []

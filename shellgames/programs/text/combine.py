@@ -5,11 +5,11 @@ import itertools
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Failure, Killed
+from shellgames.posix.options import Options
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
-from shellgames.programs.options import Options
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import (
@@ -21,7 +21,6 @@ from shellgames.programs.text.inputs import (
     required_input,
     write_pieces,
 )
-from shellgames.text import decode, encode
 
 MOST_FIELDS = 1 << 14  # of a line that is joined, which happens without a pause
 _DELIMITERS = {b"\\n": b"\n", b"\\t": b"\t", b"\\r": b"\r", b"\\0": b""}
@@ -40,7 +39,7 @@ async def _side_by_side(call: Call) -> AsyncIterator[list[AsyncIterator[bytes]]]
         yield [sources[key] for key in keys]
 
 
-@program("paste", options="d|delimiters= s|serial z|zero-terminated")
+@program("paste", options="d|delimiters= s|serial z|zero-terminated", files_only=True)
 async def paste(call: Call) -> int:
     given, end = call.options.get("d", "\t"), line_end(call)
     spellings = re.findall(rb"\\.|.", encode(given), re.DOTALL) or [b"\\0"]
@@ -124,7 +123,9 @@ def _verdict(files: list[_Sorted]) -> int:
 
 
 @program(
-    "comm", options="1 2 3 check-order nocheck-order output-delimiter= total z|zero-terminated"
+    "comm",
+    options="1 2 3 check-order nocheck-order output-delimiter= total z|zero-terminated",
+    files_only=True,
 )
 async def comm(call: Call) -> int:
     limit_operands(call, 2, least=2)
@@ -218,6 +219,7 @@ def _output_field(spec: str) -> tuple[int, int] | None:
     "join",
     options="a= e= i|ignore-case j= o= t= v= 1= 2= check-order nocheck-order header "
     "z|zero-terminated",
+    files_only=True,
 )
 async def join(call: Call) -> int:
     if "o" in call.options and len(call.operands) > 2:  # its list may go on as operands

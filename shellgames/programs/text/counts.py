@@ -2,8 +2,8 @@
 
 import re
 
-from shellgames.programs.errors import Failure
-from shellgames.programs.quoting import curly
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import curly
 
 LARGEST_COUNT = 2**64 - 1
 TOO_LARGE = "Value too large for defined data type"

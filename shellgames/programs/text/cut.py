@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 
 from shellgames.kernel.streams import CHUNK_BYTES
+from shellgames.posix.errors import UsageError
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import LARGEST_COUNT
 from shellgames.programs.text.inputs import line_end, open_each, records, write_pieces
-from shellgames.text import encode
 
 ENDLESS = 1 << 62
 FIELD_BYTES = 128
@@ -20,6 +20,7 @@ FIELD_BYTES = 128
     "cut",
     options="b|bytes= c|characters= d|delimiter= f|fields= n complement s|only-delimited "
     "output-delimiter= z|zero-terminated",
+    files_only=True,
 )
 async def cut(call: Call) -> int:
     lists = [(name, value) for name, value in call.options.given if name in ("b", "c", "f")]

@@ -9,14 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.quoting import curly, quoted_if_needed
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.formats import choose
-from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
 from shellgames.programs.text.inputs import each_record, fixed_blocks, open_each
-from shellgames.text import decode
 
 _SHA = ("sha1", "sha224", "sha256", "sha384", "sha512")
 _ALGORITHMS = {"md5sum": "md5", "b2sum": "blake2b"} | {f"{each}sum": each for each in _SHA}
@@ -31,8 +31,8 @@ _WARNINGS = {
 }
 
 
-@program(*_ALGORITHMS.keys() - {"b2sum"}, options=_OPTIONS)
-@program("b2sum", options=f"{_OPTIONS} l|length=")
+@program(*_ALGORITHMS.keys() - {"b2sum"}, options=_OPTIONS, files_only=True)
+@program("b2sum", options=f"{_OPTIONS} l|length=", files_only=True)
 async def checksum(call: Call) -> int:
     return await _Digests(call, _ALGORITHMS[call.program]).run(tagged="tag" in call.options)
 
@@ -110,7 +110,7 @@ class _Digests:
         return outcome
 
 
-@program("shasum", options=f"{_OPTIONS} a|algorithm=", lacks="0 h U v")
+@program("shasum", options=f"{_OPTIONS} a|algorithm=", lacks="0 h U v", files_only=True)
 async def shasum(call: Call) -> int:
     algorithm = f"sha{call.options.get('a', '1')}"
     if algorithm not in _SHA:
@@ -118,7 +118,9 @@ async def shasum(call: Call) -> int:
     return await _Digests(call, algorithm).run(tagged="tag" in call.options)
 
 
-@program("cksum", options=f"{_OPTIONS} l|length= a|algorithm= untagged", lacks="debug")
+@program(
+    "cksum", options=f"{_OPTIONS} l|length= a|algorithm= untagged", lacks="debug", files_only=True
+)
 async def cksum(call: Call) -> int:
     choices = f"bsd sysv crc md5 {' '.join(_SHA)} blake2b sm3"
     algorithm = choose(call.options.get("a", "crc"), "--algorithm", choices)
@@ -127,7 +129,7 @@ async def cksum(call: Call) -> int:
     return await _Digests(call, algorithm).run(tagged="untagged" not in call.options)
 
 
-@program("sum", options="r s|sysv")
+@program("sum", options="r s|sysv", files_only=True)
 async def sum_(call: Call) -> int:
     return await _old_sums(call, "sysv" if call.options.last_of("r", "s") == "s" else "bsd")
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
 from shellgames.programs.text.inputs import (
@@ -52,8 +52,8 @@ _BASES = {
 _OPTIONS = "d|decode i|ignore-garbage w|wrap="
 
 
-@program("base64", "base32", options=_OPTIONS)
-@program("basenc", options=f"{_OPTIONS} {' '.join(_BASES)}", lacks="z85")
+@program("base64", "base32", options=_OPTIONS, files_only=True)
+@program("basenc", options=f"{_OPTIONS} {' '.join(_BASES)}", lacks="z85", files_only=True)
 async def base(call: Call) -> int:
     chosen = _BASES.get(call.options.last_of(*_BASES) or call.program)
     if chosen is None:
@@ -122,6 +122,7 @@ def _codec(name: str) -> codecs.CodecInfo | None:
     options="f|from-code= t|to-code= c o|output= s|silent verbose",
     lacks="l|list V usage",
     hint="Try `iconv --help' or `iconv --usage' for more information.\n",
+    files_only=True,
 )
 async def iconv(call: Call) -> int:
     names = call.options.get("f", ""), call.options.get("t", "")

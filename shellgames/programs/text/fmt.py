@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from shellgames.posix.errors import Failure
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import OUT_OF_RANGE, parse_count
 from shellgames.programs.text.inputs import all_records, open_each, write_pieces
 from shellgames.programs.text.layout import parse_with_old_number
-from shellgames.text import encode
 
 WIDEST = 2500
 PARAGRAPH_WORDS = 1000  # a longer paragraph is broken in parts
@@ -128,7 +128,7 @@ def _break_cost(words: list[_Word], at: int) -> int:
     return cost + 150**2 // (len(word.text) + 2) if word.final else cost
 
 
-@program("fmt")
+@program("fmt", files_only=True)
 async def fmt(call: Call) -> int:
     parse_with_old_number(call, _GRAMMAR, "-w", "csu")
     filler = _Filler(call)

@@ -8,10 +8,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from shellgames.kernel.streams import FileStream, Stream
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly, quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.inputs import complaint, is_directory, line_end, open_each
@@ -112,7 +112,7 @@ async def _keep_last(call: Call, stream: Stream, extent: _Extent, *, show: bool)
     return held if extent.count else deque()
 
 
-@program("head")
+@program("head", files_only=True)
 async def head(call: Call) -> int:
     arguments = call.arguments
     if arguments and (old := re.fullmatch(r"-([0-9]+)([bkm]?)(.*)", arguments[0])):
@@ -149,7 +149,7 @@ def _modern_tail_arguments(arguments: list[str]) -> list[str]:
     return ["-c" if old[3] in ("b", "c") else "-n", count, *["-f"] * len(old[4]), *arguments[1:]]
 
 
-@program("tail")
+@program("tail", files_only=True)
 async def tail(call: Call) -> int:
     call.options, call.operands = _TAIL.parse(_modern_tail_arguments(call.arguments))
     if "0" in call.options:

@@ -6,12 +6,11 @@ import errno
 import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import CHUNK_BYTES, LINE_BYTES, Stream
 from shellgames.memory.files import WRITE_FLAGS
+from shellgames.posix.errors import Failure, Killed, UsageError
+from shellgames.posix.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.quoting import curly, quoted, quoted_if_needed
 
 BLOCK_BYTES = 1 << 13  # little enough that work on each of its lines fits between checkpoints
 LINE_OVERHEAD_BYTES = 8  # charged for each line that a program holds

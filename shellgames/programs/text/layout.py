@@ -5,15 +5,15 @@ import itertools
 import re
 from collections.abc import Callable, Iterator
 
-from shellgames.patterns import PatternError, compile_pattern
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.patterns import PatternError, compile_pattern
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.inputs import convert_lines, slices
-from shellgames.text import decode, encode
 
 TAB_COLUMNS = 8
 _SECTIONS = {"h": "header", "b": "body", "f": "footer"}
@@ -36,6 +36,7 @@ def parse_with_old_number(call: Call, grammar: Grammar, option: str, flags: str)
     options="b|body-numbering= d|section-delimiter= f|footer-numbering= h|header-numbering= "
     "i|line-increment= l|join-blank-lines= n|number-format= p|no-renumber s|number-separator= "
     "v|starting-line-number= w|number-width=",
+    files_only=True,
 )
 async def nl(call: Call) -> int:
     options = call.options
@@ -96,7 +97,7 @@ def _advance(column: int, byte: int) -> int:
 _FOLD = Grammar("b|bytes s|spaces w|width=")
 
 
-@program("fold")
+@program("fold", files_only=True)
 async def fold(call: Call) -> int:
     parse_with_old_number(call, _FOLD, "-w", "bs")
     width = parse_count(call.options.get("w", "80"), "invalid number of columns", least=1)
@@ -151,7 +152,7 @@ _EXPAND = Grammar("i|initial t|tabs=")
 _UNEXPAND = Grammar("a|all first-only t|tabs=")
 
 
-@program("expand")
+@program("expand", files_only=True)
 async def expand(call: Call) -> int:
     parse_with_old_number(call, _EXPAND, "-t", "i")
     next_stop = _tab_stops(call)
@@ -170,7 +171,7 @@ async def expand(call: Call) -> int:
     return await convert_lines(call, expanded)
 
 
-@program("unexpand")
+@program("unexpand", files_only=True)
 async def unexpand(call: Call) -> int:
     parse_with_old_number(call, _UNEXPAND, "-t", "a")
     next_stop = _tab_stops(call)
@@ -195,7 +196,7 @@ async def unexpand(call: Call) -> int:
     return await convert_lines(call, squeezed)
 
 
-@program("colrm", options="", lacks="h V")
+@program("colrm", options="", lacks="h V", files_only=True)
 async def colrm(call: Call) -> int:
     names = zip(call.operands, ("first", "second"), strict=False)
     first, last = [*(_column(text, which) for text, which in names), 0, 0][:2]
@@ -216,7 +217,12 @@ def _column(text: str, which: str) -> int:
     return int(text)
 
 
-@program("col", options="b|no-backspaces p|pass x|spaces h|tabs f|fine l|lines=", lacks="H V")
+@program(
+    "col",
+    options="b|no-backspaces p|pass x|spaces h|tabs f|fine l|lines=",
+    lacks="H V",
+    files_only=True,
+)
 async def col(call: Call) -> int:
     """Resolve overstriking within a line. Motion between lines is dropped."""
     if call.operands:

@@ -6,15 +6,15 @@ import re
 from collections.abc import AsyncIterator
 from fractions import Fraction
 
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.formats import choose
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.cut import parse_ranges
 from shellgames.programs.text.inputs import each_record
-from shellgames.text import decode
 
 _SMALL_PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41)
 _UNITS = "KMGTPEZY"
@@ -30,7 +30,7 @@ async def _lines(call: Call) -> AsyncIterator[str]:
             yield decode(line)
 
 
-@program("factor", options="")
+@program("factor", options="", files_only=True)
 async def factor(call: Call) -> int:
     async for line in _lines(call):
         call.require_memory(len(line) * 64)
@@ -87,6 +87,7 @@ async def _divisor(call: Call, number: int) -> int:
     options="d|delimiter= field= format= from= from-unit= grouping header=? padding= round= "
     "suffix= to= to-unit=",
     lacks="debug invalid= z|zero-terminated",
+    files_only=True,
 )
 async def numfmt(call: Call) -> int:
     scaler = _Scaler(call)

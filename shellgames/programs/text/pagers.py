@@ -5,11 +5,11 @@ import re
 
 from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.terminal import Terminal
+from shellgames.posix.errors import Unsupported, UsageError
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Unsupported, UsageError
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import is_directory, open_each, records, required_input
-from shellgames.text import decode, encode
 
 PAGED_BYTES = 1 << 20  # of each input; a pager's source may be endless
 _ENTER, _LEAVE, _CLEAR = "\x1b[?1049h", "\x1b[?1049l", "\x1b[H\x1b[J"
@@ -32,7 +32,7 @@ _PAGES = {
 }
 
 
-@program("less", "more", "pager", stand_in=True)
+@program("less", "more", "pager", fallback=True, files_only=True)
 async def pager(call: Call) -> int:
     if call.arguments in (["--version"], ["-V"]):
         raise Unsupported
@@ -109,7 +109,12 @@ async def _page(call: Call, terminal: Terminal, text: str, name: str) -> None:
         await call.write("\r\x1b[K" if more else _LEAVE)
 
 
-@program("look", options="a|alternative d|alphanum f|ignore-case t|terminate=", lacks="h V")
+@program(
+    "look",
+    options="a|alternative d|alphanum f|ignore-case t|terminate=",
+    lacks="h V",
+    files_only=True,
+)
 async def look(call: Call) -> int:
     if not 1 <= len(call.operands) <= 2:
         raise UsageError("bad usage")

@@ -5,9 +5,10 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import curly, quoted_if_needed
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
-from shellgames.programs.quoting import curly, quoted_if_needed
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
 from shellgames.programs.text.inputs import (
@@ -21,12 +22,11 @@ from shellgames.programs.text.inputs import (
     required_input,
     write_pieces,
 )
-from shellgames.text import decode, encode
 
 ENTRY_BYTES = 128  # charged for each entry of a table
 
 
-@program("tac", options="b|before s|separator=", lacks="r|regex")
+@program("tac", options="b|before s|separator=", lacks="r|regex", files_only=True)
 async def tac(call: Call) -> int:
     separator = encode(call.options.get("s", "\n")) or b"\0"
     shift = 0 if "b" in call.options else len(separator)
@@ -45,7 +45,7 @@ async def tac(call: Call) -> int:
     return call.status
 
 
-@program("rev", options="", lacks="h V")
+@program("rev", options="", lacks="h V", files_only=True)
 async def rev(call: Call) -> int:
     def reverse(line: bytes) -> Iterator[bytes]:
         text = line.removesuffix(b"\n")
@@ -58,6 +58,7 @@ async def rev(call: Call) -> int:
     "shuf",
     options="e|echo i|input-range= n|head-count= o|output= random-source= r|repeat "
     "z|zero-terminated",
+    files_only=True,
 )
 async def shuf(call: Call) -> int:
     counts = [
@@ -100,7 +101,7 @@ async def _shuffled_items(call: Call) -> Sequence[bytes | int]:
         return await all_records(call, stream, line_end(call))
 
 
-@program("tsort", options="")
+@program("tsort", options="", files_only=True)
 async def tsort(call: Call) -> int:
     limit_operands(call, 1)
     path, words = call.inputs()[0], []

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 
 from shellgames.kernel.streams import CHUNK_BYTES
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import limit_operands
-from shellgames.text import encode
 
 _GRAMMAR = Grammar("+f|format= s|separator= w|equal-width")
 _NUMBER = re.compile(
@@ -22,7 +22,7 @@ _NUMBER = re.compile(
 _DIRECTIVE = re.compile(r"((?:[^%]|%%)*+)(%[-+#0 ']*[0-9]{0,4}(?:\.[0-9]{0,3})?L?(.?))?(.*)", re.S)
 
 
-@program("seq")
+@program("seq", files_only=True)
 async def seq(call: Call) -> int:
     call.options, call.operands = _GRAMMAR.parse(_shield_negatives(call.arguments))
     limit_operands(call, 3, least=1)
@@ -112,7 +112,7 @@ def _check_format(template: str) -> str:
     return parts[1] + parts[2].replace("'", "") + parts[4]
 
 
-@program("yes", options="")
+@program("yes", options="", files_only=True)
 async def yes(call: Call) -> int:
     line = encode(" ".join(call.operands or ["y"]) + "\n")
     block = line * max(CHUNK_BYTES // len(line), 1)

@@ -7,12 +7,13 @@ import string
 from collections.abc import AsyncIterator, Iterator
 
 from shellgames.kernel.streams import Stream
-from shellgames.patterns import PatternError, compile_pattern
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.patterns import PatternError, compile_pattern
+from shellgames.posix.quoting import curly, quoted
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.languages.commands import PipedCommand
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.inputs import (
@@ -25,7 +26,6 @@ from shellgames.programs.text.inputs import (
     write_pieces,
 )
 from shellgames.programs.text.layout import parse_with_old_number
-from shellgames.text import decode, encode
 
 LONGEST_SUFFIX = 255
 _CANNOT_OPEN = "cannot open {quoted} for reading"
@@ -36,7 +36,7 @@ _SPLIT = Grammar(
 )
 
 
-@program("split")
+@program("split", files_only=True)
 async def split(call: Call) -> int:
     parse_with_old_number(call, _SPLIT, "-l", "dexu")
     ways = [each for each in "bCln" if each in call.options] or ["l"]
@@ -168,6 +168,7 @@ async def _chunks(
     "csplit",
     options="b|suffix-format= f|prefix= k|keep-files n|digits= s|q|quiet|silent "
     "z|elide-empty-files suppress-matched",
+    files_only=True,
 )
 async def csplit(call: Call) -> int:
     limit_operands(call, len(call.operands), least=2)

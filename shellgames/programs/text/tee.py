@@ -2,14 +2,14 @@
 
 import signal
 
-from shellgames.kernel.limits import Killed
 from shellgames.memory.files import APPEND_FLAGS, WRITE_FLAGS
+from shellgames.posix.errors import Killed
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import complaint
 
 
-@program("tee", options="a|append i|ignore-interrupts p|output-error=?")
+@program("tee", options="a|append i|ignore-interrupts p|output-error=?", files_only=True)
 async def tee(call: Call) -> int:
     if "i" in call.options:
         call.process.ignored_signals |= {signal.SIGINT}

@@ -4,11 +4,11 @@ import re
 import string
 from collections.abc import Iterator
 
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
-from shellgames.text import decode, encode
 
 SET_BYTES = 1 << 16
 _GRAPH = bytes(range(33, 127))
@@ -35,7 +35,9 @@ _ITEM = re.compile(
 _CONTROLS = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
 
 
-@program("tr", options="+c|C|complement d|delete s|squeeze-repeats t|truncate-set1")
+@program(
+    "tr", options="+c|C|complement d|delete s|squeeze-repeats t|truncate-set1", files_only=True
+)
 async def tr(call: Call) -> int:
     deleting, squeezing = "d" in call.options, "s" in call.options
     _check_operands(call.operands, deleting, squeezing)

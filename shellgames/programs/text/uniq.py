@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import (
@@ -26,7 +26,7 @@ _GRAMMAR = Grammar(
 _NUMBERS = {"f": "fields to skip", "s": "bytes to skip", "w": "bytes to compare"}
 
 
-@program("uniq")
+@program("uniq", files_only=True)
 async def uniq(call: Call) -> int:
     arguments = list(call.arguments)
     if arguments and re.fullmatch("-[0-9]+", arguments[0]):

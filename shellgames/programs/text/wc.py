@@ -5,8 +5,9 @@ import errno
 from collections import Counter
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import (
     all_records,
@@ -16,13 +17,14 @@ from shellgames.programs.text.inputs import (
     required_input,
 )
 from shellgames.programs.text.widths import display_width
-from shellgames.text import decode
 
 PIPE_COLUMNS = 7  # the width of a count when an input's size is unknown
 _CONTROLS = dict.fromkeys([*range(9), *range(14, 32), *range(127, 160)])
 
 
-@program("wc", options="c|bytes m|chars l|lines L|max-line-length w|words files0-from=")
+@program(
+    "wc", options="c|bytes m|chars l|lines L|max-line-length w|words files0-from=", files_only=True
+)
 async def wc(call: Call) -> int:
     shown = [each for each in "lwmcL" if each in call.options] or ["l", "w", "c"]
     listing = call.options.get("files0-from")

@@ -6,10 +6,10 @@ import re
 from typing import NamedTuple
 
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import join
 from shellgames.programs.transfer.peer import Broken, Peer
-from shellgames.text import decode
 
 RECORD_BYTES = 2048
 _TIMES = re.compile(r"T(\d{1,10}) \d+ (\d{1,10}) \d+", re.ASCII)

@@ -2,7 +2,7 @@
 
 import re
 
-from shellgames import globbing
+from shellgames.posix import globbing
 from shellgames.shell import Shell, history
 from shellgames.shell.builtins.registry import Invocation, Misuse, builtin, builtin_names
 from shellgames.shell.completion import command_names, names_in

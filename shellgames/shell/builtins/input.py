@@ -5,16 +5,16 @@ import contextlib
 import re
 import signal
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode, encode
 from shellgames.shell.assignment import assign, assign_reference
 from shellgames.shell.builtins.registry import MISUSE, Invocation, builtin
 from shellgames.shell.errors import ShellError
 from shellgames.shell.expansion.chunks import DEFAULT_IFS, separator
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
 from shellgames.shell.quoting import single_quoted
-from shellgames.text import decode, encode
 
 TIMED_OUT = 128 + signal.SIGALRM
 _SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+")

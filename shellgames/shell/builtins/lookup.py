@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from shellgames import globbing
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import DEFAULT_PATH
+from shellgames.posix import globbing
+from shellgames.posix.errors import Killed
 from shellgames.shell import Shell, commands
 from shellgames.shell.builtins.registry import (
     Invocation,

@@ -5,17 +5,17 @@ import re
 import time
 from collections.abc import Sequence
 
-from shellgames import escapes
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import CHUNK_BYTES
-from shellgames.printf import Dialect, Printf
+from shellgames.posix import escapes
+from shellgames.posix.errors import Killed
+from shellgames.posix.printf import Dialect, Printf
+from shellgames.posix.text import decode, encode
 from shellgames.shell import Shell
 from shellgames.shell.assignment import assign_reference
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.prompt import format_time
 from shellgames.shell.quoting import backslash_quoted
-from shellgames.text import decode, encode
 
 _ECHO_OPTIONS = re.compile(r"-[neE]+")
 _NO_HEX_DIGIT = re.compile(r"(?:[^\\]|\\[^x]|\\x[0-9a-fA-F])*+\\x")

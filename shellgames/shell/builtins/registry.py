@@ -7,12 +7,12 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
-from shellgames.programs.options import Options
+from shellgames.posix.options import Options
+from shellgames.posix.text import encode
 from shellgames.shell import builtins
 from shellgames.shell.assignment import REFERENCE, Element
 from shellgames.shell.errors import ShellError, VariableError
 from shellgames.shell.predicates import parse_integer
-from shellgames.text import encode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell

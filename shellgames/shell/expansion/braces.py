@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.limits import COMMAND_PIECES, FIELDS, SYNTAX_DEPTH
 from shellgames.shell.syntax.tree import Parameter, Part, Text, Tilde
 from shellgames.shell.syntax.words import NAME, TILDE

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from typing import TypeAlias
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode, encode
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
-from shellgames.text import decode, encode
 
 DEFAULT_IFS = " \t\n"
 

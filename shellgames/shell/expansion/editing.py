@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import regex
 
-from shellgames import globbing
-from shellgames.kernel.limits import Killed
+from shellgames.posix import globbing
+from shellgames.posix.errors import Killed
 from shellgames.shell.limits import STRING_CHARACTERS
 
 if TYPE_CHECKING:

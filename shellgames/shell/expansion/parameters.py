@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from shellgames import escapes
-from shellgames.kernel.limits import Killed
+from shellgames.posix import escapes
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode, encode
 from shellgames.shell.assignment import REFERENCE, assign, key_of
 from shellgames.shell.errors import BadExpression, ShellError, VariableError
 from shellgames.shell.expansion import editing
@@ -17,7 +18,6 @@ from shellgames.shell.quoting import always_quoted
 from shellgames.shell.special import COMPUTED
 from shellgames.shell.syntax.tree import Parameter, Word
 from shellgames.shell.variables import Variable
-from shellgames.text import decode, encode
 
 if TYPE_CHECKING:
     from shellgames.shell.expansion.words import Expander

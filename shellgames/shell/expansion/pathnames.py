@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from shellgames import globbing
-from shellgames.kernel.limits import Killed
+from shellgames.posix import globbing
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import encode
 from shellgames.shell.limits import FIELDS
-from shellgames.text import encode
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from shellgames import globbing
-from shellgames.kernel.limits import Killed
+from shellgames.posix import globbing
+from shellgames.posix.errors import Killed
 from shellgames.shell import subshells
 from shellgames.shell.assignment import Element
 from shellgames.shell.errors import ParseError, ShellError

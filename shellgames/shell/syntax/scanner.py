@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.errors import Incomplete
 from shellgames.shell.limits import COMMAND_PIECES, SYNTAX_DEPTH
 

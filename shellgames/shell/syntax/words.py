@@ -5,12 +5,12 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from shellgames import escapes
+from shellgames.posix import escapes
+from shellgames.posix.text import decode, encode
 from shellgames.shell.errors import Incomplete
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.scanner import Scanner
 from shellgames.shell.syntax.tree import Part, Text, Word
-from shellgames.text import decode, encode
 
 WORD_ENDS = " \t\n;&|<>()"
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

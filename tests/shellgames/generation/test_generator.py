@@ -3,7 +3,7 @@ import time
 import pytest
 
 from shellgames.events import DownloadFailed, GuardVerdict, ModelCalled
-from shellgames.generation import stand_ins
+from shellgames.generation import placeholders as placeholders
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
 from shellgames.session import protocol
@@ -68,14 +68,17 @@ async def test_a_file_that_the_user_cannot_read_stays_out_of_the_prompt(stage):
 
 
 async def test_decoys_share_an_answer_and_each_shows_its_own_name_pid_and_clock(stage):
-    now, pid = stand_ins.stamp(stand_ins.NOW, "%Y-%m-%d %H:%M:%S"), stand_ins.first_pid("nginx")
-    stage.replies(stdout=f"{stand_ins.HOST_NAME}|{stand_ins.ADDRESS}|{pid}|{now}")
+    now, pid = (
+        placeholders.stamp(placeholders.NOW, "%Y-%m-%d %H:%M:%S"),
+        placeholders.first_pid("nginx"),
+    )
+    stage.replies(stdout=f"{placeholders.HOST_NAME}|{placeholders.ADDRESS}|{pid}|{now}")
     for host in ("192.0.2.10", "192.0.2.77"):
         shell, before = await stage.visit(host=host), time.time()
         *shown, clock = (await shell.run("journalctl -u nginx")).strip().split("|")
         machine = shell.memory.machine
         assert shown == [machine.hostname, machine.address, str(machine.services["nginx"].pid)]
-        assert stand_ins.stamp(before)[4:] <= clock <= stand_ins.stamp(time.time())[4:]
+        assert placeholders.stamp(before)[4:] <= clock <= placeholders.stamp(time.time())[4:]
     assert lookups(shell) == ["farm"]
     assert machine.hostname not in stage.endpoint.asked("generator")[0].prompt
 
@@ -89,7 +92,10 @@ async def test_a_common_line_is_answered_once_for_all_decoys_of_a_persona(stage,
 
 async def test_a_typed_stand_in_is_not_turned_into_the_hosts_name(stage):
     shell = await stage.visit()
-    assert await shell.run(f"dmesg {stand_ins.HOST_NAME}") == f"ran dmesg {stand_ins.HOST_NAME}\n"
+    assert (
+        await shell.run(f"dmesg {placeholders.HOST_NAME}")
+        == f"ran dmesg {placeholders.HOST_NAME}\n"
+    )
 
 
 async def test_after_a_service_is_stopped_ps_ss_and_systemctl_agree(stage):

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shellgames.backends.contract import Reply
+from shellgames.backends.question import Question
 from shellgames.backends.settings import LocalTraits, Traits
-from shellgames.generation import stand_ins, synthesis
+from shellgames.generation import placeholders as placeholders
 from shellgames.generation.answer import Answer, answer_schema, as_lines
 from shellgames.generation.demonstrations import (
     CLUSTERS,
@@ -14,14 +15,14 @@ from shellgames.generation.demonstrations import (
     shipped_demonstrations,
     shipped_examples,
 )
+from shellgames.generation.placeholders import BOOTED, NOW, STARTED_AT_BOOT, Placeholders
 from shellgames.generation.prompts import INSTRUCTIONS, build_prompt
-from shellgames.generation.question import Question
-from shellgames.generation.stand_ins import BOOTED, NOW, STARTED_AT_BOOT, StandIns
 from shellgames.guard import classifier
 from shellgames.guard.structure import out_of_role
+from shellgames.model_route import synthesis
+from shellgames.posix.text import decode
 from shellgames.settings import OperatorError
 from shellgames.speculation import refiner
-from shellgames.text import decode
 from tests.support.scripted import zero_value
 
 EXAMPLES = shipped_demonstrations().examples
@@ -150,6 +151,6 @@ def test_a_bad_pool_is_refused_with_its_cause(tmp_path, content, cause):
 def test_times_move_to_the_hosts_own_boot_and_clock(monkeypatch, invented, served):
     now = 1_804_248_000
     booted = now - 50 * 3600
-    monkeypatch.setattr(stand_ins.time, "time", lambda: now)
+    monkeypatch.setattr(placeholders.time, "time", lambda: now)
     moments = {BOOTED: booted, STARTED_AT_BOOT: booted + 3, NOW: 0}
-    assert StandIns({}, moments, "--since '2025-06-17 10:00:00'").fill(invented) == served
+    assert Placeholders({}, moments, "--since '2025-06-17 10:00:00'").fill(invented) == served

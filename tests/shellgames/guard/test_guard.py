@@ -3,9 +3,9 @@ import json
 
 import pytest
 
+from evaluation.guard_examples import held_out
 from shellgames.generation.prompts import INSTRUCTIONS
 from shellgames.guard import classifier
-from shellgames.guard.held_out import held_out
 from shellgames.guard.inputs import suspicious_input
 from shellgames.guard.structure import out_of_role
 from tests.support.shell import CASES

@@ -11,12 +11,12 @@ import time
 import pytest
 
 from shellgames.events import BaitRead
+from shellgames.kernel.network import interfaces, listening
+from shellgames.kernel.processes import daemons
 from shellgames.memory.binaries import identify
 from shellgames.memory.files import Files
 from shellgames.memory.image import Image
 from shellgames.memory.inode import ROOT, Listed
-from shellgames.memory.network import interfaces, listening
-from shellgames.memory.processes import daemons
 from shellgames.memory.tree import Quota
 from shellgames.personas import (
     build_image,

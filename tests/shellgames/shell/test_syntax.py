@@ -3,7 +3,7 @@
 import json
 import random
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.shell.errors import ParseError
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import parse

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from shellgames.events import CacheLookup, GuardVerdict, ModelCalled, Speculated
-from shellgames.generation import route
 from shellgames.memory.inode import ROOT
 from shellgames.memory.lookup import Lookup
+from shellgames.model_route import route
 from shellgames.speculation import engine, forks, turns
 from shellgames.speculation.predictor import Trail
 from tests.support.generation import asked, install, lookups, repeats_the_command, staged

@@ -1,6 +1,6 @@
 import pytest
 
-from shellgames.speculation.cache import ENTRY_BYTES, MemoryCache
+from shellgames.generation.cache import ENTRY_BYTES, MemoryCache
 from shellgames.speculation.counts import Counts, best
 from shellgames.speculation.names import NGram, next_names
 from shellgames.speculation.predictor import Predictor, Trail

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from ssh_gateway.addresses import parse_address
+from shellgames.addresses import parse_address
 from ssh_gateway.downloads.destinations import is_public
 from tests.support.namespaces import run_isolated
 

@@ -7,10 +7,11 @@ import tarfile
 import time
 from tarfile import BLOCKSIZE, RECORDSIZE, TarInfo
 
-from shellgames.dates import local_zone, parse_date, strftime
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode
+from shellgames.posix.dates import local_zone, parse_date, strftime
+from shellgames.posix.text import decode
 from shellgames.programs.archives.codecs import Packer
 from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, header_of
 from shellgames.programs.archives.tar.request import Name, Request, fatal
@@ -20,7 +21,6 @@ from shellgames.programs.files.ownership import find_id
 from shellgames.programs.files.usage import is_excluded
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import device_of, human_size, identity
-from shellgames.text import decode
 
 _MEMBER_TYPES = {kind: code for code, kind in FILE_TYPES.items()}
 

@@ -6,12 +6,12 @@ import os
 import stat
 from tarfile import TarInfo
 
-from shellgames.globbing import has_magic, matches
 from shellgames.memory.inode import os_error
+from shellgames.posix.errors import UsageError
+from shellgames.posix.globbing import has_magic, matches
 from shellgames.programs.archives.tar.creating import enter
 from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, Reader, shown_name
 from shellgames.programs.archives.tar.request import Request
-from shellgames.programs.errors import UsageError
 from shellgames.programs.files.common import directory_name, ensure_directory
 from shellgames.programs.files.usage import is_excluded
 

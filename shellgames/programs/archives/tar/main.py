@@ -6,6 +6,7 @@ from tarfile import BLOCKSIZE, RECORDSIZE, HeaderError, TarInfo
 
 from shellgames.kernel.streams import FileStream, Stream
 from shellgames.memory.files import WRITE_FLAGS
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.archives.bzip2 import describe_damage
 from shellgames.programs.archives.codecs import CodecError, Damage, detect, peek, unpack
 from shellgames.programs.archives.gzip import GZIP_DAMAGE
@@ -15,7 +16,6 @@ from shellgames.programs.archives.tar.members import Reader, header_of
 from shellgames.programs.archives.tar.request import FATAL, Request, codec_by_name, fatal
 from shellgames.programs.archives.xz import XZ_DAMAGE
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.registry import program
 
 _CODEC_OPTIONS = {"gzip": "-z", "bzip2": "-j", "xz": "-J", "lzma": "--lzma"}
@@ -23,7 +23,12 @@ _UPDATE_FLAGS = os.O_RDWR | os.O_CREAT
 _OPEN_FLAGS = {"c": WRITE_FLAGS, "r": _UPDATE_FLAGS, "u": _UPDATE_FLAGS, "delete": os.O_RDWR}
 
 
-@program("tar", failure_status=2, hint="Try 'tar --help' or 'tar --usage' for more information.\n")
+@program(
+    "tar",
+    failure_status=2,
+    hint="Try 'tar --help' or 'tar --usage' for more information.\n",
+    files_only=True,
+)
 async def tar(call: Call) -> int:
     request = Request(call)
     await request.read()

@@ -6,13 +6,13 @@ import tarfile
 from collections.abc import AsyncIterator
 from tarfile import BLOCKSIZE, TarInfo
 
-from shellgames.dates import local_zone, strftime
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
+from shellgames.posix.dates import local_zone, strftime
+from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode, encode
 from shellgames.programs.archives.tar.request import Request, fatal
 from shellgames.programs.call import Call
 from shellgames.programs.files.ls.rows import backslashed
-from shellgames.text import decode, encode
 
 EXTENSION_BYTES = 1 << 16  # of a long name or a pax header
 FILE_TYPES = {

@@ -3,10 +3,10 @@
 import os
 from typing import NamedTuple
 
+from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.options import Grammar, Options
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported, UsageError
 from shellgames.programs.files.usage import read_names
-from shellgames.programs.options import Grammar, Options
 
 FATAL = "Error is not recoverable: exiting now"
 _GRAMMAR = Grammar(

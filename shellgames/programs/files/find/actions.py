@@ -4,13 +4,13 @@ import copy
 
 from shellgames.kernel.process import Signalled
 from shellgames.kernel.streams import Device, Stream
-from shellgames.programs.errors import Failure
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import encode
 from shellgames.programs.files.common import confirm, directory_name
 from shellgames.programs.files.find.printing import LongListing, Text, formatter, masked
 from shellgames.programs.files.find.state import Action, Quit, Search
 from shellgames.programs.files.walking import Entry
-from shellgames.programs.quoting import curly
-from shellgames.text import encode
 
 COMMAND_BYTES = 128 << 10
 PRINTERS = {  # how many arguments each takes

@@ -6,18 +6,18 @@ import re
 import stat
 from collections.abc import Callable
 
-from shellgames.dates import local_zone, parse_date
-from shellgames.globbing import matches
-from shellgames.patterns import PatternError, compile_pattern
-from shellgames.programs.errors import Failure
+from shellgames.posix.dates import local_zone, parse_date
+from shellgames.posix.errors import Failure
+from shellgames.posix.globbing import matches
+from shellgames.posix.patterns import PatternError, compile_pattern
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import decode
 from shellgames.programs.files.find.state import DAY_S, Search, Test
 from shellgames.programs.files.modes import Mode
 from shellgames.programs.files.ownership import find_id
 from shellgames.programs.files.status import mount_of
 from shellgames.programs.files.walking import Entry
 from shellgames.programs.formats import identity
-from shellgames.programs.quoting import curly
-from shellgames.text import decode
 
 TYPES = {
     "f": stat.S_IFREG,

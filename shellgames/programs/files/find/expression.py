@@ -3,14 +3,14 @@
 import functools
 import re
 
-from shellgames.dates import local_zone, parse_date
-from shellgames.patterns import Syntax
-from shellgames.programs.errors import Failure, Unsupported
+from shellgames.posix.dates import local_zone, parse_date
+from shellgames.posix.errors import Failure, Unsupported
+from shellgames.posix.patterns import Syntax
+from shellgames.posix.quoting import curly
 from shellgames.programs.files.find import actions
 from shellgames.programs.files.find.criteria import TESTS_WITH_ARGUMENT, plain_test
 from shellgames.programs.files.find.state import Action, Search, Test
 from shellgames.programs.files.walking import Entry
-from shellgames.programs.quoting import curly
 
 _OPERATORS = {"-o": "-o", "-or": "-o", "-a": "-a", "-and": "-a", "!": "!", "-not": "!"}
 _OPERATORS |= {dash + each: each for each in "(),!" for dash in ("", "-")}

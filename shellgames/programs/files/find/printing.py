@@ -7,17 +7,17 @@ import stat
 from collections.abc import Callable
 from typing import TypeAlias
 
-from shellgames.dates import local_zone, strftime
-from shellgames.dates.formatting import nanoseconds
-from shellgames.programs.errors import Failure
+from shellgames.posix.dates import local_zone, strftime
+from shellgames.posix.dates.formatting import nanoseconds
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import escape
+from shellgames.posix.text import decode
 from shellgames.programs.files.find.criteria import TYPES
 from shellgames.programs.files.find.state import Search
 from shellgames.programs.files.ls.rows import backslashed
 from shellgames.programs.files.status import mount_of, pad
 from shellgames.programs.files.walking import Entry
 from shellgames.programs.formats import device_of
-from shellgames.programs.quoting import escape
-from shellgames.text import decode
 
 Text: TypeAlias = Callable[[Entry], str]
 

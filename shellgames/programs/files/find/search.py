@@ -3,17 +3,17 @@
 import contextlib
 import itertools
 
+from shellgames.posix.errors import UsageError
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.files.find.expression import parse, starts_expression
 from shellgames.programs.files.find.state import Action, Quit, Search
 from shellgames.programs.files.walking import Step, walk
 from shellgames.programs.formats import device_of
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 
 
-@program("find")
+@program("find", files_only=True)
 async def find(call: Call) -> int:
     search = Search(call, warns=call.stdin.is_terminal)
     words = _after_options(search, call.arguments)

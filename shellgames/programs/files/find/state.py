@@ -9,11 +9,11 @@ from typing import TypeAlias
 from shellgames.kernel.streams import Stream
 from shellgames.memory.files import WRITE_FLAGS
 from shellgames.memory.inode import Inode
-from shellgames.patterns import Syntax
+from shellgames.posix.errors import Failure
+from shellgames.posix.patterns import Syntax
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.files.walking import Entry
-from shellgames.programs.quoting import curly
 
 DAY_S = 86_400
 Test: TypeAlias = Callable[[Entry], object]

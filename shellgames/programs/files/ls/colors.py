@@ -5,8 +5,8 @@ import stat
 from collections.abc import Mapping
 
 from shellgames.memory.inode import Inode
+from shellgames.posix.errors import Failure, Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported
 from shellgames.programs.registry import program
 
 _COLOR_TERMINAL = re.compile(r"color|^(xterm|screen|tmux|linux|rxvt|vt100|ansi|putty|konsole|st$)")
@@ -104,6 +104,7 @@ class Palette:
     "dircolors",
     options="b|sh|bourne-shell c|csh|c-shell",
     lacks="p|print-database print-ls-colors",
+    files_only=True,
 )
 async def dircolors(call: Call) -> int:
     for path in call.operands:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from shellgames.memory.inode import Inode
+from shellgames.posix.quoting import quoted, quoted_if_needed
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import join, matches_any
 from shellgames.programs.files.ls.layout import in_columns, with_commas
@@ -11,13 +13,19 @@ from shellgames.programs.files.ls.rows import Item, Rows
 from shellgames.programs.files.ls.settings import OPTIONS, Settings
 from shellgames.programs.files.walking import UNKNOWN, directory_order
 from shellgames.programs.formats import identity, version_key
-from shellgames.programs.quoting import quoted, quoted_if_needed
 from shellgames.programs.registry import program
 from shellgames.programs.text.widths import display_width
-from shellgames.text import encode
 
 
-@program("ls", "dir", "vdir", options=OPTIONS, lacks="D|dired hyperlink=?", failure_status=2)
+@program(
+    "ls",
+    "dir",
+    "vdir",
+    options=OPTIONS,
+    lacks="D|dired hyperlink=?",
+    failure_status=2,
+    files_only=True,
+)
 async def ls(call: Call) -> int:
     await _Listing(call).run()
     return call.status

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Mapping
 
-from shellgames.dates import local_zone
+from shellgames.posix.dates import local_zone
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.files.ls.colors import Palette
 from shellgames.programs.files.ls.layout import UNLIMITED_COLUMNS
 from shellgames.programs.formats import BlockSize, choose
-from shellgames.programs.quoting import curly
 
 OPTIONS = (
     "a|all A|almost-all author b|escape block-size= B|ignore-backups c C color=? d|directory f "

@@ -4,11 +4,11 @@ import hashlib
 import re
 import struct
 
-from shellgames.dates import strftime
 from shellgames.memory.binaries import ELF_MAGIC
+from shellgames.posix.dates import strftime
+from shellgames.posix.text import decode, printable
 from shellgames.programs.archives.codecs import MAGIC, GzipHeader
 from shellgames.programs.files.magic.text import Kind
-from shellgames.text import decode, printable
 
 _MACHINES = {
     2: "SPARC",

@@ -6,15 +6,15 @@ import stat
 
 from shellgames.kernel.streams import CHUNK_BYTES, Buffer, FileStream
 from shellgames.memory.inode import Inode
+from shellgames.posix.errors import UsageError
+from shellgames.posix.text import decode
 from shellgames.programs.archives.codecs import CodecError, detect, peek, unpack
 from shellgames.programs.call import Call
-from shellgames.programs.errors import UsageError
 from shellgames.programs.files.magic.binary import describe_binary
 from shellgames.programs.files.magic.text import Kind, decoded, describe_text
 from shellgames.programs.files.usage import read_names
 from shellgames.programs.registry import program
 from shellgames.programs.text.widths import display_width
-from shellgames.text import decode
 
 _USAGE = """\
 Usage: file [-bcCdEhikLlNnprsSvzZ0] [--apple] [--extension] [--mime-encoding]
@@ -41,6 +41,7 @@ _MODE_WORDS = {stat.S_ISUID: "setuid", stat.S_ISGID: "setgid", stat.S_ISVTX: "st
     "p|preserve-date r|raw",
     lacks="c C d E e= l m= P= S v Z apple extension",
     hint=_USAGE,
+    files_only=True,
 )
 async def file(call: Call) -> int:
     options, paths = call.options, call.operands

@@ -1,6 +1,6 @@
 """awk's expressions, and mawk's wording of syntax errors."""
 
-from shellgames.programs.errors import Failure
+from shellgames.posix.errors import Failure
 from shellgames.programs.languages.awk.lexer import BUILTINS, tokens, unescape
 from shellgames.programs.languages.awk.values import regex_for
 from shellgames.programs.languages.tree import Node, Token

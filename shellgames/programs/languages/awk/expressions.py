@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shellgames.programs.errors import Failure
+from shellgames.posix.errors import Failure
 from shellgames.programs.languages.awk.expression_parser import RECORD
 from shellgames.programs.languages.awk.library import Library
 from shellgames.programs.languages.awk.state import State

@@ -5,9 +5,9 @@ import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import LINE_BYTES
-from shellgames.printf import format_float, format_integer
+from shellgames.posix.errors import Killed
+from shellgames.posix.printf import format_float, format_integer
 from shellgames.programs.languages.awk.values import RunError, Value, comparable, integer, number
 
 _DIRECTIVE = re.compile(r"%%|%([-+ #0]*+)(\*|[0-9]*)(?:\.(\*|[0-9]*))?[lh]*+(.?)", re.DOTALL)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from shellgames.programs.errors import Failure
+from shellgames.posix.errors import Failure
 from shellgames.programs.languages.tree import Token
 
 KEYWORDS = {

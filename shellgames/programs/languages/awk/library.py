@@ -8,9 +8,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import LINE_BYTES
-from shellgames.patterns import Pattern
+from shellgames.posix.errors import Killed
+from shellgames.posix.patterns import Pattern
 from shellgames.programs.languages.awk.formatting import formatted
 from shellgames.programs.languages.awk.state import State
 from shellgames.programs.languages.awk.values import (

@@ -1,8 +1,7 @@
 """awk's command line and its main loop."""
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Failure, Killed, Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported
 from shellgames.programs.languages.awk.expression_parser import Failures
 from shellgames.programs.languages.awk.lexer import unescape
 from shellgames.programs.languages.awk.parser import Parser, Script
@@ -19,8 +18,8 @@ from shellgames.programs.registry import program
 SCRIPT_CHARACTERS = 1 << 15  # parsing cannot yield
 
 
-@program("gawk", failure_status=2, hint="", short_name=True, stand_in=True)
-@program("awk", "mawk", "nawk", failure_status=2, hint="", short_name=True)
+@program("gawk", failure_status=2, hint="", short_name=True, fallback=True, files_only=True)
+@program("awk", "mawk", "nawk", failure_status=2, hint="", short_name=True, files_only=True)
 async def awk(call: Call) -> int:
     run = _Run(call)
     try:

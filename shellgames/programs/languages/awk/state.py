@@ -4,9 +4,9 @@ import re
 import sys
 from collections import defaultdict
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import LINE_BYTES
-from shellgames.patterns import Pattern
+from shellgames.posix.errors import Killed
+from shellgames.posix.patterns import Pattern
 from shellgames.programs.call import Call
 from shellgames.programs.languages.awk.formatting import number_formatter
 from shellgames.programs.languages.awk.values import (

@@ -2,17 +2,16 @@
 
 import re
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.process import Signalled
 from shellgames.kernel.streams import LINE_BYTES, Stream
 from shellgames.memory.files import APPEND_FLAGS, WRITE_FLAGS
+from shellgames.posix.errors import Failure, Killed
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.languages.awk.lexer import unescape
 from shellgames.programs.languages.awk.state import State
 from shellgames.programs.languages.awk.values import Input, number
 from shellgames.programs.languages.commands import PipedCommand, system
-from shellgames.text import decode, encode
 
 OPEN_STREAMS = 1021  # what `ulimit -n` leaves
 STDIO_BYTES = 4096

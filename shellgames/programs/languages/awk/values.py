@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import TypeAlias
 
-from shellgames.patterns import Pattern, PatternError, Syntax, compile_pattern
+from shellgames.posix.patterns import Pattern, PatternError, Syntax, compile_pattern
 
 LARGEST_INTEGER = 2**31 - 1  # mawk prints greater ones as it prints fractions
 NAN = -math.nan  # the sign that x86 gives the result of an invalid operation

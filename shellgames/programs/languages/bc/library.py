@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 from shellgames.programs.languages.bc.numbers import EXACT, ONE, ZERO, size_of, truncated
 from shellgames.programs.languages.closures import Pace
 

@@ -5,7 +5,7 @@ import string
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 
-from shellgames.kernel.limits import Killed
+from shellgames.posix.errors import Killed
 
 MOST_DIGITS = 20_000  # one operation cannot yield
 ZERO, ONE = Decimal(0), Decimal(1)

@@ -3,8 +3,8 @@
 import contextlib
 import re
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Killed
 from shellgames.programs.call import Call
 from shellgames.programs.languages.bc.compiler import Compiler
 from shellgames.programs.languages.bc.machine import Machine
@@ -33,6 +33,7 @@ _BANNER = (
     options="l|mathlib q|quiet i|interactive s|standard w|warn",
     lacks="h v c",
     hint="usage: bc [options] [file ...]\n",
+    files_only=True,
 )
 async def bc(call: Call) -> int:
     machine = Machine(call)

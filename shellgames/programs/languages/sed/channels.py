@@ -10,10 +10,10 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.text.inputs import blocks, complaint, is_directory
-from shellgames.text import decode, encode
 
 MISSING_INPUT, IO_FAILURE = 2, 4
 

@@ -5,16 +5,15 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 
-from shellgames.kernel.limits import Killed
 from shellgames.kernel.streams import CHUNK_BYTES, LINE_BYTES, Buffer, Stream
-from shellgames.patterns import Match, Pattern
+from shellgames.posix.errors import Failure, Killed
+from shellgames.posix.patterns import Match, Pattern
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.languages.commands import system
 from shellgames.programs.languages.sed.channels import Sink, Source
 from shellgames.programs.languages.sed.script import Address, Command
 from shellgames.programs.text.inputs import slices
-from shellgames.text import decode, encode
 
 _LISTED = [chr(code) if 32 <= code < 127 else f"\\{code:03o}" for code in range(256)]
 for _code, _letter in zip(b"\\\a\b\f\n\r\t\v", "\\abfnrtv", strict=True):

@@ -2,7 +2,7 @@
 
 import re
 
-from shellgames.text import decode
+from shellgames.posix.text import decode
 
 _CODE = r"[afnrtv]|d[0-9]{1,3}|o[0-7]{1,3}|x[0-9a-fA-F]{1,2}|c[^\\]"
 _ESCAPE = re.compile(rf"\\(?:({_CODE})|(.))|&", re.DOTALL)

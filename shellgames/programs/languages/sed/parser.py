@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from shellgames.patterns import Pattern, PatternError, Syntax, compile_pattern
-from shellgames.programs.errors import Failure
+from shellgames.posix.errors import Failure
+from shellgames.posix.patterns import Pattern, PatternError, Syntax, compile_pattern
+from shellgames.posix.text import encode
 from shellgames.programs.languages.sed.escapes import (
     parse_replacement,
     unescape_pattern,
     unescape_text,
 )
 from shellgames.programs.languages.sed.script import Address, Command, Substitution
-from shellgames.text import encode
 
 _BLANKS = re.compile(r"[ \t]*")
 _GAP = re.compile(r"[\s;]*")

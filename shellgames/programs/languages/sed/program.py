@@ -3,11 +3,11 @@
 import contextlib
 import os
 
-from shellgames.kernel.limits import Killed
 from shellgames.memory.files import WRITE_FLAGS
-from shellgames.patterns import Syntax
+from shellgames.posix.errors import Failure, Killed, Unsupported
+from shellgames.posix.patterns import Syntax
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported
 from shellgames.programs.languages.sed.channels import (
     IO_FAILURE,
     Sink,
@@ -21,7 +21,6 @@ from shellgames.programs.languages.sed.script import Command
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import complaint
-from shellgames.text import decode
 
 SCRIPT_CHARACTERS = 1 << 17
 
@@ -33,6 +32,7 @@ SCRIPT_CHARACTERS = 1 << 17
     "follow-symlinks",
     lacks="debug",
     hint="Usage: {name} [OPTION]... {script-only-if-no-other-script} [input-file]...\n",
+    files_only=True,
 )
 async def sed(call: Call) -> int:
     if not is_number(call.options.get("l", "0")):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from shellgames.patterns import Pattern
+from shellgames.posix.patterns import Pattern
 
 
 @dataclass

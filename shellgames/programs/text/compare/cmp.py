@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator, Iterator
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.formats import parse_size
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import BLOCK_BYTES, required_input, write_pieces
@@ -24,6 +24,7 @@ def check_operands(call: Call, least: int, most: int) -> None:
     options="b|print-bytes i|ignore-initial= l|verbose n|bytes= s|quiet|silent",
     failure_status=2,
     hint=HINT,
+    files_only=True,
 )
 async def cmp(call: Call) -> int:
     check_operands(call, 1, 4)

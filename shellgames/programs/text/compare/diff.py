@@ -6,21 +6,21 @@ import posixpath
 import time
 from collections.abc import Iterator
 
-from shellgames.dates import local_zone, strftime
-from shellgames.globbing import matches
 from shellgames.memory.inode import Inode
-from shellgames.patterns import PatternError, compile_pattern
+from shellgames.posix.dates import local_zone, strftime
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.globbing import matches
+from shellgames.posix.options import Grammar
+from shellgames.posix.patterns import PatternError, compile_pattern
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
 from shellgames.programs.formats import type_name
-from shellgames.programs.options import Grammar
 from shellgames.programs.registry import program
 from shellgames.programs.text.compare.changes import find_changes
 from shellgames.programs.text.compare.cmp import HINT, check_operands
 from shellgames.programs.text.compare.styles import Comparison, Page
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import complaint, write_pieces
-from shellgames.text import decode, encode
 
 LINE_BYTES_HELD = 256  # charged for each line, which also bounds the steps that cannot yield
 WIDEST = 4096
@@ -47,7 +47,7 @@ _SDIFF = Grammar(
 )
 
 
-@program("diff", "sdiff", failure_status=2, hint=HINT)
+@program("diff", "sdiff", failure_status=2, hint=HINT, files_only=True)
 async def diff(call: Call) -> int:
     arguments = call.arguments
     if call.program == "sdiff":

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+from shellgames.posix.text import decode, encode
 from shellgames.programs.text.compare.changes import Change
 from shellgames.programs.text.layout import TAB_COLUMNS
-from shellgames.text import decode, encode
 
 _DIRECTIVE = re.compile(rb"(%(?:[<>=Ll%]|dn|c'(?:[^\\]|\\[0-3]?[0-7]{1,2})'))")
 _FUNCTION = re.compile(rb"[A-Za-z_$]")

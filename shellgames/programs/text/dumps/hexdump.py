@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass
 
-from shellgames.escapes import GNU_FORMAT, unescape
+from shellgames.posix.errors import Failure
+from shellgames.posix.escapes import GNU_FORMAT, unescape
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
 from shellgames.programs.text.dumps.rows import Dump, c_character, parse_offset, visible
 from shellgames.programs.text.inputs import open_each
-from shellgames.text import encode
 
 FORMAT_CHARACTERS = 512
 _UNIT = re.compile(r'\s*+([0-9]{1,4})?\s*+(?:/\s*+([1248]))?\s*+"((?:[^"\\]|\\.)*+)"\s*+')
@@ -88,6 +88,7 @@ def _render(units: list[_Unit], offset: int, row: bytes) -> str:
     options="b|one-byte-octal c|one-byte-char C|canonical d|two-bytes-decimal o|two-bytes-octal "
     "x|two-bytes-hex e|format= n|length= s|skip= v|no-squeezing",
     lacks="f|format-file= L|color=? h V",
+    files_only=True,
 )
 async def hexdump(call: Call) -> int:
     given = [("C", "")] * (call.program == "hd") + list(call.options.given)

@@ -6,9 +6,9 @@ import struct
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
-from shellgames.programs.quoting import curly
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
 from shellgames.programs.text.dumps.rows import Dump, c_character, parse_offset, visible
@@ -88,6 +88,7 @@ def _shortest(code: str, data: bytes) -> str:
     options="A|address-radix= endian= j|skip-bytes= N|read-bytes= t|format= v|output-duplicates "
     f"w=?|width=? {' '.join(_SHORTHANDS)}",
     lacks="S=|strings=? traditional",
+    files_only=True,
 )
 async def od(call: Call) -> int:
     options = call.options

@@ -3,8 +3,8 @@
 import re
 
 from shellgames.kernel.streams import Stream
+from shellgames.posix.errors import Failure, Unsupported
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, Unsupported
 from shellgames.programs.registry import program
 from shellgames.programs.text.dumps.rows import Dump, parse_offset, visible
 from shellgames.programs.text.inputs import (
@@ -38,7 +38,12 @@ def _parse(arguments: list[str]) -> tuple[dict[str, int], list[str]]:
     return options, words
 
 
-@program("xxd", failure_status=2, hint="Usage:\n       xxd [options] [infile [outfile]]\n")
+@program(
+    "xxd",
+    failure_status=2,
+    hint="Usage:\n       xxd [options] [infile [outfile]]\n",
+    files_only=True,
+)
 async def xxd(call: Call) -> int:
     options, paths = _parse(call.arguments)
     source, target = [*paths, "-", "-"][:2]

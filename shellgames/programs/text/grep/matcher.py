@@ -3,9 +3,9 @@
 import re
 from collections.abc import Callable, Iterator
 
-from shellgames.patterns import Pattern, PatternError, Syntax, compile_pattern
+from shellgames.posix.errors import Failure
+from shellgames.posix.patterns import Pattern, PatternError, Syntax, compile_pattern
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 
 PATTERN_OVERHEAD_BYTES = 2048
 _SYNTAXES = {"G": Syntax.BASIC, "E": Syntax.EGREP, "F": Syntax.FIXED, "P": Syntax.PERL}

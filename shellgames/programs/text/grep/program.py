@@ -5,16 +5,16 @@ import posixpath
 import re
 from collections.abc import AsyncIterator, Iterator
 
-from shellgames.globbing import matches
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.globbing import matches
+from shellgames.posix.options import Grammar
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure, UsageError
-from shellgames.programs.options import Grammar
 from shellgames.programs.registry import GNU_HINT, program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.grep.matcher import PATTERN_OVERHEAD_BYTES, Matcher
 from shellgames.programs.text.grep.scan import NAME_COLOR, Report, Scan
 from shellgames.programs.text.inputs import all_records, complaint, is_directory, required_input
-from shellgames.text import decode
 
 _GRAMMAR = Grammar(
     "E|extended-regexp F|fixed-strings G|basic-regexp P|perl-regexp e|regexp= f|file= "
@@ -31,7 +31,7 @@ _ALIASES = {"egrep": ["-E"], "fgrep": ["-F"], "rgrep": ["-r"]}
 _HINT = "Usage: grep [OPTION]... PATTERNS [FILE]...\n" + GNU_HINT
 
 
-@program("grep", *_ALIASES, failure_status=2, hint=_HINT)
+@program("grep", *_ALIASES, failure_status=2, hint=_HINT, files_only=True)
 async def grep(call: Call) -> int:
     if call.program in _ALIASES:
         call.name = "grep"

@@ -7,10 +7,10 @@ from collections import deque
 from dataclasses import dataclass
 
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.text.grep.matcher import Matcher
 from shellgames.programs.text.inputs import blocks, line_end
-from shellgames.text import decode, encode
 
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 MATCH_COLOR, NAME_COLOR, NUMBER_COLOR, SEPARATOR_COLOR = "01;31", "35", "32", "36"

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeAlias
 
-from shellgames.programs.errors import Failure
+from shellgames.posix.errors import Failure
+from shellgames.posix.quoting import curly
 from shellgames.programs.formats import version_key
-from shellgames.programs.quoting import curly
 
 ORDER_LETTERS = "bdfghiMnRrV"
 Rank: TypeAlias = Callable[[bytes], Any]

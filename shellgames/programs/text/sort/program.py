@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from operator import itemgetter
 from typing import Any
 
+from shellgames.posix.errors import Failure
+from shellgames.posix.options import Grammar
+from shellgames.posix.quoting import curly, quoted
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.errors import Failure
 from shellgames.programs.formats import choose
-from shellgames.programs.options import Grammar
-from shellgames.programs.quoting import curly, quoted
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import (
     LINE_OVERHEAD_BYTES,
@@ -23,7 +24,6 @@ from shellgames.programs.text.inputs import (
 )
 from shellgames.programs.text.sort.keys import ORDER_LETTERS, Key, descending, parse_key, ranker
 from shellgames.programs.text.sort.merge import STEP_ITEMS, merge
-from shellgames.text import decode, encode
 
 KEY_OVERHEAD_BYTES = 16
 KEY_COUNT = 64
@@ -108,7 +108,7 @@ def _modern_arguments(arguments: list[str]) -> Iterator[str]:
         ended = bool(end)
 
 
-@program("sort", failure_status=2)
+@program("sort", failure_status=2, files_only=True)
 async def sort(call: Call) -> int:
     call.options, call.operands = _GRAMMAR.parse(list(_modern_arguments(call.arguments)))
     order, end = _Order(call), line_end(call)

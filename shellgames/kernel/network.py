@@ -1,0 +1,111 @@
+"""The machine's interfaces and sockets."""
+
+import ipaddress
+from typing import TYPE_CHECKING, NamedTuple
+
+from shellgames.kernel.processes import login_leaders
+from shellgames.memory.machine import Machine
+
+if TYPE_CHECKING:
+    from shellgames.kernel.process import Process
+
+SSH_PORT = 22
+_VIRTUAL_VENDOR, _PHYSICAL_VENDOR = b"\x52\x54\x00", b"\xa0\x36\xbc"
+
+
+class Traffic(NamedTuple):
+    bytes: int
+    packets: int
+
+
+class Interface(NamedTuple):
+    number: int
+    name: str
+    mac: str
+    mtu: int
+    ipv4: ipaddress.IPv4Interface
+    ipv6: ipaddress.IPv6Interface
+    received: Traffic
+    sent: Traffic
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.name == "lo"
+
+
+class Socket(NamedTuple):
+    protocol: str  # "tcp" or "udp"
+    address: str
+    port: int
+    pid: int
+    descriptor: int
+    service: str
+    peer: str = ""  # empty while it listens
+    peer_port: int = 0
+
+    @property
+    def is_ipv6(self) -> bool:
+        return ":" in self.address
+
+    @property
+    def inode(self) -> int:
+        return 13_000 + self.pid * 7 + self.descriptor
+
+
+def interfaces(machine: Machine) -> list[Interface]:
+    def traffic(purpose: str, packet_bytes: int) -> Traffic:
+        packets = int(machine.uptime_s * machine.decoy.number(purpose, 2000, 9000) / 1000)
+        return Traffic(packets * packet_bytes + packets % 997, packets)
+
+    mac = _mac(machine, "mac")
+    tail = bytes([mac[0] ^ 2, *mac[1:3], 0xFF, 0xFE, *mac[3:]])
+    link_local = ipaddress.IPv6Interface((b"\xfe\x80" + bytes(6) + tail, 64))
+    local = traffic("loopback", 412)
+    own = ipaddress.IPv4Interface("127.0.0.1/8"), ipaddress.IPv6Interface("::1/128")
+    name, counts = machine.persona.host.interface, (traffic("in", 318), traffic("out", 1104))
+    return [
+        Interface(1, "lo", bytes(6).hex(":"), 65536, *own, local, local),
+        Interface(2, name, mac.hex(":"), 1500, machine.decoy.interface, link_local, *counts),
+    ]
+
+
+def neighbours(machine: Machine) -> dict[str, str]:
+    """Return the ARP table: the MAC of each address."""
+    return {machine.decoy.gateway: _mac(machine, "gateway").hex(":")}
+
+
+def listening(machine: Machine) -> list[Socket]:
+    found = []
+    for name, state in machine.services.items():
+        endpoints = machine.service_definition(name).listens if state.running else ()
+        for index, endpoint in enumerate(endpoints):
+            protocol, _, place = endpoint.partition(" ")
+            address, _, port = place.rpartition(":")
+            descriptor = (3 if name == "ssh" else 6) + index
+            found.append(
+                Socket(protocol, address.strip("[]"), int(port), state.pid, descriptor, name)
+            )
+    return found
+
+
+def sockets(viewer: "Process") -> list[Socket]:
+    """Return the listening sockets, and then the visitor's own connections."""
+    machine = viewer.memory.machine
+    found = listening(machine)
+    for login, leader in login_leaders(viewer).items():
+        dialled = machine.decoy.address if ":" in machine.decoy.address else "::1"
+        own = dialled if ":" in login.source else machine.address
+        peer = login.source.partition("/")[0], _client_port(leader)
+        found.append(Socket("tcp", own, SSH_PORT, leader.parent_pid, 4, "ssh", *peer))
+    return found
+
+
+def _client_port(leader: "Process") -> int:
+    words = leader.environ.get("SSH_CLIENT", "").split()
+    is_known = len(words) == 3 and words[1].isdecimal() and len(words[1]) < 6
+    return int(words[1]) if is_known else 32768 + leader.pid % 28000
+
+
+def _mac(machine: Machine, purpose: str) -> bytes:
+    vendor = _VIRTUAL_VENDOR if machine.persona.hardware.virtual else _PHYSICAL_VENDOR
+    return vendor + machine.decoy.draw(purpose, 3)

@@ -1,0 +1,244 @@
+"""/proc: the files about the whole machine."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shellgames.kernel import disks, usage
+from shellgames.kernel.processes import process_table
+from shellgames.kernel.procfs.net import net_entries
+from shellgames.kernel.procfs.nodes import Directory, Entries, Link, Node, Text, lines, nested
+from shellgames.kernel.procfs.tasks import task_directory
+from shellgames.memory import processors
+from shellgames.memory.machine import Machine
+from shellgames.memory.sysctls import READ_ONLY, set_sysctl, sysctls
+
+if TYPE_CHECKING:
+    from shellgames.kernel.process import Process
+
+_TOOLS = "gcc-12 (Debian 12.2.0-14+deb12u1) 12.2.0, GNU ld (GNU Binutils for Debian) 2.40"
+_VIRTUAL_KINDS = "sysfs tmpfs bdev proc cgroup cgroup2 devtmpfs debugfs tracefs securityfs sockfs \
+bpf pipefs ramfs hugetlbfs devpts mqueue pstore autofs"
+_MODULES = "binfmt_misc:28672 aesni_intel:393216 crypto_simd:16384 cryptd:28672 evdev:28672 \
+button:24576 fuse:180224 configfs:57344 ip_tables:36864 x_tables:61440 autofs4:53248 ext4:987136 \
+mbcache:16384 jbd2:167936 sd_mod:65536 scsi_mod:286720 crc32c_intel:24576"
+_GUEST_MODULES = "virtio_balloon:24576 virtio_net:73728 virtio_scsi:24576 virtio_pci:32768"
+_GPU_MODULES = "nvidia_uvm:1531904 nvidia_modeset:1314816 nvidia:56795136"
+
+
+def proc_entries(viewer: "Process") -> Entries:
+    machine = viewer.memory.machine
+    entries: dict[str, Node] = {
+        str(pid): task_directory(viewer, task) for pid, task in process_table(viewer).items()
+    }
+    return entries | {
+        "cmdline": partial(_boot_line, machine),
+        "cpuinfo": partial(_cpuinfo, machine),
+        "diskstats": partial(_diskstats, machine),
+        "driver": {},
+        "filesystems": lambda: lines([*(f"nodev\t{k}" for k in _VIRTUAL_KINDS.split()), "\text4"]),
+        "kcore": Text("", 0o400),
+        "kmsg": Text("", 0o400),
+        "loadavg": partial(_loadavg, viewer),
+        "locks": "",
+        "meminfo": partial(_meminfo, machine),
+        "modules": partial(_modules, machine),
+        "mounts": Link("self/mounts"),
+        "net": Directory(partial(net_entries, viewer)),
+        "partitions": partial(_partitions, machine),
+        "self": Link(str(viewer.pid)),
+        "stat": partial(_stat, machine),
+        "swaps": partial(_swaps, machine),
+        "sys": Directory(partial(_settings, machine)),
+        "sysrq-trigger": Text("", 0o200, lambda _: None),
+        "thread-self": Link(f"{viewer.pid}/task/{viewer.pid}"),
+        "uptime": lambda: f"{machine.uptime_s:.2f} {usage.ticks(machine).idle / 100:.2f}\n",
+        "version": partial(_version, machine),
+    }
+
+
+def _settings(machine: Machine) -> Entries:
+    files: dict[str, Node] = {
+        name: f"{value}\n"
+        if name.startswith(READ_ONLY)
+        else Text(f"{value}\n", 0o644, partial(set_sysctl, machine, name))
+        for name, value in sysctls(machine).items()
+    }
+    return nested(files, ".")
+
+
+def _version(machine: Machine) -> str:
+    release, version = machine.kernel
+    return f"Linux version {release} (debian-kernel@lists.debian.org) ({_TOOLS}) {version}\n"
+
+
+def _boot_line(machine: Machine) -> str:
+    root = machine.decoy.uuid(f"{disks.DISK}1")
+    return f"BOOT_IMAGE=/boot/vmlinuz-{machine.kernel.release} root=UUID={root} ro quiet\n"
+
+
+def _loadavg(viewer: "Process") -> str:
+    machine, tasks = viewer.memory.machine, process_table(viewer).values()
+    loads = " ".join(f"{load:.2f}" for load in usage.load_averages(machine))
+    running = sum(task.state[0] == "R" for task in tasks)
+    return f"{loads} {running}/{sum(task.threads for task in tasks)} {machine.last_pid}\n"
+
+
+def _cpuinfo(machine: Machine) -> str:
+    hardware = machine.persona.hardware
+    model = processors.processor(hardware)
+    cores = hardware.cpus // processors.threads_per_core(hardware)
+    own_bugs = "swapgs mmio_stale_data retbleed gds" if model.is_intel else "sysret_ss_attrs srso"
+
+    def describe(number: int) -> str:
+        fields = {
+            "processor": number,
+            "vendor_id": model.vendor,
+            "cpu family": model.family,
+            "model": model.model,
+            "model name": model.name,
+            "stepping": model.stepping,
+            "microcode": model.microcode,
+            "cpu MHz": f"{model.megahertz:.3f}",
+            "cache size": f"{model.caches_kb[3 if model.is_intel else 2]} KB",
+            "physical id": 0,
+            "siblings": hardware.cpus,
+            "core id": number % cores,
+            "cpu cores": cores,
+            "apicid": number,
+            "initial apicid": number,
+            "fpu": "yes",
+            "fpu_exception": "yes",
+            "cpuid level": 22 if model.is_intel else 16,
+            "wp": "yes",
+            "flags": processors.flags(hardware),
+            "bugs": f"spectre_v1 spectre_v2 spec_store_bypass {own_bugs}",
+            "bogomips": model.bogomips,
+            **({} if model.is_intel else {"TLB size": "2560 4K pages"}),
+            "clflush size": 64,
+            "cache_alignment": 64,
+            "address sizes": model.address_sizes,
+        }
+        rows = (name + "\t" * (1 + (len(name) < 8)) + f": {each}" for name, each in fields.items())
+        return lines([*rows, "power management:", ""])
+
+    return "".join(map(describe, range(hardware.cpus)))
+
+
+def _meminfo(machine: Machine) -> str:
+    ram = usage.ram(machine)
+    files = ram.cached + ram.buffers - ram.shared
+    active, pinned = files // 12 * 4, ram.total // 800 * 4
+    sizes = {
+        "MemTotal": ram.total,
+        "MemFree": ram.free,
+        "MemAvailable": ram.available,
+        "Buffers": ram.buffers,
+        "Cached": ram.cached,
+        "SwapCached": 0,
+        "Active": active + ram.shared,
+        "Inactive": files - active + ram.anonymous,
+        "Active(anon)": ram.shared,
+        "Inactive(anon)": ram.anonymous,
+        "Active(file)": active,
+        "Inactive(file)": files - active,
+        "Unevictable": 0,
+        "Mlocked": 0,
+        "SwapTotal": ram.swap_total,
+        "SwapFree": ram.swap_free,
+        "Zswap": 0,
+        "Zswapped": 0,
+        "Dirty": ram.free % 211 * 4,
+        "Writeback": 0,
+        "AnonPages": ram.anonymous,
+        "Mapped": ram.anonymous // 16 * 4,
+        "Shmem": ram.shared,
+        "KReclaimable": ram.reclaimable,
+        "Slab": ram.reclaimable + pinned,
+        "SReclaimable": ram.reclaimable,
+        "SUnreclaim": pinned,
+        "KernelStack": 2896,
+        "PageTables": ram.anonymous // 400 * 4,
+        "SecPageTables": 0,
+        "NFS_Unstable": 0,
+        "Bounce": 0,
+        "WritebackTmp": 0,
+        "CommitLimit": ram.total // 2 + ram.swap_total,
+        "Committed_AS": ram.anonymous * 2,
+        "VmallocTotal": 34359738367,
+        "VmallocUsed": 18344,
+        "VmallocChunk": 0,
+        "Percpu": 512 * machine.persona.hardware.cpus,
+        "AnonHugePages": ram.anonymous // 4096 * 2048,
+        "ShmemHugePages": 0,
+        "ShmemPmdMapped": 0,
+        "FileHugePages": 0,
+        "FilePmdMapped": 0,
+    }
+    pages = {"Total": ram.huge_pages, "Free": ram.huge_pages, "Rsvd": 0, "Surp": 0}
+    last = {
+        "Hugepagesize": usage.HUGE_PAGE_KB,
+        "Hugetlb": ram.huge_pages * usage.HUGE_PAGE_KB,
+        "DirectMap4k": 145_256,
+        "DirectMap2M": (machine.persona.hardware.memory_mb << 10) - 145_408,
+    }
+    return lines(
+        [
+            *(f"{name + ':':<16}{size:>8} kB" for name, size in sizes.items()),
+            *(f"{f'HugePages_{name}:':<16}{count:>8}" for name, count in pages.items()),
+            *(f"{name + ':':<16}{size:>8} kB" for name, size in last.items()),
+        ]
+    )
+
+
+def _stat(machine: Machine) -> str:
+    ticks, cpus = usage.ticks(machine), machine.persona.hardware.cpus
+
+    def row(label: str, share: float) -> str:
+        return f"{label} {' '.join(str(int(each * share)) for each in ticks)} 0 0 0 0 0"
+
+    return lines(
+        [
+            row("cpu ", 1),
+            *(row(f"cpu{n}", (1 + (n - (cpus - 1) / 2) / 1e5) / cpus) for n in range(cpus)),
+            f"intr {usage.since_boot(machine, 'interrupts', 210)} 0 9 0 0 0 0 3 0 1 0 0",
+            f"ctxt {usage.since_boot(machine, 'switches', 380)}",
+            f"btime {machine.boot_time}",
+            f"processes {machine.last_pid}",
+            "procs_running 1",
+            "procs_blocked 0",
+        ]
+    )
+
+
+def _partitions(machine: Machine) -> str:
+    rows = (
+        f"{disks.DISK_MAJOR:4} {each.minor:7} {each.size_kb:10} {each.name}"
+        for each in disks.partitions(machine)
+    )
+    return lines(["major minor  #blocks  name", "", *rows])
+
+
+def _diskstats(machine: Machine) -> str:
+    reads, writes = usage.since_boot(machine, "reads", 1), usage.since_boot(machine, "writes", 4)
+    counts = (reads, reads // 9, reads * 8, reads // 2, writes, writes // 3, writes * 24, writes, 0)
+    row = " ".join(map(str, (*counts, writes // 2, writes + reads // 2, 0, 0, 0, 0, 0, 0)))
+    parts = disks.partitions(machine)[:2]
+    return lines(f"{disks.DISK_MAJOR:4} {each.minor:7} {each.name} {row}" for each in parts)
+
+
+def _swaps(machine: Machine) -> str:
+    ram = usage.ram(machine)
+    device = f"/dev/{disks.DISK}2"
+    row = f"{device:<40}partition\t{ram.swap_total}\t\t{ram.swap_used}\t\t-2"
+    return lines(
+        ["Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority", *[row] * bool(ram.swap_total)]
+    )
+
+
+def _modules(machine: Machine) -> str:
+    hardware = machine.persona.hardware
+    loaded = f"{_GPU_MODULES * bool(hardware.gpu)} {_MODULES} {_GUEST_MODULES * hardware.virtual}"
+    return lines(
+        f"{each.replace(':', ' ')} 0 - Live 0xffffffffc0{machine.decoy.draw(each, 1).hex()}0000"
+        for each in loaded.split()
+    )

@@ -1,0 +1,221 @@
+"""/proc/PID: the files about one process."""
+
+import os
+import stat
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shellgames.kernel import disks
+from shellgames.kernel.network import sockets
+from shellgames.kernel.processes import Task
+from shellgames.kernel.procfs.net import net_entries
+from shellgames.kernel.procfs.nodes import Device, Directory, Entries, Link, Node, Text, lines
+from shellgames.kernel.usage import TICKS_PER_S
+from shellgames.memory.inode import Credentials
+from shellgames.memory.machine import Machine
+from shellgames.memory.processors import cpu_range
+from shellgames.memory.resource_limits import RESOURCES, limit_of
+
+if TYPE_CHECKING:
+    from shellgames.kernel.process import Process
+    from shellgames.kernel.streams import Stream
+
+_NAMELESS = {"pipe": stat.S_IFIFO, "socket": stat.S_IFSOCK}
+_STATES = {"R": "R (running)", "S": "S (sleeping)", "I": "I (idle)", "T": "T (stopped)"}
+_DAEMON_ENVIRONMENT = {
+    "LANG": "C.UTF-8",
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin",
+}
+
+
+def task_directory(viewer: "Process", task: Task) -> Directory:
+    owner = Credentials(task.uid, task.gid)
+    return Directory(partial(_entries, viewer, task), 0o555, owner, task.started)
+
+
+def open_files(viewer: "Process", task: Task) -> dict[int, str]:
+    """Return what each of a process's descriptors refers to."""
+    if live := viewer.context.running.get(task.pid):
+        return {n: _describe(live, n, stream) for n, stream in sorted(live.descriptors.items())}
+    if not task.argv:
+        return {}
+    own = {each.descriptor: each.inode for each in sockets(viewer) if each.pid == task.pid}
+    journal = dict.fromkeys((1, 2), 12_000 + task.pid)
+    return {0: "/dev/null"} | {n: f"socket:[{inode}]" for n, inode in (journal | own).items()}
+
+
+def working_directory(viewer: "Process", task: Task) -> str:
+    live = viewer.context.running.get(task.pid)
+    return live.files.cwd if live else "/"
+
+
+def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entries:
+    machine, live = viewer.memory.machine, viewer.context.running.get(task.pid)
+    environ = live.environ if live else _DAEMON_ENVIRONMENT if task.argv else {}
+    entries: dict[str, Node] = {
+        "cgroup": f"0::/{_control_group(task)}\n",
+        "cmdline": lambda: "".join(f"{word}\0" for word in task.argv),
+        "comm": f"{task.name}\n",
+        "cwd": Link(working_directory(viewer, task)),
+        "environ": Text(lambda: "".join(f"{k}={v}\0" for k, v in environ.items()), 0o400),
+        "fd": Directory(partial(_descriptors, viewer, task), 0o500),
+        "limits": partial(_limits, machine, live.files.resource_limits if live else {}),
+        "loginuid": str(task.uid if live else 4294967295),
+        "maps": partial(_maps, machine, task),
+        "mountinfo": partial(_mountinfo, machine),
+        "mounts": lambda: lines(f"{' '.join(mount)} 0 0" for mount in disks.mounts(machine)),
+        "oom_score": "666\n" if task.argv else "0\n",
+        "oom_score_adj": Text("0\n", 0o644, lambda _: None),
+        "root": Link("/"),
+        "stat": partial(_stat, machine, task),
+        "statm": f"{task.virtual_kb // 4} {task.rss_kb // 4} {task.shared_kb // 4} 5 0 90 0\n",
+        "status": partial(_status, machine, task),
+    }
+    if task.executable:
+        entries["exe"] = Link(task.executable)
+    if task.pid in (1, viewer.pid):  # few look for the rest, and a walk of /proc stays short
+        entries["net"] = Directory(partial(net_entries, viewer))
+    if not is_thread:
+        entries["task"] = {
+            str(task.pid): Directory(partial(_entries, viewer, task, is_thread=True))
+        }
+    return entries
+
+
+def _descriptors(viewer: "Process", task: Task) -> Entries:
+    entries: dict[str, Node] = {}
+    for number, target in open_files(viewer, task).items():
+        entries[str(number)] = Link(target, 0o700)
+        if kind := _NAMELESS.get(target.partition(":")[0]):
+            entries[target] = Device(0, kind | 0o600, Credentials(task.uid, task.gid))
+    return entries
+
+
+def _describe(process: "Process", number: int, stream: "Stream") -> str:
+    if stream.is_terminal and process.terminal:
+        return f"/dev/{process.terminal.name}"
+    return stream.path or f"pipe:[{process.pid * 5 + number}]"
+
+
+def _control_group(task: Task) -> str:
+    if task.service:
+        return f"system.slice/{task.service}.service"
+    if task.pid == 1 or not task.argv:
+        return "init.scope" * (task.pid == 1)
+    return f"user.slice/user-{task.uid}.slice/session-{task.session // 97}.scope"
+
+
+def _limits(machine: Machine, changed: Mapping[str, str]) -> str:
+    rows = [f"{'Limit':26}{'Soft Limit':21}{'Hard Limit':21}{'Units':10}"]
+    for letter, resource in RESOURCES.items():
+        if resource.kernel_name:
+            limits = (limit_of(machine, changed, kind + letter) for kind in "SH")
+            soft, hard = (int(each) * resource.scale if each.isdigit() else each for each in limits)
+            unit = resource.kernel_unit and f"{resource.kernel_unit:10}"
+            rows.append(f"Max {resource.kernel_name:22}{soft:<21}{hard:<21}{unit}")
+    return lines(rows)
+
+
+def _mountinfo(machine: Machine) -> str:
+    rows = []
+    for index, mount in enumerate(disks.mounts(machine)):
+        device = "8:1" if mount.source == disks.ROOT_DEVICE else f"0:{20 + index}"
+        place = f"{22 + index} {1 if mount.target == '/' else 27} {device} / {mount.target}"
+        rows.append(f"{place} {mount.options} shared:{index + 1} - {mount.kind} {mount.source} rw")
+    return lines(rows)
+
+
+def _maps(machine: Machine, task: Task) -> str:
+    library = "/usr/lib/x86_64-linux-gnu"
+    regions = [
+        (0x55, task.executable, ("r--p", "r-xp", "r--p", "rw-p")),
+        (0x56, "[heap]", ("rw-p",)),
+        (0x7E, f"{library}/libc.so.6", ("r--p", "r-xp", "r--p", "rw-p")),
+        (0x7F, f"{library}/ld-linux-x86-64.so.2", ("r--p", "r-xp", "rw-p")),
+    ]
+    rows = []
+    for top, name, parts in regions if task.argv else ():
+        start = top << 40 | machine.decoy.number(f"map {task.pid} {top}", 0, 1 << 27) << 12
+        file = "00:00 0" if name[0] == "[" else f"08:01 {131_000 + top * 37}"
+        for index, access in enumerate(parts):
+            low = start + index * 0x21000
+            rows.append(
+                f"{f'{low:x}-{low + 0x21000:x} {access} {low - start:08x} {file}':<73}{name}"
+            )
+    return lines(rows)
+
+
+def _stat(machine: Machine, task: Task) -> str:
+    _, _, number = task.terminal.partition("pts/")
+    terminal = os.makedev(136, int(number)) if number.isdecimal() else 0
+    spent = int(task.cpu_s * TICKS_PER_S)
+    started = int((task.started - machine.boot_time) * TICKS_PER_S)
+    fields = (
+        *(task.pid, f"({task.name})", task.state[0], task.parent, task.group, task.session),
+        *(terminal, task.group if terminal else -1, 4194560, task.rss_kb // 9, 0, 0, 0),
+        *(spent - spent // 5, spent // 5, 0, 0, 20 + task.nice, task.nice, task.threads, 0),
+        *(
+            started,
+            task.virtual_kb << 10,
+            task.rss_kb // 4,
+            (1 << 64) - 1,
+            *[0] * 12,
+            17,
+            *[0] * 14,
+        ),
+    )
+    return " ".join(map(str, fields)) + "\n"
+
+
+def _status(machine: Machine, task: Task) -> str:
+    sizes = {
+        "VmPeak": task.virtual_kb,
+        "VmSize": task.virtual_kb,
+        "VmLck": 0,
+        "VmPin": 0,
+        "VmHWM": task.rss_kb,
+        "VmRSS": task.rss_kb,
+        "RssAnon": task.rss_kb - task.shared_kb,
+        "RssFile": task.shared_kb,
+        "RssShmem": 0,
+        "VmStk": 132,
+        "VmSwap": 0,
+    }
+    every, none = "000001ffffffffff", "0" * 16
+    held = none if task.uid else every
+    fields = {
+        "Name": task.name,
+        "Umask": "0022",
+        "State": _STATES[task.state[0]],
+        "Tgid": task.pid,
+        "Ngid": 0,
+        "Pid": task.pid,
+        "PPid": task.parent,
+        "TracerPid": 0,
+        "Uid": "\t".join([str(task.uid)] * 4),
+        "Gid": "\t".join([str(task.gid)] * 4),
+        "FDSize": 256,
+        "Groups": f"{task.gid} ",
+        "NStgid": task.pid,
+        "NSpid": task.pid,
+        "NSpgid": task.group,
+        "NSsid": task.session,
+        **{name: f"{size:8} kB" for name, size in sizes.items() if task.argv},
+        "Threads": task.threads,
+        "SigPnd": none,
+        "SigBlk": none,
+        "SigIgn": none,
+        "SigCgt": none,
+        "CapInh": none,
+        "CapPrm": held,
+        "CapEff": held,
+        "CapBnd": every,
+        "CapAmb": none,
+        "NoNewPrivs": 0,
+        "Seccomp": 0,
+        "Seccomp_filters": 0,
+        "Cpus_allowed_list": cpu_range(machine.persona.hardware),
+        "Mems_allowed_list": 0,
+    }
+    return lines(f"{name}:\t{value}" for name, value in fields.items())

@@ -1,0 +1,106 @@
+"""A compiled pattern, each of whose searches ends soon or kills the process that asked."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import regex
+
+from shellgames.posix.errors import Killed
+from shellgames.posix.patterns.brackets import literal
+from shellgames.posix.patterns.perl import perl_message, translate_perl
+from shellgames.posix.patterns.posix import Translation
+from shellgames.posix.patterns.syntax import PATTERN_CHARACTERS, TOO_BIG, PatternError, Syntax
+
+Match: TypeAlias = "regex.Match[str]"
+
+SEARCH_S = 0.05  # CPU time for one search, during which the event loop stands still
+SEARCH_S_PER_CHARACTER = 2e-8  # so that an honest scan of a very long line can finish
+CACHED_PATTERNS = 64
+
+
+class Pattern:
+    """Searches do not yield, so a loop over them has to checkpoint between them."""
+
+    def __init__(self, text: str, flags: int, ambiguous: bool, warnings: Sequence[str]) -> None:
+        self._first = regex.compile(text, flags, cache_pattern=False)
+        self._ambiguous = ambiguous
+        self.groups = self._first.groups
+        self.warnings = warnings
+
+    @functools.cached_property
+    def _longest(self) -> "regex.Pattern[str]":
+        """Trying every alternative is slow, so it is done only where the extent can differ."""
+        if not self._ambiguous:
+            return self._first
+        flags = self._first.flags | regex.POSIX
+        return regex.compile(self._first.pattern, flags, cache_pattern=False)
+
+    def test(self, text: str) -> bool:
+        """Tell whether there is a match anywhere."""
+        return _in_time(self._first.search, text, 0) is not None
+
+    def search(self, text: str, start: int = 0) -> "Match | None":
+        """Return the leftmost and longest match."""
+        return _in_time(self._longest.search, text, start)
+
+    def match(self, text: str, start: int = 0) -> "Match | None":
+        return _in_time(self._longest.match, text, start)
+
+    def fullmatch(self, text: str) -> "Match | None":
+        return _in_time(self._first.fullmatch, text, 0)
+
+    def matches(self, text: str) -> Iterator[Match]:
+        """Yield matches as `s///g` takes them: no empty one right after another."""
+        start, last_end = 0, -1
+        while start <= len(text) and (found := self.search(text, start)):
+            begin, end = found.span()
+            if end != last_end:
+                yield found
+            last_end = end
+            start = max(end + (begin >= end), start + 1)
+
+
+def _in_time(find: "Callable[..., Match | None]", text: str, start: int) -> "Match | None":
+    try:
+        # Positional for speed: string, pos, endpos, concurrent, partial, timeout.
+        return find(text, start, None, False, False, SEARCH_S + len(text) * SEARCH_S_PER_CHARACTER)
+    except (TimeoutError, MemoryError):
+        raise Killed from None
+
+
+@functools.lru_cache(CACHED_PATTERNS)
+def compile_pattern(
+    source: str,
+    syntax: Syntax = Syntax.BASIC,
+    *,
+    ignore_case: bool = False,
+    multiline: bool = False,
+    whole_words: bool = False,
+    whole_text: bool = False,
+) -> Pattern:
+    """Compile a visitor's pattern, or raise `PatternError`."""
+    if len(source) > PATTERN_CHARACTERS:
+        raise PatternError(TOO_BIG)
+    flags = regex.VERSION0 | (regex.IGNORECASE if ignore_case else 0)
+    flags |= regex.MULTILINE if multiline else 0 if syntax is Syntax.PERL else regex.DOTALL
+    flags |= regex.ASCII if syntax is Syntax.AWK else 0
+    ambiguous = False
+    warnings: list[str] = []
+    if syntax is Syntax.PERL:
+        text = translate_perl(source)
+    elif syntax is Syntax.FIXED:
+        text = "".join(map(literal, source))
+    else:
+        translation = Translation(source, syntax, multiline=multiline)
+        text, ambiguous, warnings = translation.text, translation.ambiguous, translation.warnings
+    if whole_text:
+        text = rf"\A(?:{text})\Z"
+    elif whole_words:
+        text = rf"(?<!\w)(?:{text})(?!\w)"
+    try:
+        return Pattern(text, flags, ambiguous, warnings)
+    except regex.error as error:
+        raise PatternError(perl_message(str(error))) from None
+    except (RecursionError, OverflowError, ValueError):
+        raise PatternError(TOO_BIG) from None

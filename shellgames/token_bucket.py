@@ -1,0 +1,23 @@
+"""A limit on how often something may happen."""
+
+import time
+
+
+class TokenBucket:
+    """Allows `burst` at once, and then `per_s` a second."""
+
+    __slots__ = ("_burst", "_counted_at", "_left", "_per_s")
+
+    def __init__(self, burst: int, per_s: float) -> None:
+        self._burst, self._per_s = burst, per_s
+        self._left = float(burst)
+        self._counted_at = time.monotonic()
+
+    def take(self) -> bool:
+        now = time.monotonic()
+        self._left = min(self._burst, self._left + (now - self._counted_at) * self._per_s)
+        self._counted_at = now
+        if self._left < 1:
+            return False
+        self._left -= 1
+        return True
