@@ -22,7 +22,8 @@ from shellgames.backends.contract import Models
 from shellgames.backends.settings import NO_MODEL, ModelSettings
 from shellgames.generation.demonstrations import Example
 from shellgames.generation.settings import GenerationSettings
-from shellgames.model_route.route import Route, Routes, load_examples
+from shellgames.model_route.factory import RouteFactory, load_examples
+from shellgames.model_route.route import SessionRoute
 from shellgames.session.visit import Visit
 from shellgames.speculation.predictor import Predictor
 
@@ -47,13 +48,13 @@ class MakeRoute:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return MakeRoute, (self.models, self.settings, self.examples, self.actor_name)
 
-    def __call__(self, visit: Visit) -> Route:
+    def __call__(self, visit: Visit) -> SessionRoute:
         return self._routes(visit)
 
     @cached_property
-    def _routes(self) -> Routes:
+    def _routes(self) -> RouteFactory:
         link = SharedLink(self.actor_name)
-        return Routes(
+        return RouteFactory(
             SheddingModels(self.models),
             self.settings,
             learning=link,

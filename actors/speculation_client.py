@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 import ray
+from cachetools import LRUCache
 from ray.exceptions import ObjectStoreFullError, RayError
 
 from actors.lookup import NamedActor
@@ -23,12 +24,11 @@ class ObjectCache:
     """One session's answers, in Ray's object store. They go when the session does."""
 
     def __init__(self) -> None:
-        self._references: dict[str, Any] = {}
+        self._references: LRUCache[str, Any] = LRUCache(SESSION_ANSWERS)
 
     async def get(self, key: str) -> bytes | None:
-        if (reference := self._references.pop(key, None)) is None:
+        if (reference := self._references.get(key)) is None:
             return None
-        self._references[key] = reference
         try:
             return bytes(await reference)
         except RayError:
@@ -38,8 +38,6 @@ class ObjectCache:
     def put(self, key: str, value: bytes) -> None:
         with contextlib.suppress(RayError, ObjectStoreFullError):
             self._references.setdefault(key, ray.put(value))
-        if len(self._references) > SESSION_ANSWERS:
-            del self._references[next(iter(self._references))]
 
 
 class SharedLink:

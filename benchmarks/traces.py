@@ -26,7 +26,7 @@ from tests.support.shell import open_shell
 BUSY_S = 3  # a command that takes longer is interrupted
 HUNG_S = 20  # one that outlasts Ctrl-C by this much has hung
 SESSIONS_AT_ONCE = 4
-# The stand-ins that do their job. The others, such as nano's, only fail as the real one could.
+# The fallbacks that do their job. The others, such as nano's, only fail as the real one could.
 ANSWER_FROM_STATE = {"systemctl", "journalctl", "dmesg", "nginx", "iptables", "iptables-save"}
 ANSWER_FROM_STATE |= {"less", "more", "pager"}
 MARK = "@status="

@@ -20,7 +20,7 @@ from cluster.monitoring import endpoints
 from cluster.monitoring.monitor import Monitor
 from cluster.ray_node import Membership
 from shellgames.backends.factory import check_models
-from shellgames.model_route.route import load_examples
+from shellgames.model_route.factory import load_examples
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
 from shellgames.sandbox.drivers import Driver
 from shellgames.session.host import Wiring

@@ -20,7 +20,7 @@ from shellgames.backends.settings import Role
 from shellgames.generation.demonstrations import Example
 from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
-from shellgames.model_route.route import Routes
+from shellgames.model_route.factory import RouteFactory
 from shellgames.personas import DEFAULT_PERSONA, build_image, load_persona
 from shellgames.programs.registry import all_programs
 from shellgames.session.host import RECURSION_FRAMES
@@ -80,7 +80,7 @@ class Examiner:
             settings = settings.model_copy(update={"guard": "structural"})
         if case.task == "guard":
             return GuardTerminal(case, settings.guard, meter)
-        routes = Routes(meter, settings, learning=self._learning, examples=equipment.examples)
+        routes = RouteFactory(meter, settings, learning=self._learning, examples=equipment.examples)
         visit = Visit(name, HOST, SOURCE)
         route = routes(visit) if equipment.roles else None
         sandbox = equipment.make_sandbox(visit) if equipment.make_sandbox else None

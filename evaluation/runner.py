@@ -30,7 +30,7 @@ from evaluation.terminals import Answer, play
 from evaluation.terminals.prompted import NoPrompt
 from evaluation.terminals.ssh import SshTerminal, Target
 from shellgames.backends.settings import NO_MODEL, Budgets, ModelSettings
-from shellgames.model_route.route import load_examples
+from shellgames.model_route.factory import load_examples
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
 from shellgames.settings import OperatorError
 

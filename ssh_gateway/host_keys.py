@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import functools
 import hmac
-from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import asyncssh
+from cachetools import LRUCache
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
@@ -27,7 +27,7 @@ class HostKeys:
         self.rsa_keys_made = 0
         self._secret = secret
         self._directory = data_dir / DIRECTORY
-        self._rsa: OrderedDict[str, asyncssh.SSHKeyPair] = OrderedDict()
+        self._rsa: LRUCache[str, asyncssh.SSHKeyPair] = LRUCache(CACHED_KEYS)
         self._waiting: dict[str, asyncio.Future[asyncssh.SSHKeyPair]] = {}
         self._trouble = Trouble(f"host keys in {self._directory}")
         self._maker = ThreadPoolExecutor(1, "host-keys")
@@ -42,8 +42,6 @@ class HostKeys:
         path = self._directory / f"{host}.rsa.pem"
         key = None if host in self._waiting else await asyncio.to_thread(_read, path)
         key = self._rsa[host] = key or self._rsa.get(host) or await self._await_new(host, path)
-        if len(self._rsa) > CACHED_KEYS:
-            self._rsa.popitem(last=False)
         return key
 
     def close(self) -> None:

@@ -5,9 +5,10 @@ import contextlib
 import hashlib
 import hmac
 import json
-from collections import OrderedDict
 from pathlib import Path
 from typing import NamedTuple
+
+from cachetools import FIFOCache
 
 from ssh_gateway.records.disk import Trouble, append_to
 from ssh_gateway.sessions.interface import Sessions, View
@@ -75,8 +76,8 @@ class Guessing:
 
     def __init__(self, tries: int, path: Path) -> None:
         self._tries, self._path = tries, path
-        self._tried: OrderedDict[str, set[str]] = OrderedDict()
-        self._remembered: OrderedDict[str, None] = OrderedDict()
+        self._tried: FIFOCache[str, set[str]] = FIFOCache(COUNTED_SOURCES)
+        self._remembered: FIFOCache[str, None] = FIFOCache(2 * REMEMBERED_LOGINS)
         self._trouble = Trouble(f"accepted logins in {path}")
         with contextlib.suppress(FileNotFoundError):
             digests = path.read_text(errors="replace").split()
@@ -95,8 +96,6 @@ class Guessing:
         tried = self._tried.setdefault(guesser, set())
         tried.add(guess)
         if len(tried) < self._tries:
-            if len(self._tried) > COUNTED_SOURCES:
-                self._tried.popitem(last=False)
             return False
         del self._tried[guesser]
         self._remember(guesser, guess)
@@ -108,8 +107,6 @@ class Guessing:
 
     def _remember(self, *digests: str) -> None:
         self._remembered.update(dict.fromkeys(digests))
-        while len(self._remembered) > 2 * REMEMBERED_LOGINS:
-            self._remembered.popitem(last=False)
 
 
 def _digest(*parts: str) -> str:

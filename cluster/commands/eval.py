@@ -148,7 +148,7 @@ def _run(plan: "Plan", arguments: argparse.Namespace, config: Config) -> int:
     from evaluation.runner import Runner
     from evaluation.scoring import score_run
     from shellgames.backends.factory import check_models
-    from shellgames.model_route.route import load_examples
+    from shellgames.model_route.factory import load_examples
 
     check_models(config.model, runs_here=config.ray.address is None)
     load_examples(config.generation)

@@ -9,7 +9,7 @@ from cluster import ray_runtime
 from cluster.doctor.findings import Finding, Findings, Patient
 from cluster.monitoring import endpoints
 from shellgames.addresses import parse_listen
-from shellgames.model_route.route import load_examples
+from shellgames.model_route.factory import load_examples
 from shellgames.sandbox.choice import choose_driver
 from shellgames.settings import OperatorError
 from ssh_gateway.downloads.destinations import is_this_machine

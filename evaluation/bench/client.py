@@ -8,9 +8,10 @@ from typing import Self
 
 import asyncssh
 
+from shellgames.posix.controls import strip_escapes
+
 PATIENCE_S = 120
 _SOURCES = ipaddress.IPv4Network("127.0.0.0/8")
-_ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]|\x1b\][^\x07]*\x07|\r")
 _PROMPT = re.compile(rb"\S+@\S+:[^\n]*[#$] $")
 
 
@@ -88,7 +89,7 @@ class Shell:
     async def _read_to_prompt(self) -> str:
         shown = b""
         async with asyncio.timeout(PATIENCE_S):
-            while not (prompt := _PROMPT.search(plain := _ESCAPES.sub(b"", shown))):
+            while not (prompt := _PROMPT.search(plain := strip_escapes(shown))):
                 if not (chunk := await self._process.stdout.read(1 << 16)):
                     raise WrongAnswer(f"the shell ended after {plain[-200:]!r}")
                 shown += chunk

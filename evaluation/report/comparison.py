@@ -6,7 +6,7 @@ from evaluation.intervals import Share
 from evaluation.prediction import KS
 from evaluation.report.accuracy import TITLES, headline_figure
 from evaluation.report.layout import Cell, Row, counted, measured, table
-from evaluation.report.text import cautions, drawn, visible
+from evaluation.report.text import cautions, drawn, visible_text
 from evaluation.results import CaseResult, Results, SystemResult
 
 HEADER = ("", "A", "B", "change", "right only in A", "right only in B")
@@ -32,7 +32,7 @@ def comparison(a: Results, b: Results) -> str:
     )
     if a.predictor and b.predictor and a.predictor != b.predictor:
         tables += table("Predictor", "", HEADER, guesses)
-    return "\n".join([visible("\n".join(lines)) + "\n", *map(drawn, tables)])
+    return "\n".join([visible_text("\n".join(lines)) + "\n", *map(drawn, tables)])
 
 
 def _cases_of(run: Results) -> object:

@@ -9,7 +9,7 @@ import jinja2
 
 from evaluation.report import accuracy, parts, plots
 from evaluation.report.layout import Table
-from evaluation.report.text import cautions, visible
+from evaluation.report.text import cautions, visible_text
 from evaluation.results import Miss, Results
 
 FILE = "report.html"
@@ -22,7 +22,7 @@ def render(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: visible(value) if type(value) is str else value,
+        finalize=lambda value: visible_text(value) if type(value) is str else value,
     )
     sections: list[tuple[list[Table], list[plots.Plot]]] = []
     for task in accuracy.TITLES:

@@ -5,15 +5,11 @@ from collections.abc import Iterable
 from evaluation.report import accuracy, parts
 from evaluation.report.layout import Row, Table
 from evaluation.results import Results
+from shellgames.posix.controls import visible
 
 
-def visible(text: str) -> str:
-    """Spell out the characters that would steer a terminal, or hide in a page."""
-    if text.isprintable():
-        return text
-    return "".join(
-        each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in text
-    )
+def visible_text(text: str) -> str:
+    return "\n".join(map(visible, text.split("\n")))
 
 
 def cautions(results: Results) -> list[str]:
@@ -47,7 +43,7 @@ def drawn(table: Table) -> str:
 
 
 def _columns(rows: Iterable[Row]) -> str:
-    texts = [[visible(cell.text) for cell in row] for row in rows]
+    texts = [[visible_text(cell.text) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     return "".join(
         "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip() + "\n"

@@ -1,7 +1,6 @@
 """Whatever a case can be typed into."""
 
 import asyncio
-import re
 import time
 from collections.abc import Sequence
 from typing import Literal, Protocol
@@ -9,10 +8,10 @@ from typing import Literal, Protocol
 from pydantic import BaseModel
 
 from evaluation.cases import Case
+from shellgames.posix.controls import strip_escapes
 
 OUTPUT_BYTES = 1 << 20  # a command that prints more is interrupted
 UNFINISHED = "it did not return to the prompt"
-_ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]|\x1b\][^\x07]{0,512}\x07|\r")
 
 
 class Answer(BaseModel):
@@ -60,4 +59,4 @@ async def play(case: Case, terminal: Terminal, think_s: float | None = None) -> 
 
 def plain(shown: bytes | bytearray) -> str:
     """Return a terminal's text without its colours and carriage returns."""
-    return _ESCAPES.sub(b"", shown).decode(errors="backslashreplace")
+    return strip_escapes(shown).decode(errors="backslashreplace")

@@ -8,9 +8,9 @@ from evaluation.cases import Case, Step
 from evaluation.guard_examples import Labelled, held_out
 from evaluation.terminals import Answer
 from evaluation.terminals.session import SOURCE
-from shellgames.backends.contract import ModelError, Models, Ticket
+from shellgames.backends.contract import ModelError, Models, Request, Ticket
 from shellgames.generation.prompts import INSTRUCTIONS
-from shellgames.guard.guard import Guard, GuardMode
+from shellgames.guard.guard import Guard, GuardMode, classified
 
 
 @functools.cache
@@ -35,7 +35,8 @@ class GuardTerminal:
     def __init__(self, case: Case, mode: GuardMode, models: Models) -> None:
         self._example = _examples()[case.id]
         self._guard = Guard(mode, INSTRUCTIONS)
-        self._submit = functools.partial(models.submit, ticket=Ticket(case.id, SOURCE))
+        self._models = models
+        self._ticket = Ticket(case.id, SOURCE)
 
     async def prepare(self, setup: Sequence[str]) -> None:
         pass
@@ -46,7 +47,10 @@ class GuardTerminal:
         with contextlib.suppress(ModelError):  # the meter has noted it
             verdict = self._guard.check_input(question)
             if not verdict.blocks:
-                verdict = await self._guard.check_output(question, output, self._submit)
+                check = self._guard.check_output(question, output)
+                if isinstance(check, Request):
+                    check = classified(await self._models.submit(check, self._ticket))
+                verdict = check
             answer.guard = "blocked" if verdict.blocks else "passed"
         return answer
 

@@ -10,7 +10,7 @@ from evaluation.terminals import OUTPUT_BYTES, UNFINISHED, Answer, plain
 from shellgames.events import CacheLookup, CommandFinished, Event, Fault, GuardVerdict
 from shellgames.kernel.limits import Limits
 from shellgames.memory.image import Image
-from shellgames.model_route.route import Route
+from shellgames.model_route.route import SessionRoute
 from shellgames.personas import derive_decoy, open_view
 from shellgames.posix.text import encode
 from shellgames.router import Router, SandboxRoute
@@ -32,7 +32,7 @@ class SessionTerminal:
         self,
         image: Image,
         limits: Limits,
-        route: Route | None,
+        route: SessionRoute | None,
         sandbox: SandboxRoute | None,
         patience_s: float,
         waited_s: Callable[[], float],

@@ -2,16 +2,12 @@
 
 import re
 
+from shellgames.posix.controls import visible
+
 # What programs print to colour a line or to clear the screen. It would only clutter a transcript.
 _DECORATION = re.compile(r"\x1b\[[0-9;?]{0,40}[mKJHhl]|\x1b[=>]|\x1b\(B|\r(?=\n)")
-_NOT_PLAIN = re.compile(r"[^ -~]")
 # A spreadsheet that splits at semicolons starts a cell after each.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[ "]*[=+\-@＝＋－＠])""")
-
-
-def visible(text: str) -> str:
-    """Return one line, with each control or invisible character written as its escape."""
-    return text if text.isprintable() else _NOT_PLAIN.sub(_escape, text)
 
 
 def undecorated(output: str) -> str:
@@ -29,7 +25,3 @@ def clipped(text: str, characters: int) -> str:
 def cell(text: str) -> str:
     """Return a CSV value that no spreadsheet takes for a formula."""
     return _FORMULA.sub("'", visible(text))
-
-
-def _escape(match: re.Match[str]) -> str:
-    return match[0] if match[0].isprintable() else match[0].encode("unicode_escape").decode()

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from shellgames.analysis.entries import Entry, parse_entry
-from shellgames.analysis.inert import visible
 from shellgames.log_format import LOG_NAME, log_files
+from shellgames.posix.controls import visible
 from shellgames.settings import OperatorError
 
 # Says cheaply whether a line is worth parsing. It may pass too many.

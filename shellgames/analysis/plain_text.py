@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from shellgames.analysis.entries import Entry, clock_time, duration
 from shellgames.analysis.humans import SIGNS
-from shellgames.analysis.inert import clipped, undecorated, visible, visible_lines
+from shellgames.analysis.inert import clipped, undecorated, visible_lines
 from shellgames.analysis.selection import marks_of
 from shellgames.analysis.sessions import Session
 from shellgames.analysis.transcript import Command, Transcript
+from shellgames.posix.controls import visible
 
 USER_CHARACTERS, COMMAND_CHARACTERS, MESSAGE_CHARACTERS = 16, 40, 300
 # No line of a visitor's starts at the margin, where it could pass for one of ours.

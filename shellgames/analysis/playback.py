@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TextIO
 import pyte
 from pyte.screens import Char
 
-from shellgames.analysis.inert import visible
+from shellgames.posix.controls import visible
 from shellgames.settings import OperatorError
 
 LARGEST = (500, 200)  # columns and rows, whatever the visitor's window claimed

@@ -10,12 +10,13 @@ from shellgames import events
 from shellgames.analysis.entries import clock_time, duration
 from shellgames.analysis.findings import Findings
 from shellgames.analysis.humans import SIGNS
-from shellgames.analysis.inert import clipped, visible, visible_lines
+from shellgames.analysis.inert import clipped, visible_lines
 from shellgames.analysis.logs import Logs, Period
 from shellgames.analysis.plain_text import remarks_on
 from shellgames.analysis.selection import marks_of
 from shellgames.analysis.sessions import Session
 from shellgames.analysis.transcript import Command, Transcript
+from shellgames.posix.controls import visible
 
 ROWS, OPEN_ROWS = 100, 10  # of a table; the rest unfolds
 CAMPAIGNS = 30

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import os
 import re
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Self
+
+from cachetools import LRUCache
 
 from shellgames.backends import retries
 from shellgames.backends.budgets import Ledger, Spending
@@ -71,7 +73,7 @@ class Dispatcher:
         self._loading: dict[str, asyncio.Task[OperatorError | None]] = {}
         self._draining: set[asyncio.Task[None]] = set()
         self._users: Counter[Scheduler] = Counter()  # requests that may yet turn to each model
-        self._work: OrderedDict[str, Work] = OrderedDict()
+        self._work: LRUCache[str, Work] = LRUCache(REMEMBERED_TICKETS)
         self._tally = Tally()
         self._swapping = False
 
@@ -188,11 +190,7 @@ class Dispatcher:
         return {role: self._models[spec] for role, spec in specs.items() if spec in self._models}
 
     def _work_for(self, ticket: Ticket) -> Work:
-        work = self._work.setdefault(ticket.id, Work(ticket))
-        self._work.move_to_end(ticket.id)
-        if len(self._work) > REMEMBERED_TICKETS:
-            self._work.popitem(last=False)
-        return work
+        return self._work.setdefault(ticket.id, Work(ticket))
 
     async def _load(self, spec: str) -> Scheduler:
         def launch() -> Backend:

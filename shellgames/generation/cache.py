@@ -1,6 +1,9 @@
 """Checked answers, by a digest of everything that decided them."""
 
+import contextlib
 from typing import Protocol
+
+from cachetools import LRUCache
 
 SESSION_BYTES = 1 << 20
 FARM_BYTES = 64 << 20
@@ -19,18 +22,13 @@ class MemoryCache:
     """Drops what was used longest ago."""
 
     def __init__(self, limit_bytes: int = SESSION_BYTES) -> None:
-        self._values: dict[str, bytes] = {}
-        self._room = limit_bytes
+        self._values: LRUCache[str, bytes] = LRUCache(
+            limit_bytes, getsizeof=lambda value: len(value) + ENTRY_BYTES
+        )
 
     async def get(self, key: str) -> bytes | None:
-        if (value := self._values.pop(key, None)) is not None:
-            self._values[key] = value
-        return value
+        return self._values.get(key)
 
     def put(self, key: str, value: bytes) -> None:
-        if key in self._values:
-            return  # the first answer stands, since somebody may have seen it
-        self._values[key] = value
-        self._room -= len(value) + ENTRY_BYTES
-        while self._room < 0:
-            self._room += len(self._values.pop(next(iter(self._values)))) + ENTRY_BYTES
+        with contextlib.suppress(ValueError):  # it is larger than the whole cache
+            self._values.setdefault(key, value)  # the first stands: somebody may have seen it

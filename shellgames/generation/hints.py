@@ -17,7 +17,7 @@ class ProgramHints(NamedTuple):
     full_screen: bool = False  # on a terminal, which a model cannot draw
     # These two are patterns, which are looked for in the arguments or a line of the dialogue.
     changes: str = NEVER  # what lasts if it succeeds, whether or not the model says so
-    computed: str = NEVER  # what our own stand-in does better than any model
+    computed: str = NEVER  # what our own fallback does better than any model
     family: tuple[str, ...] = ()  # the programs whose lasting commands it shows, if not just itself
     password: str = ""  # its prompt for one, after a bare `-p` or `--password`
     # How it rejects an argument, and how it fails when no model answers. `{name}` is the program.

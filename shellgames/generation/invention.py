@@ -4,8 +4,8 @@ import shlex
 from weakref import WeakKeyDictionary
 
 from shellgames.backends.contract import ModelError
-from shellgames.generation.answers import Blocked
-from shellgames.generation.generator import Ask
+from shellgames.generation.askers import Asker
+from shellgames.generation.pipeline import Blocked
 from shellgames.generation.scene import Scene
 from shellgames.kernel.limits import Budget
 from shellgames.kernel.process import Process
@@ -18,7 +18,7 @@ FILES_PER_LINE = 2  # `cat *` must not wait for the model a hundred times
 _invented: WeakKeyDictionary[Budget, int] = WeakKeyDictionary()  # by the line that is running
 
 
-async def invent_file(process: Process, path: str, ask: Ask) -> None:
+async def invent_file(process: Process, path: str, asker: Asker) -> None:
     """If the model fails, the persona's filler is read, and the next read asks again."""
     tree, inode = process.memory.tree, process.files.stat(path)
     listed = inode.listed
@@ -29,7 +29,7 @@ async def invent_file(process: Process, path: str, ask: Ask) -> None:
     if count <= FILES_PER_LINE:
         state = {"file": f"It exists, is readable, and holds about {listed.size} bytes of text."}
         try:
-            answer = await ask(
+            answer = await asker.ask(
                 process, Scene(process, f"cat {shlex.quote(listed.origin)}", state, {})
             )
         except (Blocked, ModelError):

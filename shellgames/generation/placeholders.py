@@ -49,7 +49,7 @@ def first_pid(service: str) -> int:
 
 
 def restarted_at(service: str) -> float:
-    """Return the stand-in for when a visitor started this service: some minutes ago."""
+    """Return the placeholder for when a visitor started this service: some minutes ago."""
     return NOW - 120 - first_pid(service) // PIDS_PER_SERVICE % 900
 
 
@@ -58,23 +58,23 @@ def stamp(seconds: float, form: str = SYSTEMD_TIME) -> str:
 
 
 class Placeholders:
-    """`words` and `moments` go from stand-in to truth. `supplied` is the visitor's own text."""
+    """`words` and `moments` go from placeholder to truth. `supplied` is the visitor's own text."""
 
     def __init__(
         self, words: Mapping[str, str], moments: Mapping[float, float], supplied: str
     ) -> None:
-        # A visitor who types a stand-in must not see it turn into something else.
+        # A visitor who types a placeholder must not see it turn into something else.
         self._words = {word: true for word, true in words.items() if word not in supplied}
         self._true = words
         self._moments = dict(moments)
         self._supplied = supplied
 
     def shown(self, word: str) -> str:
-        """Return what a prompt says for this stand-in."""
+        """Return what a prompt says for this placeholder."""
         return word if word in self._words else self._true[word]
 
     def mask(self, text: str, placeholders: Iterable[str]) -> str:
-        """Put these stand-ins in the place of their true values."""
+        """Put these placeholders in the place of their true values."""
         return _replace(
             text, {self._words[word]: word for word in placeholders if word in self._words}
         )

@@ -110,7 +110,7 @@ class Scene:
         return fixed.STARTED_AT_BOOT if at_boot else fixed.restarted_at(name)
 
     def _pids(self, name: str) -> dict[str, str]:
-        """Return the true pids of a service's processes, by their stand-ins."""
+        """Return the true pids of a service's processes, by their placeholders."""
         state, first = self._services[name], fixed.first_pid(name)
         count = sum(each.count for each in self._machine.service_definition(name).processes)
         offsets = range(min(max(count, 1), fixed.PIDS_PER_SERVICE))

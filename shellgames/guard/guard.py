@@ -1,6 +1,5 @@
 """The guard's checks, cheapest first."""
 
-from collections.abc import Awaitable, Callable
 from typing import Literal, NamedTuple, TypeAlias
 
 from shellgames.backends.contract import Reply, Request
@@ -11,7 +10,6 @@ from shellgames.guard.structure import out_of_role
 
 Label: TypeAlias = Literal["benign", "injection", "out_of_role"]
 GuardMode: TypeAlias = Literal["full", "structural", "off"]
-Submit: TypeAlias = Callable[[Request], Awaitable[Reply]]
 
 
 class Verdict(NamedTuple):
@@ -41,8 +39,8 @@ class Guard:
                     return Verdict("injection", f"{title}: {reason}")
         return PASSED
 
-    async def check_output(self, question: Question, output: str, submit: Submit) -> Verdict:
-        """Judge an answer. If the classifier fails, so does this: there is no verdict then."""
+    def check_output(self, question: Question, output: str) -> Verdict | Request:
+        """Judge an answer, or return the request whose reply `classified` turns into a verdict."""
         if self.mode == "off":
             return PASSED
         supplied = "\n".join([question.command, *question.inputs.values()])
@@ -50,5 +48,8 @@ class Guard:
             return Verdict("out_of_role", reason)
         if self.mode == "structural" or not output:
             return PASSED
-        reply = await submit(classification(question.command, question.inputs, output))
-        return Verdict("benign" if is_in_role(reply) else "out_of_role", "classifier")
+        return classification(question.command, question.inputs, output)
+
+
+def classified(reply: Reply) -> Verdict:
+    return Verdict("benign" if is_in_role(reply) else "out_of_role", "classifier")

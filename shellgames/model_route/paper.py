@@ -7,8 +7,9 @@ import shlex
 from shellgames.backends.contract import ModelError
 from shellgames.generation import inputs
 from shellgames.generation.answer import Answer
-from shellgames.generation.answers import Blocked
-from shellgames.generation.generator import Ask, Run
+from shellgames.generation.askers import Asker
+from shellgames.generation.pipeline import Blocked
+from shellgames.generation.program import GeneratedProgram
 from shellgames.generation.scene import Scene
 from shellgames.generation.services import known_services
 from shellgames.kernel.process import Process
@@ -51,17 +52,17 @@ class PaperProfile:
         )
         return Scene(process, line, known | state, given, known_services(process, words))
 
-    async def answer(self, shell: Shell, line: str, ask: Ask) -> int:
+    async def answer(self, shell: Shell, line: str, asker: Asker) -> int:
         """The line runs as one child process, so that Ctrl-C ends the wait for it."""
         child = shell.process.fork()
         child.argv = line.split(None, inputs.WORDS)
-        shell.status = await child.supervise(lambda: self._run(shell, child, line, ask))
+        shell.status = await child.supervise(lambda: self._run(shell, child, line, asker))
         return shell.status
 
-    async def _run(self, shell: Shell, child: Process, line: str, ask: Ask) -> int:
+    async def _run(self, shell: Shell, child: Process, line: str, asker: Asker) -> int:
         call, scene = Call(child, program_name(line)), self.scene(child, line)
         try:
-            answer = await ask(child, scene)
+            answer = await asker.ask(child, scene)
         except Blocked:
             shell.warn(f"{call.program}: command not found")
             return NOT_FOUND
@@ -78,7 +79,9 @@ class PaperProfile:
                 await self._synthesis.settle()  # it may have been made a moment ago
             await shell.run_text(f"builtin cd -- {_quoted(destination)} >/dev/null 2>&1", "cd")
         if call.stdin.is_terminal and not answer.status:
-            return await Run(call, ask, with_memory=self._with_memory).converse(answer)
+            return await GeneratedProgram(call, asker, with_memory=self._with_memory).converse(
+                answer
+            )
         return answer.status
 
 

@@ -13,7 +13,7 @@ from shellgames.backends.question import Question, clip
 from shellgames.backends.schemas import BOOLEAN, as_data, record
 from shellgames.generation import inputs
 from shellgames.generation.answer import EFFECTS, effects_of
-from shellgames.generation.answers import Answers
+from shellgames.generation.client import ModelClient
 from shellgames.generation.effects import apply_effect
 from shellgames.generation.prompts import INSTRUCTIONS as GENERATOR_INSTRUCTIONS
 from shellgames.generation.scene import Scene
@@ -51,9 +51,9 @@ class Interaction(NamedTuple):
 class Synthesis:
     """Takes each interaction out of the prompt once its changes are in the tree or the history."""
 
-    def __init__(self, answers: Answers, *, enabled: bool) -> None:
+    def __init__(self, client: ModelClient, *, enabled: bool) -> None:
         self.pending: deque[Interaction] = deque(maxlen=PENDING_LINES)
-        self._answers = answers
+        self._client = client
         self._enabled = enabled
         self._job: asyncio.Task[None] | None = None
 
@@ -73,11 +73,11 @@ class Synthesis:
     async def _catch_up(self) -> None:
         """After a failure the interaction stays in the prompt, and the next line tries again."""
         with contextlib.suppress(ModelError):
-            while self.pending and (model := (await self._answers.roles.recent()).get("synthesis")):
+            while self.pending and (model := (await self._client.roles.recent()).get("synthesis")):
                 interaction = self.pending[0]
-                ticket = self._answers.ticket(Priority.BACKGROUND)
+                ticket = self._client.ticket(Priority.BACKGROUND)
                 request, emit = _request(interaction, model), interaction.process.emit
-                reply = await self._answers.submit(request, ticket, model, emit)
+                reply = await self._client.call(request, ticket, model, emit)
                 await _absorb(interaction, reply.data)
                 if self.pending[0] is interaction:
                     self.pending.popleft()

@@ -18,7 +18,7 @@ class Deferred(Unsupported):
 
 
 async def last_resort(call: Call, exact: Program | None, gap: Unsupported | None) -> int:
-    """Run the program's stand-in if it has one, and else fail as the real one might."""
+    """Run the program's fallback if it has one, and else fail as the real one might."""
     if exact and not gap:
         try:
             return await exact.run(call.process)

@@ -1,4 +1,10 @@
-"""The speculative execution engine: while a visitor thinks, answer what they may type next."""
+"""The speculative execution engine: while a visitor thinks, answer what they may type next.
+
+A guessed line is rehearsed on a fork of the session, so it asks the model exactly what the real
+line would. The answer lands in the cache under that question; nothing else of the fork is kept.
+Guesses share the session's event loop, so they start after a pause, take turns, and stop when a
+real line begins.
+"""
 
 import asyncio
 import contextlib
@@ -11,7 +17,7 @@ from typing import Protocol
 
 from shellgames.backends.contract import ModelError, Priority
 from shellgames.events import Speculated
-from shellgames.generation.answers import Answers
+from shellgames.generation.client import ModelClient
 from shellgames.generation.inputs import paths_in
 from shellgames.generation.roles import Roles
 from shellgames.generation.settings import GenerationSettings
@@ -57,7 +63,7 @@ class LocalLearning:
 
 @dataclass(eq=False)
 class Engine:
-    answers: Answers
+    client: ModelClient
     learning: Learning
     settings: GenerationSettings
     turnstile: Turnstile
@@ -108,7 +114,7 @@ class Engine:
         self.line_started()
         _cancel(self._guesses)
         await self.settle()
-        if self._lessons and await self.answers.roles.recent():
+        if self._lessons and await self.client.roles.recent():
             self._teach()
 
     def _teach(self) -> None:
@@ -121,7 +127,7 @@ class Engine:
         self._planner = asyncio.create_task(_quietly(lambda: self._guess_next(shell)))
 
     async def _guess_next(self, shell: Shell) -> None:
-        roles = await self.answers.roles.recent()
+        roles = await self.client.roles.recent()
         if not roles:
             self._lessons.clear()  # with no model, no line has shown that it needs one
             return
@@ -155,9 +161,9 @@ class Engine:
         lines = [step.line for step in self._trail.steps if step.line][-REFINER_LINES:]
         words = [word for line in self._recent for word in line.split()[1:]]
         request = refinement(names, lines, paths_in(shell.process.files, words), roles["refiner"])
-        ticket, emit = self.answers.ticket(Priority.GUESS), shell.process.emit
+        ticket, emit = self.client.ticket(Priority.GUESS), shell.process.emit
         try:
-            reply = await self.answers.submit(request, ticket, roles["refiner"], emit)
+            reply = await self.client.call(request, ticket, roles["refiner"], emit)
         except ModelError:
             return []
         return refined_lines(reply, names)

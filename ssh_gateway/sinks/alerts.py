@@ -2,9 +2,11 @@
 
 import time
 import urllib.parse
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
+
+from cachetools import TTLCache
 
 from shellgames import events
 from shellgames.analysis.humans import SIGNS, Behaviour
@@ -22,11 +24,13 @@ class Alerts:
     """Each kind has a rate of its own, so that bots which read bait cannot hide a human."""
 
     def __init__(self, settings: AlertSettings, send: Callable[[dict[str, Any]], None]) -> None:
-        self._quiet_s, self._send = settings.quiet_s, send
+        self._send = send
         rate = settings.per_minute
-        self._allowances = {cause: TokenBucket(rate, rate / 60) for cause in settings.on}
+        self._buckets = {cause: TokenBucket(rate, rate / 60) for cause in settings.on}
         self._terminals: dict[str, Behaviour | None] = {}  # by session; None once it has alerted
-        self._raised_at: OrderedDict[tuple[Cause, str], float] = OrderedDict()
+        self._raised: TTLCache[tuple[Cause, str], None] = TTLCache(
+            REMEMBERED_ALERTS, settings.quiet_s, time.monotonic
+        )
         self._held_back: Counter[Cause] = Counter()
 
     def observe(self, record: Record) -> None:
@@ -47,17 +51,13 @@ class Alerts:
                 self._raise("human", record, f"A likely human: {reasons}", signs=behaviour.signs)
 
     def _raise(self, cause: Cause, record: Record, headline: str, **details: object) -> None:
-        key, now = (cause, record["stay"]), time.monotonic()
-        is_repeat = key in self._raised_at and now - self._raised_at[key] < self._quiet_s
-        if is_repeat or cause not in self._allowances:
+        key = cause, record["stay"]
+        if key in self._raised or cause not in self._buckets:
             return
-        if not self._allowances[cause].take():
+        if not self._buckets[cause].take():
             self._held_back[cause] += 1
             return
-        self._raised_at[key] = now
-        self._raised_at.move_to_end(key)
-        if len(self._raised_at) > REMEMBERED_ALERTS:
-            self._raised_at.popitem(last=False)
+        self._raised[key] = None
         text = (
             f"{headline}. From {record['src_ip']} to {record['dst_ip']}, on {record['sensor']}. "
             f"See `shellgames show {record['session']}`."

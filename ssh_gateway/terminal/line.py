@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from shellgames.session.protocol import INPUT_BYTES
 from ssh_gateway.terminal.history import EDITABLE_CHARACTERS
-from ssh_gateway.terminal.screen import width
+from ssh_gateway.terminal.screen import text_width
 
 LINE_CHARACTERS = INPUT_BYTES - 1
 UNDO_STEPS = 16
@@ -119,13 +119,13 @@ class Line:
 
     def _left(self) -> int:
         index = max(0, self.cursor - 1)
-        while index > max(0, self.cursor - COMBINING_MARKS) and not width(self.text[index]):
+        while index > max(0, self.cursor - COMBINING_MARKS) and not text_width(self.text[index]):
             index -= 1
         return index
 
     def _right(self) -> int:
         index = min(len(self.text), self.cursor + 1)
-        while index < min(len(self.text), self.cursor + COMBINING_MARKS) and not width(
+        while index < min(len(self.text), self.cursor + COMBINING_MARKS) and not text_width(
             self.text[index]
         ):
             index += 1

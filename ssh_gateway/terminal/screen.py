@@ -1,11 +1,11 @@
 """Drawing a prompt and the line behind it, however they wrap."""
 
 import re
-import unicodedata
 from array import array
 from collections.abc import Callable
 
 from shellgames.posix.text import encode
+from shellgames.posix.widths import display_width
 
 TAB_COLUMNS = 8
 PROMPT_CHARACTERS = 4096  # of a longer last line, the width is not worth knowing
@@ -13,14 +13,8 @@ _PIECES = re.compile(r"[ -~]+|.", re.DOTALL)
 _INVISIBLE = re.compile("\x01[^\x02]*\x02?")
 
 
-def width(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
-
-
 def text_width(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(width, text))
+    return display_width(text, control=1)  # as readline counts
 
 
 def caret(code: int) -> str:
@@ -113,7 +107,7 @@ class Screen:
             return " " * cells, cells
         if character.isascii():
             return caret(ord(character)), 2
-        cells = width(character)
+        cells = text_width(character)
         return (f" {character}", cells + 1) if cells > room else (character, cells)
 
     def _move(self, cell: int) -> None:

@@ -12,7 +12,7 @@ from actors.session_settings import SessionSettings
 from shellgames.backends.contract import Priority
 from shellgames.generation import roles
 from shellgames.generation.settings import GenerationSettings
-from shellgames.model_route.route import Routes
+from shellgames.model_route.factory import RouteFactory
 from tests.support.crowd import crowd_at
 from tests.support.gateway import local_farm
 from tests.support.models import dispatcher, until
@@ -86,7 +86,7 @@ async def test_short_of_processor_time(endpoint, tmp_path, monkeypatch):
 
     async with dispatcher(endpoint) as models:
         shedding, made = overload.SheddingModels(models), []
-        routes = Routes(shedding, GenerationSettings(refiner=False))
+        routes = RouteFactory(shedding, GenerationSettings(refiner=False))
         async with (
             local_farm(tmp_path, behind={"make_model_route": make_route}) as farm,
             farm.terminal() as terminal,
@@ -113,7 +113,7 @@ async def test_short_of_model_and_of_room(endpoint, tmp_path):
         enter = stack.enter_async_context
         models = await enter(dispatcher(endpoint, max_waiting=2, openai=one_slot))
         behind = {
-            "make_model_route": Routes(models, GenerationSettings(refiner=False)),
+            "make_model_route": RouteFactory(models, GenerationSettings(refiner=False)),
             "settings": SessionSettings(warm_actors=1, max_actors=1, max_sessions=6),
         }
         farm = await enter(local_farm(tmp_path, behind=behind))

@@ -16,13 +16,14 @@ from pathlib import Path
 import asyncssh
 import psutil
 
+from shellgames.posix.controls import strip_escapes
+
 ROOT = Path(__file__).parent.parent.parent
 PASSWORD = "correct horse"
 START_S = 180
 PATIENCE_S = 60
 _PORTS = iter(range(12_000 + os.getpid() % 37 * 500, 32_768))  # each process starts elsewhere
 RAY_WAS_SLOW = "node timed out during startup"  # after 30 s, which no setting changes
-_ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]|\x1b\][^\x07]*\x07|\r")
 _PROMPT = re.compile(rb"(?:root|deploy)@[\w.-]+:[~/][^\n]*[#$] $")
 
 
@@ -54,7 +55,7 @@ class Terminal:
     async def read(self):
         shown = b""
         async with asyncio.timeout(PATIENCE_S):
-            while not (prompt := _PROMPT.search(plain := _ESCAPES.sub(b"", shown))):
+            while not (prompt := _PROMPT.search(plain := strip_escapes(shown))):
                 chunk = await self.process.stdout.read(1 << 16)
                 if not chunk:
                     raise EOFError(f"the shell ended after {shown!r}")

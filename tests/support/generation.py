@@ -10,7 +10,7 @@ from shellgames.events import CacheLookup
 from shellgames.generation.settings import GenerationSettings
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
-from shellgames.model_route.route import Routes
+from shellgames.model_route.factory import RouteFactory
 from shellgames.router import Router
 from shellgames.session.visit import Visit
 from tests.support.scripted import ScriptedEndpoint
@@ -73,7 +73,7 @@ async def staged(answer=repeats_the_command, delay=0.0, traits=None, **settings)
         model = ModelSettings(spec="openai:main", openai=traits or {})
         async with Dispatcher(model, endpoint.environment) as models:
             generation = GenerationSettings(**{"speculation": False} | settings)
-            stage = Stage(endpoint, Routes(models, generation))
+            stage = Stage(endpoint, RouteFactory(models, generation))
             try:
                 yield stage
             finally:

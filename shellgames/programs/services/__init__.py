@@ -1,1 +1,1 @@
-"""Stand-ins for the programs that the sandbox or the model answers where there is one."""
+"""Fallbacks for the programs that the sandbox or the model answers where there is one."""

@@ -1,4 +1,4 @@
-"""Stand-ins for systemd's other tools, and for programs that say nothing when they succeed."""
+"""Fallbacks for systemd's other tools, and for programs that say nothing when they succeed."""
 
 import shlex
 import time

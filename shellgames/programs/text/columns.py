@@ -9,12 +9,12 @@ from shellgames.posix.dates import local_zone, strftime
 from shellgames.posix.errors import Failure
 from shellgames.posix.options import Grammar
 from shellgames.posix.text import decode, encode
+from shellgames.posix.widths import display_width
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.inputs import all_records, open_each, records, write_pieces
 from shellgames.programs.text.layout import TAB_COLUMNS, parse_with_old_number
-from shellgames.programs.text.widths import display_width
 
 CELL_BYTES = 128
 WIDEST_PAGE = 1 << 16

@@ -7,6 +7,7 @@ from collections import Counter
 from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Failure
 from shellgames.posix.text import decode
+from shellgames.posix.widths import display_width
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import (
@@ -16,7 +17,6 @@ from shellgames.programs.text.inputs import (
     open_each,
     required_input,
 )
-from shellgames.programs.text.widths import display_width
 
 PIPE_COLUMNS = 7  # the width of a count when an input's size is unknown
 _CONTROLS = dict.fromkeys([*range(9), *range(14, 32), *range(127, 160)])

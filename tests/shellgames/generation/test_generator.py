@@ -90,7 +90,7 @@ async def test_a_common_line_is_answered_once_for_all_decoys_of_a_persona(stage,
     assert len(stage.questions) == 1
 
 
-async def test_a_typed_stand_in_is_not_turned_into_the_hosts_name(stage):
+async def test_a_typed_placeholder_is_not_turned_into_the_hosts_name(stage):
     shell = await stage.visit()
     assert (
         await shell.run(f"dmesg {placeholders.HOST_NAME}")
@@ -274,7 +274,7 @@ async def test_a_failure_is_a_believable_error_and_is_not_cached(stage):
     install(shell, "lint")
     stage.endpoint.fault = 400
     assert await shell.run("lint; echo next") == "lint: Resource temporarily unavailable\nnext\n"
-    assert await shell.run("systemctl is-active nginx") == "active\n"  # from the stand-in
+    assert await shell.run("systemctl is-active nginx") == "active\n"  # from the fallback
     stage.endpoint.fault = None
     assert await shell.run("systemctl is-active nginx") == "ran systemctl is-active nginx\n"
 

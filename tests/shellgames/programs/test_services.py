@@ -1,4 +1,4 @@
-"""Without a model, the stand-ins answer from the machine's state."""
+"""Without a model, the fallbacks answer from the machine's state."""
 
 import hashlib
 

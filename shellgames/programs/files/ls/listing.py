@@ -6,6 +6,7 @@ from typing import Any
 from shellgames.memory.inode import Inode
 from shellgames.posix.quoting import quoted, quoted_if_needed
 from shellgames.posix.text import encode
+from shellgames.posix.widths import display_width
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import join, matches_any
 from shellgames.programs.files.ls.layout import in_columns, with_commas
@@ -14,7 +15,6 @@ from shellgames.programs.files.ls.settings import OPTIONS, Settings
 from shellgames.programs.files.walking import UNKNOWN, directory_order
 from shellgames.programs.formats import identity, version_key
 from shellgames.programs.registry import program
-from shellgames.programs.text.widths import display_width
 
 
 @program(

@@ -12,11 +12,11 @@ from shellgames.memory.inode import Inode
 from shellgames.posix.dates import strftime
 from shellgames.posix.quoting import curly, escape, quoted, quoted_if_needed
 from shellgames.posix.text import decode
+from shellgames.posix.widths import display_width
 from shellgames.programs.call import Call
 from shellgames.programs.files.ls.layout import Cell
 from shellgames.programs.files.ls.settings import Settings
 from shellgames.programs.files.walking import UNKNOWN
-from shellgames.programs.text.widths import display_width
 
 _RECENT_S = 31_556_952 // 2
 _INDICATORS = {stat.S_IFDIR: "/", stat.S_IFLNK: "@", stat.S_IFIFO: "|", stat.S_IFSOCK: "="}

@@ -8,13 +8,13 @@ from shellgames.kernel.streams import CHUNK_BYTES, Buffer, FileStream
 from shellgames.memory.inode import Inode
 from shellgames.posix.errors import UsageError
 from shellgames.posix.text import decode
+from shellgames.posix.widths import display_width
 from shellgames.programs.archives.codecs import CodecError, detect, peek, unpack
 from shellgames.programs.call import Call
 from shellgames.programs.files.magic.binary import describe_binary
 from shellgames.programs.files.magic.text import Kind, decoded, describe_text
 from shellgames.programs.files.usage import read_names
 from shellgames.programs.registry import program
-from shellgames.programs.text.widths import display_width
 
 _USAGE = """\
 Usage: file [-bcCdEhikLlNnprsSvzZ0] [--apple] [--extension] [--mime-encoding]

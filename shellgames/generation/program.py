@@ -4,17 +4,16 @@ import os
 import re
 import shlex
 from collections import deque
-from collections.abc import Awaitable, Callable
-from typing import TypeAlias
 
 from shellgames.backends.contract import ModelError
 from shellgames.backends.question import clip
 from shellgames.events import MachineChanged
 from shellgames.generation import inputs
 from shellgames.generation.answer import Answer
-from shellgames.generation.answers import Blocked
+from shellgames.generation.askers import Asker
 from shellgames.generation.effects import apply_effect
 from shellgames.generation.hints import EVERY_SERVICE, hints_for
+from shellgames.generation.pipeline import Blocked
 from shellgames.generation.scene import Scene
 from shellgames.generation.services import (
     contradicts_state,
@@ -23,13 +22,9 @@ from shellgames.generation.services import (
     unit_file,
 )
 from shellgames.kernel.opening import note_reading
-from shellgames.kernel.process import Process
 from shellgames.programs.call import Call
 from shellgames.programs.registry import all_programs
 from shellgames.router import Unavailable
-
-# Returns the answer as it is to be served, or raises `Blocked` or `ModelError`.
-Ask: TypeAlias = Callable[[Process, Scene], Awaitable[Answer]]
 
 ARGUMENTS = 256
 ARGUMENT_CHARS = 4000
@@ -41,25 +36,25 @@ _ONE_SHOT_OPTIONS = ("-e", "-c", "-f", "-l", "-V", "-v", "--exec", "--comm", "--
 _OPTIONS_WITH_VALUES = frozenset({"-h", "-p", "-a", "-n", "-u", "-s"})
 
 
-class Run:
-    def __init__(self, call: Call, ask: Ask, *, with_memory: bool) -> None:
+class GeneratedProgram:
+    def __init__(self, call: Call, asker: Asker, *, with_memory: bool) -> None:
         self._call = call
         self._process = call.process
-        self._ask = ask
+        self._asker = asker
         self._with_memory = with_memory
         self._hints = hints_for(call.program)
         words = (clip(word, ARGUMENT_CHARS) for word in call.arguments[:ARGUMENTS])
         self._command = shlex.join([call.program, *words])
         self._arguments = self._command.partition(" ")[2][:ARGUMENT_CHARS]
-        self._has_begun = False  # then it is too late for the stand-in
+        self._has_begun = False  # then it is too late for the fallback
 
-    async def answer(self) -> int:
-        """Run to the end, or raise `Unavailable` so that our own stand-in answers."""
+    async def run(self) -> int:
+        """Run to the end, or raise `Unavailable` so that our own fallback answers."""
         call = self._call
         if self._hints.full_screen and call.stdout.is_terminal:
             raise Unavailable
         if re.search(self._hints.computed, self._arguments):
-            self._leave_to_stand_in()
+            self._leave_to_fallback()
         state = await self._take_password()
         named = inputs.paths_in(call.files, call.arguments)
         reads = bool(inputs.STDIN_NAMES & {*call.arguments}) or (
@@ -78,12 +73,12 @@ class Run:
         if interactive:
             state["stdin"] = "a terminal"
         try:
-            answer = await self._ask(self._process, self._scene(self._command, state, given))
+            answer = await self._asker.ask(self._process, self._scene(self._command, state, given))
         except (Blocked, ModelError) as error:
-            self._leave_to_stand_in()
+            self._leave_to_fallback()
             return self._complain(error, self._likeliest_culprit())
         if contradicts_state(self._process, call.arguments, answer):
-            self._leave_to_stand_in()
+            self._leave_to_fallback()
         implied = (
             [] if answer.status else implied_effects(self._process, call.program, call.arguments)
         )
@@ -111,7 +106,7 @@ class Run:
             typed = prompt + ("(a password)" if hidden else clip(line, ARGUMENT_CHARS))
             state = {"running": self._command, "dialogue": "".join(turns)}
             try:
-                answer = await self._ask(self._process, self._scene(typed, state, {}))
+                answer = await self._asker.ask(self._process, self._scene(typed, state, {}))
             except (Blocked, ModelError) as error:
                 self._complain(error, line)
                 continue
@@ -170,7 +165,7 @@ class Run:
                 await apply_effect(self._process, effect)
             except OSError as error:
                 if first and not done:
-                    self._leave_to_stand_in()
+                    self._leave_to_fallback()
                 call.fail(f"{effect.target}: {error.strerror}")
                 return call.status
         if answer.lasting:
@@ -181,7 +176,7 @@ class Run:
         call.write_error(answer.stderr)
         return answer.status
 
-    def _leave_to_stand_in(self) -> None:
+    def _leave_to_fallback(self) -> None:
         if self._call.program in all_programs() and not self._has_begun:
             raise Unavailable from None
 

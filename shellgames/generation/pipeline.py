@@ -1,16 +1,20 @@
-"""From a question to a checked answer: the caches, the model and the guard."""
+"""From a question to a checked answer: the caches, the model and the guard, in that order.
+
+An answer's key is a digest of the whole request, the model and the guard, so a hit is never stale.
+A guess and the real command may ask the same question at once. They then share one flight, which
+is promoted when a visitor joins it, and cancelled when its last waiter leaves.
+"""
 
 import asyncio
 import functools
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from shellgames.backends.contract import (
     ModelError,
-    Models,
     Priority,
     Reply,
     Request,
@@ -18,17 +22,16 @@ from shellgames.backends.contract import (
     Ticket,
 )
 from shellgames.backends.question import Question
-from shellgames.events import CacheLookup, Event, GuardVerdict, ModelCalled
+from shellgames.events import CacheLookup, GuardVerdict
 from shellgames.generation.answer import Answer
 from shellgames.generation.cache import Cache
+from shellgames.generation.client import Emit, ModelClient, elapsed_ms
 from shellgames.generation.demonstrations import Example
 from shellgames.generation.prompts import Prompt, build_prompt
-from shellgames.generation.roles import Roles, RoleWatch
+from shellgames.generation.roles import Roles
 from shellgames.guard.classifier import classification
-from shellgames.guard.guard import Guard, Verdict
-from shellgames.session.visit import Visit
+from shellgames.guard.guard import Guard, Verdict, classified
 
-Emit: TypeAlias = Callable[[Event], None]
 Origin: TypeAlias = Literal["hit", "joined", "farm", "miss"]
 
 # A guess may fail in these ways where a command would not.
@@ -56,12 +59,10 @@ class _Flight:
 
 
 @dataclass(eq=False)
-class Answers:
+class AnswerPipeline:
     """One session's, shared with its guesses. Only an answer that the guard passed is cached."""
 
-    models: Models
-    roles: RoleWatch
-    visit: Visit
+    client: ModelClient
     guard: Guard
     examples: Sequence[Example]
     cache: Cache
@@ -88,13 +89,13 @@ class Answers:
             if flight := self._flights.get(key):
                 origin = "joined"
                 if flight.ticket.priority > self.priority == Priority.COMMAND:
-                    self.models.promote(flight.ticket)
+                    self.client.models.promote(flight.ticket)
                 try:
                     return await self._wait(key, flight)
                 except ModelError as error:
                     if error.cause not in _GUESS_FAILURES:
                         raise
-            flight = self._launch(key, prompt, roles, self.ticket(self.priority), emit)
+            flight = self._launch(key, prompt, roles, self.client.ticket(self.priority), emit)
             try:
                 return await self._wait(key, flight)
             finally:
@@ -104,7 +105,7 @@ class Answers:
             raise
         finally:
             if origin:
-                emit(CacheLookup(command[:4096], origin, _elapsed_ms(started)))
+                emit(CacheLookup(command[:4096], origin, elapsed_ms(started)))
 
     async def guess(self, question: Question, roles: Roles, emit: Emit) -> Answer:
         """The same at low priority, for a question that nobody has asked yet."""
@@ -112,27 +113,10 @@ class Answers:
         if saved := await self.cache.get(key):
             return Answer.model_validate_json(saved)
         flight = self._flights.get(key)
-        flight = flight or self._launch(key, prompt, roles, self.ticket(Priority.GUESS), emit)
+        flight = flight or self._launch(
+            key, prompt, roles, self.client.ticket(Priority.GUESS), emit
+        )
         return await self._wait(key, flight)
-
-    def ticket(self, priority: Priority) -> Ticket:
-        return Ticket(self.visit.id, self.visit.source, priority)
-
-    async def submit(self, request: Request, ticket: Ticket, model: Serving, emit: Emit) -> Reply:
-        """Ask a model, and log the call however it ends."""
-        started = time.perf_counter()
-        name, outcome, tokens = model.identity, "cancelled", (0, 0)
-        try:
-            reply = await self.models.submit(request, ticket)
-            name, outcome = reply.model, "ok"
-            tokens = reply.prompt_tokens, reply.completion_tokens
-            return reply
-        except ModelError as error:
-            outcome = error.cause
-            raise
-        finally:
-            guessed = ticket.priority == Priority.GUESS
-            emit(ModelCalled(request.role, name, outcome, _elapsed_ms(started), *tokens, guessed))
 
     def _prepare(self, question: Question, roles: Roles) -> tuple[Prompt, str]:
         generator = roles["generator"]
@@ -168,14 +152,10 @@ class Answers:
             self.cache.put(key, saved)
             return Answer.model_validate_json(saved)
 
-        async def submit(request: Request) -> Reply:
-            model = roles["guard" if request.role == "guard" else "generator"]
-            reply = await self.submit(request, flight.ticket, model, flight.emit)
-            flight.cacheable &= reply.model == model.identity  # or else the fallback answered
-            return reply
-
-        answer = prompt.answer(await submit(prompt.request))
-        verdict = await self.guard.check_output(prompt.question, answer.text(), submit)
+        answer = prompt.answer(await self._call(prompt.request, roles["generator"], flight))
+        verdict = self.guard.check_output(prompt.question, answer.text())
+        if isinstance(verdict, Request):
+            verdict = classified(await self._call(verdict, roles["guard"], flight))
         if verdict.blocks:
             raise Blocked(verdict)
         if flight.ticket.priority != Priority.GUESS and self.guard.mode != "off":
@@ -186,12 +166,13 @@ class Answers:
                 cache.put(key, saved)
         return answer
 
+    async def _call(self, request: Request, model: Serving, flight: _Flight) -> Reply:
+        reply = await self.client.call(request, flight.ticket, model, flight.emit)
+        flight.cacheable &= reply.model == model.identity  # or else the fallback model answered
+        return reply
+
 
 @functools.lru_cache(maxsize=16)
 def _judge(identity: str) -> str:
     """Return a digest of the classifier: its model, and its prompt."""
     return classification("", {}, "").digest(identity)
-
-
-def _elapsed_ms(started: float) -> float:
-    return round((time.perf_counter() - started) * 1000, 2)
