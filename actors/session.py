@@ -10,7 +10,7 @@ from typing import Any, cast
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from actors.direct_line import Line, open_line, pick_up
+from actors.local_rpc import LocalClient, connect_back, open_client
 from actors.placement import ON_A_WORKING_NODE
 from shellgames.session.exchange import Batch, Exchange
 from shellgames.session.host import SessionHost, Wiring
@@ -32,12 +32,12 @@ class SessionActor:
         self._host = SessionHost(wiring)
         gc.set_threshold(YOUNG_OBJECTS)
 
-    async def pick_up(self, node: str, path: str) -> bool:
-        """Say whether the gateway's further calls can come over a direct line."""
+    async def connect_back(self, node: str, path: str) -> bool:
+        """Say whether the gateway's further calls can come over a Unix socket."""
         if node != ray.get_runtime_context().get_node_id():
             return False
         try:
-            self._answering = asyncio.create_task(await pick_up(path, self))
+            self._answering = asyncio.create_task(await connect_back(path, self))
         except OSError:  # the gateway is another user's, or has a /tmp of its own
             return False
         return True
@@ -79,18 +79,18 @@ class RemoteHost:
         """An actor that waits for its `resource` is what makes an autoscaler add a node."""
         resources = {resource: 1} if resource else None
         self._actor = _RemoteSession.options(resources=resources).remote(wiring)
-        self._line: Line | None = None
+        self._local: LocalClient | None = None
         self._has_run = False
 
     async def load_image(self, dumped: bytes) -> None:
         if not self._has_run:  # every actor's first call
             node = ray.get_runtime_context().get_node_id()
-            self._line = await open_line(lambda path: self._call("pick_up", node, path))
+            self._local = await open_client(lambda path: self._call("connect_back", node, path))
             self._has_run = True
         await self._call("load_image", dumped)
 
     async def exchange(self, exchange: Exchange) -> Batch:
-        if self._line:
+        if self._local:
             return cast(Batch, await self._call("exchange", exchange))
         pickled = await self._call("exchange_pickled", pickle.dumps(exchange))
         return cast(Batch, pickle.loads(pickled))
@@ -105,15 +105,15 @@ class RemoteHost:
         return int(await self._call("count"))
 
     def stop(self) -> None:
-        if self._line:
-            self._line.close()
+        if self._local:
+            self._local.close()
         if self._has_run:  # else this would wait for the head; the actor ends with its handle
             ray.kill(self._actor)
 
     async def _call(self, method: str, *arguments: object) -> Any:
         try:
-            if self._line:
-                return await self._line.call(method, *arguments)
+            if self._local:
+                return await self._local.call(method, *arguments)
             return await asyncio.wrap_future(
                 getattr(self._actor, method).remote(*arguments).future()
             )

@@ -41,20 +41,20 @@ class Host(Protocol):
     def stop(self) -> None: ...
 
 
-class Tenant(Protocol):
+class Leaseholder(Protocol):
     def collect(self) -> None:
         """The session has something to say."""
 
-    def evicted(self) -> None:
+    def actor_lost(self) -> None:
         """The actor is gone."""
 
 
-class Member:
+class PooledActor:
     """One actor, and the sessions that lease it."""
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        self.tenants: dict[str, Tenant] = {}
+        self.sessions: dict[str, Leaseholder] = {}
         self.images: set[str] = set()
         self.lag = overload.Lag()  # of its heartbeat, and so of the gateway too
         self.forgotten: list[str] = []  # told to the actor in bulk, which saves a call a visit
@@ -73,14 +73,14 @@ class SessionPool:
     def __init__(
         self, settings: SessionSettings, spawn: Callable[[], Host], images: Mapping[str, bytes]
     ) -> None:
-        self.members: list[Member] = []  # those that are ready
+        self.members: list[PooledActor] = []  # those that are ready
         self.restarts = 0
         self._settings = settings
         self._spawn = spawn
         self._images = images
         self._cap = settings.max_actors or max(os.cpu_count() or 1, settings.warm_actors)
-        self._keepers: list[asyncio.Task[None]] = []
-        self._queue: deque[tuple[str, Tenant, asyncio.Future[Member]]] = deque()
+        self._supervisors: list[asyncio.Task[None]] = []
+        self._queue: deque[tuple[str, Leaseholder, asyncio.Future[PooledActor]]] = deque()
         self._changed = asyncio.Event()
         self._last_loss = ""
         self._serving = False
@@ -99,8 +99,8 @@ class SessionPool:
         """Return once the warm actors are ready, or raise `OperatorError`."""
         for _ in range(min(self._settings.warm_actors, self._cap)):
             self._grow()
-        while len(self.members) < len(self._keepers):
-            if self.restarts >= START_TRIES * len(self._keepers):
+        while len(self.members) < len(self._supervisors):
+            if self.restarts >= START_TRIES * len(self._supervisors):
                 raise OperatorError(
                     f"Session actors fail to start ({self._last_loss}); check that every Ray node "
                     "has this release of ShellGames installed, and memory to spare"
@@ -121,24 +121,24 @@ class SessionPool:
         self._assign()
 
     async def close(self) -> None:
-        for keeper in self._keepers:
-            keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        for supervisor in self._supervisors:
+            supervisor.cancel()
+        await asyncio.gather(*self._supervisors, return_exceptions=True)
 
-    async def lease(self, visit: str, tenant: Tenant) -> Member:
-        """Return the least burdened actor, after a wait if all are full. May raise `NoActor`."""
-        leased: asyncio.Future[Member] = asyncio.get_running_loop().create_future()
-        self._queue.append((visit, tenant, leased))
+    async def lease(self, visit: str, session: Leaseholder) -> PooledActor:
+        """Return the least loaded actor, after a wait if all are full. May raise `NoActor`."""
+        leased: asyncio.Future[PooledActor] = asyncio.get_running_loop().create_future()
+        self._queue.append((visit, session, leased))
         self._assign()
         member = await leased
         if member.forgotten and self._settings.sessions_per_actor:
-            with contextlib.suppress(ActorLost):  # the tenant's own call will find that out
+            with contextlib.suppress(ActorLost):  # the session's own call will find that out
                 await member.flush()
         return member
 
-    def release(self, member: Member, visit: str, *, forget: bool) -> None:
+    def release(self, member: PooledActor, visit: str, *, forget: bool) -> None:
         """With `forget`, the actor still holds the session and is to drop it."""
-        if member.tenants.pop(visit, None) and forget:
+        if member.sessions.pop(visit, None) and forget:
             member.forgotten.append(visit)
         self._assign()
 
@@ -148,25 +148,25 @@ class SessionPool:
                 leased.set_exception(NoActor())
         limit = self._settings.sessions_per_actor
         while self._queue:
-            with_room = (each for each in self.members if not limit or len(each.tenants) < limit)
-            if not (member := min(with_room, key=_burden, default=None)):
+            with_room = (each for each in self.members if not limit or len(each.sessions) < limit)
+            if not (member := min(with_room, key=_load, default=None)):
                 break
-            visit, tenant, leased = self._queue.popleft()
+            visit, session, leased = self._queue.popleft()
             if not leased.cancelled():
-                member.tenants[visit] = tenant
+                member.sessions[visit] = session
                 leased.set_result(member)
-        all_ready = len(self.members) == len(self._keepers)
-        if all_ready and all(member.tenants for member in self.members):
+        all_ready = len(self.members) == len(self._supervisors)
+        if all_ready and all(member.sessions for member in self.members):
             self._grow()
 
     def _grow(self) -> None:
-        if len(self._keepers) < self._cap:
-            self._keepers.append(asyncio.create_task(self._keep_one()))
+        if len(self._supervisors) < self._cap:
+            self._supervisors.append(asyncio.create_task(self._supervise()))
 
-    async def _keep_one(self) -> None:
+    async def _supervise(self) -> None:
         """Keep one actor running, for as long as the pool is."""
         while True:
-            member = Member(self._spawn())
+            member = PooledActor(self._spawn())
             try:
                 await self._serve(member)
             except* Exception as losses:
@@ -176,8 +176,8 @@ class SessionPool:
                 started = member in self.members
                 if started:
                     self.members.remove(member)
-            for tenant in [*member.tenants.values()]:
-                tenant.evicted()
+            for session in [*member.sessions.values()]:
+                session.actor_lost()
             self._assign()
             await asyncio.sleep(0 if started else RESTART_DELAY_S)
 
@@ -189,7 +189,7 @@ class SessionPool:
         if self._serving:
             logger.warning("Replacing a session actor: %s", self._last_loss)
 
-    async def _serve(self, member: Member) -> None:
+    async def _serve(self, member: PooledActor) -> None:
         for digest, dumped in self._images.items():
             await member.host.load_image(dumped)
             member.images.add(digest)
@@ -198,25 +198,25 @@ class SessionPool:
         self._assign()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(_pass_on_news(member))
-            tasks.create_task(_beat(member))
+            tasks.create_task(_heartbeat(member))
 
 
-def _burden(member: Member) -> tuple[bool, int]:
-    return member.lag.seconds >= overload.NO_MODEL_CALLS_S, len(member.tenants)
+def _load(member: PooledActor) -> tuple[bool, int]:
+    return member.lag.seconds >= overload.NO_MODEL_CALLS_S, len(member.sessions)
 
 
-async def _pass_on_news(member: Member) -> None:
+async def _pass_on_news(member: PooledActor) -> None:
     while True:
         for visit in await member.host.news():
-            if tenant := member.tenants.get(visit):
-                tenant.collect()
+            if session := member.sessions.get(visit):
+                session.collect()
 
 
-async def _beat(member: Member) -> None:
+async def _heartbeat(member: PooledActor) -> None:
     while True:
         due = time.monotonic() + HEARTBEAT_S
         await asyncio.sleep(HEARTBEAT_S)
-        if member.tenants or member.forgotten:
+        if member.sessions or member.forgotten:
             async with asyncio.timeout(STUCK_S):
                 await member.flush()
         member.lag.note(due)

@@ -13,7 +13,7 @@ import statistics
 import time
 import uuid
 
-from cluster.ray_runtime import RaySettings, running_ray
+from cluster.ray_runtime import RaySettings, prepare_environment
 from shellgames.backends.contract import Message, Models, Reply, Request, Ticket
 from shellgames.backends.settings import ModelSettings
 from shellgames.settings import OperatorError
@@ -88,7 +88,10 @@ def main() -> None:
             arguments.spec = "openai:scripted"
         traits = dict.fromkeys(("openai", "local", "vllm"), PATIENT)
         settings = ModelSettings.model_validate(traits).with_spec(arguments.spec)
-        stack.enter_context(running_ray(RaySettings()))
+        prepare_environment()
+        from cluster.ray_node import driving
+
+        stack.enter_context(driving(RaySettings()))
         asyncio.run(run(settings, arguments.clients, arguments.requests))
 
 

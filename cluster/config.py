@@ -17,7 +17,7 @@ from pydantic_settings import (
 )
 
 from actors.session_settings import SessionSettings
-from cluster.monitoring.settings import MonitoringSettings
+from cluster.monitoring_settings import MonitoringSettings
 from cluster.ray_runtime import RaySettings
 from shellgames.backends.settings import ModelSettings
 from shellgames.generation.settings import GenerationSettings

@@ -14,7 +14,7 @@ from actors.model_path import ModelPath
 from actors.sandbox import SandboxNodes
 from actors.session import RemoteHost
 from actors.session_pool import SessionPool
-from cluster import control, data_dir, ray_runtime
+from cluster import control, data_dir, ray_node, ray_runtime
 from cluster.config import Config
 from cluster.monitoring import endpoints
 from cluster.monitoring.monitor import Monitor
@@ -59,7 +59,7 @@ def serve(config: Config) -> None:
     ):
         checked = loop.run(_check(config))
         try:
-            with ray_runtime.running_ray(config.ray) as membership:
+            with ray_node.driving(config.ray) as membership:
                 loop.run(_run_until_told(config, checked, membership))
         finally:
             loop.run(checked.store.database.close())

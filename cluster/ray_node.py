@@ -144,7 +144,7 @@ def worker(address: str, resources: Sequence[str]) -> Iterator[Membership]:
 
 @contextlib.contextmanager
 def driving(settings: RaySettings) -> Iterator[Membership]:
-    """A driver needs a node on its own machine. If it has none, it gets one for itself alone."""
+    """Be a Ray driver, which needs a local node. One that is started for it ends with the block."""
     with contextlib.ExitStack() as stack:
         started, address, directory = None, AUTO, None
         if settings.address is None:

@@ -1,4 +1,4 @@
-"""How a command comes by a Ray that calls nobody: embedded on loopback, or a cluster's."""
+"""Ray's settings, and the environment in which it calls nobody. This does not import Ray."""
 
 import contextlib
 import os
@@ -7,14 +7,10 @@ import site
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from shellgames.settings import OperatorError, Settings
-
-if TYPE_CHECKING:
-    from cluster.ray_node import Membership
 
 LOOPBACK = "127.0.0.1"
 AUTO = "auto"  # the cluster that started this process, as a job
@@ -95,16 +91,6 @@ def resolve(address: str) -> tuple[str, int]:
     except (OSError, UnicodeError):
         raise OperatorError(f"cannot resolve {host!r}; give the head's address") from None
     return str(min(found, key=lambda each: each[0])[4][0]), int(port)
-
-
-@contextlib.contextmanager
-def running_ray(settings: RaySettings) -> Iterator["Membership"]:
-    """Be a Ray driver. A node that is started for this ends with the block, every process of it."""
-    prepare_environment(embedded=settings.address is None)
-    from cluster import ray_node
-
-    with ray_node.driving(settings) as membership:
-        yield membership
 
 
 @contextlib.contextmanager

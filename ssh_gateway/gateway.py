@@ -12,18 +12,19 @@ from shellgames.addresses import parse_endpoint, parse_listen, parse_network, so
 from shellgames.events import ConnectionRefused
 from shellgames.token_bucket import TokenBucket
 from ssh_gateway import sockets
-from ssh_gateway.doorway import Arrival, Door, Doorway
+from ssh_gateway.accept import Acceptor, AcceptRules, Arrival
+from ssh_gateway.connection import Connection, GatewayParts, new_origin
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import LoginPolicy
 from ssh_gateway.openssh import server_options
 from ssh_gateway.records.captures import Captures
 from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.records.recordings import Recordings
+from ssh_gateway.server import Server
 from ssh_gateway.sessions.interface import Sessions
 from ssh_gateway.settings import GatewaySettings
-from ssh_gateway.share import Share
+from ssh_gateway.time_share import TimeShare
 from ssh_gateway.userdb import read_userdb
-from ssh_gateway.visitor import Farm, Visitor, new_origin
 
 LISTEN_BACKLOG = 1024
 SPARE_DESCRIPTORS = 256  # for Ray, the store and the records
@@ -36,7 +37,7 @@ class Gateway:
         data_dir.mkdir(parents=True, exist_ok=True)
         self.log = EventLog(data_dir, settings)
         self._settings = settings
-        self._farm = Farm(
+        self._parts = GatewayParts(
             settings,
             sessions,
             self.log,
@@ -47,11 +48,11 @@ class Gateway:
             self._on_login,
             self._on_gone,
         )
-        self._servers: list[asyncio.Server] = []
+        self._listeners: list[asyncio.Server] = []
         self._capacity = settings.max_connections
-        self._visitors: set[Visitor] = set()
-        self._strangers: dict[Visitor, None] = {}  # those without a login, the oldest first
-        self._shares: dict[str, Share] = {}  # by source
+        self._connections: dict[Connection, Server] = {}
+        self._before_login: dict[Connection, None] = {}  # the oldest first
+        self._shares: dict[str, TimeShare] = {}  # by source
         self._totals: Counter[str] = Counter()
         self._refusals = TokenBucket(LOGGED_REFUSALS, LOGGED_REFUSALS_PER_S)
         self._emptied = asyncio.Event()
@@ -69,12 +70,12 @@ class Gateway:
         network, port = parse_listen(self._settings.listen[0])
         everywhere = "::1" if network.version == 6 else "127.0.0.1"
         host = next(iter(network.hosts())) if network.prefixlen else everywhere
-        return shlex.join(["ssh", "-p", str(port), f"{self._farm.policy.example()[0]}@{host}"])
+        return shlex.join(["ssh", "-p", str(port), f"{self._parts.policy.example()[0]}@{host}"])
 
     @property
     def password(self) -> str | None:
         """One that works with `ssh_command`, unless the policy names none."""
-        return self._farm.policy.example()[1]
+        return self._parts.policy.example()[1]
 
     async def start(self) -> None:
         settings, loop = self._settings, asyncio.get_running_loop()
@@ -85,42 +86,42 @@ class Gateway:
         decoy = parse_endpoint(settings.decoy_address) if settings.decoy_address else None
         for binding in sockets.plan(settings):
             listener = sockets.bind(binding, settings.reuse_port)
-            doorway = functools.partial(
-                Doorway, Door(binding.networks, excluded, proxies, self._on_arrival, decoy)
+            acceptor = functools.partial(
+                Acceptor, AcceptRules(binding.networks, excluded, proxies, self._on_arrival, decoy)
             )
-            server = await loop.create_server(doorway, sock=listener, backlog=LISTEN_BACKLOG)
-            self._servers.append(server)
+            server = await loop.create_server(acceptor, sock=listener, backlog=LISTEN_BACKLOG)
+            self._listeners.append(server)
 
     async def close(self) -> None:
         """Hang up on everybody, and log their last events. Call it before the sessions close."""
-        for server in self._servers:
+        for server in self._listeners:
             server.close()
         self._capacity = 0
         self._emptied.clear()
-        for visitor in [*self._visitors]:
-            if visitor.connection:
-                visitor.connection.abort()
-        if self._visitors:
+        for each in [*self._connections.values()]:
+            if each.ssh:
+                each.ssh.abort()
+        if self._connections:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._emptied.wait(), CLOSE_TIMEOUT_S)
-        for part in (self._farm.captures, self._farm.recordings, self._farm.host_keys):
+        for part in (self._parts.captures, self._parts.recordings, self._parts.host_keys):
             await asyncio.to_thread(part.close)
         self.log.close()
 
     def stats(self) -> dict[str, int]:
         """Names that end in `_total` count since the start; the others are levels."""
         return {
-            "connections": len(self._visitors),
-            "connections_before_login": len(self._strangers),
-            "channels": sum(len(visitor.channels) for visitor in self._visitors),
+            "connections": len(self._connections),
+            "connections_before_login": len(self._before_login),
+            "channels": sum(len(connection.channels) for connection in self._connections),
             "connections_total": self._totals["connections"],
             "connections_refused_total": self._totals["refused"],
             "logins_total": self._totals["logins"],
             "events_total": self.log.written,
             "events_lost_total": self.log.lost,
-            "rsa_keys_made_total": self._farm.host_keys.rsa_keys_made,
-            "captures_bytes": self._farm.captures.used_bytes,
-            "recordings_bytes": self._farm.recordings.used_bytes,
+            "rsa_keys_made_total": self._parts.host_keys.rsa_keys_made,
+            "captures_bytes": self._parts.captures.used_bytes,
+            "recordings_bytes": self._parts.recordings.used_bytes,
         }
 
     def _on_arrival(self, arrival: Arrival) -> None:
@@ -128,29 +129,28 @@ class Gateway:
         if reason := arrival.fault or self._make_room(source):
             self._refuse(arrival, reason)
             return
-        share = self._shares.setdefault(source, Share())
+        share = self._shares.setdefault(source, TimeShare())
         share.connections += 1
-        visitor = Visitor(self._farm, arrival.peer, arrival.dialled, share)
-        self._visitors.add(visitor)
-        self._strangers[visitor] = None
+        connection = Connection(self._parts, arrival.peer, arrival.dialled, share)
+        server = self._connections[connection] = Server(connection)
+        self._before_login[connection] = None
         self._totals["connections"] += 1
-        connection = visitor.connection
-        assert connection
-        arrival.transport.set_protocol(connection)
-        connection.connection_made(arrival.transport)
-        connection.data_received(arrival.early_data)
+        assert server.ssh
+        arrival.transport.set_protocol(server.ssh)
+        server.ssh.connection_made(arrival.transport)
+        server.ssh.data_received(arrival.early_data)
 
     def _make_room(self, source: str) -> str | None:
         """Return why there is no room. Those who have not logged in yield, the oldest first."""
         share = self._shares.get(source)
         if share and share.connections >= self._settings.max_connections_per_source:
             return "too many connections from this source"
-        if len(self._visitors) >= self._capacity:
-            if not (self._strangers and self._capacity):
+        if len(self._connections) >= self._capacity:
+            if not (self._before_login and self._capacity):
                 return "too many connections"
-            oldest = next(iter(self._strangers))
-            del self._strangers[oldest]
-            oldest.drop("made room for a newer connection")
+            oldest = next(iter(self._before_login))
+            del self._before_login[oldest]
+            self._connections[oldest].drop("made room for a newer connection")
         return None
 
     def _refuse(self, arrival: Arrival, reason: str) -> None:
@@ -161,17 +161,17 @@ class Gateway:
             arrival.transport.write(b"Exceeded MaxStartups\r\n")
         arrival.transport.close()
 
-    def _on_login(self, visitor: Visitor) -> None:
-        self._strangers.pop(visitor, None)
+    def _on_login(self, connection: Connection) -> None:
+        self._before_login.pop(connection, None)
         self._totals["logins"] += 1
 
-    def _on_gone(self, visitor: Visitor) -> None:
-        self._visitors.remove(visitor)
-        self._strangers.pop(visitor, None)
-        visitor.share.connections -= 1
-        if not visitor.share.connections:
-            del self._shares[visitor.view.source]
-        if not self._visitors:
+    def _on_gone(self, connection: Connection) -> None:
+        del self._connections[connection]
+        self._before_login.pop(connection, None)
+        connection.share.connections -= 1
+        if not connection.share.connections:
+            del self._shares[connection.view.source]
+        if not self._connections:
             self._emptied.set()
 
 

@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
-from ssh_gateway.records.disk import Trouble, create_whole
+from ssh_gateway.records.disk import FailureReporter, create_whole
 
 DIRECTORY = "host-keys"
 RSA_BITS = 3072
@@ -29,7 +29,7 @@ class HostKeys:
         self._directory = data_dir / DIRECTORY
         self._rsa: LRUCache[str, asyncssh.SSHKeyPair] = LRUCache(CACHED_KEYS)
         self._waiting: dict[str, asyncio.Future[asyncssh.SSHKeyPair]] = {}
-        self._trouble = Trouble(f"host keys in {self._directory}")
+        self._failures = FailureReporter(f"host keys in {self._directory}")
         self._maker = ThreadPoolExecutor(1, "host-keys")
 
     def ready(self, host: str, algorithm: bytes) -> asyncssh.SSHKeyPair | None:
@@ -61,7 +61,7 @@ class HostKeys:
         try:
             create_whole(path, pem)
         except OSError as error:
-            self._trouble.report(error)
+            self._failures.report(error)
         return _read(path) or _from_pem(pem)  # another gateway process may have been first
 
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from cachetools import FIFOCache
 
-from ssh_gateway.records.disk import Trouble, append_to
-from ssh_gateway.sessions.interface import Sessions, View
+from ssh_gateway.records.disk import FailureReporter, append_to
+from ssh_gateway.sessions.interface import Sessions
 from ssh_gateway.settings import GatewaySettings
 from ssh_gateway.userdb import ANYTHING, Rule, read_userdb
+from ssh_gateway.view import View
 
 DEFAULT_USERS = ("root", "deploy")
 REMEMBERED_FILE = "accepted-logins.v1"
@@ -78,7 +79,7 @@ class Guessing:
         self._tries, self._path = tries, path
         self._tried: FIFOCache[str, set[str]] = FIFOCache(COUNTED_SOURCES)
         self._remembered: FIFOCache[str, None] = FIFOCache(2 * REMEMBERED_LOGINS)
-        self._trouble = Trouble(f"accepted logins in {path}")
+        self._failures = FailureReporter(f"accepted logins in {path}")
         with contextlib.suppress(FileNotFoundError):
             digests = path.read_text(errors="replace").split()
             self._remember(*digests)
@@ -102,7 +103,7 @@ class Guessing:
         try:
             append_to(self._path, f"{guesser}\n{guess}\n".encode())
         except OSError as error:
-            self._trouble.report(error)
+            self._failures.report(error)
         return True
 
     def _remember(self, *digests: str) -> None:

@@ -1,4 +1,10 @@
-"""Makes asyncssh behave as OpenSSH does. This is the only module that uses its private names."""
+"""Makes asyncssh behave as OpenSSH does. This is the only module that uses its private names.
+
+Scanners tell servers apart by their offers, their padding, their error texts and the order of their
+packets. asyncssh has no settings for those, so its methods are overridden. The same overrides log
+what it would refuse unseen, such as a password that is not UTF-8, and read each source's packets in
+turn with the others'. The tests of the handshake show when a new asyncssh has moved a name.
+"""
 
 import asyncio
 import copy
@@ -8,8 +14,8 @@ import logging
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol, cast
 
 import asyncssh
 from asyncssh import auth, constants, kex, kex_dh
@@ -24,10 +30,7 @@ from pqcrypto.kem import sntrup_761
 from shellgames.events import ClientVersion
 from shellgames.posix.text import decode
 from ssh_gateway import offer
-
-if TYPE_CHECKING:
-    from ssh_gateway.channels.channel import Channel
-    from ssh_gateway.visitor import Visitor
+from ssh_gateway.connection import Connection
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +48,20 @@ CHANNELS = 64
 _BANNER = re.compile(rb"SSH-(\d{1,9})\.(\d{1,9})-[^\r\0]+")
 _KEX_INITS = (kex_dh.MSG_KEXDH_INIT, kex_dh.MSG_KEX_DH_GEX_INIT)
 _HOSTBOUND = b"publickey-hostbound-v00@openssh.com"
+
+
+class LoginHandler(Protocol):
+    """An `asyncssh.SSHServer` with these in place of its own methods for logins."""
+
+    async def try_password(self, user: str, password: str) -> bool: ...
+
+    async def try_key(
+        self, user: str, blob: bytes, is_valid: Callable[[], Awaitable[bool]], *, signed: bool
+    ) -> bool: ...
+
+
+class _TakesVariables(Protocol):
+    def variable_requested(self, name: str, value: str) -> bool: ...
 
 
 class _Sntrup761:
@@ -113,7 +130,7 @@ class SessionChannel(asyncssh.SSHServerChannel[bytes]):
 
     def _process_env_request(self, packet: SSHPacket) -> bool:
         name, value = decode(packet.get_string()), decode(packet.get_string())
-        return cast("Channel", self._session).variable_requested(name, value)
+        return cast(_TakesVariables, self._session).variable_requested(name, value)
 
     def _start_session(self, command: str | None = None, subsystem: str | None = None) -> bool:
         if started := super()._start_session(command, subsystem):
@@ -127,9 +144,9 @@ class SessionChannel(asyncssh.SSHServerChannel[bytes]):
 
 
 class _PasswordPrompt(SSHPacketHandler):
-    """Stands in for asyncssh's authentication object while a prompt awaits its answer."""
+    """Replaces asyncssh's authentication object while a prompt awaits its answer."""
 
-    def __init__(self, connection: "Connection") -> None:
+    def __init__(self, connection: "OpenSSHConnection") -> None:
         self._connection = connection
 
     @property
@@ -145,13 +162,13 @@ class _PasswordPrompt(SSHPacketHandler):
         return self._connection.try_password(packet.get_string())
 
 
-class Connection(asyncssh.SSHServerConnection):
-    def __init__(self, visitor: "Visitor") -> None:
+class OpenSSHConnection(asyncssh.SSHServerConnection):
+    def __init__(self, connection: Connection, server: LoginHandler) -> None:
         super().__init__(asyncio.get_running_loop(), server_options())
-        self.congested = False
         self.heard_at = time.monotonic()
-        self._visitor = visitor
-        self._protocol_factory = lambda: visitor
+        self._connection = connection
+        self._logins = server
+        self._protocol_factory = lambda: cast(asyncssh.SSHServer, server)
         self._server_host_key_algs = offer.HOST_KEYS
         self._host_key_algorithm = b""
         self._unsent: list[bytes] = []
@@ -169,12 +186,12 @@ class Connection(asyncssh.SSHServerConnection):
         self._recv_data()
 
     def pause_writing(self) -> None:
-        self.congested = True
+        self._connection.congested = True
 
     def resume_writing(self) -> None:
-        self.congested = False
+        self._connection.congested = False
         self._recv_data()
-        self._visitor.resume_writing()
+        self._connection.resume_writing()
 
     def eof_received(self) -> None:
         for _ in range(LAST_PACKETS):
@@ -184,12 +201,17 @@ class Connection(asyncssh.SSHServerConnection):
 
     def _recv_data(self) -> None:
         if self._inpbuf:
-            self._visitor.share.run(self._take_packet)
+            self._connection.share.run(self._take_packet)
             self._regulate_reading()
 
     def _take_packet(self) -> bool:
         try:
-            if self._transport and not self.congested and self._recv_handler() and self._inpbuf:
+            if (
+                self._transport
+                and not self._connection.congested
+                and self._recv_handler()
+                and self._inpbuf
+            ):
                 return True
         except asyncssh.DisconnectError as error:
             self._force_close(error)
@@ -238,7 +260,7 @@ class Connection(asyncssh.SSHServerConnection):
         line = bytes(self._inpbuf[: BANNER_BYTES if end < 0 else end]).removesuffix(b"\r")
         if end < 0 and len(line) < BANNER_BYTES - 1 and b"\0" not in line:
             return False
-        self._visitor.log(ClientVersion(decode(line[:255])))
+        self._connection.log(ClientVersion(decode(line[:255])))
         banner = _BANNER.fullmatch(line) if end >= 0 else None
         if not banner:
             self._unsent.append(b"Invalid SSH identification string.\r\n")
@@ -266,7 +288,7 @@ class Connection(asyncssh.SSHServerConnection):
             raise asyncssh.ProtocolError("oversized key exchange offer")
         if not self._session_id:
             lists = SSHPacket(payload[16:])
-            self._visitor.log(offer.describe_client([lists.get_string() for _ in range(10)]))
+            self._connection.log(offer.describe_client([lists.get_string() for _ in range(10)]))
         await super()._process_kexinit(pkttype, pktid, packet)
         exchange: Any = self._kex
         exchange.process_packet = functools.partial(self._process_kex, exchange)
@@ -279,7 +301,7 @@ class Connection(asyncssh.SSHServerConnection):
     def _process_kex(self, exchange: kex.Kex, pkttype: int, pktid: int, packet: SSHPacket) -> Any:
         """Fetch the host key only now, so that a scan of our offer never has one made."""
         process = functools.partial(kex.Kex.process_packet, exchange, pkttype, pktid, packet)
-        keys, host = self._visitor.farm.host_keys, self._visitor.view.host
+        keys, host = self._connection.parts.host_keys, self._connection.view.host
         if pkttype != _KEX_INITS[isinstance(exchange, kex_dh._KexDHGex)]:
             return process()
 
@@ -328,7 +350,10 @@ class Connection(asyncssh.SSHServerConnection):
             return self.try_password(packet.get_string())
         if method in (b"publickey", _HOSTBOUND):
             return self._try_key(packet, method)
-        if method == b"keyboard-interactive" and self._visitor.farm.settings.keyboard_interactive:
+        if (
+            method == b"keyboard-interactive"
+            and self._connection.parts.settings.keyboard_interactive
+        ):
             self._auth = cast(Any, _PasswordPrompt(self))
             prompts = UInt32(1) + String("Password: ") + Boolean(False)
             self.send_packet(auth.MSG_USERAUTH_INFO_REQUEST, String("") * 3, prompts)
@@ -339,7 +364,7 @@ class Connection(asyncssh.SSHServerConnection):
 
     async def try_password(self, password: bytes) -> None:
         self._auth = None
-        if await self._visitor.try_password(self._username, decode(password[:CREDENTIAL_BYTES])):
+        if await self._logins.try_password(self._username, decode(password[:CREDENTIAL_BYTES])):
             await self.send_userauth_success()
         else:
             self._refuse()
@@ -355,7 +380,7 @@ class Connection(asyncssh.SSHServerConnection):
             user = self._username
             return await self.validate_public_key(user, algorithm, blob, message, signature)
 
-        if not await self._visitor.try_key(self._username, blob, is_valid, signed=signed):
+        if not await self._logins.try_key(self._username, blob, is_valid, signed=signed):
             self._refuse()
         elif signed:
             await self.send_userauth_success()
@@ -365,7 +390,7 @@ class Connection(asyncssh.SSHServerConnection):
 
     def _refuse(self, *, counts: bool = True) -> None:
         self._count_failure(counts)
-        prompts = [b"keyboard-interactive"] * self._visitor.farm.settings.keyboard_interactive
+        prompts = [b"keyboard-interactive"] * self._connection.parts.settings.keyboard_interactive
         methods = NameList([b"publickey", b"password", *prompts])
         self.send_packet(constants.MSG_USERAUTH_FAILURE, methods, Boolean(False))
 

@@ -8,7 +8,7 @@ from cluster.commands import Commands
 from cluster.commands.status import PATIENCE_S
 from cluster.config import FLAG_KEYS, Config, add_config_flags, load_config
 from cluster.control import ask
-from cluster.doctor.findings import Check, Finding, Findings, Patient
+from cluster.doctor.findings import Check, Finding, Findings, Subject
 from cluster.ray_runtime import prepare_environment
 from shellgames.settings import OperatorError
 
@@ -22,29 +22,29 @@ def register(commands: Commands) -> None:
 
 
 def _doctor(arguments: argparse.Namespace) -> int:
-    patient = _patient(arguments)
-    prepare_environment(embedded=patient.config.ray.address is None)
+    subject = _subject(arguments)
+    prepare_environment(embedded=subject.config.ray.address is None)
     logging.disable(logging.WARNING)  # the findings say it
     failed = False
-    for subject, check in _checks().items():
-        for level, text in _findings(check, patient):
-            print(f"{level:<6}{subject:<10}{text}", flush=True)
+    for part, check in _checks().items():
+        for level, text in _findings(check, subject):
+            print(f"{level:<6}{part:<10}{text}", flush=True)
             failed |= level == "FAIL"
     return int(failed)
 
 
-def _patient(arguments: argparse.Namespace) -> Patient:
+def _subject(arguments: argparse.Namespace) -> Subject:
     """Take a running farm's own settings, unless others are given to be tried."""
     config = load_config(arguments)
     try:
         status = ask(config.data_dir, "status", timeout_s=PATIENCE_S)
     except OperatorError:
-        return Patient(config, None)
+        return Subject(config, None)
     if any(getattr(arguments, flag) for flag in {"config", *FLAG_KEYS} - {"data_dir"}):
-        return Patient(config, status)
+        return Subject(config, status)
     running = ask(config.data_dir, "config", timeout_s=PATIENCE_S)
     os.chdir(running["directory"])  # for its relative paths
-    return Patient(Config.model_validate(running["config"]), status, is_running=True)
+    return Subject(Config.model_validate(running["config"]), status, is_running=True)
 
 
 def _checks() -> dict[str, Check]:
@@ -64,8 +64,8 @@ def _checks() -> dict[str, Check]:
     }
 
 
-def _findings(check: Check, patient: Patient) -> Findings:
+def _findings(check: Check, subject: Subject) -> Findings:
     try:
-        yield from check(patient)
+        yield from check(subject)
     except OperatorError as error:
         yield Finding("FAIL", str(error))

@@ -144,6 +144,7 @@ def _announce(plan: "Plan", done: Container[str], max_tokens: int) -> None:
 
 
 def _run(plan: "Plan", arguments: argparse.Namespace, config: Config) -> int:
+    from cluster import ray_node
     from evaluation.journal import open_journal
     from evaluation.runner import Runner
     from evaluation.scoring import score_run
@@ -158,7 +159,7 @@ def _run(plan: "Plan", arguments: argparse.Namespace, config: Config) -> int:
         farm_namespace = config.ray.namespace if config.ray.address else None
         runner = Runner(plan, journal, arguments.max_tokens, farm_namespace)
         try:
-            ray = ray_runtime.running_ray(config.ray.model_copy(update={"namespace": NAMESPACE}))
+            ray = ray_node.driving(config.ray.model_copy(update={"namespace": NAMESPACE}))
             with ray if runner.needs_ray else contextlib.nullcontext():
                 asyncio.run(_until_told(runner))
         finally:

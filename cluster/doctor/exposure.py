@@ -5,12 +5,12 @@ import os
 
 import psutil
 
-from cluster.doctor.findings import Finding, Findings, Patient
+from cluster.doctor.findings import Finding, Findings, Subject
 from shellgames.addresses import parse_address
 
 
-def inbound(patient: Patient) -> Findings:
-    config = patient.config
+def inbound(subject: Subject) -> Findings:
+    config = subject.config
     if (monitoring := config.monitoring.endpoint) and not monitoring.address.is_loopback:
         where = config.monitoring.listen
         yield Finding("warn", f"the metrics on {where} need no login; keep visitors from them")
@@ -22,13 +22,13 @@ def inbound(patient: Patient) -> Findings:
         yield Finding("warn", "this is root; run `serve` as a user of its own")
     if config.sandbox.run_uploads:
         yield Finding("warn", "sandbox.run_uploads runs strangers' binaries on this kernel")
-    if others := _other_listeners(patient.status["pid"] if patient.status else -1):
+    if others := _other_listeners(subject.status["pid"] if subject.status else -1):
         fix = "let a firewall keep visitors from them, as deploy/nftables does"
         yield Finding("warn", f"also listening beyond loopback: {', '.join(others)}; {fix}")
 
 
-def outbound(patient: Patient) -> Findings:
-    config = patient.config
+def outbound(subject: Subject) -> Findings:
+    config = subject.config
     if config.downloads.enabled:
         ports = ", ".join(map(str, config.downloads.ports)) or "none"
         yield Finding("warn", f"visitors can have public addresses fetched (ports {ports})")

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from cluster.config import Config
 
 
-class Patient(NamedTuple):
+class Subject(NamedTuple):
     config: Config
     status: Mapping[str, Any] | None  # of the farm that runs in the data directory
     is_running: bool = False  # `config` is that farm's own
@@ -18,4 +18,4 @@ class Finding(NamedTuple):
 
 
 Findings: TypeAlias = Iterator[Finding]
-Check: TypeAlias = Callable[[Patient], Findings]
+Check: TypeAlias = Callable[[Subject], Findings]

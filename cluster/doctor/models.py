@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.control import ask
-from cluster.doctor.findings import Finding, Findings, Patient
+from cluster.doctor.findings import Finding, Findings, Subject
 from shellgames.backends.contract import ModelError, Priority
 from shellgames.backends.dispatcher import PROBE
 from shellgames.backends.environment import model_cache
@@ -18,11 +18,11 @@ from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, NO_MODEL, ModelSet
 from shellgames.backends.weights import weights_path
 
 
-def models(patient: Patient) -> Findings:
-    if patient.is_running and patient.status:
-        yield _running(patient.config.data_dir, patient.status)
+def models(subject: Subject) -> Findings:
+    if subject.is_running and subject.status:
+        yield _running(subject.config.data_dir, subject.status)
     else:
-        yield from _configured(patient.config.model, embedded=patient.config.ray.address is None)
+        yield from _configured(subject.config.model, embedded=subject.config.ray.address is None)
 
 
 def _running(data_dir: Path, status: Mapping[str, Any]) -> Finding:

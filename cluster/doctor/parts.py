@@ -6,7 +6,7 @@ import resource
 import shutil
 
 from cluster import ray_runtime
-from cluster.doctor.findings import Finding, Findings, Patient
+from cluster.doctor.findings import Finding, Findings, Subject
 from cluster.monitoring import endpoints
 from shellgames.addresses import parse_listen
 from shellgames.model_route.factory import load_examples
@@ -19,17 +19,17 @@ from ssh_gateway.store.database import Database, StoreError
 from ssh_gateway.store.opening import database_for
 
 
-def farm(patient: Patient) -> Findings:
-    if (status := patient.status) is None:
-        yield Finding("ok", f"none answers in {patient.config.data_dir}")
+def farm(subject: Subject) -> Findings:
+    if (status := subject.status) is None:
+        yield Finding("ok", f"none answers in {subject.config.data_dir}")
     elif status["problems"]:
         yield Finding("FAIL", "; ".join(status["problems"]))
     else:
         yield Finding("ok", f"it runs as pid {status['pid']}, and is ready")
 
 
-def data(patient: Patient) -> Findings:
-    config = patient.config
+def data(subject: Subject) -> Findings:
+    config = subject.config
     path, gateway = config.data_dir.absolute(), config.gateway
     nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
@@ -44,8 +44,8 @@ def data(patient: Patient) -> Findings:
         yield Finding("warn", f"other users may look into it; run `chmod 700 {path}`")
 
 
-def store(patient: Patient) -> Findings:
-    config = patient.config
+def store(subject: Subject) -> Findings:
+    config = subject.config
     if config.store.postgresql:
         asyncio.run(_query(database_for(config.store, config.data_dir)))
         yield Finding("ok", "PostgreSQL answers")
@@ -60,20 +60,20 @@ async def _query(database: Database) -> None:
         await database.close()
 
 
-def personas(patient: Patient) -> Findings:
-    decoys = Decoys(patient.config.personas)
-    load_examples(patient.config.generation)
+def personas(subject: Subject) -> Findings:
+    decoys = Decoys(subject.config.personas)
+    load_examples(subject.config.generation)
     yield Finding("ok", f"{len(decoys.images)} loaded")
 
 
-def ports(patient: Patient) -> Findings:
-    config, gateway = patient.config, patient.config.gateway
-    if patient.status and patient.status["listen"] == [*gateway.listen]:
+def ports(subject: Subject) -> Findings:
+    config, gateway = subject.config, subject.config.gateway
+    if subject.status and subject.status["listen"] == [*gateway.listen]:
         yield Finding("ok", f"the farm listens on {', '.join(gateway.listen)}")
     else:
         Gateway.check(gateway)
         yield Finding("ok", f"free to listen on {', '.join(gateway.listen)}")
-    if not patient.status:
+    if not subject.status:
         endpoints.check(config.monitoring)
     for block, _ in map(parse_listen, gateway.listen):
         if block.prefixlen and not is_this_machine(block[block.num_addresses // 2]):
@@ -85,14 +85,14 @@ def ports(patient: Patient) -> Findings:
         yield Finding("warn", f"{files} open files are too few for gateway.max_connections; {fix}")
 
 
-def ray(patient: Patient) -> Findings:
-    settings = patient.config.ray
+def ray(subject: Subject) -> Findings:
+    settings = subject.config.ray
     ray_runtime.check(settings)
     yield Finding("ok", f"joins {settings.address}" if settings.address else "embedded")
 
 
-def sandbox(patient: Patient) -> Findings:
-    settings, exposed = patient.config.sandbox, not patient.config.gateway.loopback_only
+def sandbox(subject: Subject) -> Findings:
+    settings, exposed = subject.config.sandbox, not subject.config.gateway.loopback_only
     if settings.driver == "none":
         yield Finding("ok", "none")
     elif settings.ray_resource:

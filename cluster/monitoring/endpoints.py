@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from cluster.monitoring.monitor import Monitor
-from cluster.monitoring.settings import AUTO, MonitoringSettings
+from cluster.monitoring_settings import AUTO, MonitoringSettings
 from shellgames.settings import OperatorError
 
 CLOSE_S = 1

@@ -6,7 +6,6 @@ import logging
 import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 import asyncssh
 
@@ -14,16 +13,14 @@ from shellgames import events
 from shellgames.posix.text import decode
 from shellgames.session import protocol
 from shellgames.session.protocol import WINDOW_BYTES, Mode, TerminalShape
-from ssh_gateway.channels.front import Front
-from ssh_gateway.channels.pipes import PipeFront
-from ssh_gateway.channels.sftp import SftpFront
-from ssh_gateway.channels.terminal import TerminalFront
+from ssh_gateway.channels.handler import Handler
+from ssh_gateway.channels.pipes import PipeHandler
+from ssh_gateway.channels.sftp import SftpHandler
+from ssh_gateway.channels.terminal import TerminalHandler
+from ssh_gateway.connection import Connection
 from ssh_gateway.records.recordings import Recording
 from ssh_gateway.sessions.interface import Link
-from ssh_gateway.share import SLICE_S
-
-if TYPE_CHECKING:
-    from ssh_gateway.visitor import Visitor
+from ssh_gateway.time_share import SLICE_S
 
 logger = logging.getLogger(__name__)
 
@@ -36,13 +33,13 @@ SFTP_SERVERS = ("/usr/lib/openssh/sftp-server", "/usr/lib/sftp-server")  # as fo
 
 
 class Channel(asyncssh.SSHServerSession[bytes]):
-    def __init__(self, visitor: "Visitor") -> None:
-        self.number = visitor.farm.sessions.next_channel()
-        self._visitor = visitor
+    def __init__(self, connection: Connection) -> None:
+        self.number = connection.parts.sessions.next_channel()
+        self._connection = connection
         self._shape: TerminalShape | None = None
         self._environ: dict[str, str] = {}
         self._start: Callable[[], None] | None = None
-        self._front: Front | None = None
+        self._handler: Handler | None = None
         self._link: Link | None = None  # None before the start and after `Exit`
         self._recording: Recording | None = None
         self._to_session: list[protocol.Down] = []
@@ -56,27 +53,27 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def connection_made(self, chan: asyncssh.SSHServerChannel[bytes]) -> None:
         self._ssh = chan
-        self._visitor.channels.add(self)
+        self._connection.channels[self.number] = self.advance
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._visitor.channels.discard(self)
-        if self._front:
-            self._front.abandon()
+        self._connection.channels.pop(self.number, None)
+        if self._handler:
+            self._handler.abandon()
             self.send(protocol.Close(self.number))
             self._pass_to_session()
 
     def pty_requested(
         self, term_type: str, term_size: tuple[int, int, int, int], term_modes: Mapping[int, int]
     ) -> bool:
-        if self._front:
+        if self._handler:
             return False
         self._shape = TerminalShape(term_type[:VARIABLE_CHARACTERS], *_dimensions(*term_size[:2]))
-        self._visitor.log_sparingly(events.ClientSize(*term_size[:2]))
+        self._connection.log_sparingly(events.ClientSize(*term_size[:2]))
         return True
 
     def variable_requested(self, name: str, value: str) -> bool:
         name, value = name[:VARIABLE_CHARACTERS], value[:VARIABLE_CHARACTERS]
-        self._visitor.log_sparingly(events.ClientVariable(name, value))
+        self._connection.log_sparingly(events.ClientVariable(name, value))
         accepted = (name == "LANG" or name.startswith("LC_")) and len(self._environ) < VARIABLES
         if accepted:
             self._environ[name] = value
@@ -104,17 +101,17 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             return
         columns, rows = _dimensions(width, height)
         self._shape = TerminalShape(self._shape.term, columns, rows)
-        if isinstance(self._front, TerminalFront) and self._visitor.allowance.take():
+        if isinstance(self._handler, TerminalHandler) and self._connection.requests.take():
             if self._recording:
                 self._recording.resized(columns, rows)
-            self._front.resize(columns)
+            self._handler.resize(columns)
             self.send(protocol.Resize(self.number, columns, rows))
             self.advance()
 
     def signal_received(self, name: str) -> None:
         number = signal.Signals.__members__.get(f"SIG{name}")
-        if number and self._front and self._visitor.allowance.take():
-            self._front.handle(protocol.Unwant(self.number))
+        if number and self._handler and self._connection.requests.take():
+            self._handler.handle(protocol.Unwant(self.number))
             self.send(protocol.Signal(self.number, number))
             self.advance()
 
@@ -122,16 +119,16 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         return self._shape is not None
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        if self._front:
+        if self._handler:
             if self._recording:
                 self._recording.typed(data)
-            self._front.receive(data)
+            self._handler.receive(data)
             self._just_typed = True
             self.advance()
 
     def eof_received(self) -> bool:
-        if self._front:
-            self._front.at_end = True
+        if self._handler:
+            self._handler.at_end = True
             self.advance()
         return True
 
@@ -155,22 +152,22 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if isinstance(event, events.CommandInput):
             self._log_output()
             self._output = bytearray()
-        self._visitor.log(event, self.number)
+        self._connection.log(event, self.number)
 
     def keep(self, file: protocol.Captured) -> None:
-        self._visitor.log_when_ready(self._visitor.farm.captures.keep(file), self.number)
+        self._connection.log_when_ready(self._connection.parts.captures.keep(file), self.number)
 
     def advance(self) -> None:
-        self._visitor.share.run(self._take_turn)
+        self._connection.share.run(self._take_turn)
 
     def _take_turn(self) -> bool:
         """Work on the input for a moment and pass on the results. Say whether there is more."""
-        if not (front := self._front):
+        if not (handler := self._handler):
             return False
         more = False
-        if not (self._window_full or self._visitor.congested or self._ssh.is_closing()):
+        if not (self._window_full or self._connection.congested or self._ssh.is_closing()):
             with self._containing_faults():
-                more = self._work(front)
+                more = self._work(handler)
         answered = any(isinstance(message, protocol.Input) for message in self._to_session)
         self._pass_to_session()
         if not (answered and self._just_typed and self._to_visitor):
@@ -178,24 +175,24 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         elif self._echo_timer is None:
             loop = asyncio.get_running_loop()
             self._echo_timer = loop.call_later(ECHO_HOLD_S, self._flush_output)
-        if len(front.backlog) >= BACKLOG_BYTES and not self._ssh.is_closing():
+        if len(handler.backlog) >= BACKLOG_BYTES and not self._ssh.is_closing():
             self._ssh.pause_reading()
         else:
             self._ssh.resume_reading()
         return more
 
-    def _work(self, front: Front) -> bool:
+    def _work(self, handler: Handler) -> bool:
         if self._undrained >= WINDOW_BYTES // 4:
             self.send(protocol.Drained(self.number, self._undrained))
             self._undrained = 0
         deadline = time.monotonic() + SLICE_S
-        while front.step():
+        while handler.step():
             if time.monotonic() > deadline:
                 return True
         return False
 
     def _pass_to_session(self) -> None:
-        self._visitor.farm.log.flush()
+        self._connection.parts.log.flush()
         messages, self._to_session = self._to_session, []
         if self._link:
             for message in messages:
@@ -205,7 +202,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if self._echo_timer:
             self._echo_timer.cancel()
             self._echo_timer = None
-        self._visitor.farm.log.flush()
+        self._connection.parts.log.flush()
         pieces, self._to_visitor = self._to_visitor, []
         if self._ssh.is_closing():
             return
@@ -215,30 +212,30 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self._ssh.write(bytes(data), asyncssh.EXTENDED_DATA_STDERR if descriptor == 2 else None)
 
     def _open(self, command: str | None, *, files_only: bool = False) -> None:
-        visitor, shape = self._visitor, None if files_only else self._shape
+        connection, shape = self._connection, None if files_only else self._shape
         if command is not None:
             self.log(events.CommandInput(command))
-            visitor.farm.log.flush()
+            connection.parts.log.flush()
         if shape:
-            self._front = TerminalFront(self, shape)
-            name = f"{visitor.origin['session']}-{self.number}"
-            self._recording = visitor.farm.recordings.start(name, shape)
+            self._handler = TerminalHandler(self, shape)
+            name = f"{connection.origin['session']}-{self.number}"
+            self._recording = connection.parts.recordings.start(name, shape)
         else:
-            self._front = SftpFront(self) if files_only else PipeFront(self, command)
-        assert visitor.login
+            self._handler = SftpHandler(self) if files_only else PipeHandler(self, command)
+        assert connection.login
         request = protocol.Open(
             self.number,
-            visitor.login.user,
-            (str(visitor.peer.address), visitor.peer.port),
-            visitor.dialled.port,
+            connection.login.user,
+            (str(connection.peer.address), connection.peer.port),
+            connection.dialled.port,
             command,
             shape,
             self._environ,
             files_only,
-            password=visitor.login.password,
+            password=connection.login.password,
         )
-        self._link = visitor.farm.sessions.open(visitor.login.view, request, self._deliver)
-        visitor.hold()
+        self._link = connection.parts.sessions.open(connection.login.view, request, self._deliver)
+        connection.hold()
 
     def _deliver(self, messages: list[protocol.Up]) -> None:
         self._just_typed = False
@@ -258,17 +255,17 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def _handle(self, message: protocol.Up) -> None:
         if isinstance(message, protocol.Logged):
-            self._visitor.log(message.event, self.number)
+            self._connection.log(message.event, self.number)
         elif isinstance(message, protocol.Captured):
             self.keep(message)
         elif isinstance(message, protocol.Exit):
             self._exit(message)
-        elif self._front and self._link:
+        elif self._handler and self._link:
             if isinstance(message, protocol.Output):
                 self._count_output(message.data)
             elif isinstance(message, protocol.Want) and message.mode is Mode.COMMAND:
                 self._log_output()
-            self._front.handle(message)
+            self._handler.handle(message)
 
     def _count_output(self, data: bytes) -> None:
         self._undrained += len(data)
@@ -294,13 +291,13 @@ class Channel(asyncssh.SSHServerSession[bytes]):
                 self._ssh.exit_with_signal(name, lang="")
             else:
                 self._ssh.exit(ending.status)
-        if self._front:
-            self._front.finish()
+        if self._handler:
+            self._handler.finish()
         if self._recording:
-            self._visitor.log_when_ready(self._recording.close(), self.number)
+            self._connection.log_when_ready(self._recording.close(), self.number)
         # Background processes keep this object for as long as they run.
-        self._front = self._recording = None
-        self._visitor.release()
+        self._handler = self._recording = None
+        self._connection.release()
 
 
 def _dimensions(columns: int, rows: int) -> tuple[int, int]:

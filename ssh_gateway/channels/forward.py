@@ -2,22 +2,19 @@
 
 import asyncio
 import random
-from typing import TYPE_CHECKING
 
 import asyncssh
 
 from shellgames.events import ForwardData
 from shellgames.posix.text import decode
-
-if TYPE_CHECKING:
-    from ssh_gateway.visitor import Visitor
+from ssh_gateway.connection import Connection
 
 LOGGED_BYTES = 4096
 LIFETIME_S = 5.0
 EPHEMERAL_PORTS = range(32769, 61000, 2)  # Linux gives the odd ones to listeners
 
 
-class DeafListener(asyncssh.SSHListener):
+class UnboundListener(asyncssh.SSHListener):
     """What `ssh -R` gets: a port on which no socket is open, so that nobody ever calls."""
 
     def __init__(self, port: int) -> None:
@@ -29,8 +26,8 @@ class DeafListener(asyncssh.SSHListener):
 
 
 class Forward(asyncssh.SSHTCPSession[bytes]):
-    def __init__(self, visitor: "Visitor", host: str, port: int, number: int) -> None:
-        self._visitor, self._host, self._port, self._number = visitor, host, port, number
+    def __init__(self, connection: Connection, host: str, port: int, number: int) -> None:
+        self._connection, self._host, self._port, self._number = connection, host, port, number
         self._left = LOGGED_BYTES
 
     def connection_made(self, chan: asyncssh.SSHTCPChannel[bytes]) -> None:
@@ -43,4 +40,4 @@ class Forward(asyncssh.SSHTCPSession[bytes]):
         if start := data[: self._left]:
             self._left -= len(start)
             event = ForwardData(self._host, self._port, decode(start), self._number)
-            self._visitor.log_sparingly(event)
+            self._connection.log_sparingly(event)

@@ -11,7 +11,7 @@ from asyncssh.packet import PacketDecodeError, SSHPacket, String, UInt32, UInt64
 from shellgames.posix.text import decode, encode
 from shellgames.session.file_service import OPEN_HANDLES, Attributes, Name
 from shellgames.session.protocol import Close, FileReply, FileRequest, Up
-from ssh_gateway.channels.front import Front, Port
+from ssh_gateway.channels.handler import ChannelIO, Handler
 
 MESSAGE_BYTES = 256 << 10
 DATA_BYTES = MESSAGE_BYTES - 1024
@@ -170,9 +170,9 @@ class _Pending(NamedTuple):
     cost: int
 
 
-class SftpFront(Front):
-    def __init__(self, port: Port) -> None:
-        super().__init__(port)
+class SftpHandler(Handler):
+    def __init__(self, channel: ChannelIO) -> None:
+        super().__init__(channel)
         self._pending: dict[int, _Pending] = {}  # by an id of ours, since a client's may repeat
         self._requests = 0
         self._in_flight = 0
@@ -205,7 +205,7 @@ class SftpFront(Front):
     def _request(self, packet: SSHPacket, size: int) -> None:
         kind, client_id = packet.get_byte(), packet.get_uint32()
         if kind == INIT:
-            self._port.write(String(bytes([VERSION]) + _GREETING))
+            self._channel.write(String(bytes([VERSION]) + _GREETING))
             return
         operation = _OPERATIONS.get(packet.get_string() if kind == EXTENDED else kind)
         if operation is None:
@@ -218,13 +218,13 @@ class SftpFront(Front):
             self._requests += 1
             self._in_flight += cost
             self._pending[self._requests] = _Pending(client_id, operation, cost)
-            request = FileRequest(self._port.number, self._requests, operation.name, arguments)
-            self._port.send(request)
+            request = FileRequest(self._channel.number, self._requests, operation.name, arguments)
+            self._channel.send(request)
 
     def _reply(self, client_id: int, reply: Reply) -> None:
         kind, body = reply
-        self._port.write(struct.pack(">IBI", len(body) + 5, kind, client_id) + body)
+        self._channel.write(struct.pack(">IBI", len(body) + 5, kind, client_id) + body)
 
     def _close(self) -> None:
         self._closed = True
-        self._port.send(Close(self._port.number))
+        self._channel.send(Close(self._channel.number))

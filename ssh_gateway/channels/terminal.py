@@ -6,7 +6,7 @@ from shellgames.events import CommandInput, ProgramInput
 from shellgames.posix.text import decode, encode
 from shellgames.session import protocol
 from shellgames.session.protocol import INPUT_BYTES, Mode, TerminalShape, Up, Want
-from ssh_gateway.channels.front import Front, Port
+from ssh_gateway.channels.handler import ChannelIO, Handler
 from ssh_gateway.records.typing_rhythm import TypingRhythm
 from ssh_gateway.terminal.cooked import CookedInput
 from ssh_gateway.terminal.editor import Editor
@@ -21,17 +21,17 @@ PASTE_MODE_ON, PASTE_MODE_OFF = b"\x1b[?2004h", b"\x1b[?2004l\r"
 _SIGNALS = {0x03: signal.SIGINT, 0x1C: signal.SIGQUIT, 0x1A: signal.SIGTSTP}
 
 
-class TerminalFront(Front):
+class TerminalHandler(Handler):
     """The kernel echoes a key as it arrives, unless readline has the terminal at that moment.
 
     So a line typed during a command is shown twice, and the rest of a paste only by readline.
     """
 
-    def __init__(self, port: Port, shape: TerminalShape) -> None:
-        super().__init__(port)
+    def __init__(self, channel: ChannelIO, shape: TerminalShape) -> None:
+        super().__init__(channel)
         self._columns = min(shape.columns, WIDEST_COLUMNS)
         self._brackets_pastes = shape.term not in ("", "dumb")
-        self._cooked = CookedInput(port.write)
+        self._cooked = CookedInput(channel.write)
         self._history = History()
         self._killed = ""
         self._editor: Editor | None = None
@@ -61,7 +61,7 @@ class TerminalFront(Front):
         match message:
             case protocol.Output():
                 data = message.data
-                self._port.write(data if self._raw else data.replace(b"\n", b"\r\n"))
+                self._channel.write(data if self._raw else data.replace(b"\n", b"\r\n"))
             case Want():
                 self._ask(message)
             case protocol.Unwant():
@@ -89,14 +89,14 @@ class TerminalFront(Front):
             echo = self._echo_backlog and want.mode is Mode.LINE
             return self._cooked.press(self.backlog, echo=echo)
         if line := self._cooked.lines.popleft():
-            self._port.log(ProgramInput(want.realm, decode(line.removesuffix(b"\n"))))
+            self._channel.log(ProgramInput(want.realm, decode(line.removesuffix(b"\n"))))
         self._answer(line)
         return True
 
     def abandon(self) -> None:
         unread = self._cooked.take_all() + self.take_backlog(LOGGED_UNREAD_BYTES)
         if unread.strip():
-            self._port.log(ProgramInput("unread", decode(unread)))
+            self._channel.log(ProgramInput("unread", decode(unread)))
 
     def _ask(self, want: Want) -> None:
         self._stop_asking()
@@ -106,21 +106,21 @@ class TerminalFront(Front):
             self._echo_backlog = False
         if want.mode is Mode.COMMAND:
             if self._brackets_pastes:
-                self._port.write(PASTE_MODE_ON)
+                self._channel.write(PASTE_MODE_ON)
             self._rhythm = TypingRhythm()
-            screen = Screen(self._port.write, self._columns)
+            screen = Screen(self._channel.write, self._columns)
             if not want.echo:
                 screen.start(want.prompt)
                 screen = Screen(lambda unseen: None, self._columns)
             self._editor = Editor(screen, want.prompt, self._history, self._killed)
         else:
-            self._port.write(encode(want.prompt).replace(b"\n", b"\r\n"))
+            self._channel.write(encode(want.prompt).replace(b"\n", b"\r\n"))
 
     def _stop_asking(self) -> None:
         if self._editor:
             self._killed = self._editor.line.killed
             if self._brackets_pastes:
-                self._port.write(PASTE_MODE_OFF)
+                self._channel.write(PASTE_MODE_OFF)
         self._want = self._editor = None
 
     def _edit(self, editor: Editor) -> bool:
@@ -128,27 +128,27 @@ class TerminalFront(Front):
             return False
         editor.press(key)
         if editor.completing is not None:
-            self._port.send(protocol.Complete(self._port.number, editor.completing))
+            self._channel.send(protocol.Complete(self._channel.number, editor.completing))
         elif editor.result is not None:
             if editor.result.strip():
-                self._port.log(CommandInput(editor.line.text))
+                self._channel.log(CommandInput(editor.line.text))
                 if typed := self._rhythm.summary():
-                    self._port.log(typed)
+                    self._channel.log(typed)
             line_ended = editor.result and self._want and self._want.echo
             self._answer(editor.result)
             if self._brackets_pastes and not line_ended:  # leaving that mode returned the cursor
-                self._port.write(b"\r\n")
+                self._channel.write(b"\r\n")
         return True
 
     def _answer(self, data: bytes) -> None:
         self._stop_asking()
-        self._port.send(protocol.Input(self._port.number, data))
+        self._channel.send(protocol.Input(self._channel.number, data))
 
     def _interrupt(self, key: int) -> None:
         """As the kernel does, drop all that was typed before the key and has not been read."""
         self.backlog.clear()
         self._cooked.take_all()
         if not (self._want and self._want.mode is Mode.HIDDEN):
-            self._port.write(caret(key).encode())
+            self._channel.write(caret(key).encode())
         self._stop_asking()
-        self._port.send(protocol.Signal(self._port.number, _SIGNALS[key]))
+        self._channel.send(protocol.Signal(self._channel.number, _SIGNALS[key]))

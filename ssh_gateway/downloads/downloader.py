@@ -19,8 +19,8 @@ from ssh_gateway.downloads.destinations import (
     own_networks,
 )
 from ssh_gateway.downloads.settings import DownloadSettings
-from ssh_gateway.sessions.interface import View
 from ssh_gateway.settings import GatewaySettings
+from ssh_gateway.view import View
 
 REDIRECTS = 5
 REMEMBERED_RATES = 1 << 16  # sources and destinations, far more than a minute can bring

@@ -9,7 +9,7 @@ from pathlib import Path
 from shellgames.events import Event, FileDownloaded, FileUploaded
 from shellgames.memory.inode import BLOCK_BYTES
 from shellgames.session.protocol import Captured
-from ssh_gateway.records.disk import Trouble, create_whole, sizes_by_age
+from ssh_gateway.records.disk import FailureReporter, create_whole, sizes_by_age
 
 DIRECTORY = "captures"
 
@@ -21,7 +21,7 @@ class Captures:
         self.used_bytes = 0
         self._directory = data_dir / DIRECTORY
         self._quota_bytes = quota_mb * (1 << 20)
-        self._trouble = Trouble(f"files in {self._directory}")
+        self._failures = FailureReporter(f"files in {self._directory}")
         self._worker = ThreadPoolExecutor(1, "captures")
         self._worker.submit(self._measure)
 
@@ -48,14 +48,14 @@ class Captures:
 
     def _add(self, path: Path, content: bytes) -> bool:
         if self.used_bytes + _room_for(len(content)) > self._quota_bytes:
-            self._trouble.report("gateway.captures_mb is used up; raise it, or remove files")
+            self._failures.report("gateway.captures_mb is used up; raise it, or remove files")
             return False
         try:
             self.used_bytes += create_whole(path, content) * _room_for(len(content))
         except OSError as error:
-            self._trouble.report(error)
+            self._failures.report(error)
             return False
-        self._trouble.over()
+        self._failures.recovered()
         return True
 
 

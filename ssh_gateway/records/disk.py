@@ -11,7 +11,7 @@ APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT
 PRIVATE_FILE, PRIVATE_DIRECTORY = 0o600, 0o700
 
 
-class Trouble:
+class FailureReporter:
     """Tells the operator once that something cannot be kept, and once that it can again."""
 
     def __init__(self, subject: str) -> None:
@@ -25,7 +25,7 @@ class Trouble:
                 cause = f"{cause.strerror}; make room on the disk or mend the data directory"
             logger.error("Cannot keep %s: %s", self._subject, cause)
 
-    def over(self) -> None:
+    def recovered(self) -> None:
         if self._reported:
             self._reported = False
             logger.warning("Keeping %s again", self._subject)

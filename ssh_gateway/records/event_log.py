@@ -13,7 +13,7 @@ from typing import Any
 from shellgames.events import Event
 from shellgames.log_format import FORMAT, LOG_NAME, Record, log_files
 from shellgames.posix.text import printable
-from ssh_gateway.records.disk import APPEND, PRIVATE_FILE, Trouble, append_whole
+from ssh_gateway.records.disk import APPEND, PRIVATE_FILE, FailureReporter, append_whole
 from ssh_gateway.settings import GatewaySettings
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class EventLog:
         self._descriptor: int | None = None
         self._inode = 0
         self._timer: asyncio.TimerHandle | None = None
-        self._trouble = Trouble(f"events in {self.path}")
+        self._failures = FailureReporter(f"events in {self.path}")
 
     def subscribe(self, subscriber: Callable[[Record], None]) -> None:
         """Have each record passed on, in the event loop. It must neither block nor change them."""
@@ -72,10 +72,10 @@ class EventLog:
             append_whole(self._current(), "\n".join([*lines, ""]).encode())
         except OSError as error:
             self.lost += len(lines)
-            self._trouble.report(error)
+            self._failures.report(error)
         else:
             self.written += len(lines)
-            self._trouble.over()
+            self._failures.recovered()
 
     def close(self) -> None:
         self.flush()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from shellgames.events import Event, RecordingClosed
 from shellgames.session.protocol import TerminalShape
-from ssh_gateway.records.disk import Trouble, append_to, sizes_by_age
+from ssh_gateway.records.disk import FailureReporter, append_to, sizes_by_age
 
 DIRECTORY = "recordings"
 RECORDING_BYTES = 4 << 20  # what is typed and shown after this many is left out
@@ -37,7 +37,7 @@ class Recordings:
         self._quota_bytes = quota_mb * (1 << 20)
         self._sizes: OrderedDict[str, int] = OrderedDict()
         self._inputs: OrderedDict[str, None] = OrderedDict()
-        self._trouble = Trouble(f"recordings in {self._directory}")
+        self._failures = FailureReporter(f"recordings in {self._directory}")
         self._worker = ThreadPoolExecutor(1, "recordings")
         self._worker.submit(self._measure)
 
@@ -76,9 +76,9 @@ class Recordings:
                 self.used_bytes -= freed
                 (self._directory / oldest).unlink(missing_ok=True)
         except OSError as error:
-            self._trouble.report(error)
+            self._failures.report(error)
         else:
-            self._trouble.over()
+            self._failures.recovered()
         return size
 
 

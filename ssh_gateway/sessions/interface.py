@@ -1,16 +1,10 @@
 """What the SSH side needs from the sessions behind it."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from shellgames.session.protocol import Down, Open, Up
-
-
-class View(NamedTuple):
-    """Names one visitor's copy of one decoy host."""
-
-    host: str  # the address that was dialled
-    source: str  # an IPv4 address or an IPv6 /64
+from ssh_gateway.view import View
 
 
 class Link(Protocol):

@@ -1,4 +1,9 @@
-"""The gateway's end of one channel, which outlasts the actor behind it."""
+"""The gateway's end of one channel, which outlasts the actor behind it.
+
+With each prompt a shell sends its state, from which another actor can go on. A line that ran
+when its actor went is sent again if it had left no trace, in output or in the store. Otherwise a
+second run would show, so the visitor reads "Killed" and gets a prompt.
+"""
 
 import dataclasses
 import signal
@@ -43,7 +48,7 @@ class ChannelLink:
         self._losses = 0  # of the session, since the last prompt
 
     @property
-    def has_mail(self) -> bool:
+    def has_messages(self) -> bool:
         if self.ended:  # a background process may still wait for a download
             return self._attached and any(isinstance(each, Fetched) for each in self._queued)
         return bool(self._queued) or not (self._attached or self._at_prompt)
@@ -62,15 +67,15 @@ class ChannelLink:
         self._queued.append(message)
         self._wake()
 
-    def take_mail(self) -> list[Down]:
+    def take_messages(self) -> list[Down]:
         """Return what is to be sent, after an `Open` if the actor does not know the channel."""
         opening: list[Down] = [] if self._attached else [self._request]
-        mail, self._queued, self._attached = self._queued, [], True
-        if any(isinstance(message, Input | Signal | Close) for message in mail):
+        messages, self._queued, self._attached = self._queued, [], True
+        if any(isinstance(message, Input | Signal | Close) for message in messages):
             self._at_prompt = False
         if self._traceless is not None:
-            self._traceless += mail
-        return opening + mail
+            self._traceless += messages
+        return opening + messages
 
     def exchanged(self, *, left_trace: bool) -> None:
         """The actor has answered. With `left_trace`, a second run of the line would show."""

@@ -15,12 +15,14 @@ from shellgames.memory.planted import matches
 from shellgames.session.exchange import Leave
 from shellgames.session.protocol import Open, Up
 from ssh_gateway.sessions.decoys import Decoys
-from ssh_gateway.sessions.interface import Link, View
-from ssh_gateway.sessions.stay import Download, Services, Stay
+from ssh_gateway.sessions.handle import Download, Services, SessionHandle
+from ssh_gateway.sessions.interface import Link
+from ssh_gateway.sessions.states import Place
 from ssh_gateway.store.database import StoreError
 from ssh_gateway.store.retention import prune
 from ssh_gateway.store.settings import StoreSettings
 from ssh_gateway.store.store import Store, view_id
+from ssh_gateway.view import View
 
 SWEEP_S = 1.0
 CROWDED_SWEEP_S = 0.05
@@ -50,42 +52,42 @@ class SessionManager:
         self._settings = settings
         self._decoys = decoys
         self._services = Services(pool, store, download, self._report_store)
-        self._stays: dict[View, Stay] = {}
+        self._handles: dict[View, SessionHandle] = {}
         self._channel_numbers = itertools.count()
-        self._chores: list[asyncio.Task[None]] = []
+        self._loops: list[asyncio.Task[None]] = []
 
     async def start(self, retention: StoreSettings) -> None:
         for digest, dumped in self._decoys.images.items():
             await self.store.keep_image(digest, dumped)
         await self.pool.start()
-        self._chores = [*map(asyncio.create_task, [self._sweep(), self._prune(retention)])]
+        self._loops = [*map(asyncio.create_task, [self._sweep(), self._prune(retention)])]
 
     async def close(self) -> None:
         """Save every session, and stop the actors."""
-        for chore in self._chores:
-            chore.cancel()
+        for loop in self._loops:
+            loop.cancel()
         self.pool.drain()
-        stays = [*self._stays.values()]
-        for stay in stays:
-            stay.leave(Leave.NOW)
+        handles = [*self._handles.values()]
+        for handle in handles:
+            handle.leave(Leave.NOW)
         try:
             async with asyncio.timeout(SHUTDOWN_S):
-                await asyncio.gather(*(stay.settle() for stay in stays))
+                await asyncio.gather(*(handle.settle() for handle in handles))
         except TimeoutError:
-            lost = sum(stay.busy or not stay.saved for stay in stays)
+            lost = sum(handle.busy or not handle.saved for handle in handles)
             logger.error("Could not save %d session(s) within %d s", lost, SHUTDOWN_S)
-        for stay in stays:
-            stay.abandon()
+        for handle in handles:
+            handle.abandon()
         await self.pool.close()
 
     def next_channel(self) -> int:
         return next(self._channel_numbers)
 
     def open(self, view: View, request: Open, deliver: Callable[[list[Up]], None]) -> Link:
-        if view not in self._stays:
+        if view not in self._handles:
             image = self._decoys.image_for(view.host, self.secret)
-            self._stays[view] = Stay(view, image, self._services)
-        return self._stays[view].open(request, deliver)
+            self._handles[view] = SessionHandle(view, image, self._services)
+        return self._handles[view].open(request, deliver)
 
     async def planted_view(self, own: View, user: str, kind: str, secret: str) -> View | None:
         exact = secret if kind == "key" else None
@@ -100,14 +102,14 @@ class SessionManager:
         return None
 
     def admits_logins(self) -> bool:
-        return len(self._stays) < self._settings.max_sessions and not self.pool.overloaded
+        return len(self._handles) < self._settings.max_sessions and not self.pool.overloaded
 
     def stats(self) -> dict[str, int]:
         return {
-            "sessions": len(self._stays),
-            "sessions_in_actors": sum(len(member.tenants) for member in self.pool.members),
+            "sessions": len(self._handles),
+            "sessions_in_actors": sum(len(member.sessions) for member in self.pool.members),
             "sessions_queued": self.pool.waiting,
-            "sessions_unsaved": sum(not stay.saved for stay in self._stays.values()),
+            "sessions_unsaved": sum(not handle.saved for handle in self._handles.values()),
             "session_actors": len(self.pool.members),
             "session_actor_restarts_total": self.pool.restarts,
         }
@@ -119,7 +121,7 @@ class SessionManager:
                 await asyncio.sleep(pause)
                 self._make_room()
             self._release_idle()
-            if self.store_error and all(stay.saved for stay in self._stays.values()):
+            if self.store_error and all(handle.saved for handle in self._handles.values()):
                 with contextlib.suppress(StoreError):  # no visitor's save would show a recovery
                     await self.store.try_writing()
                     self._report_store(None)
@@ -127,32 +129,34 @@ class SessionManager:
     def _make_room(self) -> None:
         """Ask for as many actors back as there are sessions in the queue."""
         if self.pool.waiting and self.pool.members:
-            holders = (stay for stay in self._stays.values() if stay.lease and not stay.busy)
-            for stay in heapq.nsmallest(self.pool.waiting, holders, lambda each: each.last_heard):
-                self._ask_to_leave(stay)
+            holders = (
+                handle for handle in self._handles.values() if handle.lease and not handle.busy
+            )
+            for handle in heapq.nsmallest(self.pool.waiting, holders, lambda each: each.last_heard):
+                self._ask_to_leave(handle)
 
     def _release_idle(self) -> None:
         now, settings = time.monotonic(), self._settings
-        for stay in [each for each in self._stays.values() if not each.busy]:
-            if stay.visited:  # a shell that was unloaded needs the store to go on
+        for handle in [each for each in self._handles.values() if not each.busy]:
+            if handle.has_channels:  # a shell that was unloaded needs the store to go on
                 patience = math.inf if self.store_error else settings.idle_seconds
             else:
-                patience = VACANT_S if stay.vacant else settings.linger_seconds
-            if not stay.saved:
-                stay.save_again()
-            elif stay.lease and now - stay.last_heard > patience:
-                self._ask_to_leave(stay)
-            if not (stay.lease or stay.visited or stay.busy):
-                del self._stays[stay.view]
+                patience = settings.linger_seconds if handle.place is Place.RUNNING else VACANT_S
+            if not handle.saved:
+                handle.save_again()
+            elif handle.lease and now - handle.last_heard > patience:
+                self._ask_to_leave(handle)
+            if not (handle.lease or handle.has_channels or handle.busy):
+                del self._handles[handle.view]
 
-    def _ask_to_leave(self, stay: Stay) -> None:
-        stay.last_heard = time.monotonic()  # if it cannot leave, others are asked first next time
-        stay.leave(Leave.IF_IDLE if stay.visited else Leave.NOW)
+    def _ask_to_leave(self, handle: SessionHandle) -> None:
+        handle.last_heard = time.monotonic()  # if it cannot leave, others are asked first next time
+        handle.leave(Leave.IF_IDLE if handle.has_channels else Leave.NOW)
 
     async def _prune(self, retention: StoreSettings) -> None:
         while True:
             try:
-                await prune(self.store.database, retention, {*map(view_id, self._stays)})
+                await prune(self.store.database, retention, {*map(view_id, self._handles)})
             except StoreError as error:
                 self._report_store(error)
             await asyncio.sleep(PRUNE_S)

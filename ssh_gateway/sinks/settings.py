@@ -87,6 +87,6 @@ class AlertSettings(Settings):
         ("human", "bait"), description="What to alert on: a likely human, a bait file being read."
     )
     quiet_s: float = Field(
-        3600, ge=0, description="Time before one stay can raise the same kind of alert again."
+        3600, ge=0, description="Time before one view can raise the same kind of alert again."
     )
     per_minute: int = Field(10, gt=0, description="Alerts a minute, of each kind.")

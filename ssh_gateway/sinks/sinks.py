@@ -7,7 +7,7 @@ from shellgames.events import ids_matching
 from shellgames.log_format import Record
 from ssh_gateway.records.event_log import EventLog, to_json
 from ssh_gateway.sinks.alerts import Alerts
-from ssh_gateway.sinks.courier import Courier
+from ssh_gateway.sinks.delivery import DeliveryQueue
 from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
 from ssh_gateway.sinks.syslog import syslog_destination, syslog_message
 from ssh_gateway.sinks.web import WebDestination
@@ -21,46 +21,46 @@ class Sinks:
     def __init__(self, log: EventLog, sinks: SinkSettings, alerts: AlertSettings) -> None:
         self._log, self._settings, self._alert_settings = log, sinks, alerts
         self._ids = ids_matching(sinks.events)
-        self._couriers: dict[str, Courier] = {}
+        self._queues: dict[str, DeliveryQueue] = {}
 
     async def __aenter__(self) -> Self:
         settings, room_bytes = self._settings, self._settings.queue_mb * (1 << 20)
         if settings.syslog:
-            self._couriers["syslog"] = Courier(syslog_destination(settings.syslog), room_bytes)
+            self._queues["syslog"] = DeliveryQueue(syslog_destination(settings.syslog), room_bytes)
         if settings.http:
             url = settings.http.get_secret_value()
             headers = {key: each.get_secret_value() for key, each in settings.http_headers.items()}
             server = WebDestination("sinks.http", url, headers, batched=True)
-            self._couriers["http"] = Courier(server, room_bytes)
-        if self._couriers:
+            self._queues["http"] = DeliveryQueue(server, room_bytes)
+        if self._queues:
             self._log.subscribe(self._pass_on)
         if webhook := self._alert_settings.webhook:
             hook = WebDestination("alerts.webhook", webhook.get_secret_value(), {}, batched=False)
-            courier = self._couriers["webhook"] = Courier(hook, ALERT_QUEUE_BYTES)
-            alerts = Alerts(self._alert_settings, lambda body: courier.post(to_json(body).encode()))
+            queue = self._queues["webhook"] = DeliveryQueue(hook, ALERT_QUEUE_BYTES)
+            alerts = Alerts(self._alert_settings, lambda body: queue.post(to_json(body).encode()))
             self._log.subscribe(alerts.observe)
         return self
 
     async def __aexit__(self, *failure: object) -> None:
-        await asyncio.gather(*(courier.close() for courier in self._couriers.values()))
+        await asyncio.gather(*(queue.close() for queue in self._queues.values()))
 
     def stats(self) -> dict[str, dict[str, int]]:
         """Give the figures of each of `syslog`, `http` and `webhook` that is configured."""
         return {
             name: {
-                "sent_total": courier.sent,
-                "lost_total": courier.lost,
-                "waiting_bytes": courier.waiting_bytes,
+                "sent_total": queue.sent,
+                "lost_total": queue.lost,
+                "waiting_bytes": queue.waiting_bytes,
             }
-            for name, courier in self._couriers.items()
+            for name, queue in self._queues.items()
         }
 
     def _pass_on(self, record: Record) -> None:
         if record["eventid"] not in self._ids:
             return
         line = to_json(record)
-        if http := self._couriers.get("http"):
+        if http := self._queues.get("http"):
             http.post(line.encode())
         if address := self._settings.syslog:
             message = syslog_message(record, line, local=address.startswith("/"))
-            self._couriers["syslog"].post(message)
+            self._queues["syslog"].post(message)

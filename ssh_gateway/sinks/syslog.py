@@ -10,7 +10,7 @@ from yarl import URL
 
 from shellgames.log_format import Record
 from ssh_gateway.records.event_log import to_json
-from ssh_gateway.sinks.courier import Destination
+from ssh_gateway.sinks.delivery import Destination
 from ssh_gateway.sinks.settings import SYSLOG_PORTS
 
 PRIORITY = 16 * 8 + 6  # facility local0, severity info

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import aiohttp
 from yarl import URL
 
-from ssh_gateway.sinks.courier import Rejected, Undelivered
+from ssh_gateway.sinks.delivery import Rejected, Undelivered
 
 BATCH_BYTES = 512 << 10  # nginx takes 1 MiB unless told otherwise
 _NEVER_TAKEN = (400, 413, 422)  # the body is at fault, so trying again would block all the rest

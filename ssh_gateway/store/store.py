@@ -13,10 +13,10 @@ from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta, Record, Snapshot
 from shellgames.posix.text import printable
 from shellgames.settings import OperatorError
-from ssh_gateway.sessions.interface import View
 from ssh_gateway.store import contents
 from ssh_gateway.store.database import Database, StoreError, Transaction
 from ssh_gateway.store.migrations import migrate
+from ssh_gateway.view import View
 
 PLANTED_PER_VIEW = 200
 UNRECORDED = 0  # the fence of a claim that a full disk could not take

@@ -42,8 +42,8 @@ async def kill_all(farm):
 async def test_shells_on_two_nodes_outlast_the_death_of_every_actor(tmp_path):
     async with farm_of(tmp_path, 2) as farm, crowd_at(farm, 8) as crowd, farm.terminal() as idle:
         assert len({actor["Address"]["NodeID"] for actor in session_actors()}) == 2
-        assert all(member.tenants for member in farm.sessions.pool.members)
-        direct = sorted(bool(member.host._line) for member in farm.sessions.pool.members)
+        assert all(member.sessions for member in farm.sessions.pool.members)
+        direct = sorted(bool(member.host._local) for member in farm.sessions.pool.members)
         assert direct == [False, True], "both ways of calling an actor are to be tested"
         await idle.run("cd /var; kept=yes")
         await kill_all(farm)
@@ -55,8 +55,8 @@ async def test_shells_on_two_nodes_outlast_the_death_of_every_actor(tmp_path):
 
 async def test_a_running_line_is_repeated_only_if_unseen_and_only_once(tmp_path):
     async def running(count):
-        stays = farm.sessions._stays.values()
-        await until(lambda: sum(bool(each.lease and not each.busy) for each in stays) == count)
+        handles = farm.sessions._handles.values()
+        await until(lambda: sum(bool(each.lease and not each.busy) for each in handles) == count)
 
     async with (
         farm_of(tmp_path, 1) as farm,

@@ -11,7 +11,7 @@ import pyte
 import pytest
 
 from shellgames.session import protocol
-from ssh_gateway.channels.terminal import TerminalFront
+from ssh_gateway.channels.terminal import TerminalHandler
 from ssh_gateway.terminal.keys import ACTIONS
 
 LINES = Path(__file__).with_name("keystrokes.jsonl").read_text().splitlines()
@@ -131,7 +131,7 @@ def test_after_any_editing_the_screen_shows_the_line_that_is_sent(seed):
     chance, desk = random.Random(seed), Desk()
     left_out = {"accept", "complete", "delete_or_end", "paste", "ignore"}
     keys = [key for key, action in ACTIONS.items() if action not in left_out]
-    front = TerminalFront(desk, protocol.TerminalShape("xterm", 20, 200))
+    front = TerminalHandler(desk, protocol.TerminalShape("xterm", 20, 200))
     front.handle(protocol.History(0, ("ls -l /tmp", "echo " + "long " * 9)))
     front.handle(protocol.Want(0, protocol.Mode.COMMAND, "\x01\x1b[1m\x02$\x01\x1b[0m\x02 "))
     typed = [chance.choice(chance.choice([keys, [b"a", b"b c", b"word "]])) for _ in range(150)]
@@ -147,7 +147,7 @@ def test_after_any_editing_the_screen_shows_the_line_that_is_sent(seed):
 def test_random_bytes_never_jam_a_terminal(mode):
     chance, desk = random.Random(2), Desk()
     desk.write = lambda data: None
-    front = TerminalFront(desk, protocol.TerminalShape("xterm", 1, 1))
+    front = TerminalHandler(desk, protocol.TerminalShape("xterm", 1, 1))
     for _ in range(300):
         front.handle(protocol.Want(0, mode))
         front.receive(chance.randbytes(40))

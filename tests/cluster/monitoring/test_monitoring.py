@@ -16,7 +16,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from cluster.control import ask
-from cluster.monitoring.settings import USUAL
+from cluster.monitoring_settings import USUAL
 from tests.support.farm import PATIENCE_S, ROOT, Farm, free_port, shellgames
 from tests.support.scripted import ScriptedEndpoint
 

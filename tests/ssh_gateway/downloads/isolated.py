@@ -10,8 +10,8 @@ import pytest
 
 from ssh_gateway.downloads.downloader import REDIRECTS, Downloader
 from ssh_gateway.downloads.settings import DownloadSettings
-from ssh_gateway.sessions.interface import View
 from ssh_gateway.settings import GatewaySettings
+from ssh_gateway.view import View
 from tests.ssh_gateway.downloads import web_server
 from tests.ssh_gateway.downloads.web_server import PACKED, PAYLOAD
 from tests.support.farm import PATIENCE_S, Farm

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from actors.session_settings import SessionSettings
-from ssh_gateway.sessions.stay import Stay
+from ssh_gateway.sessions.handle import SessionHandle
 from ssh_gateway.store.postgresql import PostgreSQL
 from tests.support.crowd import crowd_at
 from tests.support.gateway import local_farm
@@ -95,7 +95,9 @@ async def test_what_is_held_in_an_outage_never_overwrites_another_gateway_s_work
     gateways, postgresql, caplog, monkeypatch
 ):
     east, west = gateways
-    monkeypatch.setattr(Stay, "save_again", lambda stay: None)  # so that the west is first
+    monkeypatch.setattr(
+        SessionHandle, "save_again", lambda handle: None
+    )  # so that the west is first
     async with east.terminal() as terminal:
         postgresql.kill()
         try:

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 from shellgames.events import CommandInput, Connected, StateChanged
 from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.settings import GatewaySettings
-from ssh_gateway.sinks import courier
+from ssh_gateway.sinks import delivery
 from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
 from ssh_gateway.sinks.sinks import Sinks
 from ssh_gateway.sinks.syslog import MESSAGE_BYTES
@@ -31,7 +31,7 @@ HEADER = re.compile(rb"<134>1 \d{4}-\S+Z edge_1 shellgames - - - (\{[ -~]*\})")
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     for name in ("FIRST_RETRY_S", "LAST_RETRY_S", "GATHER_S"):
-        monkeypatch.setattr(courier, name, 0.01)
+        monkeypatch.setattr(delivery, name, 0.01)
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ async def test_a_body_that_is_rejected_does_not_block_the_rest(sending):
 
 
 async def test_a_full_queue_loses_the_oldest_and_counts_them(sending, monkeypatch):
-    monkeypatch.setattr(courier, "SEND_TIMEOUT_S", 0.5)
+    monkeypatch.setattr(delivery, "SEND_TIMEOUT_S", 0.5)
     lines = [str(number) for number in range(1000)]
     async with web_receiver() as server, sending(http=server.url, queue_mb=0.01) as sinks:
         server.statuses = [None]
@@ -145,8 +145,8 @@ async def test_a_full_queue_loses_the_oldest_and_counts_them(sending, monkeypatc
 
 
 async def test_a_server_that_never_answers_holds_up_no_shell_and_no_stop(decoy, monkeypatch):
-    monkeypatch.setattr(courier, "SEND_TIMEOUT_S", 3600)
-    monkeypatch.setattr(courier, "LAST_CHANCE_S", 0.01)
+    monkeypatch.setattr(delivery, "SEND_TIMEOUT_S", 3600)
+    monkeypatch.setattr(delivery, "LAST_CHANCE_S", 0.01)
     async with web_receiver() as server:
         server.statuses = [None]
         sinks = Sinks(decoy.gateway.log, SinkSettings(http=server.url), AlertSettings())
@@ -211,7 +211,7 @@ async def test_tls_counts_octets_and_needs_a_trusted_server(
 
 
 async def test_https_needs_a_trusted_server(sending, certificate, monkeypatch, caplog):
-    monkeypatch.setattr(courier, "LAST_CHANCE_S", 0.01)
+    monkeypatch.setattr(delivery, "LAST_CHANCE_S", 0.01)
     async with web_receiver(tls=certificate[0]) as server, sending(http=server.url) as sinks:
         sinks.enter("id")
         await until(lambda: "SSL_CERT_FILE" in caplog.text)

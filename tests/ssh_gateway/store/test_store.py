@@ -7,7 +7,6 @@ import pytest
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Record
 from shellgames.settings import OperatorError
-from ssh_gateway.sessions.interface import View
 from ssh_gateway.store import contents, migrations, retention
 from ssh_gateway.store import store as store_module
 from ssh_gateway.store.database import SQLite, StoreError
@@ -15,6 +14,7 @@ from ssh_gateway.store.opening import open_store
 from ssh_gateway.store.postgresql import PostgreSQL
 from ssh_gateway.store.settings import StoreSettings
 from ssh_gateway.store.store import ClaimLost, Store, view_id
+from ssh_gateway.view import View
 
 ANN, BOB, EVE = (View("192.0.2.1", f"198.51.100.{n}") for n in (1, 2, 3))
 LARGE = bytes(contents.CHUNK_BYTES)

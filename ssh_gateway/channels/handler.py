@@ -1,4 +1,4 @@
-"""The seam between an SSH channel and the kind of conversation that it carries."""
+"""What a terminal, a pipe and SFTP have in common, as the SSH channel that carries one sees it."""
 
 from typing import Protocol
 
@@ -6,8 +6,8 @@ from shellgames.events import Event
 from shellgames.session.protocol import Captured, Down, Up
 
 
-class Port(Protocol):
-    """What a front may do. Events reach the log before the session or the visitor hears more."""
+class ChannelIO(Protocol):
+    """What a handler may do. Events reach the log before the session or the visitor hears more."""
 
     number: int
 
@@ -20,13 +20,13 @@ class Port(Protocol):
     def keep(self, file: Captured) -> None: ...
 
 
-class Front:
+class Handler:
     """Turns a visitor's bytes into messages for the session, and the answers back into bytes."""
 
-    def __init__(self, port: Port) -> None:
+    def __init__(self, channel: ChannelIO) -> None:
         self.backlog = bytearray()  # from the visitor, and not dealt with yet
         self.at_end = False
-        self._port = port
+        self._channel = channel
 
     def receive(self, data: bytes) -> None:
         self.backlog += data

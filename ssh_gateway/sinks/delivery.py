@@ -39,7 +39,7 @@ class Destination(Protocol):
         """Let go of the connection. The next `send` makes a new one."""
 
 
-class Courier:
+class DeliveryQueue:
     """Delivers in order. When the queue is full, the oldest messages are lost."""
 
     def __init__(self, destination: Destination, room_bytes: float) -> None:

@@ -1,11 +1,11 @@
 import asyncio
 import time
 
-from ssh_gateway.share import SLICE_S, Share
+from ssh_gateway.time_share import SLICE_S, TimeShare
 
 
 async def test_a_source_with_many_busy_connections_holds_another_up_for_one_step():
-    flooder, other, order = Share(), Share(), []
+    flooder, other, order = TimeShare(), TimeShare(), []
 
     def busy_connection():
         def step():

@@ -31,7 +31,7 @@ class RemoteFault(Exception):
     """The called method raised, and the actor lives on. Holds its traceback."""
 
 
-class Line:
+class LocalClient:
     """The caller's end."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -71,23 +71,23 @@ class Line:
                     answer.set_result(None)
 
 
-async def open_line(invite: Callable[[str], Awaitable[bool]]) -> Line | None:
-    """Have the other end `pick_up` at a path, which only this user can reach, and only once."""
+async def open_client(invite: Callable[[str], Awaitable[bool]]) -> LocalClient | None:
+    """Have the other end `connect_back` to a path that only this user can reach, and only once."""
     with (
         tempfile.TemporaryDirectory(prefix="sg-") as private,
         socket.socket(socket.AF_UNIX) as listener,
     ):
-        listener.bind(path := f"{private}/line")
+        listener.bind(path := f"{private}/rpc")
         listener.listen()
         listener.setblocking(False)
         if not await invite(path):
             return None
         connection, _ = listener.accept()
-    return Line(*await asyncio.open_unix_connection(sock=connection))
+    return LocalClient(*await asyncio.open_unix_connection(sock=connection))
 
 
-async def pick_up(path: str, target: object) -> Coroutine[Any, Any, None]:
-    """Connect, and return what answers calls with `target`'s methods until the line closes."""
+async def connect_back(path: str, target: object) -> Coroutine[Any, Any, None]:
+    """Connect, and return what answers calls with `target`'s methods until the socket closes."""
     return _answer_calls(target, *await asyncio.open_unix_connection(path))
 
 
@@ -110,7 +110,7 @@ async def _answer_calls(
 
 
 async def _send(writer: asyncio.StreamWriter, number: int, pieces: list[memoryview]) -> None:
-    """A closed line is left for its reader to report."""
+    """A closed socket is left for its reader to report."""
     for count, piece in enumerate(pieces, start=1):
         if writer.is_closing():
             return
@@ -123,7 +123,7 @@ async def _send(writer: asyncio.StreamWriter, number: int, pieces: list[memoryvi
 
 
 async def _receive(reader: asyncio.StreamReader) -> AsyncIterator[tuple[int, _Pieces]]:
-    """Yield each message when it is whole, until the line is closed."""
+    """Yield each message when it is whole, until the socket is closed."""
     begun: defaultdict[int, _Pieces] = defaultdict(deque)
     with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
         while True:
@@ -134,17 +134,17 @@ async def _receive(reader: asyncio.StreamReader) -> AsyncIterator[tuple[int, _Pi
 
 
 def _dump(message: object) -> list[memoryview]:
-    pickle.dump(message, pieces := _Cutter(), pickle.HIGHEST_PROTOCOL)
+    pickle.dump(message, pieces := _PieceWriter(), pickle.HIGHEST_PROTOCOL)
     return pieces
 
 
 async def _load(pieces: _Pieces) -> Any:
     if sum(map(len, pieces)) > THREAD_BYTES:
-        return await asyncio.to_thread(pickle.load, io.BufferedReader(_Joiner(pieces)))
+        return await asyncio.to_thread(pickle.load, io.BufferedReader(_PieceReader(pieces)))
     return pickle.loads(b"".join(pieces))
 
 
-class _Cutter(list[memoryview]):
+class _PieceWriter(list[memoryview]):
     """Pickle hands a large `bytes` to a file as it is, so these pieces of it are no copies."""
 
     def write(self, data: bytes, /) -> None:
@@ -152,7 +152,7 @@ class _Cutter(list[memoryview]):
         self.extend(whole[at : at + PIECE_BYTES] for at in range(0, len(whole), PIECE_BYTES))
 
 
-class _Joiner(io.RawIOBase):
+class _PieceReader(io.RawIOBase):
     """Gives pickle one piece at a time, since a copy holds the interpreter's lock to its end."""
 
     def __init__(self, pieces: _Pieces) -> None:

@@ -19,7 +19,7 @@ class Arrival(NamedTuple):
     fault: str = ""  # why it is to be refused
 
 
-class Door(NamedTuple):
+class AcceptRules(NamedTuple):
     """What the connections to one listening socket have in common."""
 
     decoys: Sequence[Network]
@@ -29,9 +29,9 @@ class Door(NamedTuple):
     behind_nat: Endpoint | None  # stands for whatever the socket says was dialled
 
 
-class Doorway(asyncio.Protocol):
-    def __init__(self, door: Door) -> None:
-        self._door = door
+class Acceptor(asyncio.Protocol):
+    def __init__(self, rules: AcceptRules) -> None:
+        self._rules = rules
         self._received = b""
         self._timer: asyncio.TimerHandle | None = None
 
@@ -42,16 +42,16 @@ class Doorway(asyncio.Protocol):
             transport.abort()
             return
         peer = Endpoint(parse_address(peer_name[0]), peer_name[1])
-        connection, door = transport.get_extra_info("socket"), self._door
+        connection, rules = transport.get_extra_info("socket"), self._rules
         dialled = dialled_endpoint(connection)
-        self._arrival = Arrival(transport, peer, door.behind_nat or dialled)
-        if not _within(dialled.address, door.decoys):
+        self._arrival = Arrival(transport, peer, rules.behind_nat or dialled)
+        if not _within(dialled.address, rules.decoys):
             # One address may stand for others through a `redirect` rule. A block never does.
             own = parse_address(transport.get_extra_info("sockname")[0])
-            if door.decoys[0].num_addresses > 1 or own not in door.decoys[0]:
+            if rules.decoys[0].num_addresses > 1 or own not in rules.decoys[0]:
                 transport.abort()
                 return
-        if _within(peer.address, door.proxies):
+        if _within(peer.address, rules.proxies):
             loop = asyncio.get_running_loop()
             self._timer = loop.call_later(HEADER_TIMEOUT_S, self._refuse, "no PROXY header")
         else:
@@ -79,10 +79,10 @@ class Doorway(asyncio.Protocol):
     def _pass_on(self, arrival: Arrival) -> None:
         if self._timer:
             self._timer.cancel()
-        if _within(arrival.dialled.address, self._door.excluded):
+        if _within(arrival.dialled.address, self._rules.excluded):
             arrival.transport.abort()
         else:
-            self._door.on_arrival(arrival)
+            self._rules.on_arrival(arrival)
 
 
 def _within(address: Address, networks: Sequence[Network]) -> bool:

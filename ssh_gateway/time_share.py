@@ -10,7 +10,7 @@ SLICE_S = 0.001  # of each round of the event loop
 Step = Callable[[], bool]  # a small piece of work, which says whether there is more
 
 
-class Share:
+class TimeShare:
     """Work past the slice waits for the next round. No time is lost while nobody else has any."""
 
     def __init__(self) -> None:

@@ -1,4 +1,11 @@
-"""One session as its gateway sees it: the lease on an actor, and the claim on a view."""
+"""One session as its gateway sees it: the lease on an actor, and the claim on a view.
+
+Actors die, and other gateways take views over, so the store holds the truth and an actor only a
+copy. Three rules follow. A batch's changes are stored before its messages are shown, so a visitor
+never sees what could be lost. One exchange is under way at a time, which keeps messages and saves
+in order. And the handle outlasts each lease: with the shells' states, which its links keep, it
+loads the view into another actor at the next line. `states.py` names the stages.
+"""
 
 import asyncio
 import errno
@@ -10,16 +17,17 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeAlias
 
 from actors.session import ActorLost
-from actors.session_pool import Member, NoActor, SessionPool
+from actors.session_pool import NoActor, PooledActor, SessionPool
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
 from shellgames.session.protocol import Captured, Exit, Fetch, Fetched, Open, Up, Want
 from shellgames.session.visit import Visit
-from ssh_gateway.sessions.interface import View
 from ssh_gateway.sessions.link import ChannelLink
+from ssh_gateway.sessions.states import NEXT_PLACE, Due, Place, PlaceEvent, Storage
 from ssh_gateway.store.database import StoreError
 from ssh_gateway.store.store import Claim, ClaimLost, Store
+from ssh_gateway.view import View
 
 ENDED_LINKS = 16  # kept for the events of their background processes
 STORE_RETRY_S = 0.5
@@ -40,29 +48,26 @@ class Services(NamedTuple):
 
 
 class Lease(NamedTuple):
-    member: Member
+    member: PooledActor
     visit: str
 
 
-class Stay:
+class SessionHandle:
     """All talk with the actor goes through `_pump`, one exchange at a time."""
 
     def __init__(self, view: View, image: str, services: Services) -> None:
         self.view = view
         self.lease: Lease | None = None
-        self.vacant = True  # nothing runs in the actor
+        self.place = Place.UNLOADED
         self.last_heard = time.monotonic()
         self._image = image
         self._services = services
         self._links: dict[int, ChannelLink] = {}
         self._pumping: asyncio.Task[None] | None = None
-        self._collect = False
+        self._due: set[Due] = set()
         self._leave = Leave.NO
         self._claim: Claim | None = None
-        self._crashed = False  # the last lease ended with its actor
-        self._contested = False  # another gateway wants the view too
-        self._save_again = False
-        self._holding = False  # changes that the visitor has seen, and the store has not
+        self._storage = Storage.CURRENT
         self._unsaved: Delta = {}
         self._unsaved_planted: frozenset[Planted] | None = None
         self._downloads: set[asyncio.Task[None]] = set()
@@ -72,7 +77,7 @@ class Stay:
         return self._pumping is not None
 
     @property
-    def visited(self) -> bool:
+    def has_channels(self) -> bool:
         return any(not link.ended for link in self._links.values())
 
     @property
@@ -88,26 +93,26 @@ class Stay:
         return link
 
     def collect(self) -> None:
-        self._collect = True
+        self._due.add(Due.COLLECT)
         self._wake()
 
-    def evicted(self) -> None:
+    def actor_lost(self) -> None:
         if not self.busy:  # else the exchange that is under way fails, and does this
             self._lose_actor()
             self._wake()
         else:
-            self._collect = True
+            self._due.add(Due.COLLECT)
 
     def leave(self, how: Leave) -> None:
         """Hand the actor back. Shells at their prompt go on elsewhere at their next line."""
-        if self.vacant and self.saved and not self.busy:
+        if self.place is not Place.RUNNING and self.saved and not self.busy:
             self._give_up_lease(forget=True)
         else:
             self._leave = how
             self._wake()
 
     def save_again(self) -> None:
-        self._save_again = True
+        self._due.add(Due.SAVE)
         self._wake()
 
     async def settle(self) -> None:
@@ -131,12 +136,12 @@ class Stay:
         self._pumping = self._pumping or asyncio.create_task(self._pump())
 
     def _has_work(self) -> bool:
-        asked = self.lease is not None and (self._collect or self._leave is not Leave.NO)
-        return asked or any(link.has_mail for link in self._links.values())
+        asked = self.lease is not None and (Due.COLLECT in self._due or self._leave is not Leave.NO)
+        return asked or any(link.has_messages for link in self._links.values())
 
     async def _pump(self) -> None:
         try:
-            while self._has_work() or self._save_again:
+            while self._has_work() or Due.SAVE in self._due:
                 try:
                     await (self._exchange() if self._has_work() else self._save())
                 except ActorLost:
@@ -158,14 +163,15 @@ class Stay:
 
     async def _exchange(self) -> None:
         lease, start = (self.lease, None) if self.lease else await self._take_lease()
-        senders = [link for link in self._links.values() if link.has_mail]
-        messages = [message for link in senders for message in link.take_mail()]
-        leave, self._leave, self._collect = self._leave, Leave.NO, False
-        if messages and self.visited and leave is Leave.IF_IDLE:
+        senders = [link for link in self._links.values() if link.has_messages]
+        messages = [message for link in senders for message in link.take_messages()]
+        leave, self._leave = self._leave, Leave.NO
+        self._due.discard(Due.COLLECT)
+        if messages and self.has_channels and leave is Leave.IF_IDLE:
             leave = Leave.NO
         batch = await lease.member.host.exchange(Exchange(lease.visit, messages, start, leave))
         await self._store(batch, confirm=not start and any(link.can_repeat for link in senders))
-        self.vacant = batch.vacant
+        self._move(PlaceEvent.VACANT_BATCH if batch.vacant else PlaceEvent.BATCH)
         for link in self._links.values():
             link.exchanged(left_trace=bool(batch.delta))
         self._pass_on(batch.messages)
@@ -177,15 +183,19 @@ class Stay:
         visit = Visit(uuid.uuid4().hex, *self.view)
         if self._unsaved and store.database.shared:
             await self._write()  # under the old claim, since the view may have moved on without us
-        claim, snapshot = await store.claim(self.view, self._image, hold=self._contested)
+        contested, crashed = self._storage is Storage.CONTESTED, self.place is Place.CRASHED
+        claim, snapshot = await store.claim(self.view, self._image, hold=contested)
         self._claim = claim
         self.lease = Lease(await pool.lease(visit.id, self), visit.id)
-        if self._crashed:  # others may have died with it, and that must not count against a line
+        self._move(PlaceEvent.LEASED)
+        if crashed:  # others may have died with it, and that must not count against a line
             await self.lease.member.flush()
-            self._crashed = False
         await self.lease.member.ensure_image(claim.image, store.image)
         current = {name: record for name, record in (snapshot | self._unsaved).items() if record}
         return self.lease, Start(visit, claim.image, current)
+
+    def _move(self, event: PlaceEvent) -> None:
+        self.place = NEXT_PLACE[self.place][event]
 
     def _kill(self) -> None:
         for link in [*self._links.values()]:
@@ -193,24 +203,24 @@ class Stay:
         self._give_up_lease(forget=True)
 
     def _lose_actor(self) -> None:
-        self._crashed = True
+        self._move(PlaceEvent.ACTOR_LOST)
         self._give_up_lease(forget=True, repeats=REPEATS_AFTER_CRASH)
 
     def _lose_claim(self) -> None:
-        if self._holding:
+        if self._storage is Storage.BEHIND:
             logger.warning(
                 "Dropped what %s changed on %s while the store was away: "
                 "another gateway has taken the view over",
                 *self.view[::-1],
             )
-        self._holding = False
-        self._unsaved, self._unsaved_planted, self._contested = {}, None, True
+        self._unsaved, self._unsaved_planted, self._storage = {}, None, Storage.CONTESTED
         self._give_up_lease(forget=True, repeats=REPEATS_AFTER_TAKEOVER)
 
     def _give_up_lease(self, *, forget: bool, repeats: int = 0) -> None:
         if self.lease:
             self._services.pool.release(self.lease.member, self.lease.visit, forget=forget)
-        self.lease, self.vacant, self._leave = None, True, Leave.NO
+        self.lease, self._leave = None, Leave.NO
+        self._move(PlaceEvent.RELEASED)
         for link in [*self._links.values()]:
             link.detach(repeats=repeats)
 
@@ -218,7 +228,9 @@ class Stay:
         self._unsaved |= batch.delta
         if batch.planted is not None:
             self._unsaved_planted = batch.planted
-        ends_hold = self._contested and any(isinstance(m, Want | Exit) for m in batch.messages)
+        ends_hold = self._storage is Storage.CONTESTED and any(
+            isinstance(each, Want | Exit) for each in batch.messages
+        )
         try:
             await self._save(confirm=confirm, ends_hold=ends_hold)
         except ClaimLost:
@@ -231,21 +243,22 @@ class Stay:
         With `confirm`, even a line that changed nothing must have seen the latest view.
         """
         assert self._claim
-        store, self._save_again = self._services.store, False
+        store = self._services.store
+        self._due.discard(Due.SAVE)
         try:
             if self._unsaved or ends_hold:
                 await self._write()
             elif confirm and store.database.shared:
                 await store.confirm(self._claim)
         except StoreError as error:
-            self._holding = bool(self._unsaved)
+            if self._unsaved:
+                self._storage = Storage.BEHIND
             self._services.report_store(error)
 
     async def _write(self) -> None:
         assert self._claim
         await self._services.store.save(self._claim, self._unsaved, self._unsaved_planted)
-        self._unsaved, self._unsaved_planted, self._contested = {}, None, False
-        self._holding = False
+        self._unsaved, self._unsaved_planted, self._storage = {}, None, Storage.CURRENT
         self._services.report_store(None)
 
     def _pass_on(self, messages: list[Up]) -> None:

@@ -1,0 +1,116 @@
+"""One SSH connection, from its first byte to its last event: whose it is, and its part of the log.
+
+The transport, the logins and the channels all report to this, and so need not know each other.
+"""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, NamedTuple
+
+from shellgames import events
+from shellgames.addresses import Endpoint, source_of
+from shellgames.token_bucket import TokenBucket
+from ssh_gateway.host_keys import HostKeys
+from ssh_gateway.logins import Login, LoginPolicy
+from ssh_gateway.records.captures import Captures
+from ssh_gateway.records.event_log import EventLog
+from ssh_gateway.records.recordings import Recordings
+from ssh_gateway.sessions.interface import Sessions
+from ssh_gateway.settings import GatewaySettings
+from ssh_gateway.time_share import TimeShare
+from ssh_gateway.view import View
+
+# Requests that cost a visitor nothing, such as variables, forwards and resizes.
+REQUEST_BURST, REQUESTS_PER_S = 200, 20
+
+
+class GatewayParts(NamedTuple):
+    """What all of a gateway's connections share."""
+
+    settings: GatewaySettings
+    sessions: Sessions
+    log: EventLog
+    captures: Captures
+    recordings: Recordings
+    host_keys: HostKeys
+    policy: LoginPolicy
+    on_login: Callable[["Connection"], None]
+    on_gone: Callable[["Connection"], None]
+
+
+def new_origin(peer: Endpoint, dialled: Endpoint) -> dict[str, Any]:
+    """Return the fields that every event of a new connection has."""
+    return {
+        "session": secrets.token_hex(6),
+        "stay": View(str(dialled.address), source_of(peer.address)).log_id,
+        "src_ip": str(peer.address),
+        "src_port": peer.port,
+        "dst_ip": str(dialled.address),
+        "dst_port": dialled.port,
+    }
+
+
+class Connection:
+    def __init__(
+        self, parts: GatewayParts, peer: Endpoint, dialled: Endpoint, share: TimeShare
+    ) -> None:
+        self.parts, self.peer, self.dialled, self.share = parts, peer, dialled, share
+        self.view = View(str(dialled.address), source_of(peer.address))
+        self.origin = new_origin(peer, dialled)
+        self.login: Login | None = None
+        self.channels: dict[int, Callable[[], None]] = {}  # what has each go on after congestion
+        self.congested = False  # the visitor does not read what is sent
+        self.requests = TokenBucket(REQUEST_BURST, REQUESTS_PER_S)
+        self._started = time.monotonic()
+        self._duration_ms = 0
+        self._holds = 1  # the socket, the channels, and files that are being kept
+
+    def log(self, event: events.Event, channel: int | None = None) -> None:
+        origin = self.origin if channel is None else {**self.origin, "channel": channel}
+        self.parts.log.write(event, origin)
+
+    def log_sparingly(self, event: events.Event) -> None:
+        if self.requests.take():
+            self.log(event)
+
+    def log_when_ready(self, event: Awaitable[events.Event], channel: int) -> None:
+        def done(future: asyncio.Future[events.Event]) -> None:
+            try:
+                self.log(future.result(), channel)
+            finally:
+                self.release()
+
+        self.hold()
+        asyncio.ensure_future(event).add_done_callback(done)
+
+    def hold(self) -> None:
+        """Put `cowrie.session.closed` off until `release`, since it has to be the last event."""
+        if self._holds:
+            self._holds += 1
+
+    def release(self) -> None:
+        if self._holds == 1:
+            self.log(events.Closed(self._duration_ms))
+            self.parts.on_gone(self)
+        self._holds = max(0, self._holds - 1)
+
+    @contextlib.contextmanager
+    def holding(self) -> Iterator[None]:
+        self.hold()
+        try:
+            yield
+        finally:
+            self.release()
+
+    def ended(self) -> None:
+        """The socket has closed."""
+        self._duration_ms = round((time.monotonic() - self._started) * 1000)
+        self.congested = False
+        self.release()
+
+    def resume_writing(self) -> None:
+        for advance in [*self.channels.values()]:
+            advance()
