@@ -197,6 +197,22 @@ class BaitRead(Event, id="shellgames.bait.read", message="Bait file read: {path}
     path: str
 
 
+class BaitUsed(
+    Event, id="shellgames.bait.used", message="Bait that {read_by} read in {path} used on {service}"
+):
+    kind: Literal["password", "key"]
+    name: str  # the persona's name for the secret
+    service: str
+    username: str
+    host: str  # the decoy that it was tried on
+    accepted: bool
+    path: str  # this and the rest describe the theft
+    read_by: str
+    read_on: str
+    read_at: str
+    read_in: str  # a `session`
+
+
 class FileTaken(Event, id="shellgames.file.taken", message="Copied away: {path}"):
     path: str
 

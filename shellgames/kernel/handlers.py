@@ -31,5 +31,5 @@ class ProgramHandler(Protocol):
 
 
 class SocketHandler(Protocol):
-    def __call__(self, process: "Process", path: str, shell_name: str) -> Stream:
+    async def __call__(self, process: "Process", path: str, shell_name: str) -> Stream:
         """Open bash's /dev/tcp/HOST/PORT or /dev/udp/HOST/PORT, or fail with `OSError`."""

@@ -57,7 +57,7 @@ def interfaces(machine: Machine) -> list[Interface]:
         packets = int(machine.uptime_s * machine.decoy.number(purpose, 2000, 9000) / 1000)
         return Traffic(packets * packet_bytes + packets % 997, packets)
 
-    mac = _mac(machine, "mac")
+    mac = _mac(machine, machine.address)
     tail = bytes([mac[0] ^ 2, *mac[1:3], 0xFF, 0xFE, *mac[3:]])
     link_local = ipaddress.IPv6Interface((b"\xfe\x80" + bytes(6) + tail, 64))
     local = traffic("loopback", 412)
@@ -71,7 +71,14 @@ def interfaces(machine: Machine) -> list[Interface]:
 
 def neighbours(machine: Machine) -> dict[str, str]:
     """Return the ARP table: the MAC of each address."""
-    return {machine.decoy.gateway: _mac(machine, "gateway").hex(":")}
+    decoy = machine.decoy
+    lately = (each.address for each in decoy.members if each.kind != "appliance")
+    addresses = dict.fromkeys([decoy.gateway, *lately, *machine.neighbours])
+    return {
+        address: _mac(machine, address).hex(":")
+        for address in addresses
+        if address != machine.address and ipaddress.ip_address(address) in decoy.interface.network
+    }
 
 
 def listening(machine: Machine) -> list[Socket]:
@@ -88,10 +95,25 @@ def listening(machine: Machine) -> list[Socket]:
     return found
 
 
+def service_at(machine: Machine, address: str, port: int) -> str | None:
+    """Name the service that would accept a TCP connection to one of the machine's addresses."""
+    return next(
+        (
+            each.service
+            for each in listening(machine)
+            if (each.protocol, each.port) == ("tcp", port)
+            and each.address in (address, "0.0.0.0", "::")
+        ),
+        None,
+    )
+
+
 def sockets(viewer: "Process") -> list[Socket]:
     """Return the listening sockets, and then the visitor's own connections."""
     machine = viewer.memory.machine
     found = listening(machine)
+    for port, each in viewer.context.listeners.items():
+        found.append(Socket("tcp", each.address, port, each.pid, 3 + len(found), each.program))
     for login, leader in login_leaders(viewer).items():
         dialled = machine.decoy.address if ":" in machine.decoy.address else "::1"
         own = dialled if ":" in login.source else machine.address
@@ -106,6 +128,12 @@ def _client_port(leader: "Process") -> int:
     return int(words[1]) if is_known else 32768 + leader.pid % 28000
 
 
-def _mac(machine: Machine, purpose: str) -> bytes:
-    vendor = _VIRTUAL_VENDOR if machine.persona.hardware.virtual else _PHYSICAL_VENDOR
-    return vendor + machine.decoy.draw(purpose, 3)
+def _mac(machine: Machine, address: str) -> bytes:
+    """A MAC follows from the site and the address, so that every host's ARP table agrees."""
+    decoy, is_virtual = machine.decoy, machine.persona.hardware.virtual
+    if decoy.source is None and address in (machine.address, decoy.gateway):
+        tail = decoy.draw("mac" if address == machine.address else "gateway", 3)
+    else:
+        tail = decoy._replace(seed=decoy.site.members[0].seed).draw(f"mac {address}", 3)
+        is_virtual |= address != machine.address
+    return (_VIRTUAL_VENDOR if is_virtual else _PHYSICAL_VENDOR) + tail

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from shellgames.events import BaitRead
 from shellgames.kernel.streams import CHUNK_BYTES, Device, FileStream, Pipe, PipeEnd, Stream
+from shellgames.memory.bait import secret_fields, secret_of
 from shellgames.memory.inode import Inode, os_error
 from shellgames.memory.periodic import LONGEST_PERIOD
 
@@ -51,8 +52,12 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
 def note_reading(process: "Process", path: str, inode: Inode, flags: int = os.O_RDONLY) -> None:
     """Tell the operator if what was opened is bait, wherever it has been moved to."""
     is_read = inode.is_file and flags & os.O_ACCMODE != os.O_WRONLY
-    if is_read and inode.number in process.memory.machine.image.bait:
-        process.emit(BaitRead(process.files.real_path(path)))
+    machine = process.memory.machine
+    if is_read and (fields := secret_fields(machine.image).get(inode.number)) is not None:
+        real_path = process.files.real_path(path)
+        process.emit(BaitRead(real_path))
+        if secrets := [secret_of(machine.decoy, *field) for field in fields]:
+            process.login.uplink.tell("stolen", machine.decoy.role, real_path, secrets)
 
 
 def _source(device: Inode) -> Callable[[int], bytes] | None:

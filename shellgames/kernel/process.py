@@ -14,6 +14,7 @@ from shellgames.events import Event
 from shellgames.kernel.handlers import ProgramHandler, SocketHandler
 from shellgames.kernel.limits import Budget, Limits
 from shellgames.kernel.opening import open_stream
+from shellgames.kernel.sockets import Listener, Uplink
 from shellgames.kernel.stopping import STOP_SIGNALS, Gate, current_process
 from shellgames.kernel.streams import Pipe, Stream
 from shellgames.kernel.terminal import Terminal
@@ -44,6 +45,7 @@ class Context:
     open_socket: SocketHandler
     running: dict[int, "Process"] = field(default_factory=dict)
     fifos: dict[int, Pipe] = field(default_factory=dict)
+    listeners: dict[int, Listener] = field(default_factory=dict)  # by TCP port
     stopped: list["Process"] = field(default_factory=list)
     _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -87,6 +89,7 @@ class Login:
     password: str | None = None  # None after a login by key
     fetch: Callable[[str], Awaitable[bytes]] = refuse_download  # fails with `OSError`
     capture: Capture = field(default=lambda *arguments, **options: None)
+    uplink: Uplink = field(default_factory=Uplink)
 
 
 class Process:

@@ -80,6 +80,7 @@ class Machine:
         self.boot_time = decoy.last_boot(self.first_seen)
         self._pids_per_hour = decoy.number("pids", 200, 700)
         self._last_pid = 0
+        self.neighbours: tuple[str, ...] = ()  # lately spoken to; like ARP's entries, not saved
         self.revision = 0  # grows with each change
 
     @property

@@ -69,6 +69,7 @@ class Account(Settings):
     home: AbsolutePath | None = None
     shell: AbsolutePath = "/bin/bash"
     groups: tuple[Name, ...] = ()
+    password: Name | None = None  # the name of the bait password that opens it
     package: str | None = None  # it exists only where this is installed
 
     @property

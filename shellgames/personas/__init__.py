@@ -4,7 +4,8 @@ from shellgames.memory.decoy import Decoy
 from shellgames.memory.persona import Persona
 from shellgames.personas.building import build_image
 from shellgames.personas.loading import DEFAULT_PERSONA, load_persona, shipped_personas
-from shellgames.personas.views import derive_decoy, open_view
+from shellgames.personas.planning import derive_decoy
+from shellgames.personas.views import open_view
 
 __all__ = [
     "DEFAULT_PERSONA",

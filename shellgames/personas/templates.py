@@ -1,53 +1,41 @@
 """The `{{fields}}` in a persona's files, which each decoy fills in with values of its own."""
 
-import base64
 import re
 import string
-import struct
-import textwrap
 from collections.abc import Callable
 
+from shellgames.memory import bait
 from shellgames.memory.decoy import DAY_S, Decoy
 from shellgames.memory.machine import Machine
+from shellgames.memory.passwords import hash_password
+from shellgames.personas import links
 from shellgames.personas.logs import LOGS, log_text
 from shellgames.settings import OperatorError
 
 _FIELD = re.compile(r"\{\{([a-z_]+)(?: ([\w.@-]+))?\}\}", re.ASCII)
 _CRYPT_ALPHABET = "./" + string.digits + string.ascii_uppercase + string.ascii_lowercase
-_ALPHANUMERIC = string.ascii_letters + string.digits
-_KEY_TYPE = b"ssh-ed25519"
 
 
-def _token(decoy: Decoy, name: str, length: int, alphabet: str = _ALPHANUMERIC) -> str:
-    return "".join(alphabet[byte % len(alphabet)] for byte in decoy.draw(f"token {name}", length))
-
-
-def _password_hash(decoy: Decoy, user: str) -> str:
-    """Return what looks like a yescrypt hash, and is the hash of no password."""
-    salt = _token(decoy, f"salt {user}", 21, _CRYPT_ALPHABET) + decoy.choice(user, "./01")
-    digest = _token(decoy, f"hash {user}", 42, _CRYPT_ALPHABET)
+def _password_hash(machine: Machine, user: str) -> str:
+    """Return the hash of the account's bait password, or else what only looks like a hash."""
+    decoy, account = machine.decoy, machine.persona.accounts.get(user)
+    if account and account.password:
+        return hash_password(decoy.password(account.password), decoy.draw(f"salt {user}"))
+    salt = decoy.token(f"salt {user}", 21, _CRYPT_ALPHABET) + decoy.choice(user, "./01")
+    digest = decoy.token(f"hash {user}", 42, _CRYPT_ALPHABET)
     return f"$y$j9T${salt}${digest}{decoy.choice(f'last {user}', _CRYPT_ALPHABET[:16])}"
 
 
-def _packed(*strings: bytes) -> bytes:
-    return b"".join(struct.pack(">I", len(each)) + each for each in strings)
+def _name_of(decoy: Decoy, role: str) -> str:
+    return member.hostname if (member := decoy.member(role)) else role
 
 
-def _public_key(decoy: Decoy, name: str) -> str:
-    blob = _packed(_KEY_TYPE, decoy.draw(f"key {name}", 32))
-    return f"{_KEY_TYPE.decode()} {base64.b64encode(blob).decode()}"
-
-
-def _private_key(decoy: Decoy, name: str) -> str:
-    """Return a key in OpenSSH's format. Its halves are unrelated, so it opens nothing."""
-    public, check = decoy.draw(f"key {name}", 32), decoy.draw(f"check {name}", 4)
-    both = decoy.draw(f"secret {name}", 32) + public
-    private = check * 2 + _packed(_KEY_TYPE, public, both, decoy.hostname.encode())
-    private += bytes(range(1, 1 + -len(private) % 8))
-    header = b"openssh-key-v1\0" + _packed(b"none", b"none", b"") + struct.pack(">I", 1)
-    body = base64.b64encode(header + _packed(_packed(_KEY_TYPE, public), private)).decode()
-    fence = "-----{} OPENSSH PRIVATE KEY-----".format
-    return "\n".join([fence("BEGIN"), *textwrap.wrap(body, 70), fence("END")])
+def _hosts(decoy: Decoy) -> str:
+    others = (each for each in decoy.members if each.hostname != decoy.hostname)
+    return "".join(
+        f"{each.address}\t{each.hostname}.{decoy.site.domain}\t{each.hostname}\n"
+        for each in sorted(others, key=lambda each: [*map(int, each.address.split("."))])
+    )
 
 
 _FIELDS: dict[str, Callable[[Machine, str], object]] = {
@@ -56,15 +44,23 @@ _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "gateway": lambda host, _: host.decoy.gateway,
     "interface": lambda host, _: host.persona.host.interface,
     "neighbour": lambda host, name: host.decoy.neighbour(name),
+    "host": lambda host, name: _name_of(host.decoy, name),
+    "fqdn": lambda host, name: f"{_name_of(host.decoy, name)}.{host.decoy.site.domain}",
+    "domain": lambda host, _: host.decoy.site.domain,
+    "subnet": lambda host, _: host.decoy.site.subnet,
+    "hosts": lambda host, _: _hosts(host.decoy),
+    "ssh_config": lambda host, user: links.ssh_config(host.decoy, user),
+    "known_hosts": lambda host, user: links.known_hosts(host.decoy, user),
+    "authorized_keys": lambda host, user: links.authorized_keys(host.decoy, user),
     "machine_id": lambda host, _: host.decoy.machine_id,
     "uuid": lambda host, name: host.decoy.uuid(name),
     "installed_day": lambda host, _: host.decoy.installed // DAY_S,
     "pid": lambda host, name: host.services[name].pid if name in host.services else 1,
-    "password": lambda host, name: _token(host.decoy, name, 18),
-    "hex": lambda host, name: host.decoy.draw(f"hex {name}", 20).hex(),
-    "password_hash": lambda host, name: _password_hash(host.decoy, name),
-    "public_key": lambda host, name: _public_key(host.decoy, name),
-    "private_key": lambda host, name: _private_key(host.decoy, name),
+    "password": lambda host, name: host.decoy.password(name),
+    "hex": lambda host, name: bait.hex_token(host.decoy, name),
+    "password_hash": _password_hash,
+    "public_key": lambda host, name: bait.public_key(host.decoy, name),
+    "private_key": lambda host, name: bait.private_key(host.decoy, name),
     "log": log_text,
 }
 
@@ -78,6 +74,12 @@ def check_template(text: str, path: str) -> bool:
             choices = ", ".join(known)
             raise OperatorError(f"persona file {path} has the field {used!r}; use one of {choices}")
     return bool(fields)
+
+
+def neighbours_in(text: str) -> list[str]:
+    """Return the roles of the other hosts that `text` mentions."""
+    fields = _FIELD.findall(text)
+    return [role.lower() for name, role in fields if role and name in ("neighbour", "host", "fqdn")]
 
 
 def fill(text: str, machine: Machine) -> str:

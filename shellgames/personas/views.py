@@ -1,8 +1,6 @@
-"""A decoy host's identity, and one visitor's view of it."""
+"""One visitor's view of a decoy host."""
 
 import functools
-import hmac
-import re
 
 from shellgames.memory.decoy import DAY_S, Decoy
 from shellgames.memory.history import History
@@ -10,7 +8,6 @@ from shellgames.memory.image import Image
 from shellgames.memory.inode import Inode
 from shellgames.memory.machine import Machine
 from shellgames.memory.memory import Memory
-from shellgames.memory.persona import Persona
 from shellgames.memory.records import Snapshot
 from shellgames.memory.tree import FileTree, Quota
 from shellgames.personas.building import AT_BOOT
@@ -19,18 +16,6 @@ from shellgames.personas.templates import fill
 from shellgames.posix.text import decode, encode
 
 _INSTALLATION_S = 240  # how long it took, so over which its files' times are spread
-
-
-def derive_decoy(secret: bytes, address: str, persona: Persona) -> Decoy:
-    """Return the host at `address`. Nothing that it shows reveals the secret."""
-    decoy = Decoy(address, "", hmac.digest(secret, f"decoy {address}".encode(), "sha256")[:16])
-
-    def digits(run: re.Match[str]) -> str:
-        width = len(run[0])
-        number = decoy.number(f"name {run.start()}", 1, max(9, 4 * 10 ** (width - 1)))
-        return f"{number:0{width}}"
-
-    return decoy._replace(hostname=re.sub("#+", digits, decoy.choice("name", persona.host.names)))
 
 
 def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> Memory:

@@ -83,7 +83,7 @@ class SessionHost:
 
     def _start(self, start: Start) -> Session:
         wiring, visit, image = self._wiring, start.visit, self._images[start.image]
-        decoy = derive_decoy(wiring.secret, visit.host, image.persona)
+        decoy = derive_decoy(wiring.secret, visit.host, image.persona, visit.source)
         memory = open_view(image, decoy, start.snapshot, wiring.limits.quota)
         router = Router(
             wiring.make_model_route(visit) if wiring.make_model_route else None,

@@ -157,7 +157,7 @@ class Redirection:
             )
         try:
             if _SOCKET.match(path) and not shell.dash:
-                return self._process.context.open_socket(self._process, path, shell.name)
+                return await self._process.context.open_socket(self._process, path, shell.name)
             return await self._process.open(path, flags)
         except OSError as error:
             if not shell.dash:

@@ -11,10 +11,9 @@ from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.options import Grammar
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.timing import FOREVER_S
-from shellgames.programs.network.clients import converse
-from shellgames.programs.network.dialling import dial
+from shellgames.programs.network.dialling import UnknownHost, converse, dial, look_up
 from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
-from shellgames.programs.network.hosts import port_number
+from shellgames.programs.network.hosts import port_number, resolve
 from shellgames.programs.network.local_services import Response
 from shellgames.programs.registry import Main
 
@@ -90,7 +89,7 @@ async def _tftp(call: Call) -> int:
     if "g" in call.options:
         fetched = await fetch(call, url)
     else:
-        fetched = Fetched(dial(call.process, "tftp", url.host, url.port).address, None)
+        fetched = Fetched(look_up(call.process, "tftp", url.host, url.port), None)
     if fetched.address and fetched.response is None:
         raise Failure("sendto: Operation not permitted")
     await _save(call, url, fetched, call.options.get("l") or posixpath.basename(remote))
@@ -118,10 +117,14 @@ async def _connect(call: Call) -> int:
         raise UsageError("")
     if (port := port_number(rest[0] if rest else "23")) is None:
         raise Failure(f"bad port '{rest[0]}'")
-    address, service = dial(call.process, call.program, host, port)
-    if service is None:
-        raise _unconnected(host, address)
-    await converse(call, service)
+    try:
+        socket = await dial(call.process, call.program, host, port)
+    except UnknownHost:
+        raise _unconnected(host, None) from None
+    except OSError as error:
+        address = resolve(call.process, host)
+        raise Failure(f"can't connect to remote host ({address}): {error.strerror}") from None
+    await converse(call, socket)
     return 0
 
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from shellgames.events import DownloadFailed
 from shellgames.programs.call import Call
-from shellgames.programs.network.dialling import dial
-from shellgames.programs.network.hosts import is_local
+from shellgames.programs.network.dialling import connect, look_up
+from shellgames.programs.network.hosts import is_inside
 from shellgames.programs.network.local_services import (
     WEB_SERVERS,
     Response,
+    WebServer,
     content_type,
     error_page,
-    serve_page,
 )
 
 URL_CHARACTERS = 8192
@@ -66,13 +66,20 @@ class Fetched(NamedTuple):
 
 
 async def fetch(call: Call, url: Url) -> Fetched:
-    """Log the attempt, and ask the machine's own web server or else the operator's downloader."""
+    """Log the attempt, and ask a web server of the site or else the operator's downloader."""
     process = call.process
-    address, service = dial(process, call.program, url.host, url.port)
-    if address and is_local(process, address):
-        if service in WEB_SERVERS and service:
-            return Fetched(address, serve_page(process, service, url.target))
-        return Fetched(address, None)
+    address = look_up(process, call.program, url.host, url.port)
+    if address and is_inside(process, address):
+        try:
+            socket = await connect(process, address, url.port)
+        except OSError:
+            return Fetched(address, None)
+        try:
+            if socket.service not in WEB_SERVERS:
+                return Fetched(address, None)
+            return Fetched(address, await socket.call(WebServer.page, socket.service, url.target))
+        finally:
+            socket.release()
     try:
         body = await process.login.fetch(url.text)
     except OSError as error:

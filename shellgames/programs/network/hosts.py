@@ -1,9 +1,8 @@
-"""Host names and addresses. Only /etc/hosts resolves, as the firewall stops DNS too."""
+"""Host names and addresses. /etc/hosts comes first, and then the router, which knows the site."""
 
 import ipaddress
 import socket
 
-from shellgames.kernel.network import listening
 from shellgames.kernel.process import Process
 from shellgames.memory.files import Files
 from shellgames.posix.text import decode
@@ -14,10 +13,21 @@ NO_DNS = "Temporary failure in name resolution"
 
 def host_table(files: Files) -> list[tuple[str, list[str]]]:
     """Return each address with its names."""
-    inode = files.probe("/etc/hosts")
+    rows = _rows(files, "/etc/hosts")
+    return [(address, row[1:]) for row in rows if (address := numeric(row[0]))]
+
+
+def service_names(files: Files) -> dict[int, str]:
+    """Return the name of each well-known TCP port."""
+    ports = ((row[1].removesuffix("/tcp"), row[0]) for row in _rows(files, "/etc/services"))
+    return {number: name for word, name in ports if (number := port_number(word))}
+
+
+def _rows(files: Files, path: str) -> list[list[str]]:
+    inode = files.probe(path)
     text = decode(files.content(inode)[:HOSTS_BYTES]) if inode and inode.is_file else ""
     rows = (line.partition("#")[0].split() for line in text.split("\n"))
-    return [(row[0], row[1:]) for row in rows if len(row) > 1 and numeric(row[0])]
+    return [row for row in rows if len(row) > 1]
 
 
 def numeric(host: str) -> str | None:
@@ -31,8 +41,22 @@ def numeric(host: str) -> str | None:
 
 
 def resolve(process: Process, host: str) -> str | None:
-    named = (address for address, names in host_table(process.files) if host.lower() in names)
-    return numeric(host) or next(named, None)
+    name = host.lower().removesuffix(".")
+    named = (address for address, names in host_table(process.files) if name in names)
+    return numeric(host) or next(named, None) or site_names(process).get(name)
+
+
+def site_names(process: Process) -> dict[str, str]:
+    """Return what the router's DNS knows, with and without the domain."""
+    decoy = process.memory.machine.decoy
+    suffixes = (f".{decoy.site.domain}", "")
+    return {each.hostname.lower() + end: each.address for each in decoy.members for end in suffixes}
+
+
+def name_of(process: Process, address: str) -> str | None:
+    listed = (names[0] for each, names in host_table(process.files) if each == address)
+    known = (name for name, each in site_names(process).items() if each == address)
+    return next(listed, None) or next(known, None)
 
 
 def is_local(process: Process, address: str) -> bool:
@@ -41,19 +65,11 @@ def is_local(process: Process, address: str) -> bool:
     return parsed.is_loopback or parsed.is_unspecified or address in own
 
 
-def service_at(process: Process, address: str, port: int) -> str | None:
-    """Name the service of this machine that would accept a TCP connection."""
-    if not is_local(process, address):
-        return None
-    return next(
-        (
-            each.service
-            for each in listening(process.memory.machine)
-            if (each.protocol, each.port) == ("tcp", port)
-            and each.address in (address, "0.0.0.0", "::")
-        ),
-        None,
-    )
+def is_inside(process: Process, address: str) -> bool:
+    """Say whether an address is this machine's, or in one of the site's networks."""
+    parsed = ipaddress.ip_address(numeric(address) or address)
+    networks = process.memory.machine.decoy.networks
+    return is_local(process, address) or any(parsed in each for each in networks)
 
 
 def port_number(text: str) -> int | None:

@@ -6,11 +6,11 @@ import re
 from http import HTTPStatus
 from typing import NamedTuple
 
+from shellgames.kernel.network import service_at
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import Stream
-from shellgames.memory.machine import Machine
 from shellgames.posix.text import decode, encode
-from shellgames.programs.packages.owners import upstream_version
+from shellgames.programs.network.servers import Server, server
 
 REQUEST_BYTES = 1 << 13
 PAGE_BYTES = 4 << 20
@@ -84,37 +84,19 @@ def _web_root(process: Process) -> str:
     return "/var/www/html"
 
 
-def openssh_release(machine: Machine) -> str:
-    """Return the version as OpenSSH gives it, such as `OpenSSH_9.2p1 Debian-2+deb12u7`."""
-    version = machine.image.packages["openssh-server"].version.partition(":")[2]
-    return "OpenSSH_" + version.replace("-", " Debian-", 1)
+@server(*WEB_SERVERS)
+class WebServer(Server):
+    """Answers one request, and then hangs up."""
 
+    async def page(self, service: str, target: str) -> Response:
+        return serve_page(self.process, service, target)
 
-def openssl_version(machine: Machine) -> str:
-    return f"OpenSSL {upstream_version(machine.image.packages['libssl3'])} 7 Apr 2026"
-
-
-class Connection(Stream):
-    """A socket to a local service, which greets or answers one request, and then hangs up."""
-
-    def __init__(self, process: Process, service: str) -> None:
-        super().__init__()
-        self._process, self._service = process, service
-        self._request = b""
-        if service == "ssh":
-            self.unread(encode(f"SSH-2.0-{openssh_release(process.memory.machine)}\r\n"))
-
-    def write_now(self, data: bytes) -> None:
-        self._request = (self._request + data[:REQUEST_BYTES])[:REQUEST_BYTES]
-
-    async def _receive(self) -> bytes:
-        words, self._request = decode(self._request).split(), b""
-        if not words:
-            return b""
-        if self._service not in WEB_SERVERS:
-            return b"Invalid SSH identification string.\r\n" if self._service == "ssh" else b""
+    async def serve(self, stream: Stream) -> None:
+        service = service_at(self.process.memory.machine, "127.0.0.1", self.port) or "nginx"
+        if not (words := decode(await stream.read(REQUEST_BYTES)).split()):
+            return
         if len(words) > 1 and words[0] in ("GET", "HEAD"):
-            response = serve_page(self._process, self._service, words[1])
+            response = serve_page(self.process, service, words[1])
         else:
-            response = error_page(HTTPStatus.BAD_REQUEST, WEB_SERVERS[self._service])
-        return response.head() + (b"" if words[0] == "HEAD" else response.body)
+            response = error_page(HTTPStatus.BAD_REQUEST, WEB_SERVERS[service])
+        await stream.write(response.head() + (b"" if words[0] == "HEAD" else response.body))

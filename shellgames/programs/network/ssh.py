@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from shellgames.kernel.network import service_at
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.options import Grammar, Options
 from shellgames.posix.text import encode
@@ -10,9 +11,9 @@ from shellgames.programs.accounts.asking import is_password_of, own_name
 from shellgames.programs.accounts.keygen import fingerprint
 from shellgames.programs.accounts.su import run_as
 from shellgames.programs.call import Call
-from shellgames.programs.network.dialling import dial
-from shellgames.programs.network.hosts import NO_DNS, port_number
-from shellgames.programs.network.local_services import openssh_release, openssl_version
+from shellgames.programs.network.dialling import look_up
+from shellgames.programs.network.hosts import NO_DNS, is_local, port_number
+from shellgames.programs.network.sshd import openssh_release, openssl_version
 from shellgames.programs.registry import program
 
 SSH_FAILURE = 255
@@ -85,7 +86,9 @@ async def _log_in(call: Call, user: str, host: str, port_text: str) -> bool:
     if (port := port_number(port_text)) is None:
         call.write_error(f"Bad port '{port_text}'\n")
         return False
-    address, service = dial(call.process, call.program, host, port)
+    address = look_up(call.process, call.program, host, port)
+    is_own = address and is_local(call.process, address)
+    service = service_at(call.memory.machine, address, port) if address and is_own else None
     if address is None:
         problem = f"ssh: Could not resolve hostname {host.lower()}: {NO_DNS}"
     elif service is None:

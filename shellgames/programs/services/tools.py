@@ -12,9 +12,9 @@ from shellgames.posix.errors import Killed, Unsupported
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
 from shellgames.programs.network.curl import connection_failure
-from shellgames.programs.network.dialling import dial
+from shellgames.programs.network.dialling import look_up
 from shellgames.programs.network.fetching import BadUrl, Url
-from shellgames.programs.network.local_services import openssl_version
+from shellgames.programs.network.sshd import openssl_version
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
@@ -72,7 +72,7 @@ def _clone(call: Call, address: str) -> str:
         return f"unable to access '{address}': URL using bad/illegal format or missing URL"
     call.write_error(f"Cloning into '{url.file_name.removesuffix('.git')}'...\n")
     problem = f"Could not resolve host: {url.host}"
-    if dial(call.process, "git", url.host, url.port).address:
+    if look_up(call.process, "git", url.host, url.port):
         problem = connection_failure(url)
     call.process.emit(DownloadFailed(address, problem))
     return f"unable to access '{url.text.rstrip('/')}/': {problem}"

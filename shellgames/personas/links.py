@@ -1,0 +1,75 @@
+"""What a site's links put in the accounts' ~/.ssh: keys, known hosts and the client's settings."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from shellgames.memory import bait
+from shellgames.memory.decoy import Decoy
+from shellgames.memory.persona import File, Persona
+from shellgames.memory.site import Link, Member
+
+
+def _destinations(decoy: Decoy, user: str) -> Iterator[tuple[Link, Member]]:
+    for link in decoy.site.links:
+        if link.user == user and decoy.plays(link.role) and (host := decoy.member(link.to_role)):
+            yield link, host
+
+
+def ssh_config(decoy: Decoy, user: str) -> str:
+    entries = (
+        f"Host {host.hostname}\n    HostName {host.hostname}.{decoy.site.domain}\n"
+        f"    User {link.to_user}\n    IdentityFile ~/.ssh/id_ed25519\n    HashKnownHosts no\n"
+        for link, host in _destinations(decoy, user)
+    )
+    return "\n".join(entries)
+
+
+def known_hosts(decoy: Decoy, user: str) -> str:
+    hosts = dict.fromkeys(host for _, host in _destinations(decoy, user))
+    return "".join(
+        f"{name} {host.host_key}\n"
+        for host in hosts
+        for name in (f"{host.hostname}.{decoy.site.domain}", host.hostname, host.address)
+    )
+
+
+def authorized_keys(decoy: Decoy, user: str) -> str:
+    return "".join(
+        f"{bait.public_key(decoy, link.user, holder)} {link.user}@{holder.hostname}\n"
+        for link in decoy.site.links
+        if link.to_user == user and decoy.plays(link.to_role)
+        if (holder := decoy.member(link.role))
+    )
+
+
+def keys_standing_for(decoy: Decoy, theft: bait.Theft) -> set[str]:
+    """Return how this view's authorized_keys would write the key that was stolen from another."""
+    holder = decoy.member(theft.role)
+    holders = [holder] * bool(holder) + [None] * (theft.role == decoy.role)
+    return {bait.public_key(decoy, theft.name, each).split()[1] for each in holders}
+
+
+def with_links(persona: Persona, roles: Collection[str], links: Iterable[Link]) -> Persona:
+    """Add the files that the links of `roles` need, where the persona does not have them."""
+    files = dict(persona.files)
+
+    def provide(user: str, name: str, field: str, rest: str = "", mode: str = "600") -> None:
+        directory = f"{persona.accounts[user].home_of(user)}/.ssh"
+        files.setdefault(directory, File(mode="700", owner=user))
+        path, text = f"{directory}/{name}", f"{{{{{field} {user}}}}}"
+        if path not in files:
+            files[path] = File(text=text + rest, mode=mode)
+        elif (own := files[path].text) is not None and text not in own:
+            is_list = not rest
+            kept = own + "\n" * (own[-1:] not in "\n") if is_list else ""
+            files[path] = files[path].model_copy(update={"text": kept + text + rest})
+
+    for link in links:
+        if link.role in roles and link.user in persona.accounts:
+            provide(link.user, "id_ed25519", "private_key", "\n")
+            comment = f" {link.user}@{{{{hostname}}}}\n"
+            provide(link.user, "id_ed25519.pub", "public_key", comment, "644")
+            provide(link.user, "config", "ssh_config")
+            provide(link.user, "known_hosts", "known_hosts")
+        if link.to_role in roles and link.to_user in persona.accounts:
+            provide(link.to_user, "authorized_keys", "authorized_keys")
+    return persona.model_copy(update={"files": files})
