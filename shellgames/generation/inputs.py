@@ -10,6 +10,7 @@ from shellgames.kernel.process import Process
 from shellgames.kernel.streams import PipeEnd, Stream
 from shellgames.memory.inode import LiveInode
 from shellgames.memory.lookup import Lookup
+from shellgames.memory.pages import Pages
 from shellgames.posix.text import decode
 
 FILES = 8
@@ -79,11 +80,11 @@ def _describe(files: Lookup, path: str) -> str:
     return excerpt(files.content(inode) if isinstance(inode, LiveInode) else inode.data)
 
 
-def excerpt(content: bytes | bytearray, size: int = FILE_BYTES) -> str:
+def excerpt(content: bytes | Pages, size: int = FILE_BYTES) -> str:
     if b"\0" in content[:size]:
         return f"(binary, {len(content)} bytes)"
     if len(content) <= size:
-        return decode(content)
+        return decode(content[:size])
     return f"{decode(content[: size // 2])}{GAP}{decode(content[-size // 2 :])}"
 
 

@@ -41,4 +41,4 @@ async def invent_file(process: Process, path: str, asker: Asker) -> None:
         and current.listed == listed
         and tree.used_bytes + 2 * LARGEST_BYTES < tree.quota.bytes
     ):
-        tree.put(inode.number, content[: 2 * LARGEST_BYTES] or tree.synthesize(current))
+        tree.put(inode.number, content[: 2 * LARGEST_BYTES] or tree.read(current))

@@ -89,15 +89,25 @@ def space(machine: Machine, tree: FileTree, mount: Mount) -> Space:
     return Space(total_kb, used_kb, max(0, total_kb - used_kb), ram_kb // 8, used_kb or 1)
 
 
-def _root_space(machine: Machine, tree: FileTree) -> Space:
+def spare_blocks(machine: Machine) -> int:
+    """Return how many blocks of the root file system an untouched host has free."""
+    return max(0, _root_sizes(machine)[1] - _image_kb(machine.image)) // 4
+
+
+def _root_sizes(machine: Machine) -> tuple[int, int]:
     size_kb = partitions(machine)[1].size_kb
     total_kb = size_kb * 982 // 4000 * 4
-    usable_kb = total_kb - size_kb // 80 * 4  # ext4 keeps a twentieth for root
-    used_kb = _image_kb(machine.image) + -(-tree.used_bytes // 4096) * 4
+    return total_kb, total_kb - size_kb // 80 * 4  # ext4 keeps a twentieth for root
+
+
+def _root_space(machine: Machine, tree: FileTree) -> Space:
+    total_kb, usable_kb = _root_sizes(machine)
+    used_kb = _image_kb(machine.image) + tree.added_blocks * 4
     if tree.used_bytes > tree.quota.bytes * 0.99:  # so that "No space left" has a visible cause
         used_kb = usable_kb
     inodes = len(machine.image.inodes) + sum(n not in tree.image for n, _ in tree.layer())
-    return Space(total_kb, used_kb, max(0, usable_kb - used_kb), size_kb // 2**17 * 8192, inodes)
+    most_inodes = partitions(machine)[1].size_kb // 2**17 * 8192
+    return Space(total_kb, used_kb, max(0, usable_kb - used_kb), most_inodes, inodes)
 
 
 @functools.lru_cache(maxsize=8)

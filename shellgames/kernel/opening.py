@@ -14,11 +14,11 @@ from shellgames.events import BaitRead
 from shellgames.kernel.streams import CHUNK_BYTES, Device, FileStream, Pipe, PipeEnd, Stream
 from shellgames.memory.bait import secret_fields, secret_of
 from shellgames.memory.inode import Inode, os_error
-from shellgames.memory.periodic import LONGEST_PERIOD
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
 
+RANDOM_PERIOD_BYTES = 4 << 20
 _DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/(\d{1,9})")
 _STANDARD = {"/dev/stdin": 0, "/dev/stdout": 1, "/dev/stderr": 2}
 _ZERO, _FULL, _TTY = os.makedev(1, 5), os.makedev(1, 7), os.makedev(5, 0)
@@ -66,7 +66,7 @@ def _source(device: Inode) -> Callable[[int], bytes] | None:
     if device.device not in _RANDOM:
         return None
     # Each opening repeats itself at length, so that a disk filled from it is cheap to save.
-    seed, chunks = os.urandom(16), itertools.cycle(range(LONGEST_PERIOD // CHUNK_BYTES))
+    seed, chunks = os.urandom(16), itertools.cycle(range(RANDOM_PERIOD_BYTES // CHUNK_BYTES))
     return lambda size: hashlib.shake_128(b"%s%d" % (seed, next(chunks))).digest(size)
 
 

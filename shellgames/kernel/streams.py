@@ -129,7 +129,7 @@ class FileStream(Stream):
         self._files = files
         self._flags = flags
         self._offset = 0
-        self._computed: bytes | bytearray | None = None
+        self._computed: bytes | None = None
         self._pinned = inode.is_file and not isinstance(inode, LiveInode)
         if self._pinned:
             files.tree.pin(inode.number)
@@ -162,19 +162,12 @@ class FileStream(Stream):
             raise os_error(errno.EISDIR)
         if self._pinned and not self._offset:
             self._files.tree.note_read(inode, time.time())
-        if inode.listed:
-            data = self._files.tree.synthesize(inode, self._offset, CHUNK_BYTES)
-            self._offset += len(data)
-            return data
         if isinstance(inode, LiveInode):
             if self._computed is None:
                 self._computed = self._files.content(inode)
-            content = self._computed
+            data = self._computed[self._offset : self._offset + CHUNK_BYTES]
         else:
-            content = self._files.tree.localized(inode).data
-        data = bytes(content[self._offset : self._offset + CHUNK_BYTES])
-        if inode.zeros:
-            data = data.ljust(min(CHUNK_BYTES, inode.size - self._offset), b"\0")
+            data = self._files.tree.read(inode, self._offset, CHUNK_BYTES)
         self._offset += len(data)
         return data
 

@@ -6,6 +6,7 @@ import re
 import struct
 import zlib
 
+from shellgames.memory.pages import Pages
 from shellgames.memory.periodic import Periodic
 from shellgames.posix.text import decode, encode
 
@@ -36,10 +37,10 @@ def elf(origin: str, size: int) -> Periodic:
     return Periodic(size, head, code)
 
 
-def identify(content: bytes | bytearray) -> str | None:
+def identify(content: bytes | Pages) -> str | None:
     """Return the installed path of which `content` is a whole copy, if it is one."""
     mark = bytes(content[_MARK_OFFSET : _MARK_OFFSET + _MARK.size])
-    if len(mark) < _MARK.size or not content.startswith(ELF_MAGIC):
+    if len(mark) < _MARK.size or content[:4] != ELF_MAGIC:
         return None
     mark = _masked(mark)
     checksum, size, padded = _MARK.unpack(mark)

@@ -14,7 +14,6 @@ from shellgames.memory.tree import NAME_COST_BYTES, ROOT_NUMBER
 from shellgames.posix.text import encode
 
 TICK_S = 0.01  # the kernel stamps files with a coarse clock
-FILE_BYTES = (1 << 44) - 4096  # the largest file on ext4
 WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 APPEND_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
@@ -87,24 +86,16 @@ class Files(Lookup):
         inode = self.tree.localized(self.current(inode))
         if isinstance(inode, LiveInode):
             return inode
-        if size > FILE_BYTES:
-            raise os_error(errno.EFBIG)
-        stored = self.content(inode) if inode.listed and size else inode.data
-        allocated = min(size, inode.allocated)
-        inode = self.tree.put(inode.number, bytes(stored[:size]))
-        inode.zeros, inode.allocated = size - len(inode.data), allocated
-        return self._modified(inode)
+        return self._modified(self.tree.resize(inode.number, size))
 
     def clone(self, source: Inode, target: Inode) -> None:
         """Give an open file another's content. What is listed or sparse stays so."""
         source = self.tree.localized(source)
-        twin = self._modified(self.tree.put(target.number, bytes(source.data)))
-        twin.listed, twin.zeros = source.listed, source.zeros
+        self._modified(self.tree.put(target.number, source.listed or source.data))
 
     def install(self, path: str, listed: Listed, mode: int) -> None:
         """Make a file that is known by name and size only, as a package's files are."""
-        inode = self.open(path, WRITE_FLAGS, mode)
-        self.tree.edit(inode.number).listed = listed
+        self.tree.put(self.open(path, WRITE_FLAGS, mode).number, listed)
 
     def make_directory(self, path: str, mode: int = 0o777, *, parents: bool = False) -> None:
         if parents:

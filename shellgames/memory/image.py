@@ -62,14 +62,14 @@ class Image:
             "bait": sorted(self.bait),
         }
         header = json.dumps(fields, separators=(",", ":")).encode()
-        return b"".join([header, b"\n", *(inode.data for inode in self.inodes.values())])
+        return b"".join([header, b"\n", *(inode.data[:] for inode in self.inodes.values())])
 
 
 def _row(inode: Inode) -> tuple[object, ...]:
     common = (inode.number, inode.mode, inode.uid, inode.gid, inode.links, inode.mtime)
     if inode.entries is not None:
         return (*common, inode.entries, inode.parent, inode.name, inode.mount)
-    return (*common, *(inode.listed or (len(inode.data), inode.device)))
+    return (*common, *(inode.listed[:2] if inode.listed else (len(inode.data), inode.device)))
 
 
 def _inodes(rows: Iterable[list[Any]], contents: bytes) -> dict[int, Inode]:

@@ -6,7 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-BLOCK_BYTES = 4096
+from shellgames.memory.pages import BLOCK_BYTES as BLOCK_BYTES
+from shellgames.memory.pages import Pages
+from shellgames.posix.text import decode
+
 INLINE_LINK_BYTES = 60  # ext4 keeps a shorter link's target in the inode itself
 
 
@@ -27,10 +30,11 @@ ROOT = Credentials(0, 0, (0,))
 
 
 class Listed(NamedTuple):
-    """Content that is known by name and size only, and is made up when somebody reads it."""
+    """Content that is known by name and size only, and is fetched when somebody reads it."""
 
     origin: str  # its path as installed, which outlasts a rename
     size: int
+    digest: str = ""  # of the real bytes; without one they are made up
 
 
 @dataclass(slots=True, eq=False)
@@ -46,7 +50,7 @@ class Inode:
     atime: float = 0.0
     ctime: float = 0.0
     birth: float = 0.0
-    data: bytes | bytearray = b""  # a file's content, or a symbolic link's target
+    data: bytes | Pages = b""  # a file's content, or a symbolic link's target
     listed: Listed | None = None
     entries: dict[str, int] | None = None
     parent: int = 0  # directories only, like `name`
@@ -54,8 +58,8 @@ class Inode:
     device: int = 0  # as `os.makedev`
     flags: str = ""  # chattr's letters
     mount: str = ""  # the live file system that covers this directory, such as "proc"
-    zeros: int = 0  # how many zero bytes follow `data`; they are not stored
-    allocated: int = 0  # how far `fallocate` has claimed the disk, which the zeros alone do not
+    allocated: int = 0  # how far `fallocate` has claimed the disk
+    brought: bool = False  # a visitor wrote some of the content
 
     @property
     def is_directory(self) -> bool:
@@ -77,20 +81,20 @@ class Inode:
     def size(self) -> int:
         if self.entries is not None:
             return BLOCK_BYTES
-        return self.listed.size if self.listed else len(self.data) + self.zeros
+        return self.listed.size if self.listed else len(self.data)
 
     @property
     def blocks(self) -> int:
         """The space taken, in the 512-byte units of `stat`."""
         if self.is_symlink and self.size < INLINE_LINK_BYTES:
             return 0
-        taken = max(self.size - self.zeros, self.allocated)
-        return -(-taken // BLOCK_BYTES) * (BLOCK_BYTES // 512)
+        written = self.data.blocks * BLOCK_BYTES if isinstance(self.data, Pages) else self.size
+        return -(-max(written, self.allocated) // BLOCK_BYTES) * (BLOCK_BYTES // 512)
 
-    def freeze(self) -> bytes:
-        """Return `data` for keeping. Until the next write, all who ask share this one copy."""
-        self.data = bytes(self.data)
-        return self.data
+    @property
+    def target(self) -> str:
+        """Where a symbolic link leads."""
+        return decode(self.data[:])
 
     def permits(self, who: Credentials, access: int) -> bool:
         """Say whether `who` has every one of `os.R_OK`, `os.W_OK` and `os.X_OK` in `access`."""

@@ -12,7 +12,6 @@ from shellgames.posix.text import decode, encode
 NAME_BYTES = 255
 PATH_BYTES = 4096
 SYMLINK_HOPS = 40
-ZERO_BYTES = 16 << 20  # of a sparse file that `content` gives; a stream gives them all
 
 
 class Place(NamedTuple):
@@ -72,7 +71,7 @@ class Lookup:
         inode = self.find(path, follow=False)
         if not inode.is_symlink:
             raise os_error(errno.EINVAL, path)
-        return decode(inode.data)
+        return inode.target
 
     def real_path(self, path: str) -> str:
         """Resolve every link. Only the last component may be missing."""
@@ -102,15 +101,12 @@ class Lookup:
         self.require(inode, os.R_OK, path)
         if inode.is_directory:
             raise os_error(errno.EISDIR, path)
-        return bytes(self.content(inode))
+        return self.content(inode)
 
-    def content(self, inode: Inode) -> bytes | bytearray:
+    def content(self, inode: Inode) -> bytes:
         if isinstance(inode, LiveInode) and inode.render:
             return inode.render()
-        inode = self.tree.localized(inode)
-        if inode.zeros:
-            return inode.data + bytes(min(inode.zeros, ZERO_BYTES))
-        return self.tree.synthesize(inode) if inode.listed else inode.data
+        return self.tree.read(inode)
 
     def current(self, inode: Inode) -> Inode:
         """Return today's version of an inode that was looked up earlier."""
@@ -147,9 +143,9 @@ class Lookup:
                 hops += 1
                 if hops > SYMLINK_HOPS:
                     raise os_error(errno.ELOOP, path)
-                slashed = slashed or (not pending and inode.data.endswith(b"/"))
-                pending += _components(decode(inode.data))
-                if inode.data.startswith(b"/"):
+                slashed = slashed or (not pending and inode.target.endswith("/"))
+                pending += _components(inode.target)
+                if inode.target.startswith("/"):
                     directory = self.tree[ROOT_NUMBER]
             elif not pending:
                 if slashed and inode and not inode.is_directory:

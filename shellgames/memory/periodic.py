@@ -1,10 +1,6 @@
-"""Content that repeats, so that a large made-up or flooded file costs only a part of its size."""
+"""Content that repeats, so that a large made-up file costs only a part of its size."""
 
 from typing import NamedTuple
-
-FLOOD_BYTES = 8 << 20  # smaller content is cheap enough to handle whole
-BLOCK_BYTES = 1 << 16
-LONGEST_PERIOD = 4 << 20
 
 
 class Periodic(NamedTuple):
@@ -23,17 +19,3 @@ class Periodic(NamedTuple):
         middle = (self.block * ((phase + length) // len(self.block) + 1))[phase : phase + length]
         ending = self.tail[max(0, start - tail_start) : max(0, stop - tail_start)]
         return b"".join([self.head[start:last], middle, ending])
-
-
-def repeated_block(content: bytes | bytearray) -> bytes | None:
-    """Return the block that large content repeats throughout, as after `yes > f` or a bomb."""
-    if len(content) < FLOOD_BYTES:
-        return None
-    period = content.find(content[:BLOCK_BYTES], BLOCK_BYTES, LONGEST_PERIOD + BLOCK_BYTES)
-    with memoryview(content) as whole:
-        return bytes(whole[:period]) if period > 0 and content.startswith(whole[period:]) else None
-
-
-def repeat(block: bytes, size: int) -> bytes:
-    count, rest = divmod(size, len(block))
-    return b"".join([*[block] * count, block[:rest]])

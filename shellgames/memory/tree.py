@@ -3,23 +3,28 @@
 import copy
 import dataclasses
 import errno
-from collections import Counter
+import itertools
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 from shellgames.memory.inode import Inode, Listed, LiveInode, os_error
-from shellgames.memory.periodic import Periodic, repeat, repeated_block
+from shellgames.memory.inode_records import from_records, to_record
+from shellgames.memory.pages import BLOCK_BYTES, PAGE_BYTES, Pages
 from shellgames.memory.records import Delta, Record, Snapshot
 
 ROOT_NUMBER = 2
 FIRST_LAYER_NUMBER = 1_310_721  # above every number of an image
+FILE_BYTES = (1 << 44) - 4096  # the largest file on ext4
 JOURNAL_PATHS = 1000
+INODE_BYTES = 600
 STALE_ATIME_S = 86_400
 NAME_COST_BYTES = 256  # what a further hard link takes from the quota, so that they are not free
-_PLAIN_FIELDS = (
-    *("mode", "uid", "gid", "links", "mtime", "atime", "ctime", "birth"),
-    *("parent", "name", "device", "flags", "mount", "zeros", "allocated"),
-)
+
+
+class Readable(Protocol):
+    def read(self, start: int = 0, count: int | None = None) -> bytes: ...
 
 
 class Quota(NamedTuple):
@@ -39,12 +44,14 @@ class FileTree:
         image: Mapping[int, Inode],
         quota: Quota,
         localize: Callable[[Inode], Inode],
-        make_up: Callable[[Listed], Periodic],
+        make_up: Callable[[Listed], Readable],
     ) -> None:
         self.image = image
         self.quota = quota
         self._make_up = make_up
-        self.used_bytes = 0
+        self.used_bytes = 0  # of the quota: what the layer holds in memory
+        self.added_blocks = 0  # what its files seem to take of the disk, beyond the image's
+        self.spare_blocks = math.inf  # how many the disk has for that
         self.revision = 0  # rises with every change
         self.journal: dict[str, str] = {}  # path: what last happened to it, for the event log
         self.before_removal: Callable[[str, Inode], None] | None = None
@@ -52,9 +59,15 @@ class FileTree:
         self._layer: dict[int, Inode | None] = {}  # None hides an inode of the image
         self._owned: set[int] = set()  # shared with no fork, so safe to change in place
         self._unsaved: set[int] = set()
+        self._obsolete: set[str] = set()  # the records of pages that have gone with their file
         self._pins: Counter[int] = Counter()  # how many streams have each file open
         self._read_at: dict[int, float] = {}  # the access times of shared inodes
         self._next_number = FIRST_LAYER_NUMBER
+
+    @property
+    def resident_bytes(self) -> int:
+        """About how much memory the layer takes."""
+        return self.used_bytes + INODE_BYTES * len(self._layer)
 
     def get(self, number: int) -> Inode | None:
         layer = self._layer
@@ -82,17 +95,33 @@ class FileTree:
             else:
                 self._read_at[inode.number] = now
 
-    def synthesize(self, inode: Inode, start: int = 0, count: int | None = None) -> bytes:
-        """Return a listed file's content, or a part of it."""
-        assert inode.listed is not None
-        return self._make_up(inode.listed).read(start, count)
+    def read(self, inode: Inode, start: int = 0, count: int | None = None) -> bytes:
+        """Return a file's content or a part of it. Only parts of a huge sparse one are whole."""
+        inode = self.localized(inode)
+        if inode.listed:
+            return self._make_up(inode.listed).read(start, count)
+        return bytes(inode.data)[start:] if count is None else inode.data[start : start + count]
+
+    def extents(self, inode: Inode) -> Iterator[tuple[int, bytes]]:
+        """Yield a file's content in parts, with their offsets. What is left out is zeros."""
+        inode = self.localized(inode)
+        if isinstance(inode.data, Pages):
+            return inode.data.extents()
+        return ((at, self.read(inode, at, PAGE_BYTES)) for at in range(0, inode.size, PAGE_BYTES))
+
+    def same_content(self, one: Inode, other: Inode) -> bool:
+        if self.localized(one).size != self.localized(other).size:
+            return False
+        parts = [(each for each in self.extents(file) if any(each[1])) for file in (one, other)]
+        pairs = itertools.zip_longest(*parts, fillvalue=(-1, b""))
+        return all(a[0] == b[0] and a[1].rstrip(b"\0") == b[1].rstrip(b"\0") for a, b in pairs)
 
     def layer(self) -> Iterator[tuple[int, Inode | None]]:
         """Yield every inode that differs from the image's. A deleted one is None."""
         return ((number, _linked(inode)) for number, inode in self._layer.items())
 
     def edit(self, number: int) -> Inode:
-        """Return the inode for changing. Change its content with `put` or `splice` only."""
+        """Return the inode for changing. For its content, use `put`, `splice` or `resize`."""
         inode = self[number]
         if number not in self._owned:
             shared = inode
@@ -100,9 +129,10 @@ class FileTree:
             self._read_at.pop(number, None)
             if inode.entries is not None:
                 inode.entries = inode.entries.copy()
-            inode.data = bytes(inode.data)
+            if isinstance(inode.data, Pages):
+                inode.data = inode.data.copy(saved=True)
             if number not in self._layer:
-                self.used_bytes += _cost(inode)
+                self._account(number, inode)
             self._layer[number] = inode
             self._owned.add(number)
         self._changed(number)
@@ -133,33 +163,71 @@ class FileTree:
         if number in self._pins:
             self.edit(number).links = 0
             return
+        if old := self.get(number):
+            self.added_blocks -= _blocks(old)
         if old := self._layer.pop(number, None):
             self.used_bytes -= _cost(old)
+            self._forget_pages(old)
         if number in self.image:
             self._layer[number] = None
         self._owned.discard(number)
         self._changed(number)
 
-    def put(self, number: int, content: bytes) -> Inode:
+    def put(self, number: int, content: bytes | Pages | Listed) -> Inode:
         """Replace an inode's content."""
         inode = self.edit(number)
-        self.reserve(len(content) - len(inode.data))
-        inode.data, inode.listed, inode.zeros, inode.allocated = content, None, 0, 0
+        listed, data = (content, b"") if isinstance(content, Listed) else (None, content)
+        if isinstance(data, Pages):
+            data = data.copy(saved=False)
+        elif len(data) > PAGE_BYTES:
+            data = Pages(data)
+        after = Inode(number, inode.mode, data=data, listed=listed)
+        self._claim(_stored(after) - _stored(inode), _blocks(after) - _blocks(inode))
+        self._forget_pages(inode)
+        inode.data, inode.listed, inode.allocated, inode.brought = data, listed, 0, False
         return inode
 
     def splice(self, number: int, offset: int, content: bytes) -> Inode:
         """Write at an offset, in a time that does not grow with the size of the file."""
-        inode = self.edit(number)
-        if inode.listed:
-            self.put(number, self.synthesize(inode))
-        self.reserve(max(0, offset + len(content) - len(inode.data)))
-        if not isinstance(inode.data, bytearray):
-            inode.data = bytearray(inode.data)
-        size = inode.size
-        inode.data.extend(bytes(max(0, offset - len(inode.data))))
-        inode.data[offset : offset + len(content)] = content
-        inode.zeros = max(0, size - len(inode.data))
+        inode, end = self._unlisted(number), offset + len(content)
+        if end > FILE_BYTES:
+            raise os_error(errno.EFBIG)
+        data = inode.data
+        if isinstance(data, bytes) and offset <= len(data) and end <= PAGE_BYTES:
+            self._replace(inode, b"".join([data[:offset], content, data[end:]]))
+            return inode
+        pages = self._paged(inode)
+        claimed = -(-inode.allocated // BLOCK_BYTES)
+
+        def claim(growth: int, blocks: int) -> None:
+            self._claim(growth, max(claimed, pages.blocks + blocks) - max(claimed, pages.blocks))
+
+        pages.write(offset, content, claim)
         return inode
+
+    def resize(self, number: int, size: int) -> Inode:
+        """Cut a file, or extend it with a hole."""
+        if size > FILE_BYTES:
+            raise os_error(errno.EFBIG)
+        if not size:
+            return self.put(number, b"")
+        inode = self._unlisted(number)
+        pages = self._paged(inode) if size > inode.size else inode.data
+        stored, blocks = _stored(inode), _blocks(inode)
+        if isinstance(pages, Pages):
+            pages.resize(size)
+        else:
+            inode.data = pages[:size]
+        inode.allocated = min(inode.allocated, size)
+        self.used_bytes += _stored(inode) - stored
+        self.added_blocks += _blocks(inode) - blocks
+        return inode
+
+    def allocate(self, number: int, size: int) -> None:
+        """Claim disk space for a file's first `size` bytes."""
+        inode = self.edit(number)
+        self._claim(0, max(0, -(-size // BLOCK_BYTES) - _blocks(inode)))
+        inode.allocated = max(inode.allocated, size)
 
     def require_room(self, growth: int) -> None:
         if growth > 0 and self.used_bytes + growth > self.quota.bytes:
@@ -176,7 +244,7 @@ class FileTree:
     def fork(self) -> "FileTree":
         twin = copy.copy(self)
         twin._layer, twin._read_at = self._layer.copy(), self._read_at.copy()
-        twin._owned, twin._unsaved, twin.journal = set(), set(), {}
+        twin._owned, twin._unsaved, twin._obsolete, twin.journal = set(), set(), set(), {}
         twin.before_removal, twin._pins = None, Counter()
         self._owned = set()
         return twin
@@ -188,59 +256,93 @@ class FileTree:
     def take_changes(self) -> Delta:
         if not self._unsaved:
             return {}
-        delta: Delta = {f"inode/{number}": self._record(number) for number in self._unsaved}
+        delta: Delta = dict.fromkeys(self._obsolete)
+        for number in self._unsaved:
+            delta |= self._records(number)
         delta["tree"] = Record.of({"next": self._next_number})
-        self._unsaved = set()
+        self._unsaved, self._obsolete = set(), set()
         return delta
 
-    def restore(self, snapshot: Snapshot) -> None:
+    def restore(self, snapshot: Snapshot) -> list[str]:
+        """Load what was saved. Return the names of damaged records, which are left out."""
+        by_inode: dict[str, Snapshot] = defaultdict(dict)
         for key, record in snapshot.items():
-            kind, _, number = key.partition("/")
-            if kind == "inode":
-                inode = self._layer[int(number)] = self._inode(int(number), record)
-                self.used_bytes += _cost(inode) if inode else 0
-            elif kind == "tree":
-                self._next_number = record.value()["next"]
+            if key.startswith("inode/"):
+                number, _, part = key.removeprefix("inode/").partition("/")
+                by_inode[number][part] = record
+        damaged = []
+        for number, records in by_inode.items():
+            try:
+                inode = from_records(int(number), records, self.image.get(int(number)))
+            except Exception:  # whatever it is that the damage trips
+                damaged += [f"inode/{number}/{part}".removesuffix("/") for part in records]
+            else:
+                self._layer[int(number)] = inode
+                self._account(int(number), inode)
+        self._next_number = max(self._next_number, max(self._layer, default=0) + 1)
+        try:
+            if "tree" in snapshot:
+                self._next_number = max(self._next_number, int(snapshot["tree"].value()["next"]))
+        except Exception:
+            damaged.append("tree")
+        if damaged:
+            self._drop_dangling_names()
+        return damaged
+
+    def _drop_dangling_names(self) -> None:
+        for inode in [*{**self.image, **self._layer}.values()]:
+            entries = inode.entries or {} if inode else {}
+            sound = {name: child for name, child in entries.items() if self.get(child)}
+            if inode and len(sound) < len(entries):
+                self.edit(inode.number).entries = sound
 
     def _changed(self, number: int) -> None:
         self._unsaved.add(number)
         self.revision += 1
 
-    def _record(self, number: int) -> Record | None:
-        inode = _linked(self.get(number))
-        if inode is None:
-            return Record.of(None) if number in self.image else None
-        fields: dict[str, Any] = {
-            name: value for name in _PLAIN_FIELDS if (value := getattr(inode, name))
-        }
+    def _account(self, number: int, inode: Inode | None) -> None:
+        """Count an inode that enters the layer."""
+        self.used_bytes += _cost(inode) if inode else 0
+        self.added_blocks += _blocks(inode) - _blocks(self.image.get(number))
+
+    def _claim(self, growth: int, blocks: int) -> None:
+        if blocks > 0 and self.added_blocks + blocks > self.spare_blocks:
+            raise os_error(errno.ENOSPC)
+        self.reserve(growth)
+        self.added_blocks += blocks
+
+    def _unlisted(self, number: int) -> Inode:
+        inode = self.edit(number)
         if inode.listed:
-            fields["listed"] = inode.listed
-        if inode.entries is not None:
-            base = self._image_entries(number)
-            fields["entries"] = dict.fromkeys(base.keys() - inode.entries.keys(), 0) | {
-                name: child for name, child in inode.entries.items() if base.get(name) != child
-            }
-        if block := repeated_block(inode.data):  # carrying it all would hold up other sessions
-            return Record.of(fields | {"repeated_to": len(inode.data)}, block)
-        return Record.of(fields, bytes(inode.data))
+            self.require_room(inode.size)
+            self.put(number, self.read(inode))
+        return inode
 
-    def _inode(self, number: int, record: Record) -> Inode | None:
-        fields = record.value()
-        if fields is None:
-            return None
-        if "listed" in fields:
-            fields["listed"] = Listed(*fields["listed"])
-        if "entries" in fields:
-            merged = self._image_entries(number) | fields["entries"]
-            fields["entries"] = {name: child for name, child in merged.items() if child}
-        size = fields.pop("repeated_to", 0)
-        return Inode(
-            number, data=repeat(record.content, size) if size else record.content, **fields
-        )
+    def _paged(self, inode: Inode) -> Pages:
+        pages = inode.data
+        if isinstance(pages, bytes):
+            self._replace(inode, pages := Pages(pages))
+        return pages
 
-    def _image_entries(self, number: int) -> dict[str, int]:
-        base = self.image.get(number)
-        return (base.entries if base else None) or {}
+    def _replace(self, inode: Inode, data: bytes | Pages) -> None:
+        after = Inode(inode.number, inode.mode, data=data, allocated=inode.allocated)
+        self._claim(_stored(after) - _stored(inode), _blocks(after) - _blocks(inode))
+        inode.data = data
+
+    def _forget_pages(self, inode: Inode) -> None:
+        if isinstance(inode.data, Pages):
+            self._obsolete.update(f"inode/{inode.number}/{n}" for n in inode.data.record_names())
+
+    def _records(self, number: int) -> Delta:
+        key, inode, base = f"inode/{number}", self.get(number), self.image.get(number)
+        if inode is None or not inode.links:
+            delta: Delta = {key: Record.of(None) if base else None}
+            if inode and isinstance(inode.data, Pages):  # it is open, and may get a name again
+                delta |= {f"{key}/{name}": None for name in inode.data.record_names()}
+                inode.data = inode.data.copy(saved=False)
+            return delta
+        parts = inode.data.take_changes() if isinstance(inode.data, Pages) else {}
+        return {key: to_record(inode, base), **{f"{key}/{n}": part for n, part in parts.items()}}
 
 
 def _linked(inode: Inode | None) -> Inode | None:
@@ -250,4 +352,12 @@ def _linked(inode: Inode | None) -> Inode | None:
 
 def _cost(inode: Inode) -> int:
     further_names = 0 if inode.is_directory else max(0, inode.links - 1)
-    return len(inode.data) + further_names * NAME_COST_BYTES
+    return _stored(inode) + further_names * NAME_COST_BYTES
+
+
+def _stored(inode: Inode) -> int:
+    return inode.data.stored if isinstance(inode.data, Pages) else len(inode.data)
+
+
+def _blocks(inode: Inode | None) -> int:
+    return inode.blocks // (BLOCK_BYTES // 512) if inode and inode.is_file else 0

@@ -13,7 +13,7 @@ from shellgames.memory.tree import ROOT_NUMBER
 from shellgames.personas import listing
 from shellgames.personas.databases import system_files
 from shellgames.personas.templates import check_template
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import encode
 from shellgames.settings import OperatorError
 
 CONTENT_BYTES = 64 << 20  # of one image; every Session actor holds a copy
@@ -174,7 +174,7 @@ class _Builder:
             number = (self._directory(above, hops).entries or {}).get(name)
             inode = self.inodes[number] if number else self._node(path, stat.S_IFDIR | 0o755)
         if inode.is_symlink and hops < 8:
-            target = posixpath.join(posixpath.dirname(path), decode(inode.data))
+            target = posixpath.join(posixpath.dirname(path), inode.target)
             return self._directory(posixpath.normpath(target), hops + 1)
         if not inode.is_directory:
             raise OperatorError(f"persona files lie in {path}, which is no directory; move them")

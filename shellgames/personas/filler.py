@@ -50,7 +50,7 @@ def is_text(origin: str) -> bool:
 
 @functools.lru_cache(maxsize=32)
 def make_up(listed: Listed) -> Periodic:
-    origin, size = listed
+    origin, size = listed.origin, listed.size
     if interpreter := interpreters().get(origin):
         return _text(origin, size, f"#!{interpreter}\n")
     if _is_machine_code(origin):

@@ -64,4 +64,4 @@ class _Localizer:
 @functools.lru_cache(maxsize=512)
 def _filled(image: Image, decoy: Decoy, first_seen: int, number: int) -> bytes:
     machine = Machine.untouched(image, decoy, first_seen)
-    return encode(fill(decode(image.inodes[number].data), machine))
+    return encode(fill(decode(image.inodes[number].data[:]), machine))

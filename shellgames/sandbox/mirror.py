@@ -107,6 +107,6 @@ class Mirror:
         if not inode.listed:
             return bytes(inode.data)
         if named or (inode.size <= MADE_UP_BYTES and not path.startswith(_BULK)):
-            return self._tree.synthesize(inode)
+            return self._tree.read(inode)
         self._hollow.add(path)
         return b""

@@ -60,7 +60,7 @@ class Sandboxes:
         return await self._run(call, [*paths, *by_name])
 
     async def answer_foreign(self, call: Call, path: str) -> int:
-        digest = hashlib.sha256(call.files.stat(path).data).digest()
+        digest = hashlib.sha256(bytes(call.files.stat(path).data)).digest()
         if not (self._settings.run_uploads or digest in self._built):
             raise Unavailable
         return await self._run(call, [call.files.real_path(path)])

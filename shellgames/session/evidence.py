@@ -5,7 +5,6 @@ import time
 from shellgames.events import BinaryRun, CommandFinished, Event, StateChanged
 from shellgames.memory.inode import ROOT, Inode
 from shellgames.memory.lookup import Lookup
-from shellgames.memory.periodic import repeated_block
 from shellgames.memory.tree import FileTree
 from shellgames.session.outbox import Outbox
 from shellgames.session.protocol import Captured, Logged
@@ -57,10 +56,10 @@ class Evidence:
         self._written.discard(path)
         size = len(inode.data) if inode and inode.is_file else 0
         fits = self._files_left > 0 and 0 < size <= self._bytes_left
-        if inode and fits and self._brought.get(path) != size and not repeated_block(inode.data):
+        if inode and fits and self._brought.get(path) != size and size < 8 << 20:
             self._files_left -= 1
             self._bytes_left -= size
-            self.capture(path, inode.freeze())
+            self.capture(path, bytes(inode.data))
 
     def keep_written(self) -> None:
         files = Lookup(self._tree, ROOT)

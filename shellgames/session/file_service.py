@@ -273,7 +273,7 @@ class FileService:
             inode = self._inode(file)
             if file.arrived and inode.is_file and len(inode.data) <= self._capture_credit:
                 self._capture_credit -= len(inode.data)
-                self._process.login.capture(file.path, inode.freeze(), uploaded=True)
+                self._process.login.capture(file.path, bytes(inode.data), uploaded=True)
             file.stream.release()
 
     def _long_name(self, name: str, inode: Inode) -> str:

@@ -5,7 +5,7 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Callable
 
-from shellgames.kernel import procfs
+from shellgames.kernel import disks, procfs
 from shellgames.kernel.limits import Limits
 from shellgames.kernel.process import Context
 from shellgames.memory.inode import Inode
@@ -41,6 +41,7 @@ class Session:
         self._channels: OrderedDict[int, Channel] = OrderedDict()  # the last to get input is last
         self._tasks: set[asyncio.Task[None]] = set()
         self._planted: frozenset[Planted] | None = None
+        memory.tree.spare_blocks = disks.spare_blocks(memory.machine)
         memory.tree.before_removal = self._before_removal
 
     @property

@@ -225,7 +225,7 @@ def _explain(shell: "Shell", path: str, argv: list[str], error: OSError) -> int:
         reason = f"cannot execute binary file: {reason}"
     elif missing and inode:
         reason = "cannot execute: required file not found"
-    elif inode and error.filename not in (None, path) and inode.data.startswith(b"#!"):
+    elif inode and error.filename not in (None, path) and inode.data[:2] == b"#!":
         reason = reason.replace("Is a directory", "Permission denied")
         interpreter = decode(inode.data[2:256].split()[0])
         shell.write_error(f"{shell.name}: {path}: {interpreter}: bad interpreter: {reason}\n")

@@ -3,18 +3,35 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
+from shellgames.memory.records import Snapshot
 from ssh_gateway.store.database import Transaction
 
 # A large file goes in and out one chunk at a time, so that others' saves fit in between.
 CHUNK_BYTES = 1 << 20
+SMALLEST_COST_BYTES = 4096
+DROPS_AT_ONCE = 16
 NAMES_AT_ONCE = 500  # a statement's parameters are limited
 UNUSED = "NOT EXISTS (SELECT 1 FROM parts WHERE parts.sha256 = chunks.sha256)"
 
+Group: TypeAlias = list[tuple[str, memoryview]]  # chunks, each with its record's name
 
-def split(content: bytes) -> Iterator[memoryview]:
-    whole = memoryview(content)
-    return (whole[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES))
+
+def grouped(records: Snapshot) -> Iterator[Group]:
+    """Yield the records' contents as chunks, in groups of about a chunk's size."""
+    group: Group = []
+    size = 0
+    for name, record in records.items():
+        for start in range(0, len(record.content), CHUNK_BYTES):
+            chunk = memoryview(record.content)[start : start + CHUNK_BYTES]
+            group.append((name, chunk))
+            size += max(len(chunk), SMALLEST_COST_BYTES)
+            if size >= CHUNK_BYTES:
+                yield group
+                group, size = [], 0
+    if group:
+        yield group
 
 
 def put_chunk(transaction: Transaction, view_id: str, chunk: memoryview) -> str:
@@ -39,19 +56,14 @@ def put_parts(transaction: Transaction, view_id: str, digests: Mapping[str, list
     )
 
 
-def chunks_of(
-    transaction: Transaction, view_id: str, names: Sequence[str]
-) -> tuple[set[str], set[str]]:
-    """Return the records' first chunks, and the further ones that only large files have."""
-    first: set[str] = set()
-    further: set[str] = set()
+def chunks_of(transaction: Transaction, view_id: str, names: Sequence[str]) -> set[str]:
+    digests: set[str] = set()
     for start in range(0, len(names), NAMES_AT_ONCE):
         some = names[start : start + NAMES_AT_ONCE]
         marks = ",".join("?" * len(some))
-        select = f"SELECT sha256, position FROM parts WHERE view_id = ? AND name IN ({marks})"
-        for digest, position in transaction.execute(select, [view_id, *some]).fetchall():
-            (further if position else first).add(digest)
-    return first, further
+        select = f"SELECT sha256 FROM parts WHERE view_id = ? AND name IN ({marks})"
+        digests.update(row[0] for row in transaction.execute(select, [view_id, *some]).fetchall())
+    return digests
 
 
 def drop_replaced(transaction: Transaction, view_id: str, digests: Iterable[str]) -> None:

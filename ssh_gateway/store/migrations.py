@@ -47,11 +47,16 @@ def _add_writers(transaction: Transaction) -> None:
     transaction.execute("ALTER TABLE chunks ADD only_writer TEXT")  # a view; null for several
 
 
+def _allow_pages(transaction: Transaction) -> None:
+    """A large file is now a record for each page. An old one is read, and split when it changes."""
+
+
 STEPS: tuple[Callable[[Transaction], None], ...] = (
     _create_tables,
     _add_holds,
     _allow_repeated_content,
     _add_writers,
+    _allow_pages,
 )
 
 

@@ -124,23 +124,24 @@ class Store:
         """Apply all of a delta or none of it. Raises `ClaimLost` for a former writer."""
         key = view_id(claim.view)
         records = {name: record for name, record in delta.items() if record}
-        digests = await self._put_large(key, records)
+        digests = await self._put_ahead(key, records)
 
-        def work(transaction: Transaction) -> set[str]:
+        def work(transaction: Transaction) -> list[str]:
             if claim.fence == UNRECORDED:
                 row = [key, *claim.view, claim.image, UNRECORDED, time.time(), 0]
                 transaction.execute(_CLAIM, row).fetchall()
             _renew(transaction, claim)
-            replaced, further = contents.chunks_of(transaction, key, [*delta])
+            replaced = sorted(contents.chunks_of(transaction, key, [*delta]))
             forget = "DELETE FROM records WHERE view_id = ? AND name = ?"
             transaction.executemany(forget, [(key, name) for name in delta])
             _put_records(transaction, key, records, digests)
-            contents.drop_replaced(transaction, key, replaced)  # or each append would leave a copy
+            # Otherwise each append would leave a copy.
+            contents.drop_replaced(transaction, key, replaced[: contents.DROPS_AT_ONCE])
             if planted is not None:
                 _put_planted(transaction, claim.view, planted)
-            return further.difference(*digests.values())
+            return replaced[contents.DROPS_AT_ONCE :]
 
-        await self._drop_large(claim, await self.database.transact(work))
+        await self._drop_later(claim, await self.database.transact(work))
 
     async def planted(
         self, own: View, user: str, kind: str, secret: str | None, limit: int
@@ -162,26 +163,29 @@ class Store:
         rows = await self.database.transact(work)
         return [(View(own.host, row[0]), Planted(user, *row[1:])) for row in rows]
 
-    async def _put_large(self, key: str, records: Snapshot) -> dict[str, list[str]]:
-        put = functools.partial(contents.put_chunk, view_id=key)
-        return {
-            name: [
-                await self.database.transact(functools.partial(put, chunk=chunk))
-                for chunk in contents.split(record.content)
-            ]
-            for name, record in records.items()
-            if len(record.content) > contents.CHUNK_BYTES
-        }
+    async def _put_ahead(self, key: str, records: Snapshot) -> dict[str, list[str]]:
+        """Write much content in small transactions, so that others' saves fit in between."""
 
-    async def _drop_large(self, claim: Claim, digests: set[str]) -> None:
-        def drop(digest: str, transaction: Transaction) -> None:
+        def put(group: contents.Group, transaction: Transaction) -> list[tuple[str, str]]:
+            return [(name, contents.put_chunk(transaction, key, chunk)) for name, chunk in group]
+
+        digests: dict[str, list[str]] = {}
+        if sum(len(record.content) for record in records.values()) > contents.CHUNK_BYTES:
+            for group in contents.grouped(records):
+                for name, digest in await self.database.transact(functools.partial(put, group)):
+                    digests.setdefault(name, []).append(digest)
+        return digests
+
+    async def _drop_later(self, claim: Claim, digests: list[str]) -> None:
+        def drop(some: list[str], transaction: Transaction) -> None:
             _renew(transaction, claim)  # a later writer may be about to refer to the chunk again
-            contents.drop_replaced(transaction, view_id(claim.view), [digest])
+            contents.drop_replaced(transaction, view_id(claim.view), some)
 
         # The save itself has succeeded, and retention drops what is left over.
         with contextlib.suppress(ClaimLost, StoreError):
-            for digest in digests:
-                await self.database.transact(functools.partial(drop, digest))
+            for start in range(0, len(digests), contents.DROPS_AT_ONCE):
+                some = digests[start : start + contents.DROPS_AT_ONCE]
+                await self.database.transact(functools.partial(drop, some))
 
 
 def _renew(transaction: Transaction, claim: Claim) -> None:

@@ -138,7 +138,7 @@ async def test_uploads_stop_at_the_views_quota_and_captures_at_theirs(tmp_path, 
             await file.write(CONTENT)
             for offset in (len(CONTENT), 1 << 60):
                 with pytest.raises(asyncssh.SFTPFailure):
-                    await file.write(CONTENT, offset)
+                    await file.write(CONTENT[::-1], offset)
         assert (await farm.event("cowrie.session.file_upload"))["outfile"] == ""
     assert not [*tmp_path.glob("captures/*")]
     assert "captures_mb" in caplog.text

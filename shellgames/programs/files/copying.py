@@ -11,7 +11,6 @@ from shellgames.memory.files import WRITE_FLAGS
 from shellgames.memory.inode import Inode, LiveInode
 from shellgames.posix.errors import UsageError
 from shellgames.posix.quoting import quoted
-from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import confirm, directory_name, join, parents_of
 from shellgames.programs.files.targets import TARGET_OPTIONS, arrow, back_up, backup_style, pairs
@@ -217,7 +216,7 @@ class _Copier:
                 return self._link_symbolically(source, path)
             if inode.is_symlink:
                 action = f"symbolic link {quoted(path)}"
-                files.symlink(decode(inode.data), path)
+                files.symlink(inode.target, path)
             elif self.recursive and not inode.is_file and "copy-contents" not in self.options:
                 action = f"{'fifo' if stat.S_ISFIFO(inode.mode) else 'special file'} {quoted(path)}"
                 files.make_node(path, inode.mode, inode.device)

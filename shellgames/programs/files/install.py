@@ -66,7 +66,7 @@ async def _copy(call: Call, source: str, target: str) -> bool:
         ):
             call.fail(problem)
             return False
-        if "C" in call.options and (old.data, old.listed) == (inode.data, inode.listed):
+        if "C" in call.options and call.files.tree.same_content(old, inode):
             return True
         try:
             if not (backup := back_up(call, target)):

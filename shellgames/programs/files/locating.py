@@ -9,7 +9,6 @@ import stat
 from shellgames.memory.inode import Inode
 from shellgames.memory.lookup import SYMLINK_HOPS
 from shellgames.posix.errors import UsageError
-from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import base_name, join
 from shellgames.programs.registry import program
@@ -112,7 +111,7 @@ async def _trace(
             ):
                 call.fail(f"{path}: exceeded limit of symlinks")
                 return False
-            if not await _trace(call, decode(inode.data), parent, level + 1, steps):
+            if not await _trace(call, inode.target, parent, level + 1, steps):
                 return False
     return True
 
@@ -134,6 +133,6 @@ def _describe(call: Call, steps: list[tuple[int, str, Inode | str]]) -> list[str
         front = stat.filemode(inode.mode)[: 10 if modes else 1]
         if owners:
             front += f" {users[inode.uid]:{widths[0]}} {groups[inode.gid]:{widths[1]}}"
-        name += f" -> {decode(inode.data)}" if inode.is_symlink else ""
+        name += f" -> {inode.target}" if inode.is_symlink else ""
         lines.append(f"{front} {indent}{name}" if vertical else f"{indent} {front} {name}")
     return lines

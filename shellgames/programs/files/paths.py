@@ -8,7 +8,7 @@ from shellgames.memory.inode import os_error
 from shellgames.memory.lookup import NAME_BYTES, SYMLINK_HOPS
 from shellgames.posix.errors import Failure
 from shellgames.posix.quoting import curly, quoted, quoted_if_needed
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import base_name, directory_name, join, require_operands
 from shellgames.programs.registry import program
@@ -34,8 +34,8 @@ async def canonical(call: Call, path: str, need: str, *, links: bool = True) -> 
             if inode.is_symlink:
                 if (hops := hops + 1) > SYMLINK_HOPS:
                     raise os_error(errno.ELOOP, path)
-                pending += decode(inode.data).split("/")[::-1]
-                resolved = "/" if inode.data.startswith(b"/") else parent
+                pending += inode.target.split("/")[::-1]
+                resolved = "/" if inode.target.startswith("/") else parent
             elif pending and not inode.is_directory:
                 raise os_error(errno.ENOTDIR, path)
         except OSError as error:

@@ -97,7 +97,7 @@ async def fallocate(call: Call) -> int:
             raise os_error(errno.ENOSPC)
         if "n" not in call.options and end > inode.size:
             call.files.resize(inode, end)
-        call.files.tree.edit(inode.number).allocated = max(inode.allocated, end)
+        call.files.tree.allocate(inode.number, end)
     except OSError as error:
         call.fail(f"{action}: {error.strerror}")
     return call.status

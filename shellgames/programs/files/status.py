@@ -15,7 +15,7 @@ from shellgames.posix.dates.formatting import nanoseconds
 from shellgames.posix.errors import Failure
 from shellgames.posix.escapes import GNU_FORMAT, unescape
 from shellgames.posix.quoting import quoted
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import require_operands
 from shellgames.programs.formats import device_of, type_name
@@ -122,7 +122,7 @@ def _file_fields(call: Call, path: str, inode: Inode) -> dict[str, object]:
     accounts, device = call.memory.accounts, device_of(inode)
     user, group = accounts.user(inode.uid), accounts.group(inode.gid)
     quote: Callable[[str], str] = quoted if call.options.last_of("c", "printf") else str
-    target = f" -> {quote(decode(inode.data))}" if inode.is_symlink else ""
+    target = f" -> {quote(inode.target)}" if inode.is_symlink else ""
     fields: dict[str, object] = {
         "n": path,
         "N": quote(path) + target,

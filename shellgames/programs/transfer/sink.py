@@ -102,7 +102,7 @@ class Sink:
             failure = await self._copy(file, size)
         finally:  # an upload that broke off is evidence too
             if file.inode and file.inode.is_file:
-                (inode := self._files.current(file.inode)).freeze()  # one copy, for the store too
+                inode = self._files.current(file.inode)
                 process.login.capture(real_path, bytes(self._files.content(inode)), uploaded=True)
             file.release()
         await self._peer.agrees()

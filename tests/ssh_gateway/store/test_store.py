@@ -86,8 +86,9 @@ async def test_a_file_s_old_content_goes_at_once_unless_another_view_holds_it(st
     assert await read(store, ANN) == {"file": b"4", "large": LARGE + b"end4"}
 
 
-async def test_a_large_file_is_dropped_one_chunk_to_a_transaction(store):
-    claim = await write(store, ANN, large=os.urandom(8 * contents.CHUNK_BYTES))
+async def test_a_large_file_is_dropped_a_few_pages_to_a_transaction(store):
+    pages = {f"page{n}": os.urandom(100) for n in range(3 * contents.DROPS_AT_ONCE)}
+    claim = await write(store, ANN, **pages)
     transact, left = store.database.transact, []
 
     async def count_after(work):
@@ -98,8 +99,8 @@ async def test_a_large_file_is_dropped_one_chunk_to_a_transaction(store):
         return result
 
     store.database.transact = count_after
-    await store.save(claim, {"large": None}, None)
-    assert left == [7, 6, 5, 4, 3, 2, 1, 0]
+    await store.save(claim, dict.fromkeys(pages), None)
+    assert left == [2 * contents.DROPS_AT_ONCE, contents.DROPS_AT_ONCE, 0]
 
 
 async def test_a_former_writer_drops_no_chunk_that_the_next_is_about_to_use(store):

@@ -11,7 +11,6 @@ from shellgames.kernel.streams import CHUNK_BYTES, Stream
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode
 from shellgames.posix.dates import local_zone, parse_date, strftime
-from shellgames.posix.text import decode
 from shellgames.programs.archives.codecs import Packer
 from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, header_of
 from shellgames.programs.archives.tar.request import Name, Request, fatal
@@ -148,7 +147,7 @@ class Creator:
         member.mode = self._mode.apply(inode.mode) if self._mode else inode.permissions
         member.mtime = int(inode.mtime)
         member.size = inode.size * inode.is_file
-        member.linkname = decode(inode.data) if inode.is_symlink else ""
+        member.linkname = inode.target if inode.is_symlink else ""
         member.devmajor, member.devminor = os.major(inode.device), os.minor(inode.device)
         uid = find_id(call, "user", call.options.get("owner", ""))
         gid = find_id(call, "group", call.options.get("group", ""))

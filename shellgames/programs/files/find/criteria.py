@@ -11,7 +11,6 @@ from shellgames.posix.errors import Failure
 from shellgames.posix.globbing import matches
 from shellgames.posix.patterns import PatternError, compile_pattern
 from shellgames.posix.quoting import curly
-from shellgames.posix.text import decode
 from shellgames.programs.files.find.state import DAY_S, Search, Test
 from shellgames.programs.files.modes import Mode
 from shellgames.programs.files.ownership import find_id
@@ -90,7 +89,7 @@ def _path(search: Search, name: str, pattern: str) -> Test:
 def _link_name(search: Search, name: str, pattern: str) -> Test:
     return lambda entry: (
         entry.inode.is_symlink
-        and matches(pattern, decode(entry.inode.data), ignore_case=name == "-ilname")
+        and matches(pattern, entry.inode.target, ignore_case=name == "-ilname")
     )
 
 

@@ -122,7 +122,7 @@ def _fields(search: Search) -> dict[str, Text]:
         "U": lambda entry: str(entry.inode.uid),
         "g": lambda entry: call.memory.accounts.group_name(entry.inode.gid),
         "G": lambda entry: str(entry.inode.gid),
-        "l": lambda entry: decode(entry.inode.data) if entry.inode.is_symlink else "",
+        "l": lambda entry: entry.inode.target if entry.inode.is_symlink else "",
         "y": lambda entry: _LETTERS[stat.S_IFMT(entry.inode.mode)],
         "Y": lambda entry: _target_type(search, entry),
         "Z": lambda entry: "",
@@ -175,7 +175,7 @@ class LongListing:
         front = " ".join(f"{text:{side}{width}}" for text, side, width in columns)
         recent = -3600 <= self._search.now - inode.mtime <= _RECENT_S
         template = "%b %e %H:%M" if recent else "%b %e  %Y"
-        target = f" -> {_escaped(decode(inode.data))}" if inode.is_symlink else ""
+        target = f" -> {_escaped(inode.target)}" if inode.is_symlink else ""
         when = strftime(template, inode.mtime, local_zone(call.environ))
         return f"{front} {when} {_escaped(entry.path)}{target}\n"
 

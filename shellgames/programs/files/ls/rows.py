@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from shellgames.memory.inode import Inode
 from shellgames.posix.dates import strftime
 from shellgames.posix.quoting import curly, escape, quoted, quoted_if_needed
-from shellgames.posix.text import decode
 from shellgames.posix.widths import display_width
 from shellgames.programs.call import Call
 from shellgames.programs.files.ls.layout import Cell
@@ -139,7 +138,7 @@ class Rows:
         if settings.palette:
             text = settings.palette.paint(text, item.name, inode, broken=target is None)
         if settings.long and inode.is_symlink:
-            name = decode(inode.data)
+            name = inode.target
             shown = self.quote(name)
             if settings.palette and ("or=" in self._call.environ.get("LS_COLORS", "")):
                 shown = settings.palette.paint(shown, name, target)

@@ -7,7 +7,6 @@ import stat
 from shellgames.kernel.streams import CHUNK_BYTES, Buffer, FileStream
 from shellgames.memory.inode import Inode
 from shellgames.posix.errors import UsageError
-from shellgames.posix.text import decode
 from shellgames.posix.widths import display_width
 from shellgames.programs.archives.codecs import CodecError, detect, peek, unpack
 from shellgames.programs.call import Call
@@ -73,7 +72,7 @@ async def _examine(call: Call, path: str) -> Kind:
         return await _read(call, path)
     inode = call.files.stat(path, follow=call.options.last_of("L", "h") == "L")
     if inode.is_symlink:
-        link = f"symbolic link to {decode(inode.data)}"
+        link = f"symbolic link to {inode.target}"
         return (
             Kind(link, "inode/symlink")
             if call.files.probe(path)

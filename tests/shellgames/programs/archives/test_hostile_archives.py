@@ -43,10 +43,12 @@ async def holding():
     """Return a function that opens a shell in a directory with one file."""
     shells = []
 
-    async def open_with(name, content, **limits):
+    async def open_with(name, content, free_mb=None, **limits):
         shells.append(shell := await open_shell(limits=Limits(**limits)))
         await shell.run("mkdir /tmp/w; cd /tmp/w")
         Files(shell.memory.tree, ROOT).write(f"/tmp/w/{name}", content)
+        if free_mb:
+            shell.memory.tree.spare_blocks = free_mb << 8
         return shell
 
     yield open_with
@@ -56,7 +58,7 @@ async def holding():
 
 @pytest.mark.parametrize("suffix", PACKERS)
 async def test_a_bomb_fills_the_disk_and_its_output_is_removed(holding, suffix):
-    shell = await holding(f"bomb.{suffix}", PACKERS[suffix](ZEROS), disk_mb=2)
+    shell = await holding(f"bomb.{suffix}", PACKERS[suffix](ZEROS), free_mb=2)
     assert "No space left on device" in await shell.run(f"{UNPACKERS[suffix]} bomb.{suffix}")
     assert await shell.run("ls") == f"bomb.{suffix}\n"
 
@@ -67,9 +69,9 @@ async def test_a_bomb_that_goes_nowhere_runs_out_of_time(holding):
 
 
 async def test_a_tar_or_zip_bomb_fills_the_disk(holding):
-    shell = await holding("a.tgz", gzip.compress(tar_of({"big": ZEROS})), disk_mb=2)
+    shell = await holding("a.tgz", gzip.compress(tar_of({"big": ZEROS})), free_mb=2)
     assert "big: Cannot write: No space left on device" in await shell.run("tar xf a.tgz")
-    shell = await holding("a.zip", zip_of({"big": ZEROS}), disk_mb=2)
+    shell = await holding("a.zip", zip_of({"big": ZEROS}), free_mb=2)
     assert "write error (disk full?)" in await shell.run("unzip a.zip")
 
 

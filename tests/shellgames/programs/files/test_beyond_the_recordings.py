@@ -51,8 +51,20 @@ async def test_an_immutable_file_resists_root_until_the_flag_is_cleared(shell):
 @pytest.mark.parametrize("line", ["dd if=/dev/zero of=f bs=4G", "cp /dev/zero f", "tar cf f /usr"])
 async def test_endless_writing_fills_the_disk(line):
     shell = await open_shell(limits=Limits(disk_mb=2))
+    await shell.run("fallocate -l $(($(df --output=avail / | tail -1) - 5000))K filler")
     assert "No space left on device" in await shell.run(line)
+    assert int(await shell.run("df --output=avail / | tail -1")) < 64
     await shell.close()
+
+
+async def test_repeated_bytes_take_disk_space_and_hardly_any_quota(shell):
+    used = "df --output=used / | tail -1"
+    before = int(await shell.run(used))
+    assert await shell.run("dd if=/dev/zero of=/tmp/z bs=1M count=400 status=none") == ""
+    assert int(await shell.run(used)) - before == 400 << 10
+    assert shell.memory.tree.used_bytes < 1 << 18
+    await shell.run("rm /tmp/z")
+    assert int(await shell.run(used)) == before
 
 
 async def test_the_deepest_possible_tree_can_be_walked_and_removed(shell):
