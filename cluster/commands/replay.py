@@ -12,7 +12,7 @@ from shellgames.settings import OperatorError
 def register(commands: Commands) -> None:
     parser = commands.add_parser("replay", help="play a session's terminal recording")
     flag = parser.add_argument
-    flag("id", metavar="ID", help="a session's or a stay's id, or the start of one")
+    flag("id", metavar="ID", help="a connection's or a view's id, or the start of one")
     reading_flags.add_data_dirs(parser)
     flag("--speed", type=float, default=1, metavar="FACTOR", help="default: 1")
     flag("--max-pause", type=float, default=2, metavar="SECONDS", help="default: 2")

@@ -10,7 +10,9 @@ from shellgames.analysis.transcript import transcripts
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser("show", help="print a session's transcript and changed files")
-    parser.add_argument("id", metavar="ID", help="a session's or a stay's id, or the start of one")
+    parser.add_argument(
+        "id", metavar="ID", help="a connection's or a view's id, or the start of one"
+    )
     reading_flags.add_data_dirs(parser)
     parser.set_defaults(run=_show)
 

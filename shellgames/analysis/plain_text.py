@@ -90,7 +90,7 @@ def _row(session: Session) -> list[str]:
 
 def _heading(session: Session) -> Iterator[str]:
     length = duration(session.end - session.start) + ("" if session.closed else " so far")
-    yield f"Session  {session.id}, of the stay {session.stay}"
+    yield f"Session  {session.id}, of the view {session.stay}"
     yield f"From     {session.source} to {session.decoy}, on {session.sensor}"
     yield f"Start    {clock_time(session.start)} UTC, for {length}"
     if session.client:
