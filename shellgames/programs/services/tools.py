@@ -3,12 +3,11 @@
 import base64
 import os
 import re
-import signal
 import textwrap
 
 from shellgames.events import DownloadFailed
 from shellgames.memory.passwords import hash_as_openssl
-from shellgames.posix.errors import Killed, Unsupported
+from shellgames.posix.errors import Unsupported
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
 from shellgames.programs.network.curl import connection_failure
@@ -21,27 +20,6 @@ from shellgames.programs.registry import program
 GIT_FAILURE = 128
 _GIT_TEMPLATE = "/usr/share/git-core/templates/description"
 _OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
-
-
-@program("nano", "pico", "editor", "rnano", fallback=True)
-async def nano(call: Call) -> int:
-    if call.arguments in (["-V"], ["--version"]):
-        await call.print(" GNU nano, version 7.2")
-        return 0
-    if call.stdin.is_terminal:
-        call.write_error(f"Error opening terminal: {call.environ.get('TERM', 'unknown')}.\n")
-    else:
-        call.write_error("Standard input is not a terminal\n")
-    return 1
-
-
-@program("vi", "vim", "view", "vim.basic", "vim.tiny", fallback=True)
-async def vim(call: Call) -> int:
-    if "--version" in call.arguments:
-        await call.print("VIM - Vi IMproved 9.0 (2022 Jun 28)")
-        return 0
-    await call.print("Vim: Caught deadly signal SEGV", "Vim: Finished.")
-    raise Killed(signal.SIGSEGV)
 
 
 @program("git", fallback=True)

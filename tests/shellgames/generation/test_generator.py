@@ -196,7 +196,7 @@ async def test_a_change_that_failed_does_not_last(stage, failure):
 async def test_pagers_editors_and_clones_are_not_left_to_the_model(stage):
     shell = await stage.visit()
     assert await shell.run("seq 9999 | less | wc -l") == "9999\n"
-    await shell.run("nano x; git clone http://192.0.2.1/x.git")
+    await shell.run("nano x </dev/null; git clone http://192.0.2.1/x.git")
     assert [each.url for each in shell.logged(DownloadFailed)] == ["http://192.0.2.1/x.git"]
     assert not stage.questions
 

@@ -1,0 +1,1 @@
+"""Vim 9.0, and its tiny build that Debian installs as `vi`."""
