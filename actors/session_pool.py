@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import time
@@ -14,6 +15,7 @@ from actors.session import ActorLost
 from actors.session_settings import SessionSettings
 from shellgames.session.exchange import Batch, Exchange
 from shellgames.settings import OperatorError
+from shellgames.shares import Holdings
 
 RESTART_DELAY_S = 1.0  # after an actor that could not even start
 START_TRIES = 2
@@ -42,6 +44,8 @@ class Host(Protocol):
 
 
 class Leaseholder(Protocol):
+    source: str
+
     def collect(self) -> None:
         """The session has something to say."""
 
@@ -55,6 +59,7 @@ class PooledActor:
     def __init__(self, host: Host) -> None:
         self.host = host
         self.sessions: dict[str, Leaseholder] = {}
+        self.sources = Holdings()  # of sessions
         self.images: set[str] = set()
         self.lag = overload.Lag()  # of its heartbeat, and so of the gateway too
         self.forgotten: list[str] = []  # told to the actor in bulk, which saves a call a visit
@@ -138,8 +143,9 @@ class SessionPool:
 
     def release(self, member: PooledActor, visit: str, *, forget: bool) -> None:
         """With `forget`, the actor still holds the session and is to drop it."""
-        if member.sessions.pop(visit, None) and forget:
-            member.forgotten.append(visit)
+        if session := member.sessions.pop(visit, None):
+            member.sources.add(session.source, -1)
+            member.forgotten += [visit] * forget
         self._assign()
 
     def _assign(self) -> None:
@@ -148,12 +154,14 @@ class SessionPool:
                 leased.set_exception(NoActor())
         limit = self._settings.sessions_per_actor
         while self._queue:
+            by_load = functools.partial(_load, self._queue[0][1].source)
             with_room = (each for each in self.members if not limit or len(each.sessions) < limit)
-            if not (member := min(with_room, key=_load, default=None)):
+            if not (member := min(with_room, key=by_load, default=None)):
                 break
             visit, session, leased = self._queue.popleft()
             if not leased.cancelled():
                 member.sessions[visit] = session
+                member.sources.add(session.source, 1)
                 leased.set_result(member)
         all_ready = len(self.members) == len(self._supervisors)
         if all_ready and all(member.sessions for member in self.members):
@@ -201,8 +209,10 @@ class SessionPool:
             tasks.create_task(_heartbeat(member))
 
 
-def _load(member: PooledActor) -> tuple[bool, int]:
-    return member.lag.seconds >= overload.NO_MODEL_CALLS_S, len(member.sessions)
+def _load(source: str, member: PooledActor) -> tuple[bool, bool, int]:
+    """A source's sessions go to one actor, so that it has one share of one core."""
+    lagging = member.lag.seconds >= overload.NO_MODEL_CALLS_S
+    return not member.sources.of(source), lagging, len(member.sessions)
 
 
 async def _pass_on_news(member: PooledActor) -> None:

@@ -17,7 +17,10 @@ class SessionSettings(Settings):
         0, ge=0, description="Sessions in one actor, past which newcomers queue; 0 for no limit."
     )
     max_sessions: int = Field(
-        20_000, ge=1, description="Sessions of one gateway, past which new logins are refused."
+        20_000, ge=1, description="Sessions of one gateway, past which the largest holder's end."
+    )
+    memory_mb: int = Field(
+        2048, ge=1, description="Memory of one gateway's sessions, past which some are unloaded."
     )
     idle_seconds: float = Field(
         120, gt=0, description="Time at a prompt after which a session is saved and unloaded."

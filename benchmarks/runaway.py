@@ -10,7 +10,7 @@ import time
 
 from tests.support.farm import Farm
 
-ONE_ACTOR = "[sessions]\nwarm_actors = 1\nmax_actors = 1\n"
+ONE_ACTOR = "[sessions]\nwarm_actors = 1\nmax_actors = 1\n[limits]\ncpu_seconds = 8\n"
 PAUSE_S = 0.05
 GIGABYTE = "head -c 16M /dev/zero | {0} > a; for i in {{1..64}}; do cat a; done > bomb"
 TRAP = "$(printf a%.0s {1..60})b"

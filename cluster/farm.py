@@ -107,7 +107,9 @@ async def _serve(
     spawn = functools.partial(RemoteHost, wiring, config.sessions.ray_resource)
     pool = SessionPool(config.sessions, spawn, checked.decoys.images)
     download = Downloader(config.downloads, config.gateway) if wiring.downloads else None
-    sessions = SessionManager(config.sessions, pool, checked.store, checked.decoys, download)
+    sessions = SessionManager(
+        config.sessions, pool, checked.store, checked.decoys, config.limits, download
+    )
     gateway = Gateway(config.gateway, config.data_dir, sessions)
     sinks = await running.enter_async_context(Sinks(gateway.log, config.sinks, config.alerts))
     running.push_async_callback(sessions.close)

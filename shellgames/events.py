@@ -3,13 +3,16 @@
 The gateway adds the fields that every event has: time, sensor, session and addresses.
 """
 
+import copy
 import fnmatch
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, TypeAlias, dataclass_transform
 
 Route: TypeAlias = Literal["exact", "sandbox", "generator"]
 CATALOGUE: dict[str, type["Event"]] = {}
+EVENT_CHARACTERS = 64 << 10  # of all fields together
+ENTRY_CHARACTERS = 8  # what each entry of a list or table counts besides
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -24,6 +27,45 @@ class Event:
     def fields(self) -> dict[str, Any]:
         """Return the fields that have a value."""
         return {name: value for name, value in vars(self).items() if value is not None}
+
+    def characters(self) -> int:
+        return sum(map(_size, vars(self).values()))
+
+    def bounded(self) -> Self:
+        """Return it as it is, or with its longest fields cut short and the field `truncated`."""
+        if self.characters() <= EVENT_CHARACTERS:
+            return self
+        event, room = copy.copy(self), EVENT_CHARACTERS
+        shortest_first = sorted(vars(self).items(), key=lambda each: _size(each[1]))
+        for done, (name, value) in enumerate(shortest_first):
+            kept = vars(event)[name] = _cut(value, room // (len(shortest_first) - done))
+            room -= _size(kept)
+        vars(event)["truncated"] = True
+        return event
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict):
+        value = [*value.items()]
+    if isinstance(value, list | tuple):
+        return sum(map(_size, value)) + ENTRY_CHARACTERS * len(value)
+    return len(value) if isinstance(value, str) else 0
+
+
+def _cut(value: Any, room: int) -> Any:
+    if isinstance(value, str):
+        return value[:room]
+    if not isinstance(value, list | dict):
+        return value
+    kept: list[Any] = []
+    for entry in value.items() if isinstance(value, dict) else value:
+        room -= ENTRY_CHARACTERS
+        if _size(entry) > room:
+            kept += [entry[:room]] if isinstance(entry, str) and room > 0 else []
+            break
+        kept.append(entry)
+        room -= _size(entry)
+    return type(value)(kept)
 
 
 def ids_matching(patterns: Iterable[str]) -> frozenset[str]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from shellgames import events
 from shellgames.addresses import Endpoint, source_of
+from shellgames.shares import TimeShare
 from shellgames.token_bucket import TokenBucket
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import Login, LoginPolicy
@@ -20,7 +21,6 @@ from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.records.recordings import Recordings
 from ssh_gateway.sessions.interface import Sessions
 from ssh_gateway.settings import GatewaySettings
-from ssh_gateway.time_share import TimeShare
 from ssh_gateway.view import View
 
 # Requests that cost a visitor nothing, such as variables, forwards and resizes.

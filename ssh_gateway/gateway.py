@@ -14,6 +14,7 @@ from shellgames.token_bucket import TokenBucket
 from ssh_gateway import sockets
 from ssh_gateway.accept import Acceptor, AcceptRules, Arrival
 from ssh_gateway.connection import Connection, GatewayParts, new_origin
+from ssh_gateway.connection_table import ConnectionTable
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import LoginPolicy
 from ssh_gateway.openssh import server_options
@@ -23,7 +24,6 @@ from ssh_gateway.records.recordings import Recordings
 from ssh_gateway.server import Server
 from ssh_gateway.sessions.interface import Sessions
 from ssh_gateway.settings import GatewaySettings
-from ssh_gateway.time_share import TimeShare
 from ssh_gateway.userdb import read_userdb
 
 LISTEN_BACKLOG = 1024
@@ -51,8 +51,7 @@ class Gateway:
         self._listeners: list[asyncio.Server] = []
         self._capacity = settings.max_connections
         self._connections: dict[Connection, Server] = {}
-        self._before_login: dict[Connection, None] = {}  # the oldest first
-        self._shares: dict[str, TimeShare] = {}  # by source
+        self._table = ConnectionTable()
         self._totals: Counter[str] = Counter()
         self._refusals = TokenBucket(LOGGED_REFUSALS, LOGGED_REFUSALS_PER_S)
         self._emptied = asyncio.Event()
@@ -112,7 +111,7 @@ class Gateway:
         """Names that end in `_total` count since the start; the others are levels."""
         return {
             "connections": len(self._connections),
-            "connections_before_login": len(self._before_login),
+            "connections_before_login": self._table.before_login,
             "channels": sum(len(connection.channels) for connection in self._connections),
             "connections_total": self._totals["connections"],
             "connections_refused_total": self._totals["refused"],
@@ -129,11 +128,10 @@ class Gateway:
         if reason := arrival.fault or self._make_room(source):
             self._refuse(arrival, reason)
             return
-        share = self._shares.setdefault(source, TimeShare())
-        share.connections += 1
+        share = self._parts.sessions.time_shares.of(source)
         connection = Connection(self._parts, arrival.peer, arrival.dialled, share)
         server = self._connections[connection] = Server(connection)
-        self._before_login[connection] = None
+        self._table.add(connection)
         self._totals["connections"] += 1
         assert server.ssh
         arrival.transport.set_protocol(server.ssh)
@@ -141,17 +139,18 @@ class Gateway:
         server.ssh.data_received(arrival.early_data)
 
     def _make_room(self, source: str) -> str | None:
-        """Return why there is no room. Those who have not logged in yield, the oldest first."""
-        share = self._shares.get(source)
-        if share and share.connections >= self._settings.max_connections_per_source:
+        """Return why there is no room."""
+        if self._table.count_of(source) >= self._settings.max_connections_per_source:
             return "too many connections from this source"
-        if len(self._connections) >= self._capacity:
-            if not (self._before_login and self._capacity):
+        if self._table.count >= self._capacity:
+            if not (self._capacity and (yielder := self._table.yielder_to(source))):
                 return "too many connections"
-            oldest = next(iter(self._before_login))
-            del self._before_login[oldest]
-            self._connections[oldest].drop("made room for a newer connection")
+            self._drop(yielder, "made room for a newer connection")
         return None
+
+    def _drop(self, connection: Connection, reason: str) -> None:
+        self._table.remove(connection)
+        self._connections[connection].drop(reason)
 
     def _refuse(self, arrival: Arrival, reason: str) -> None:
         self._totals["refused"] += 1
@@ -162,15 +161,12 @@ class Gateway:
         arrival.transport.close()
 
     def _on_login(self, connection: Connection) -> None:
-        self._before_login.pop(connection, None)
+        self._table.logged_in(connection)
         self._totals["logins"] += 1
 
     def _on_gone(self, connection: Connection) -> None:
         del self._connections[connection]
-        self._before_login.pop(connection, None)
-        connection.share.connections -= 1
-        if not connection.share.connections:
-            del self._shares[connection.view.source]
+        self._table.remove(connection)
         if not self._connections:
             self._emptied.set()
 

@@ -116,7 +116,7 @@ class Server(asyncssh.SSHServer):
         return False
 
     def _admits(self, user: str) -> bool:
-        if not self._parts.sessions.admits_logins():
+        if not self._parts.sessions.admits_logins(self._connection.view):
             self._connection.log(events.ConnectionRefused("the farm is overloaded"))
             return False
         return bool(user) and "\0" not in user

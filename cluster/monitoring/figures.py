@@ -22,6 +22,8 @@ MEANINGS = {
     "sessions_in_actors": "Sessions that hold a place in an actor.",
     "sessions_queued": "Sessions that wait for an actor.",
     "sessions_unsaved": "Sessions with changes that the store does not have yet.",
+    "sessions_memory_bytes": "Memory that the loaded sessions are counted to take.",
+    "sessions_unloaded_for_memory_total": "Sessions that were unloaded to make room.",
     "session_actors": "Session actors that are ready.",
     "session_actor_restarts_total": "Session actors that were replaced.",
     "events_lost_total": "Events that could not be written to the log.",

@@ -10,10 +10,14 @@ from shellgames.posix.errors import Killed
 from shellgames.settings import Settings
 
 SLICE_S = 0.004  # the longest that a process runs before other sessions get a turn
+LONG_S = 0.05  # a line that has used this much lets its source's newer lines pass
+PROGRAMS_AT_THE_LIMIT = 2  # of `memory_mb`, that a session may run at once
 
 
 class Limits(Settings):
-    cpu_seconds: float = Field(default=8, gt=0, description="CPU time for one command line.")
+    cpu_seconds: float = Field(
+        default=300, gt=0, description="CPU time after which a command line is killed."
+    )
     memory_mb: int = Field(default=64, gt=0, description="Data that one program may hold.")
     disk_mb: int = Field(default=256, gt=0, description="File content that one view may add.")
     files: int = Field(default=50_000, gt=0, description="Files that one view may add or change.")
@@ -22,6 +26,11 @@ class Limits(Settings):
     @property
     def memory_bytes(self) -> int:
         return self.memory_mb << 20
+
+    @property
+    def session_bytes(self) -> int:
+        """The memory of a session whose files, programs and shells are all at their limits."""
+        return (self.disk_mb << 20) + (PROGRAMS_AT_THE_LIMIT + 1) * self.memory_bytes
 
     @property
     def quota(self) -> Quota:
@@ -33,8 +42,13 @@ class Budget:
 
     def __init__(self, seconds: float) -> None:
         self.left_s = seconds
+        self._long_below_s = seconds - LONG_S
         self._mark: float | None = None  # None once the event loop has had a turn
         self._slice_end = 0.0
+
+    @property
+    def is_long(self) -> bool:
+        return self.left_s < self._long_below_s
 
     async def checkpoint(self) -> None:
         """Let others run if it is their turn; raise `Killed` if the budget is spent."""

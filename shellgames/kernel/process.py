@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from shellgames.events import Event
+from shellgames.kernel.account import Account
 from shellgames.kernel.handlers import ProgramHandler, SocketHandler
-from shellgames.kernel.limits import Budget, Limits
+from shellgames.kernel.limits import PROGRAMS_AT_THE_LIMIT, Budget, Limits
 from shellgames.kernel.opening import open_stream
 from shellgames.kernel.sockets import Listener, Uplink
 from shellgames.kernel.stopping import STOP_SIGNALS, Gate, current_process
@@ -43,6 +44,7 @@ class Context:
     limits: Limits
     mount: Callable[[str, "Process"], LiveInode]  # /proc or /sys, as one process sees it
     open_socket: SocketHandler
+    account: Account = field(default_factory=Account)
     running: dict[int, "Process"] = field(default_factory=dict)
     fifos: dict[int, Pipe] = field(default_factory=dict)
     listeners: dict[int, Listener] = field(default_factory=dict)  # by TCP port
@@ -125,6 +127,7 @@ class Process:
         self.files.mount = lambda name: self.context.mount(name, self)
         self._task: asyncio.Task[Any] | None = None
         self._fatal_signal = 0
+        self._held_bytes = 0
         self.stop_signal = 0  # what it is stopped by
         self.context.running[self.pid] = self
 
@@ -143,6 +146,18 @@ class Process:
         child.environ = self.environ.copy()
         child.descriptors = {number: each.hold() for number, each in self.descriptors.items()}
         return child
+
+    def hold_memory(self, size: int) -> None:
+        """Call before holding `size` bytes: too many end the process as the OOM killer would.
+
+        The most that it has asked for counts until it ends.
+        """
+        if (growth := size - self._held_bytes) > 0:
+            account, limit = self.context.account, self.context.limits.memory_bytes
+            if size > limit or account.program_bytes + growth > PROGRAMS_AT_THE_LIMIT * limit:
+                raise Killed
+            account.program_bytes += growth
+            self._held_bytes = size
 
     def attach(self, number: int, stream: Stream | None) -> None:
         """Point a descriptor at a stream, taking over the caller's hold on it. None closes it."""
@@ -222,7 +237,7 @@ class Process:
             if self._fatal_signal:
                 return Signalled(128 + self._fatal_signal)
             try:
-                status = await work()
+                status = await self.context.account.run(work(), lambda: self.budget.is_long)
             except Killed as death:
                 status = Signalled(128 + death.number)
             if self._fatal_signal:
@@ -244,6 +259,8 @@ class Process:
     def close(self) -> None:
         self._task = None
         self._resume()
+        self.context.account.program_bytes -= self._held_bytes
+        self._held_bytes = 0
         self.context.running.pop(self.pid, None)
         for number in [*self.descriptors]:
             self.attach(number, None)

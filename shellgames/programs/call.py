@@ -64,8 +64,7 @@ class Call:
 
     def require_memory(self, size: int) -> None:
         """Call before holding `size` bytes: too many end the program as the OOM killer would."""
-        if size > self.process.context.limits.memory_bytes:
-            raise Killed
+        self.process.hold_memory(size)
 
     async def open_input(self, path: str, *, invent: bool = True) -> Stream:
         """Open a file, or stdin for `-`, for the caller to `release`."""

@@ -36,3 +36,4 @@ class Batch(NamedTuple):
     planted: frozenset[Planted] | None  # None if they have not changed
     vacant: bool  # nothing runs and all is saved, so the session may simply be forgotten
     left: bool = False
+    footprint: int = 0  # bytes of memory that the session takes

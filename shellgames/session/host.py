@@ -16,6 +16,7 @@ from shellgames.router import Router
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
 from shellgames.session.session import Session
 from shellgames.session.visit import MakeModelRoute, MakeSandboxRoute
+from shellgames.shares import TimeShare, TimeShares
 
 SETTLE_S = 0.02  # a command that ends within this is answered by the call that brought it
 COLLECT_S = 10  # at least, between two full collections
@@ -39,6 +40,7 @@ class SessionHost:
         self._wiring = wiring
         self._images: dict[str, Image] = {}
         self._sessions: dict[str, Session] = {}
+        self._shares = TimeShares()
         self._exchanging: set[str] = set()
         self._with_news: set[str] = set()
         self._news = asyncio.Event()
@@ -50,9 +52,15 @@ class SessionHost:
         self._images[image.digest] = image
 
     async def exchange(self, exchange: Exchange) -> Batch:
+        """Loading a view and packing its changes take the source's time, as its processes do."""
+        start = exchange.start
+        share = self._shares.of(start.visit.source) if start else self._share_of(exchange.visit)
+        return await share.metered(self._exchange(exchange, share))
+
+    async def _exchange(self, exchange: Exchange, share: TimeShare) -> Batch:
         visit = exchange.visit
         if exchange.start:
-            self._sessions[visit] = self._start(exchange.start)
+            self._sessions[visit] = self._start(exchange.start, share)
         session = self._sessions[visit]
         self._exchanging.add(visit)
         try:
@@ -81,7 +89,12 @@ class SessionHost:
     async def count(self) -> int:
         return len(self._sessions)
 
-    def _start(self, start: Start) -> Session:
+    def _share_of(self, visit: str) -> TimeShare:
+        share = self._sessions[visit].context.account.share
+        assert share
+        return share
+
+    def _start(self, start: Start, share: TimeShare) -> Session:
         wiring, visit, image = self._wiring, start.visit, self._images[start.image]
         decoy = derive_decoy(wiring.secret, visit.host, image.persona, visit.source)
         memory = open_view(image, decoy, start.snapshot, wiring.limits.quota)
@@ -96,6 +109,7 @@ class SessionHost:
             visit.host,
             lambda: self._announce(visit.id),
             downloads=wiring.downloads,
+            share=share,
         )
 
     async def _close(self, visit: str) -> Batch:

@@ -3,15 +3,26 @@
 import asyncio
 from collections.abc import Callable
 
-from shellgames.session.protocol import Completions, Exit, Fetch, FileReply, Output, Up, Want
+from shellgames.session.protocol import (
+    Completions,
+    Exit,
+    Fetch,
+    FileReply,
+    Logged,
+    Output,
+    Up,
+    Want,
+)
 
 _ANSWERS = (Want, Exit, FileReply, Completions, Fetch)
+MESSAGE_BYTES = 4096  # more than most take, so that a batch of events is quickly logged too
 
 
 class Outbox:
     def __init__(self, on_first: Callable[[], None]) -> None:
         self.settled = asyncio.Event()  # nothing more is likely before the gateway speaks again
         self.save_due = False  # memory must be stored before these messages are shown
+        self.size = 0  # an estimate of the waiting events' memory; output has its own window
         self._on_first = on_first
         self._messages: list[Up] = []
         self._run: list[Output] = []  # writes to one descriptor, which travel as one message
@@ -27,6 +38,9 @@ class Outbox:
         if isinstance(message, Output):
             self._run.append(message)
         else:
+            if isinstance(message, Logged):
+                message = Logged(message.channel, message.event.bounded())
+                self.size += MESSAGE_BYTES + message.event.characters()
             self._messages.append(message)
         if isinstance(message, _ANSWERS):
             self.settled.set()
@@ -34,7 +48,7 @@ class Outbox:
     def take(self) -> list[Up]:
         if self._run:
             self._end_run()
-        messages, self._messages = self._messages, []
+        messages, self._messages, self.size = self._messages, [], 0
         self.settled.clear()
         return messages
 

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from shellgames.kernel import disks, procfs
+from shellgames.kernel.account import Account
 from shellgames.kernel.limits import Limits
 from shellgames.kernel.process import Context
 from shellgames.memory.inode import Inode
@@ -17,8 +18,10 @@ from shellgames.session.channel import Channel
 from shellgames.session.exchange import Batch
 from shellgames.session.outbox import Outbox
 from shellgames.session.protocol import Down, Open
+from shellgames.shares import TimeShare
 
 ENDED_CHANNELS = 16  # kept, since their background processes may still fetch files
+SESSION_BYTES, PROCESS_BYTES = 48 << 10, 32 << 10  # what each takes by itself
 
 
 class Session:
@@ -31,9 +34,12 @@ class Session:
         on_news: Callable[[], None] = lambda: None,
         *,
         downloads: bool = False,
+        share: TimeShare | None = None,
     ) -> None:
-        """`on_news` is called when the empty outbox gets a message."""
-        self.context = Context(memory, router, limits, procfs.mount, open_socket)
+        """`on_news` is called when there is something for `take` to return."""
+        account = Account(share, self._footprint, self._ask_to_report)
+        self.context = Context(memory, router, limits, procfs.mount, open_socket, account)
+        self._on_news = on_news
         self.router = router
         self.outbox = Outbox(on_news)
         self._host = host
@@ -65,7 +71,9 @@ class Session:
         outbox.save_due = False
         planted = planted_credentials(memory) if delta else self._planted
         changed, self._planted = planted != self._planted, planted
-        return Batch(outbox.take(), delta, planted if changed else None, vacant)
+        messages = outbox.take()
+        footprint = self.context.account.report()
+        return Batch(messages, delta, planted if changed else None, vacant, footprint=footprint)
 
     async def close(self) -> Batch:
         """End every process without a word to the visitor, and return what was left to say."""
@@ -73,6 +81,7 @@ class Session:
             channel.evidence.keep_written()
         self.outbox.save_due = True
         last = self.take()._replace(left=True)
+        self.context.account.close()
         for task in self._tasks:
             task.cancel()
         self.context.kill_all()
@@ -81,6 +90,16 @@ class Session:
             if route:
                 await route.close()
         return last
+
+    def _footprint(self) -> int:
+        context, account = self.context, self.context.account
+        held = context.memory.tree.resident_bytes + account.program_bytes + account.shell_bytes
+        return SESSION_BYTES + PROCESS_BYTES * len(context.running) + held + self.outbox.size
+
+    def _ask_to_report(self) -> None:
+        self._on_news()
+        if not self.context.account.released.is_set():
+            self.outbox.settled.set()
 
     def _open(self, request: Open) -> None:
         ended = [number for number, channel in self._channels.items() if channel.ended]

@@ -1,22 +1,12 @@
 """The memory that all shells of one session hold, so that forking does not multiply the limit."""
 
-import weakref
 from collections.abc import Collection
-from dataclasses import dataclass
 
 from shellgames.kernel.process import Context
 from shellgames.posix.errors import Killed
 from shellgames.shell.limits import ENTRY_BYTES
 
 FREE_BYTES = 64 << 10  # of each shell, so that one can start whatever the others hold
-
-
-@dataclass
-class _Total:
-    used: int = 0
-
-
-_totals: weakref.WeakKeyDictionary[Context, _Total] = weakref.WeakKeyDictionary()
 
 
 def size_of(words: Collection[str]) -> int:
@@ -27,7 +17,7 @@ class Ledger:
     """What one shell has added to that which it inherited."""
 
     def __init__(self, context: Context) -> None:
-        self._total = _totals.get(context) or _totals.setdefault(context, _Total())
+        self._account = context.account
         self._limit = context.limits.memory_bytes
         self._balance = -FREE_BYTES
 
@@ -36,9 +26,9 @@ class Ledger:
         balance = self._balance + size
         if balance > 0 or self._balance > 0:
             change = max(balance, 0) - max(self._balance, 0)
-            if change > 0 and self._total.used + change > self._limit:
+            if change > 0 and self._account.shell_bytes + change > self._limit:
                 raise Killed
-            self._total.used += change
+            self._account.shell_bytes += change
         self._balance = balance
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from shellgames import events
 from shellgames.posix.text import decode
 from shellgames.session import protocol
 from shellgames.session.protocol import WINDOW_BYTES, Mode, TerminalShape
+from shellgames.shares.time import QUANTUM_S
 from ssh_gateway.channels.handler import Handler
 from ssh_gateway.channels.pipes import PipeHandler
 from ssh_gateway.channels.sftp import SftpHandler
@@ -20,7 +21,6 @@ from ssh_gateway.channels.terminal import TerminalHandler
 from ssh_gateway.connection import Connection
 from ssh_gateway.records.recordings import Recording
 from ssh_gateway.sessions.interface import Link
-from ssh_gateway.time_share import SLICE_S
 
 logger = logging.getLogger(__name__)
 
@@ -185,7 +185,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if self._undrained >= WINDOW_BYTES // 4:
             self.send(protocol.Drained(self.number, self._undrained))
             self._undrained = 0
-        deadline = time.monotonic() + SLICE_S
+        deadline = time.monotonic() + QUANTUM_S
         while handler.step():
             if time.monotonic() > deadline:
                 return True

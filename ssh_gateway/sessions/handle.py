@@ -8,22 +8,25 @@ loads the view into another actor at the next line. `states.py` names the stages
 """
 
 import asyncio
+import contextlib
 import errno
 import itertools
 import logging
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from actors.session import ActorLost
 from actors.session_pool import NoActor, PooledActor, SessionPool
 from shellgames.memory.planted import Planted
-from shellgames.memory.records import Delta
+from shellgames.memory.records import Delta, Record
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
 from shellgames.session.protocol import Captured, Exit, Fetch, Fetched, Open, Up, Want
 from shellgames.session.visit import Visit
+from shellgames.shares import TimeShares, Turns
 from ssh_gateway.sessions.link import ChannelLink
+from ssh_gateway.sessions.occupancy import Occupancy
 from ssh_gateway.sessions.states import NEXT_PLACE, Due, Place, PlaceEvent, Storage
 from ssh_gateway.store.database import StoreError
 from ssh_gateway.store.store import Claim, ClaimLost, Store
@@ -33,6 +36,7 @@ ENDED_LINKS = 16  # kept for the events of their background processes
 STORE_RETRY_S = 0.5
 REPEATS_AFTER_CRASH = 1  # the line may be what killed the actor
 REPEATS_AFTER_TAKEOVER = 3
+LARGE_VIEW_BYTES = 1 << 20
 
 # Takes a URL and the view that wants it; fails with `OSError`.
 Download: TypeAlias = Callable[[str, View], Awaitable[bytes]]
@@ -45,6 +49,10 @@ class Services(NamedTuple):
     store: Store
     download: Download | None
     report_store: Callable[[StoreError | None], None]  # how the latest use of the store went
+    occupancy: Occupancy
+    time_shares: TimeShares
+    loads: Turns
+    saves: Turns
 
 
 class Lease(NamedTuple):
@@ -57,11 +65,13 @@ class SessionHandle:
 
     def __init__(self, view: View, image: str, services: Services) -> None:
         self.view = view
+        self.source = view.source
         self.lease: Lease | None = None
         self.place = Place.UNLOADED
         self.last_heard = time.monotonic()
         self._image = image
         self._services = services
+        self._share = services.time_shares.of(view.source)
         self._links: dict[int, ChannelLink] = {}
         self._pumping: asyncio.Task[None] | None = None
         self._due: set[Due] = set()
@@ -111,6 +121,12 @@ class SessionHandle:
             self._leave = how
             self._wake()
 
+    def end(self) -> None:
+        """End its channels too, and save it."""
+        for link in [*self._links.values()]:
+            link.kill()
+        self.leave(Leave.NOW)
+
     def save_again(self) -> None:
         self._due.add(Due.SAVE)
         self._wake()
@@ -133,7 +149,7 @@ class SessionHandle:
         self._wake()
 
     def _wake(self) -> None:
-        self._pumping = self._pumping or asyncio.create_task(self._pump())
+        self._pumping = self._pumping or asyncio.create_task(self._share.metered(self._pump()))
 
     def _has_work(self) -> bool:
         asked = self.lease is not None and (Due.COLLECT in self._due or self._leave is not Leave.NO)
@@ -162,14 +178,25 @@ class SessionHandle:
             self._pumping = None
 
     async def _exchange(self) -> None:
-        lease, start = (self.lease, None) if self.lease else await self._take_lease()
+        if self.lease:
+            await self._services.occupancy.wait_for_room(self)
+            await self._send(self.lease, None)
+            return
+        async with contextlib.AsyncExitStack() as turn:
+            await turn.enter_async_context(self._services.loads.of(self.source))
+            await self._send(*await self._take_lease(turn))
+
+    async def _send(self, lease: Lease, start: Start | None) -> None:
         senders = [link for link in self._links.values() if link.has_messages]
         messages = [message for link in senders for message in link.take_messages()]
         leave, self._leave = self._leave, Leave.NO
         self._due.discard(Due.COLLECT)
-        if messages and self.has_channels and leave is Leave.IF_IDLE:
+        if self._services.occupancy.is_leaving(self):
+            leave = Leave.NOW
+        elif messages and self.has_channels and leave is Leave.IF_IDLE:
             leave = Leave.NO
         batch = await lease.member.host.exchange(Exchange(lease.visit, messages, start, leave))
+        self._services.occupancy.note(self, batch.footprint)
         await self._store(batch, confirm=not start and any(link.can_repeat for link in senders))
         self._move(PlaceEvent.VACANT_BATCH if batch.vacant else PlaceEvent.BATCH)
         for link in self._links.values():
@@ -178,7 +205,8 @@ class SessionHandle:
         if batch.left:
             self._give_up_lease(forget=False)
 
-    async def _take_lease(self) -> tuple[Lease, Start]:
+    async def _take_lease(self, turn: contextlib.AsyncExitStack) -> tuple[Lease, Start]:
+        """A source loads one large view at a time, and only once there is room for it."""
         pool, store = self._services.pool, self._services.store
         visit = Visit(uuid.uuid4().hex, *self.view)
         if self._unsaved and store.database.shared:
@@ -186,6 +214,10 @@ class SessionHandle:
         contested, crashed = self._storage is Storage.CONTESTED, self.place is Place.CRASHED
         claim, snapshot = await store.claim(self.view, self._image, hold=contested)
         self._claim = claim
+        if (size := _size_of(snapshot)) < LARGE_VIEW_BYTES:
+            await turn.aclose()
+        self._services.occupancy.note(self, size + _size_of(self._unsaved))
+        await self._services.occupancy.wait_for_room(self)
         self.lease = Lease(await pool.lease(visit.id, self), visit.id)
         self._move(PlaceEvent.LEASED)
         if crashed:  # others may have died with it, and that must not count against a line
@@ -221,6 +253,7 @@ class SessionHandle:
             self._services.pool.release(self.lease.member, self.lease.visit, forget=forget)
         self.lease, self._leave = None, Leave.NO
         self._move(PlaceEvent.RELEASED)
+        self._services.occupancy.note(self, _size_of(self._unsaved))
         for link in [*self._links.values()]:
             link.detach(repeats=repeats)
 
@@ -257,9 +290,12 @@ class SessionHandle:
 
     async def _write(self) -> None:
         assert self._claim
-        await self._services.store.save(self._claim, self._unsaved, self._unsaved_planted)
+        async with self._services.saves.of(self.source):
+            await self._services.store.save(self._claim, self._unsaved, self._unsaved_planted)
         self._unsaved, self._unsaved_planted, self._storage = {}, None, Storage.CURRENT
         self._services.report_store(None)
+        if not self.lease:
+            self._services.occupancy.note(self, 0)
 
     def _pass_on(self, messages: list[Up]) -> None:
         for number, run in itertools.groupby(messages, lambda message: message.channel):
@@ -285,3 +321,7 @@ class SessionHandle:
             code = error.errno or errno.ECONNREFUSED
             answer = Fetched(link.number, fetch.id, errno=code, reason=error.strerror or "")
         link.send(answer)
+
+
+def _size_of(records: Mapping[str, Record | None]) -> int:
+    return sum(len(each.fields) + len(each.content) for each in records.values() if each)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from shellgames.session.protocol import Down, Open, Up
+from shellgames.shares import TimeShares
 from ssh_gateway.view import View
 
 
@@ -15,6 +16,7 @@ class Link(Protocol):
 
 class Sessions(Protocol):
     secret: bytes  # made at the farm's first start; host keys derive from it
+    time_shares: TimeShares  # of the gateway's event loop
 
     def next_channel(self) -> int:
         """Return a number for the `channel` field of a new channel's messages."""
@@ -28,5 +30,5 @@ class Sessions(Protocol):
         The visitor's own view comes first, then the newest other one of the same host.
         """
 
-    def admits_logins(self) -> bool:
-        """Say False in overload, when new visitors would slow those who are here."""
+    def admits_logins(self, view: View | None = None) -> bool:
+        """Say False in overload, or if the sessions are full and this source has its share."""

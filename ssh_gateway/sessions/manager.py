@@ -11,12 +11,15 @@ from collections.abc import Callable
 
 from actors.session_pool import SessionPool
 from actors.session_settings import SessionSettings
+from shellgames.kernel.limits import Limits
 from shellgames.memory.planted import matches
 from shellgames.session.exchange import Leave
 from shellgames.session.protocol import Open, Up
+from shellgames.shares import Holdings, TimeShares, Turns
 from ssh_gateway.sessions.decoys import Decoys
 from ssh_gateway.sessions.handle import Download, Services, SessionHandle
 from ssh_gateway.sessions.interface import Link
+from ssh_gateway.sessions.occupancy import Occupancy
 from ssh_gateway.sessions.states import Place
 from ssh_gateway.store.database import StoreError
 from ssh_gateway.store.retention import prune
@@ -30,6 +33,7 @@ VACANT_S = 10  # a bot's next command usually comes within this, and finds its g
 PRUNE_S = 600
 SHUTDOWN_S = 20
 HASHES_PER_LOGIN = 8  # planted passwords to try, since each costs milliseconds
+NEWCOMER = "0.0.0.0"  # a source that holds nothing
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +47,7 @@ class SessionManager:
         pool: SessionPool,
         store: Store,
         decoys: Decoys,
+        limits: Limits,
         download: Download | None = None,
     ) -> None:
         self.secret = store.secret
@@ -51,7 +56,21 @@ class SessionManager:
         self.store = store
         self._settings = settings
         self._decoys = decoys
-        self._services = Services(pool, store, download, self._report_store)
+        self.time_shares = TimeShares()
+        self._occupancy = Occupancy(settings.memory_mb << 20, limits.session_bytes)
+        self._services = Services(
+            pool,
+            store,
+            download,
+            self._report_store,
+            self._occupancy,
+            self.time_shares,
+            Turns(),
+            Turns(),
+        )
+        self._logins = Turns()
+        self._places = Holdings()  # of `max_sessions`
+        self._placed: dict[str, set[SessionHandle]] = {}  # by source, without those that must end
         self._handles: dict[View, SessionHandle] = {}
         self._channel_numbers = itertools.count()
         self._loops: list[asyncio.Task[None]] = []
@@ -87,9 +106,16 @@ class SessionManager:
         if view not in self._handles:
             image = self._decoys.image_for(view.host, self.secret)
             self._handles[view] = SessionHandle(view, image, self._services)
-        return self._handles[view].open(request, deliver)
+        handle = self._handles[view]
+        if handle not in self._placed.get(view.source, ()):
+            self._give_place(handle)
+        return handle.open(request, deliver)
 
     async def planted_view(self, own: View, user: str, kind: str, secret: str) -> View | None:
+        async with self._logins.of(own.source):
+            return await self._find_planted(own, user, kind, secret)
+
+    async def _find_planted(self, own: View, user: str, kind: str, secret: str) -> View | None:
         exact = secret if kind == "key" else None
         try:
             found = await self.store.planted(own, user, kind, exact, HASHES_PER_LOGIN)
@@ -101,8 +127,12 @@ class SessionManager:
                 return view
         return None
 
-    def admits_logins(self) -> bool:
-        return len(self._handles) < self._settings.max_sessions and not self.pool.overloaded
+    def admits_logins(self, view: View | None = None) -> bool:
+        if self.pool.overloaded:
+            return False
+        if self._places.total < self._settings.max_sessions or view in self._handles:
+            return True
+        return self._places.yielder_to(view.source if view else NEWCOMER) is not None
 
     def stats(self) -> dict[str, int]:
         return {
@@ -110,9 +140,29 @@ class SessionManager:
             "sessions_in_actors": sum(len(member.sessions) for member in self.pool.members),
             "sessions_queued": self.pool.waiting,
             "sessions_unsaved": sum(not handle.saved for handle in self._handles.values()),
+            "sessions_memory_bytes": self._occupancy.held.total,
+            "sessions_unloaded_for_memory_total": self._occupancy.unloaded,
             "session_actors": len(self.pool.members),
             "session_actor_restarts_total": self.pool.restarts,
         }
+
+    def _give_place(self, handle: SessionHandle) -> None:
+        if self._places.total >= self._settings.max_sessions:
+            # Without a yielder, the source was admitted earlier, and pays for this view itself.
+            payer = self._places.yielder_to(handle.source) or handle.source
+            if others := self._placed.get(payer):
+                oldest = min(others, key=lambda each: each.last_heard)
+                self._take_place(oldest)
+                oldest.end()
+        self._placed.setdefault(handle.source, set()).add(handle)
+        self._places.add(handle.source, 1)
+
+    def _take_place(self, handle: SessionHandle) -> None:
+        if handle in (placed := self._placed.get(handle.source, set())):
+            placed.remove(handle)
+            self._places.add(handle.source, -1)
+            if not placed:
+                del self._placed[handle.source]
 
     async def _sweep(self) -> None:
         pause = CROWDED_SWEEP_S if self._settings.sessions_per_actor else SWEEP_S
@@ -148,6 +198,7 @@ class SessionManager:
                 self._ask_to_leave(handle)
             if not (handle.lease or handle.has_channels or handle.busy):
                 del self._handles[handle.view]
+                self._take_place(handle)
 
     def _ask_to_leave(self, handle: SessionHandle) -> None:
         handle.last_heard = time.monotonic()  # if it cannot leave, others are asked first next time

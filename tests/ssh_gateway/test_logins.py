@@ -123,7 +123,7 @@ async def test_any_bytes_may_be_tried_six_times(decoy):
 
 async def test_in_overload_new_logins_fail_and_open_shells_go_on(decoy):
     async with decoy.terminal() as terminal:
-        decoy.sessions.admits_logins = lambda: False
+        decoy.sessions.admits_logins = lambda view: False
         assert not await decoy.accepts()
         assert await terminal.run("echo still") == "still\n"
 

@@ -43,7 +43,7 @@ async def in_process_sessions(
     decoys = decoys_of(*personas)
     wiring = Wiring(store.secret, limits or Limits(), downloads=bool(download), **routes)
     pool = SessionPool(settings, lambda: host(wiring), decoys.images)
-    manager = SessionManager(settings, pool, store, decoys, download)
+    manager = SessionManager(settings, pool, store, decoys, wiring.limits, download)
     await manager.start(StoreSettings())
     try:
         yield manager

@@ -215,7 +215,9 @@ async def open_shell(
     fetch=None,
 ):
     memory = memory or new_memory(persona, limits, snapshot, host)
-    visitor = Visitor(memory, router or Router(), limits or Limits(), user, host, fetch)
+    visitor = Visitor(
+        memory, router or Router(), limits or Limits(cpu_seconds=8), user, host, fetch
+    )
     await visitor.log_in(columns)
     return visitor
 

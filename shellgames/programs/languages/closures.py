@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
-from shellgames.kernel.limits import Budget
+from shellgames.kernel.process import Process
 from shellgames.posix.errors import Killed
 
 STALL_S = 0.2  # the longest that code which cannot yield may go on
@@ -46,9 +46,10 @@ class Jump(Enum):
 class Pace:
     """Keeps a script within its budget, and out of other sessions' way."""
 
-    def __init__(self, budget: Budget, flush: Callable[[], Awaitable[None]]) -> None:
-        self.due = budget.due
+    def __init__(self, process: Process, flush: Callable[[], Awaitable[None]]) -> None:
+        self.due = process.budget.due
         self._flush = flush
+        self._run_in_turn = process.context.account.run
         self._overdue_since: float | None = None
         self._depth = 0
 
@@ -78,7 +79,9 @@ class Pace:
         self._depth += 1
         try:
             work: Coroutine[Any, Any, Any] = body.run()
-            return await (work if self._depth % CALLS_PER_TASK else asyncio.create_task(work))
+            if self._depth % CALLS_PER_TASK:
+                return await work
+            return await asyncio.create_task(self._run_in_turn(work, lambda: True))
         finally:
             self._depth -= 1
 

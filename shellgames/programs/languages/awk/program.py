@@ -48,7 +48,7 @@ class _Run:
     def __init__(self, call: Call) -> None:
         self._call = call
         self._status = 0
-        self.state = State(call, Pace(call.process.budget, self._settle))
+        self.state = State(call, Pace(call.process, self._settle))
         self.streams = Streams(call, self.state, Writer(call.stdout))
 
     async def _settle(self) -> None:

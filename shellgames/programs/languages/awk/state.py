@@ -45,6 +45,7 @@ class State:
         self.elements = 0
         self.returned: Value = UNSET
         self._limit = call.process.context.limits.memory_bytes
+        self._hold_memory = call.process.hold_memory
         self._long_strings: dict[int, str] = {}
         self._long_bytes = 0
         self._separator = self.variables["FS"]
@@ -92,6 +93,7 @@ class State:
             self._long_bytes = sum(map(len, live))
             if self._long_bytes > room - self._limit // 16:  # with less to spare, it would thrash
                 raise Killed
+        self._hold_memory(self._limit - room + self._long_bytes)
 
     def clear(self, array: Array) -> None:
         self.elements -= len(array)

@@ -25,7 +25,7 @@ class Function(NamedTuple):
 
 class Machine:
     def __init__(self, call: Call) -> None:
-        self.pace = Pace(call.process.budget, self.flush)
+        self.pace = Pace(call.process, self.flush)
         self.functions: dict[str, Function] = {}
         self.settings = {"scale": 20 if "l" in call.options else 0, "ibase": 10, "obase": 10}
         self.variables: dict[str, Decimal] = {}

@@ -23,10 +23,11 @@ from shellgames.programs.text.inputs import (
     required_input,
 )
 from shellgames.programs.text.sort.keys import ORDER_LETTERS, Key, descending, parse_key, ranker
-from shellgames.programs.text.sort.merge import STEP_ITEMS, merge
+from shellgames.programs.text.sort.merge import BLOCK_ITEMS, STEP_ITEMS, Run, merge
 
 KEY_OVERHEAD_BYTES = 16
 KEY_COUNT = 64
+UNPACKED_SHARE = 1 / 4  # of a program's memory
 _GRAMMAR = Grammar(
     "b|ignore-leading-blanks d|dictionary-order f|ignore-case g|general-numeric-sort "
     "i|ignore-nonprinting M|month-sort h|human-numeric-sort n|numeric-sort R|random-sort "
@@ -121,7 +122,7 @@ async def sort(call: Call) -> int:
     backwards = order.reverse and not order.ranks
     batches: Iterable[list[Any]] = merge(runs)
     if "m" in call.options:
-        merged = heapq.merge(*runs, reverse=backwards)
+        merged = heapq.merge(*(run.drain() for run in runs), reverse=backwards)
         batches = iter(lambda: list(itertools.islice(merged, STEP_ITEMS // 8)), [])
     elif backwards:
         batches = await _backwards(call, batches)
@@ -139,30 +140,39 @@ async def sort(call: Call) -> int:
 
 
 async def _backwards(call: Call, batches: Iterable[list[Any]]) -> Iterator[list[Any]]:
-    held = []
+    held, count = [], 0
     for batch in batches:
-        held.append(batch[::-1])
+        held.append(Run(batch[::-1]))
+        if (count := count + len(batch)) * LINE_OVERHEAD_BYTES > _unpacked_bytes(call):
+            held[-1].pack()
         await call.checkpoint()
-    return (held.pop() for _ in range(len(held)))
+    return ([*held.pop().drain()] for _ in range(len(held)))
 
 
-async def _read_runs(call: Call, order: _Order) -> list[list[Any]]:
+def _unpacked_bytes(call: Call) -> float:
+    return call.process.context.limits.memory_bytes * UNPACKED_SHARE
+
+
+async def _read_runs(call: Call, order: _Order) -> list[Run]:
     """Return sorted runs; or with `-m`, each file as it is."""
-    runs: list[list[Any]] = [[]]
-    size, merging = 0, "m" in call.options
+    runs = [Run()]
+    earlier_size, size, merging = 0, 0, "m" in call.options
     overhead = LINE_OVERHEAD_BYTES + KEY_OVERHEAD_BYTES * len(order.ranks)
     run_items = STEP_ITEMS // 2 if order.ranks else STEP_ITEMS * 2
     for path in call.inputs():
         async with required_input(call, path, "cannot read: {}", "read failed: {}") as stream:
             async for batch in records(call, stream, line_end(call)):
                 size += sum(map(len, batch)) * (len(order.ranks) or 1) + overhead * len(batch)
-                call.require_memory(size)
+                call.require_memory(earlier_size + size)
                 runs[-1] += order.items(batch)
                 if len(runs[-1]) >= run_items and not merging:
                     runs[-1].sort()
-                    runs.append([])
+                    if earlier_size + size > _unpacked_bytes(call):
+                        size = size * BLOCK_ITEMS // len(runs[-1]) + runs[-1].pack()
+                    earlier_size, size = earlier_size + size, 0
+                    runs.append(Run())
         if merging:
-            runs.append([])
+            runs.append(Run())
     runs[-1].sort()
     return runs
 
