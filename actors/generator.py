@@ -3,14 +3,13 @@
 import asyncio
 import contextlib
 import functools
-import time
 from collections.abc import Mapping
 from typing import Any
 
 import ray
 from ray.exceptions import RayError
-from ray.util.placement_group import PlacementGroup
 
+from actors.generator_resources import free_reservation
 from actors.placement import ON_A_WORKING_NODE
 from shellgames.backends.contract import (
     Backend,
@@ -28,7 +27,6 @@ from shellgames.settings import OperatorError
 MAX_CALLS = 10_000  # the dispatcher does the limiting; Ray's own queue would ignore priorities
 PROGRESS_SECONDS = 0.5
 CLOSE_SECONDS = 5.0
-GPU_RELEASE_SECONDS = 5  # for the GPUs of a replica that has just ended
 
 
 class Generator:
@@ -77,12 +75,9 @@ class RemoteBackend:
         self._actor: Any = None
 
     async def start(self, report: Report) -> str:
-        gpus = gpus_for(self._spec, self._settings)
-        if gpus:
-            await _require_free_gpus(self._spec, self._settings)
+        reserved = await free_reservation(self._spec, self._settings)
         self._actor = _GeneratorActor.options(
-            **ON_A_WORKING_NODE,
-            num_gpus=gpus,
+            **ON_A_WORKING_NODE | {f"num_{unit.lower()}s": n for unit, n in reserved.items()},
             max_concurrency=MAX_CALLS,
             scheduling_strategy="SPREAD",
         ).remote()
@@ -141,44 +136,3 @@ async def reply_of(call: Any) -> Reply:
 
 def last_line(error: RayError) -> str:
     return str(error).strip().rpartition("\n")[2]
-
-
-def gpus_for(spec: str, settings: ModelSettings) -> int:
-    return settings.vllm.tensor_parallel if spec.startswith("vllm:") else 0
-
-
-def require_gpus(spec: str, settings: ModelSettings) -> None:
-    """Refuse what Ray would wait for without end. A replica's GPUs are on one node."""
-    if not (gpus := gpus_for(spec, settings)) or settings.vllm.autoscale_seconds:
-        return
-    nodes = ray.nodes()  # type: ignore[no-untyped-call]
-    most = int(max(node["Resources"].get("GPU", 0) for node in nodes if node["Alive"]))
-    if most < gpus:
-        raise OperatorError(
-            f"{spec} needs {gpus} GPU(s) on one node, and no node of this Ray cluster has more "
-            f"than {most}; add a GPU node, or use the model local or openai:NAME"
-        )
-
-
-async def _require_free_gpus(spec: str, settings: ModelSettings) -> None:
-    require_gpus(spec, settings)
-    gpus, seconds = gpus_for(spec, settings), GPU_RELEASE_SECONDS + settings.vllm.autoscale_seconds
-    # Asking for a placement is the one way to learn whether a single node has them free.
-    group = ray.util.placement_group([{"GPU": gpus}])
-    try:
-        placed = await _is_placed(group, seconds)
-    finally:
-        ray.util.remove_placement_group(group)
-    if not placed:
-        raise OperatorError(
-            f"{spec} needs {gpus} free GPU(s) on one node, and they are in use; "
-            "add GPUs, or free them with `shellgames model set none`"
-        )
-
-
-async def _is_placed(group: PlacementGroup, seconds: float) -> bool:
-    """Wait in short steps, since a thread cannot be cancelled."""
-    deadline = time.monotonic() + seconds
-    while not (placed := await asyncio.to_thread(group.wait, 1)) and time.monotonic() < deadline:
-        pass
-    return bool(placed)

@@ -27,7 +27,7 @@ from shellgames.backends.contract import (
 )
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings, Role
-from shellgames.backends.stats import PoolStats
+from shellgames.backends.stats import PoolStats, ProbeResult
 from shellgames.settings import OperatorError
 
 POOL_NAME = "models"
@@ -90,9 +90,16 @@ class GeneratorDispatch:
         """Return the settings in force, which are those of the first gateway to join."""
         self._outbox.visit(gateway)
         if self._orphan_check is None:
+            from shellgames.model_route.probes import probes  # which clients need not load
+
             self._orphan_check = asyncio.create_task(self._end_when_orphaned())
             self._dispatcher = Dispatcher(
-                settings, environment, launch=RemoteBackend, report=self._note, spending=spending
+                settings,
+                environment,
+                launch=RemoteBackend,
+                probes=probes,
+                report=self._note,
+                spending=spending,
             )
             self._dispatcher.start()
         return self._dispatcher.settings
@@ -123,6 +130,9 @@ class GeneratorDispatch:
         except OperatorError as error:
             return error
         return None
+
+    async def probe(self) -> list[ProbeResult]:
+        return await self._dispatcher.probe()
 
     async def serving(self) -> Mapping[Role, Serving]:
         return await self._dispatcher.serving()
@@ -182,7 +192,8 @@ def find_dispatch(name: str, namespace: str | None = None) -> Any:
 class PoolClient:
     """`Models` for any process of the cluster. It finds the pool by name, and can be pickled.
 
-    With `background`, as for an evaluation on a live farm, visitors' commands always go first.
+    With `background`, as for an evaluation on a live farm, visitors' commands always go first,
+    and the farm's budgets are left to them.
     """
 
     def __init__(
@@ -215,7 +226,8 @@ class PoolClient:
         if not (actor := await self._pool.find()):
             raise ModelError("no_model")
         if self._background:
-            ticket = replace(ticket, priority=max(ticket.priority, Priority.BACKGROUND))
+            priority = max(ticket.priority, Priority.BACKGROUND)
+            ticket = replace(ticket, priority=priority, budgeted=False)
         try:
             return await reply_of(actor.submit.remote(request, ticket))
         except ModelError as error:

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import time
 import uuid
 from pathlib import Path
@@ -13,7 +12,7 @@ import ray
 from pydantic import ValidationError
 from ray.exceptions import RayError
 
-from actors.generator import last_line, require_gpus
+from actors.generator import last_line
 from actors.generator_dispatch import (
     ABSENT_SECONDS,
     POOL_NAME,
@@ -22,13 +21,14 @@ from actors.generator_dispatch import (
     create_dispatch,
     find_dispatch,
 )
+from actors.generator_resources import reservation
 from actors.lookup import in_background
 from shellgames.backends.budgets import Spending
-from shellgames.backends.environment import OPENAI_VARIABLES
+from shellgames.backends.environment import model_variables
 from shellgames.backends.factory import check_models
 from shellgames.backends.progress import ProgressBar
 from shellgames.backends.settings import NO_MODEL, ModelSettings
-from shellgames.backends.stats import PoolStats
+from shellgames.backends.stats import PoolStats, ProbeResult
 from shellgames.settings import OperatorError
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class GeneratorPool:
         self._name = name
         self._spending_file = state_dir / SPENDING_FILE if state_dir else None
         self._spending: Spending | None = None
-        self._environment = {key: os.environ[key] for key in OPENAI_VARIABLES if key in os.environ}
+        self._environment = model_variables(settings)
         self._gateway = uuid.uuid4().hex
         self._actor: Any = None
         self._follower: asyncio.Task[None] | None = None
@@ -72,7 +72,7 @@ class GeneratorPool:
         self._spending = self._load_spending()
         if self._settings.specs():
             actor = await self._join()
-            await self._outcome(actor.ready.remote("openai:"))
+            await self._outcome(actor.ready.remote("openai"))
         self._follower = asyncio.create_task(self._follow())
 
     async def ready(self) -> None:
@@ -92,6 +92,9 @@ class GeneratorPool:
         await self._outcome(actor.swap.remote(settings.spec))
         self._settings = settings
         return settings.spec
+
+    async def probe(self) -> list[ProbeResult]:
+        return list(await self._outcome(self._actor.probe.remote())) if self._actor else []
 
     async def stats(self) -> PoolStats:
         with contextlib.suppress(RayError):
@@ -115,7 +118,7 @@ class GeneratorPool:
 
     def _check(self, settings: ModelSettings) -> None:
         for spec in settings.specs():
-            require_gpus(spec, settings)
+            reservation(spec, settings)
         check_models(settings, self._environment, runs_here=not self._detached)
 
     async def _join(self) -> Any:

@@ -27,8 +27,6 @@ COMMANDS = (
     "udevadm info /dev/sda",
     "e2fsck -n /dev/sda1",
     "logrotate -d /etc/logrotate.conf",
-    "systemd-analyze blame",
-    "udevadm settle",
 )
 PATIENCE_S = 3600
 
@@ -61,7 +59,9 @@ async def price_tokens(models: Dispatcher) -> None:
         cpu = time.process_time()
         reply = await models.submit(Request("generator", prompt, None, limit), Ticket("", ""))
         tokens = reply.prompt_tokens if name == "prompt" else reply.completion_tokens
-        print(f"A new {name} token takes {(time.process_time() - cpu) / tokens * 1000:.1f} ms of CPU")
+        print(
+            f"A new {name} token takes {(time.process_time() - cpu) / tokens * 1000:.1f} ms of CPU"
+        )
 
 
 async def run(spec: str, threads: int, show: bool) -> None:

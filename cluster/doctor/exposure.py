@@ -7,6 +7,7 @@ import psutil
 
 from cluster.doctor.findings import Finding, Findings, Subject
 from shellgames.addresses import parse_address
+from shellgames.backends.settings import kind_of
 
 
 def inbound(subject: Subject) -> Findings:
@@ -34,7 +35,7 @@ def outbound(subject: Subject) -> Findings:
         yield Finding("warn", f"visitors can have public addresses fetched (ports {ports})")
     else:
         yield Finding("ok", "downloads are off")
-    if any(spec.startswith("openai:") for spec in config.model.specs()):
+    if any(kind_of(spec) == "openai" for spec in config.model.specs()):
         yield Finding("ok", "what visitors type is sent to the model's server")
     sinks = {
         "sinks.syslog": config.sinks.syslog,

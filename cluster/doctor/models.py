@@ -1,37 +1,46 @@
-"""Checks the models. None is downloaded or loaded, and one that serves gets a small request."""
+"""Checks the models. None is downloaded or loaded, and one that serves gets real requests."""
 
 import asyncio
-import os
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from cluster.control import ask
 from cluster.doctor.findings import Finding, Findings, Subject
-from shellgames.backends.contract import ModelError, Priority
-from shellgames.backends.dispatcher import PROBE
+from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.environment import model_cache
-from shellgames.backends.factory import check_models, create_backend
+from shellgames.backends.factory import check_models
 from shellgames.backends.local import import_llama
-from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, NO_MODEL, ModelSettings
+from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, NO_MODEL, ModelSettings, kind_of
+from shellgames.backends.stats import ProbeResult
 from shellgames.backends.weights import weights_path
+from shellgames.model_route.probes import probes
+
+FIXES = {
+    "bad_reply": "use a server that supports `json_schema`",
+    "truncated": "lower `reasoning_effort` or raise `context_tokens`, or use another model",
+    "timeout": "lower `reasoning_effort`, or raise `deadline_seconds`",
+    "quota": "add credit to the account",
+    "declined": "use another model",
+    "filtered": "relax the provider's content filter",
+    "no_model": "see the farm's log",
+}
 
 
 def models(subject: Subject) -> Findings:
     if subject.is_running and subject.status:
-        yield _running(subject.config.data_dir, subject.status)
+        yield from _running(subject.config.data_dir, subject.status)
     else:
         yield from _configured(subject.config.model, embedded=subject.config.ray.address is None)
 
 
-def _running(data_dir: Path, status: Mapping[str, Any]) -> Finding:
+def _running(data_dir: Path, status: Mapping[str, Any]) -> Findings:
     if status["model"] == NO_MODEL:
-        return Finding("ok", "none is set")
-    if not status["figures"]["model_ready"]:
-        return Finding("warn", f"{status['model']} is still loading, or failed; see the farm's log")
-    started = time.monotonic()
-    return _answered(ask(data_dir, "model.probe"), started)
+        yield Finding("ok", "none is set")
+    elif not status["figures"]["model_ready"]:
+        yield Finding("warn", f"{status['model']} is still loading, or failed; see the farm's log")
+    else:
+        yield from (_judged(ProbeResult(*each)) for each in ask(data_dir, "model.probe"))
 
 
 def _configured(settings: ModelSettings, *, embedded: bool) -> Findings:
@@ -39,33 +48,30 @@ def _configured(settings: ModelSettings, *, embedded: bool) -> Findings:
     if not settings.specs():
         yield Finding("ok", "none is configured")
     for spec in settings.specs():
-        if spec.startswith("openai:"):
-            yield asyncio.run(_probe(spec, settings))
+        if kind_of(spec) == "openai":
+            yield _judged(asyncio.run(_probe(spec, settings)))
         elif not embedded:
             yield Finding("warn", f"{spec} was not tried, since any node may run it")
-        elif spec.startswith("vllm:"):
+        elif kind_of(spec) == "vllm":
             yield Finding("warn", f"{spec} was not tried, but vLLM is installed")
         else:
             yield _local(spec.partition(":")[2] or DEFAULT_LOCAL_MODEL)
 
 
-async def _probe(spec: str, settings: ModelSettings) -> Finding:
-    backend, started = create_backend(spec, settings, os.environ), time.monotonic()
-    try:
-        async with asyncio.timeout(settings.openai.deadline_seconds):
-            reply = await backend.complete(PROBE, Priority.COMMAND)
-    except (ModelError, TimeoutError) as error:
-        fix = "check the name, OPENAI_BASE_URL and OPENAI_API_KEY"
-        return Finding("FAIL", f"{spec} gave no answer ({str(error) or 'timeout'}); {fix}")
-    finally:
-        await backend.close()
-    if not reply.text.lstrip().startswith("{"):
-        return Finding("FAIL", f"{spec} ignores `json_schema`; use a server that supports it")
-    return _answered(spec, started)
+async def _probe(spec: str, settings: ModelSettings) -> ProbeResult:
+    """Start this model alone, and give it the requests of the roles that it has in `settings`."""
+    alone = ModelSettings(spec=spec, openai=settings.openai, servers=settings.servers)
+    async with Dispatcher(alone, probes=lambda spec, _: probes(spec, settings)) as pool:
+        [result] = await pool.probe()
+    return result
 
 
-def _answered(model: str, started: float) -> Finding:
-    return Finding("ok", f"{model} answers in {time.monotonic() - started:.1f} s")
+def _judged(result: ProbeResult) -> Finding:
+    spec, seconds, problem = result
+    if problem is None:
+        return Finding("ok", f"{spec} answers in {seconds:.1f} s")
+    fix = FIXES.get(problem.partition(":")[0], "check the model's name, its server and its key")
+    return Finding("FAIL", f"{spec} gave no answer ({problem}); {fix}")
 
 
 def _local(name: str) -> Finding:

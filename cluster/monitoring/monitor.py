@@ -6,7 +6,7 @@ import json
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import prometheus_client
@@ -18,11 +18,8 @@ from cluster.config import Config
 from cluster.control import Handler
 from cluster.monitoring.figures import MEANINGS, as_metrics, pool_figures, sink_metrics
 from cluster.monitoring.traffic import Traffic
-from shellgames.backends.contract import ModelError, Ticket
-from shellgames.backends.dispatcher import PROBE
 from shellgames.backends.stats import PoolStats
 from shellgames.sandbox.drivers import Driver
-from shellgames.settings import OperatorError
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.manager import SessionManager
 from ssh_gateway.sinks.sinks import Sinks
@@ -53,7 +50,7 @@ class Monitor:
         self.operations: dict[str, Handler] = {
             "status": self._status,
             "config": self._describe,
-            "model.probe": self._probe,
+            "model.probe": models.probe,
         }
         self._config = config
         self._gateway = gateway
@@ -115,14 +112,6 @@ class Monitor:
         """Only the farm's user can ask, and a masked secret would not be a valid setting."""
         config = json.loads(json.dumps(self._config.model_dump(), default=_as_text))
         return {"directory": os.getcwd(), "config": config}
-
-    async def _probe(self) -> str:
-        """Return the identity of the model that answered, which may be the fallback."""
-        request, ticket = replace(PROBE, role="generator"), Ticket(session="", source="")
-        try:
-            return (await self._models.models.submit(request, ticket)).model
-        except ModelError as error:
-            raise OperatorError(f"the farm's model gave no answer ({error}); see its log") from None
 
     async def _figures(self) -> dict[str, int]:
         with contextlib.suppress(TimeoutError):  # a stuck pool must not hide the other figures

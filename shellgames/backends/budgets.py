@@ -10,6 +10,10 @@ from shellgames.backends.contract import ModelError, Priority, Ticket
 from shellgames.backends.settings import Budgets
 
 CHARACTERS_PER_TOKEN = 4
+# The last part of the day's tokens is kept for sources that have had few, so that a handful of
+# greedy ones cannot leave everybody else without a model.
+RESERVED_SHARE = 0.2
+LIGHT_SOURCE_TOKENS = 50_000
 
 
 def estimate_tokens(text: str) -> int:
@@ -43,6 +47,8 @@ class Ledger:
 
     def require(self, ticket: Ticket, priority: Priority, tokens: int) -> None:
         """Raise `ModelError` unless every budget has room for `tokens` more."""
+        if not ticket.budgeted:
+            return
         budgets, spending = self._budgets, self.spending
         guessing = priority == Priority.GUESS
         for name, limit, spent in (
@@ -53,9 +59,17 @@ class Ledger:
             if limit and spent + tokens > limit * (budgets.guess_share if guessing else 1):
                 share = "the guesses' share of " if guessing else ""
                 raise ModelError("budget", f"{share}model.budgets.{name} is spent")
+        unreserved = budgets.daily_tokens * (1 - RESERVED_SHARE)
+        is_heavy = spending.sources[ticket.source] > LIGHT_SOURCE_TOKENS
+        if is_heavy and 0 < unreserved < spending.total + tokens:
+            raise ModelError(
+                "budget", "the rest of model.budgets.daily_tokens is for other sources"
+            )
 
     def charge(self, ticket: Ticket, tokens: int) -> None:
         """Count tokens. A negative number corrects an estimate that was too high."""
+        if not ticket.budgeted:
+            return
         spending = self.spending
         tokens = max(tokens, -spending.sessions[ticket.session])  # midnight may have passed
         spending.total += tokens

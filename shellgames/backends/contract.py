@@ -3,12 +3,12 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, Protocol, TypeAlias
 
-from shellgames.backends.settings import Role, Traits
+from shellgames.backends.settings import ModelSettings, Role, Traits
 
 Cause: TypeAlias = Literal[
     "no_model",  # none is configured, or it is still loading
@@ -19,6 +19,10 @@ Cause: TypeAlias = Literal[
     "rate_limit",
     "unreachable",  # a connection failure, a 5xx or a dead replica
     "refused",  # a bad key, an unknown model or a prompt that is too long
+    "quota",  # the account's credit is spent
+    "declined",  # the model refused to answer
+    "filtered",  # by the provider's content filter
+    "provider_error",  # any other error inside an HTTP 200
     "truncated",
     "bad_reply",
 ]
@@ -42,7 +46,7 @@ class Request:
     role: Role | Literal["probe"]
     messages: tuple[Message, ...]
     schema: Mapping[str, Any] | None
-    max_tokens: int = 1024
+    max_tokens: int = 1024  # of the visible reply; a backend adds room for hidden reasoning
     temperature: float = 0.0
     seed: int = 0
     stop: tuple[str, ...] = ()
@@ -62,7 +66,7 @@ class Reply:
     prompt_tokens: int
     completion_tokens: int
     truncated: bool = False  # by `max_tokens`; with a schema, `Models` raises instead
-    # `Models` fills in the rest.
+    # `Models` fills in the rest, and adds the tokens of failed attempts to those above.
     data: dict[str, Any] = field(default_factory=dict)  # `text`, parsed and checked by the schema
     model: str = ""  # the identity of who answered, which may be the fallback
 
@@ -75,6 +79,7 @@ class ModelError(Exception):
         self.cause = cause
         self.detail = detail
         self.retry_after = retry_after  # in seconds, if the server asked for a pause
+        self.prompt_tokens = self.completion_tokens = 0  # of the replies that were unusable
 
     def __str__(self) -> str:
         return f"{self.cause}: {self.detail}" if self.detail else self.cause
@@ -99,6 +104,7 @@ class Ticket:
     source: str
     priority: Priority = Priority.COMMAND
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    budgeted: bool = True  # False for the operator's own work: a probe, or an evaluation
 
 
 @dataclass(frozen=True)
@@ -132,10 +138,12 @@ class Progress:
 
     step: str
     done_bytes: int
-    total_bytes: int
+    total_bytes: int | None  # None while it is not known
 
 
 Report: TypeAlias = Callable[[Progress], None]
+# Returns requests like those that the model with this spec will get from sessions.
+Probes: TypeAlias = Callable[[str, ModelSettings], Sequence[Request]]
 
 
 class Backend(Protocol):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import re
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -17,6 +18,7 @@ from shellgames.backends.contract import (
     Backend,
     Message,
     ModelError,
+    Probes,
     Reply,
     Report,
     Request,
@@ -26,8 +28,8 @@ from shellgames.backends.contract import (
 from shellgames.backends.factory import create_backend
 from shellgames.backends.progress import ProgressBar
 from shellgames.backends.scheduler import Scheduler
-from shellgames.backends.settings import ModelSettings, Role
-from shellgames.backends.stats import PoolStats
+from shellgames.backends.settings import ModelSettings, Role, kind_of
+from shellgames.backends.stats import PoolStats, ProbeResult
 from shellgames.backends.tally import Tally
 from shellgames.backends.work import Work
 from shellgames.settings import OperatorError
@@ -37,22 +39,13 @@ log = logging.getLogger(__name__)
 REMEMBERED_TICKETS = 20_000
 DRAIN_CHECK_SECONDS = 0.1
 CONTROL_TOKEN = re.compile(r"<\|(?=\w{1,40}\|>)")  # such as <|im_end|>, which would end a turn
-PROBE = Request(
-    "probe",
-    (Message("user", 'Reply with the JSON object {"ready": true}.'),),
-    {
-        "type": "object",
-        "properties": {"ready": {"type": "boolean"}},
-        "required": ["ready"],
-        "additionalProperties": False,
-    },
-)
 
 
 class Dispatcher:
     """`Models` in one process. `async with` returns once every model is loaded.
 
-    `launch` makes a replica: by default a backend in this process.
+    `launch` makes a replica: by default a backend in this process. `probes` gives the requests
+    with which a model is tried out, and with which one that we run ourselves is warmed up.
     """
 
     def __init__(
@@ -61,6 +54,7 @@ class Dispatcher:
         environment: Mapping[str, str] = os.environ,
         *,
         launch: Callable[[str, ModelSettings, Mapping[str, str]], Backend] = create_backend,
+        probes: Probes = lambda spec, settings: (),
         report: Report | None = None,
         spending: Spending | None = None,
     ) -> None:
@@ -68,6 +62,7 @@ class Dispatcher:
         self.environment = environment
         self.ledger = Ledger(settings.budgets, spending)
         self._launch = launch
+        self._probes = probes
         self._report = report or ProgressBar().show
         self._models: dict[str, Scheduler] = {}  # those that are loaded, by spec
         self._loading: dict[str, asyncio.Task[OperatorError | None]] = {}
@@ -99,7 +94,7 @@ class Dispatcher:
     async def ready(self, kind: str = "") -> None:
         """Wait until the models, or those of one kind, are loaded, or raise `OperatorError`."""
         for spec, task in list(self._loading.items()):
-            if spec.startswith(kind):
+            if kind in ("", kind_of(spec)):
                 await asyncio.wait([task])
                 if not task.cancelled() and (error := task.result()):
                     raise error
@@ -158,9 +153,10 @@ class Dispatcher:
                 if needed in self._loading:
                     await asyncio.wait([self._loading[needed]])
                 if needed not in self._models:
-                    added[needed] = await self._load(needed)
+                    added[needed] = await self._load(needed, settings)
                 if needed in added or needed == settings.spec:
-                    await self._probe(added.get(needed) or self._models[needed])
+                    model = added.get(needed) or self._models[needed]
+                    await self._require_answers(model, settings)
         except BaseException:
             for model in added.values():
                 await model.close()
@@ -168,6 +164,20 @@ class Dispatcher:
         finally:
             self._swapping = False
         self._switch(settings, added)
+
+    async def probe(self) -> list[ProbeResult]:
+        """Ask each model what sessions will ask it."""
+        results = []
+        for spec in self.settings.specs():
+            started, problem = time.monotonic(), None
+            try:
+                if spec not in self._models:
+                    raise ModelError("no_model", "it is still loading, or failed to load")
+                await self._probe(self._models[spec], self.settings)
+            except ModelError as error:
+                problem = str(error)
+            results.append(ProbeResult(spec, time.monotonic() - started, problem))
+        return results
 
     def stats(self) -> PoolStats:
         models = self._models.values()
@@ -192,27 +202,35 @@ class Dispatcher:
     def _work_for(self, ticket: Ticket) -> Work:
         return self._work.setdefault(ticket.id, Work(ticket))
 
-    async def _load(self, spec: str) -> Scheduler:
+    async def _load(self, spec: str, settings: ModelSettings) -> Scheduler:
         def launch() -> Backend:
             return self._launch(spec, self.settings, self.environment)
 
-        model = Scheduler(spec, self.settings, self.ledger, launch, self._report)
+        warm_up = () if kind_of(spec) == "openai" else self._probes(spec, settings)
+        model = Scheduler(spec, self.settings, self.ledger, launch, self._report, warm_up)
         await model.start()
         return model
 
     async def _load_or_log(self, spec: str) -> OperatorError | None:
         try:
-            self._models[spec] = await self._load(spec)
+            self._models[spec] = await self._load(spec, self.settings)
         except OperatorError as error:
             log.warning("Serving without the model %s: %s", spec, error)
             return error
         log.info("The model %s is ready", spec)
         return None
 
-    async def _probe(self, model: Scheduler) -> None:
-        work = Work(Ticket(session="", source=""))
+    async def _probe(self, model: Scheduler, settings: ModelSettings) -> None:
+        for request in self._probes(model.spec, settings):
+            work = Work(Ticket(session="", source="", budgeted=False))
+            try:
+                await retries.answer(replace(request, role="probe"), work, model, None, self._tally)
+            except ModelError as error:
+                raise ModelError(error.cause, f"{error.detail}, as the {request.role}") from None
+
+    async def _require_answers(self, model: Scheduler, settings: ModelSettings) -> None:
         try:
-            await retries.answer(PROBE, work, model, None, self._tally)
+            await self._probe(model, settings)
         except ModelError as error:
             raise OperatorError(
                 f"{model.spec} failed its probe ({error}), so {self.settings.spec} stays; "

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from shellgames.backends.contract import Backend
 from shellgames.backends.environment import model_cache, openai_access
-from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, ModelSettings, names_a_path
+from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, ModelSettings, kind_of, names_a_path
 from shellgames.settings import OperatorError
 
 
@@ -16,18 +16,20 @@ def check_models(
 ) -> None:
     """Raise `OperatorError` for what can be seen to be wrong before Ray or a model starts."""
     for spec in settings.specs():
-        _check_spec(spec, environment, runs_here)
+        _check_spec(spec, settings, environment, runs_here)
 
 
-def _check_spec(spec: str, environment: Mapping[str, str], runs_here: bool = True) -> None:
-    kind, _, name = spec.partition(":")
+def _check_spec(
+    spec: str, settings: ModelSettings, environment: Mapping[str, str], runs_here: bool = True
+) -> None:
+    kind, name = kind_of(spec), spec.partition(":")[2]
     if kind == "openai":
-        openai_access(environment)
+        openai_access(spec, settings, environment)
     elif not runs_here:
         return
     elif kind == "vllm" and importlib.util.find_spec("vllm") is None:
         raise OperatorError(
-            f"{spec} needs a GPU and vLLM, which is not installed; run `pip install '.[vllm]'` "
+            f"{spec} needs vLLM, which is not installed; run `pip install '.[vllm]'` "
             "on a machine with a GPU, or use the model local or openai:NAME"
         )
     elif kind == "local" and names_a_path(name) and not Path(name).exists():
@@ -35,12 +37,14 @@ def _check_spec(spec: str, environment: Mapping[str, str], runs_here: bool = Tru
 
 
 def create_backend(spec: str, settings: ModelSettings, environment: Mapping[str, str]) -> Backend:
-    _check_spec(spec, environment)
-    kind, _, name = spec.partition(":")
+    _check_spec(spec, settings, environment)
+    kind, name = kind_of(spec), spec.partition(":")[2]
     if kind == "openai":
         from shellgames.backends.openai import OpenAIBackend
 
-        return OpenAIBackend(name, environment)
+        return OpenAIBackend(
+            name, *openai_access(spec, settings, environment), settings.openai_traits(spec)
+        )
     if kind == "vllm":
         from shellgames.backends.vllm import VllmBackend
 

@@ -1,43 +1,21 @@
 """Completions through OpenAI's SDK. llama.cpp and many other servers speak its protocol too."""
 
 import asyncio
-import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import asdict
-from http import HTTPStatus
 from typing import Any
 
 import httpx2
 import openai
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
-from shellgames.backends.contract import Cause, ModelError, Reply, Request
+from shellgames.backends.contract import ModelError, Reply, Request
+from shellgames.backends.dialect import Dialect
+from shellgames.backends.responses import Completion, Usage, cause_of, retry_after
 
 MAX_REPLY_BYTES = 2 << 20
 MAX_DETAIL_CHARACTERS = 300
 CONNECT_SECONDS = 5
-# Reasoning models refuse these by name. They answer well enough without them.
-OPTIONAL_PARAMETERS = ("temperature", "seed", "stop")
-
-
-class _Message(BaseModel):
-    content: str | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message = _Message()
-    text: str = ""
-    finish_reason: str | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: int = Field(default=0, ge=0)
-    completion_tokens: int = Field(default=0, ge=0)
-
-
-class _Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
-    usage: _Usage | None = None
 
 
 class _BoundedBody(httpx2.AsyncByteStream):
@@ -69,11 +47,18 @@ async def _bound(response: httpx2.Response) -> None:
 
 class CompletionClient:
     def __init__(
-        self, url: str, key: str, model: str, *, proxy: str | None = None, socket: str | None = None
+        self,
+        url: str,
+        key: str,
+        model: str,
+        dialect: Dialect,
+        *,
+        proxy: str | None = None,
+        socket: str | None = None,
     ) -> None:
         self._key = key
         self._model = model
-        self._refused_parameters: set[str] = set()
+        self._dialect = dialect
         limits = httpx2.Limits(max_connections=None)  # the dispatcher does the limiting
         self._client = openai.AsyncOpenAI(
             base_url=url,
@@ -94,7 +79,6 @@ class CompletionClient:
     async def chat(self, request: Request) -> Reply:
         body: dict[str, Any] = {
             "messages": [asdict(message) for message in request.messages],
-            "max_completion_tokens": request.max_tokens,
         }
         if request.schema is not None:
             body["response_format"] = {
@@ -104,8 +88,7 @@ class CompletionClient:
         return await self._complete(self._chat, request, body)
 
     async def continue_text(self, request: Request) -> Reply:
-        body = {"prompt": request.text, "max_tokens": request.max_tokens}
-        return await self._complete(self._text, request, body)
+        return await self._complete(self._text, request, {"prompt": request.text})
 
     async def close(self) -> None:
         await self._client.close()
@@ -117,42 +100,47 @@ class CompletionClient:
     async def _complete(
         self, create: Callable[..., Awaitable[Any]], request: Request, body: dict[str, Any]
     ) -> Reply:
-        body |= {"model": self._model, "temperature": request.temperature, "seed": request.seed}
-        if request.stop:
-            body["stop"] = list(request.stop)
         while True:
-            body = {name: body[name] for name in body if name not in self._refused_parameters}
+            sent = self._dialect.parameters(request)
             try:
-                return _read_completion((await create(**body)).content)
+                return self._read((await create(model=self._model, **body, **sent)).content, sent)
             except openai.APIStatusError as error:
-                if error.param not in OPTIONAL_PARAMETERS or error.param not in body:
-                    status = error.status_code
-                    detail = f"HTTP {status} {self._quote(_words_of(error))}"
-                    raise ModelError(_cause_of(status), detail, _retry_after(error)) from None
-                self._refused_parameters.add(error.param)
+                words, cause = _words_of(error), cause_of(error.status_code, error.response.text)
+                if cause == "refused" and self._dialect.learn_from_refusal(
+                    sent, error.param, words
+                ):
+                    continue
+                if cause == "truncated":
+                    self._dialect.learn_from_reasoning(sent, truncated=True)
+                detail = f"HTTP {error.status_code} {self._quote(words)}"
+                raise ModelError(cause, detail, retry_after(error.response.headers)) from None
             except (openai.APIConnectionError, httpx2.HTTPError, OSError) as error:
                 raise ModelError("unreachable", self._quote(_root_cause(error))) from None
             except _TooLong:
                 raise ModelError("bad_reply", f"more than {MAX_REPLY_BYTES} bytes") from None
 
+    def _read(self, payload: bytes, sent: dict[str, Any]) -> Reply:
+        try:
+            completion = Completion.model_validate_json(payload)
+        except ValidationError:
+            completion = Completion()
+        usage = completion.usage or Usage()
+        if failure := completion.failure():
+            error = ModelError(failure[0], f"HTTP 200 {self._quote(failure[1])}")
+            error.prompt_tokens, error.completion_tokens = (
+                usage.prompt_tokens,
+                usage.completion_tokens,
+            )
+            raise error
+        if completion.has_hidden_reasoning:
+            self._dialect.learn_from_reasoning(sent, truncated=completion.truncated)
+        return Reply(
+            completion.text, usage.prompt_tokens, usage.completion_tokens, completion.truncated
+        )
+
     def _quote(self, text: str) -> str:
         """Make a server's words fit for a log: one short line, without the key."""
         return ascii(text.replace(self._key, "[key]")[:MAX_DETAIL_CHARACTERS])
-
-
-def _read_completion(payload: bytes) -> Reply:
-    """The SDK's own objects are not validated, and a compatible server may send anything."""
-    try:
-        completion = _Completion.model_validate_json(payload)
-    except ValidationError:
-        raise ModelError("bad_reply", "the server's answer is not a completion") from None
-    choice, usage = completion.choices[0], completion.usage or _Usage()
-    return Reply(
-        choice.message.content or choice.text,
-        usage.prompt_tokens,
-        usage.completion_tokens,
-        truncated=choice.finish_reason == "length",
-    )
 
 
 def _words_of(error: openai.APIStatusError) -> str:
@@ -167,17 +155,3 @@ def _root_cause(error: BaseException) -> str:
     while cause and not isinstance(cause, asyncio.CancelledError):
         words, cause = str(cause) or words, cause.__cause__ or cause.__context__
     return words
-
-
-def _cause_of(status: int) -> Cause:
-    if status == HTTPStatus.TOO_MANY_REQUESTS:
-        return "rate_limit"
-    if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.REQUEST_TIMEOUT:
-        return "unreachable"
-    return "refused"
-
-
-def _retry_after(error: openai.APIStatusError) -> float:
-    with contextlib.suppress(ValueError):  # the header may be a date
-        return max(0.0, float(error.response.headers.get("Retry-After", 0)))
-    return 0.0

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from shellgames.backends.contract import Priority, Progress, Reply, Report, Request
+from shellgames.backends.dialect import Dialect
 from shellgames.backends.http import CompletionClient
 from shellgames.backends.settings import LocalTraits
 from shellgames.backends.weights import find_weights
@@ -29,7 +30,9 @@ class LocalBackend:
         self._folder = tempfile.mkdtemp(prefix="shellgames-")
         self._socket = f"{self._folder}/llama.sock"
         self._key = secrets.token_hex(16)
-        self._client = CompletionClient("http://local/v1", self._key, name, socket=self._socket)
+        self._client = CompletionClient(
+            "http://local/v1", self._key, name, Dialect(traits.context_tokens), socket=self._socket
+        )
         self._server: object = None  # it serves for as long as it is referred to
         self._closed = False
 

@@ -1,22 +1,22 @@
 """`openai:NAME`: OpenAI, or any server with a compatible Chat Completions route."""
 
 import urllib.request
-from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from shellgames.backends.contract import Priority, Reply, Report, Request
-from shellgames.backends.environment import openai_access
+from shellgames.backends.dialect import Dialect
 from shellgames.backends.http import CompletionClient
+from shellgames.backends.settings import OpenAITraits
 
 
 class OpenAIBackend:
-    def __init__(self, name: str, environment: Mapping[str, str]) -> None:
-        url, key = openai_access(environment)
+    def __init__(self, name: str, url: str, key: str, traits: OpenAITraits) -> None:
         address = urlsplit(url)
         self._identity = f"openai:{name}@{address.netloc}{address.path.rstrip('/')}"
         direct = urllib.request.proxy_bypass(address.netloc)
         proxy = None if direct else urllib.request.getproxies().get(address.scheme)
-        self._client = CompletionClient(url, key, name, proxy=proxy)
+        dialect = Dialect(traits.context_tokens, traits.reasoning_effort)
+        self._client = CompletionClient(url, key, name, dialect, proxy=proxy)
 
     async def start(self, report: Report) -> str:
         return self._identity

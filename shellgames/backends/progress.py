@@ -33,7 +33,7 @@ class ProgressBar:
             )
         self._last = progress
         self._bar.update(progress.done_bytes - self._bar.n)
-        if progress.done_bytes >= progress.total_bytes:
+        if progress.total_bytes is not None and progress.done_bytes >= progress.total_bytes:
             self.close()
 
     def close(self) -> None:

@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from shellgames.backends.contract import Backend, Report
+from shellgames.backends.contract import Backend, ModelError, Priority, Report, Request
 from shellgames.backends.settings import Traits
 from shellgames.settings import OperatorError
 
@@ -28,7 +29,10 @@ class Replica:
 
 
 class Replicas:
-    """Each replica has a task that keeps it alive. `on_change` runs when one comes or goes."""
+    """Each replica has a task that keeps it alive. `on_change` runs when one comes or goes.
+
+    A new replica reads the prompts of `warm_up`, so that no visitor waits for their fixed parts.
+    """
 
     def __init__(
         self,
@@ -37,6 +41,7 @@ class Replicas:
         launch: Callable[[], Backend],
         report: Report,
         on_change: Callable[[], None],
+        warm_up: Sequence[Request] = (),
     ) -> None:
         self.ready: list[Replica] = []
         self.restarts = 0
@@ -45,6 +50,7 @@ class Replicas:
         self._launch = launch
         self._report = report
         self._on_change = on_change
+        self._warm_up = [replace(request, max_tokens=1) for request in warm_up]
         self._keepers: set[asyncio.Task[None]] = set()
 
     async def start(self) -> str:
@@ -77,6 +83,9 @@ class Replicas:
         backend = self._launch()
         try:
             identity = await backend.start(self._report)
+            for request in self._warm_up:
+                with contextlib.suppress(ModelError):  # a visitor's request will report it
+                    await backend.complete(request, Priority.BACKGROUND)
         except BaseException:
             await backend.close()
             raise

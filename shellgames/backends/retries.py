@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from collections import Counter
 from dataclasses import replace
 
 from jsonschema import Draft202012Validator
 from pydantic_core import from_json
 
+from shellgames.backends.budgets import estimate_tokens
 from shellgames.backends.contract import ModelError, Priority, Reply, Request
 from shellgames.backends.scheduler import Scheduler
 from shellgames.backends.tally import Tally
@@ -15,6 +17,7 @@ from shellgames.backends.work import Work
 PAUSES_SECONDS = (0.2, 0.8)  # before the second attempt and the third
 MAX_RETRY_AFTER_SECONDS = 4.0  # a server that wants a longer pause is given up on
 RETRY_TEMPERATURE = 0.4  # greedy decoding would repeat a malformed reply
+LIMIT_GROWTH = 4  # of the token limit, after a reply was cut off
 HUNG_SECONDS = 10.0  # for this long after a hang, the fallback is asked sooner
 HUNG_PATIENCE_SECONDS = 1.0
 PROMOTION_CHECK_SECONDS = 2.0
@@ -31,9 +34,10 @@ async def answer(
     fallback if there is one, while the first runs on. Whichever answers first wins.
     """
     tasks: list[asyncio.Task[Reply]] = []
+    tokens: Counter[str] = Counter()  # of all attempts
 
     def ask(whom: Scheduler) -> None:
-        tasks.append(asyncio.create_task(_persist(request, work, whom, tally)))
+        tasks.append(asyncio.create_task(_persist(request, work, whom, tally, tokens)))
 
     try:
         async with work.limited_to(model.traits.deadline_seconds):
@@ -50,8 +54,12 @@ async def answer(
                 ask(fallback)
             elif model.has_room():
                 ask(model)
-            return await _first_reply(tasks)
+            reply = await _first_reply(tasks)
+            return replace(
+                reply, prompt_tokens=tokens["prompt"], completion_tokens=tokens["completion"]
+            )
     except ModelError as error:
+        error.prompt_tokens, error.completion_tokens = tokens["prompt"], tokens["completion"]
         if error.cause in ("timeout", "cancelled"):  # each attempt's own error is counted already
             tally.failed(model.spec, request, work, error)
         raise
@@ -82,15 +90,25 @@ async def _first_reply(tasks: list[asyncio.Task[Reply]]) -> Reply:
     return tasks[0].result()
 
 
-async def _persist(request: Request, work: Work, model: Scheduler, tally: Tally) -> Reply:
+async def _persist(
+    request: Request, work: Work, model: Scheduler, tally: Tally, tokens: Counter[str]
+) -> Reply:
     """Ask one model up to three times. A guess gets one attempt, to spare a troubled server."""
     pauses = iter(PAUSES_SECONDS)
+
+    def count(outcome: Reply | ModelError) -> None:
+        tally.used(outcome, work)
+        tokens.update(prompt=outcome.prompt_tokens, completion=outcome.completion_tokens)
+
     while True:
+        prompt_tokens = estimate_tokens(request.text)
         try:
             reply = await model.attempt(request, work)
-            tally.used(reply, work)
+            count(reply)
+            prompt_tokens = reply.prompt_tokens
             reply = _checked(reply, request)
         except ModelError as error:
+            count(error)
             tally.failed(model.spec, request, work, error)
             pause = next(pauses, None)
             hopeless = error.cause not in TRANSIENT or error.retry_after > MAX_RETRY_AFTER_SECONDS
@@ -99,6 +117,9 @@ async def _persist(request: Request, work: Work, model: Scheduler, tally: Tally)
             if error.cause in MALFORMED:
                 temperature = max(request.temperature, RETRY_TEMPERATURE)
                 request = replace(request, temperature=temperature, seed=request.seed + 1)
+            if error.cause == "truncated":
+                room = max(request.max_tokens, model.traits.context_tokens - prompt_tokens)
+                request = replace(request, max_tokens=min(request.max_tokens * LIMIT_GROWTH, room))
             await asyncio.sleep(max(pause, error.retry_after))
         else:
             tally.succeeded(model.spec, request)
@@ -110,7 +131,9 @@ def _checked(reply: Reply, request: Request) -> Reply:
     if request.schema is None:
         return reply
     if reply.truncated:
-        raise ModelError("truncated", f"the reply was cut off at {request.max_tokens} tokens")
+        raise ModelError(
+            "truncated", f"the reply was cut off after {reply.completion_tokens} tokens"
+        )
     try:
         data = from_json(reply.text, allow_inf_nan=False)
     except (ValueError, TypeError):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from shellgames.backends.budgets import Ledger, estimate_tokens
@@ -16,7 +16,7 @@ from shellgames.backends.work import Work
 log = logging.getLogger(__name__)
 
 SMOOTHING = 0.2  # the weight of the latest request in the typical duration
-UNBILLED = ("rate_limit", "unreachable", "refused")
+UNBILLED = ("rate_limit", "unreachable", "refused", "quota")
 
 
 class Scheduler:
@@ -27,6 +27,7 @@ class Scheduler:
         ledger: Ledger,
         launch: Callable[[], Backend],
         report: Report,
+        warm_up: Sequence[Request] = (),
     ) -> None:
         self.spec = spec
         self.traits = settings.traits(spec)
@@ -34,7 +35,7 @@ class Scheduler:
         self.hung_until = 0.0  # on the monotonic clock
         self.queue = FairQueue(settings.max_waiting)
         self.running: dict[Job, Replica] = {}
-        self.replicas = Replicas(spec, self.traits, launch, report, self.dispatch)
+        self.replicas = Replicas(spec, self.traits, launch, report, self.dispatch, warm_up)
         self._ledger = ledger
         self._typical_seconds = 0.0
         self._growth: asyncio.TimerHandle | None = None
@@ -149,8 +150,9 @@ class Scheduler:
         try:
             reply = await backend.complete(job.request, job.work.priority)
         except ModelError as error:
-            if error.cause in UNBILLED:
-                self._ledger.charge(ticket, -estimate)
+            if error.cause in UNBILLED or error.prompt_tokens:
+                billed = error.prompt_tokens + error.completion_tokens
+                self._ledger.charge(ticket, billed - estimate)
             raise
         if not reply.prompt_tokens:  # some servers report no usage
             reply = replace(

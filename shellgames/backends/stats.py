@@ -1,6 +1,7 @@
-"""The pool's figures, for metrics."""
+"""The pool's figures, for metrics and `doctor`."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from shellgames.backends.settings import NO_MODEL, Role
 
@@ -20,3 +21,9 @@ class PoolStats:
     # By priority (command, background, guess) and by part (prompt, completion).
     tokens: dict[tuple[str, str], int] = field(default_factory=dict)
     tokens_today: int = 0
+
+
+class ProbeResult(NamedTuple):
+    spec: str
+    seconds: float
+    problem: str | None

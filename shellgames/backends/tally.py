@@ -19,9 +19,10 @@ class Tally:
         self._logged: dict[tuple[str, str], float] = {}
         self._failing: set[str] = set()
 
-    def used(self, reply: Reply, work: Work) -> None:
-        self.tokens[work.priority.name.lower(), "prompt"] += reply.prompt_tokens
-        self.tokens[work.priority.name.lower(), "completion"] += reply.completion_tokens
+    def used(self, outcome: Reply | ModelError, work: Work) -> None:
+        if outcome.prompt_tokens:
+            self.tokens[work.priority.name.lower(), "prompt"] += outcome.prompt_tokens
+            self.tokens[work.priority.name.lower(), "completion"] += outcome.completion_tokens
 
     def succeeded(self, spec: str, request: Request) -> None:
         self.outcomes[request.role, "ok"] += 1
@@ -37,5 +38,5 @@ class Tally:
         if time.monotonic() >= self._logged.get((spec, error.cause), 0):
             self._logged[spec, error.cause] = time.monotonic() + LOG_INTERVAL_SECONDS
             log.warning("%s gave no %s answer: %s", spec, request.role, error)
-            if error.cause not in ("overload", "budget"):
+            if error.cause not in ("overload", "budget", "declined", "filtered"):
                 self._failing.add(spec)

@@ -92,8 +92,12 @@ def _request(interaction: Interaction, model: Serving) -> Request:
         "status": str(interaction.status),
     }
     given = {"directory": asked.inputs["directory"], **inputs.describe_files(files, paths)}
+    return synthesis_request(Question(asked.command, state, given), model)
+
+
+def synthesis_request(question: Question, model: Serving) -> Request:
     context_tokens = model.traits.context_tokens
-    question = Question(asked.command, state, given).within(context_tokens // 2)
+    question = question.within(context_tokens // 2)
     messages = (Message("system", INSTRUCTIONS), Message("user", as_data(question.fields())))
     return Request("synthesis", messages, SCHEMA, min(REPLY_TOKENS, context_tokens // 4))
 

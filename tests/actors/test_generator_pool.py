@@ -7,20 +7,19 @@ import signal
 import subprocess
 import sys
 import uuid
-from dataclasses import replace
 from pathlib import Path
 from subprocess import PIPE
 
 import pytest
 import ray
 
-from actors import generator
+from actors import generator, generator_resources
 from actors.generator_dispatch import PoolClient, find_dispatch
 from actors.generator_pool import GeneratorPool
-from shellgames.backends.dispatcher import PROBE
 from shellgames.settings import OperatorError
 from tests.support.cluster import add_node
 from tests.support.models import (
+    READY,
     SMALL_MODEL,
     cause,
     command,
@@ -93,7 +92,9 @@ async def test_any_process_can_ask_and_cancel_and_no_log_holds_the_key(endpoint,
 
         endpoint.fault = None
         evaluation = PoolClient(name, background=True)
+        spent = (await pool.stats()).tokens_today
         assert await output(evaluation) == "main: uptime"
+        assert (await pool.stats()).tokens_today == spent
         assert (await pool.stats()).tokens["background", "prompt"] > 0
 
     await until(lambda: not process_ids("Generator") and not process_ids("GeneratorDispatch"))
@@ -146,7 +147,7 @@ async def test_a_generator_finds_the_local_model_in_the_operators_cache(name):
     settings = scripted_settings(spec=f"local:{SMALL_MODEL}", local={"threads": 1})
     async with running(name, settings) as pool:
         await pool.ready()
-        reply = await pool.models.submit(replace(PROBE, role="guard"), command())
+        reply = await pool.models.submit(READY, command())
     assert reply.data == {"ready": True}
     assert reply.model.endswith(str(int(status.st_mtime)))
 
@@ -190,9 +191,9 @@ async def test_vllm_without_a_free_gpu_is_refused_or_waits(ray_cluster, name, mo
     with pytest.raises(OperatorError, match="add a GPU node"):
         await GeneratorPool(settings, name=name).start()
 
-    monkeypatch.setattr(generator, "GPU_RELEASE_SECONDS", 1)
+    monkeypatch.setattr(generator_resources, "RELEASE_SECONDS", 1)
     patient = scripted_settings(vllm={"autoscale_seconds": 60})
-    waiting = asyncio.create_task(generator._require_free_gpus(settings.spec, patient))
+    waiting = asyncio.create_task(generator_resources.free_reservation(settings.spec, patient))
     assert not (await asyncio.wait([waiting], timeout=2.5))[0]
     node = add_node(ray_cluster, num_gpus=1)  # Ray counts GPUs without looking for them
     await waiting
@@ -204,3 +205,12 @@ async def test_vllm_without_a_free_gpu_is_refused_or_waits(ray_cluster, name, mo
     finally:
         ray.util.remove_placement_group(taken)
         ray_cluster.remove_node(node)
+
+
+def test_a_cpu_build_of_vllm_reserves_cpus():
+    def reserved(**traits):
+        return generator_resources.reservation("vllm:a/b", scripted_settings(vllm=traits))
+
+    assert reserved(device="cpu") == {"CPU": 1}
+    with pytest.raises(OperatorError, match="needs 64 CPU"):
+        reserved(device="cpu", cpus=64)

@@ -62,6 +62,8 @@ def test_a_models_server_is_really_asked(doctor, monkeypatch):
         for name, value in endpoint.environment.items():
             monkeypatch.setenv(name, value)
         assert "ok model openai:x answers" in doctor("--model", "openai:x")[1]
+        endpoint.fault = lambda seen: "truncated" if "author" in seen.prompt else None
+        assert "tokens, as the guard); lower `reasoning_effort`" in doctor("--model", "openai:x")[1]
         endpoint.fault = 404
         status, report = doctor("--model", "openai:x")
     assert status == 1

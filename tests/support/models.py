@@ -2,14 +2,17 @@
 
 import asyncio
 import inspect
+from dataclasses import replace
 
 import pytest
 
 from shellgames.backends.contract import Message, ModelError, Priority, Request, Ticket
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.environment import model_cache
+from shellgames.backends.schemas import BOOLEAN, record
 from shellgames.backends.settings import ModelSettings
 from shellgames.backends.weights import find_weights
+from shellgames.model_route.probes import probes
 from shellgames.settings import OperatorError
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,6 +22,13 @@ SCHEMA = {
     "required": ["output", "ok"],
     "additionalProperties": False,
 }
+READY = Request(
+    "guard",
+    (Message("user", 'Reply with the JSON object {"ready": true}.'),),
+    record(ready=BOOLEAN),
+)
+FRANCE = Request("generator", (Message("user", "The capital of France is"),), None, 8, stop=(".",))
+ENDLESS = Request("generator", (Message("user", "1, 2, 3, 4, 5, 6,"),), None, 3000)
 
 
 def small_model_file():
@@ -52,7 +62,7 @@ def scripted_settings(**settings):
 
 
 def dispatcher(endpoint, **settings):
-    return Dispatcher(scripted_settings(**settings), endpoint.environment)
+    return Dispatcher(scripted_settings(**settings), endpoint.environment, probes=probes)
 
 
 def submit(models, text="uptime", ticket=None):
@@ -79,3 +89,19 @@ async def until(condition, seconds=60, pause=0.01):
             if await result if inspect.isawaitable(result) else result:
                 return
             await asyncio.sleep(pause)
+
+
+async def check_backend(models):
+    """What every real backend must do."""
+    reply = await models.submit(READY, command())
+    assert reply.data == {"ready": True}
+    assert reply.prompt_tokens > reply.completion_tokens > 0
+    assert await cause(models.submit(replace(READY, max_tokens=2), guess())) == "truncated"
+    assert await cause(submit(models, "word " * 20_000)) == "refused"
+
+
+async def check_text_and_preemption(models):
+    endless = asyncio.create_task(models.submit(ENDLESS, guess()))
+    await until(lambda: models.stats().running)
+    assert (await models.submit(FRANCE, command())).text == " Paris"
+    assert await cause(endless) == "overload"

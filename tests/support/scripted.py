@@ -5,7 +5,7 @@ import select
 import sys
 import threading
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 API_KEY = "sk-scripted-0123456789"
@@ -57,14 +57,32 @@ class Seen:
         return self.body["messages"][-1]["content"]
 
 
+@dataclass
+class Response:
+    """A fault that is given whole."""
+
+    status: int
+    body: dict
+    headers: dict = field(default_factory=dict)
+
+
+def error(status, message, **fields):
+    return Response(status, {"error": {"message": message, **fields}})
+
+
+def completion(content, finish_reason="stop", **fields):
+    choice = {"message": {"content": content, **fields}, "finish_reason": finish_reason}
+    return Response(200, {"choices": [choice]})
+
+
 class ScriptedEndpoint:
     """Use it in a `with` block, and give the product its `environment`.
 
     `answer(seen)` returns fields to lay over the schema's zero values, or the reply's whole text.
     `delay` is in seconds, or a function of the request. A fault is an HTTP status, "bad_json",
     "wrong_shape", "truncated", "html", "temperature" (refused, as by a reasoning model), "hang",
-    "disconnect", "endless_error", "redirect" or "slow_down". Each of `faults` strikes once, and
-    `fault`, which may be a function of the request, for as long as it is set.
+    "disconnect", "endless_error", "redirect", "slow_down" or a `Response`. Each of `faults` strikes
+    once, and `fault`, which may be a function of the request, for as long as it is set.
     """
 
     def __init__(self, answer=None, delay=0.0, port=0):
@@ -136,6 +154,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif self.headers["Authorization"] != f"Bearer {API_KEY}":
             # As OpenAI does, repeat the key, so that tests can see whether it gets logged.
             self._fail(401, f"Incorrect API key provided: {self.headers['Authorization']}")
+        elif isinstance(fault, Response):
+            self._send(fault.status, json.dumps(fault.body), fault.headers)
         elif isinstance(fault, int):
             self._fail(fault, "scripted fault")
         elif fault == "temperature":

@@ -1,11 +1,14 @@
 import asyncio
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
 from shellgames.backends import budgets
-from shellgames.backends.budgets import Spending
+from shellgames.backends.budgets import LIGHT_SOURCE_TOKENS, Ledger, Spending
+from shellgames.backends.contract import ModelError
 from shellgames.backends.dispatcher import Dispatcher
+from shellgames.backends.settings import Budgets
 from tests.support.models import cause, command, dispatcher, guess, scripted_settings, submit
 
 PROMPT = "x" * 400  # 100 tokens at the scripted endpoint, whose replies here take 6
@@ -68,3 +71,20 @@ async def test_stored_spending_binds_until_the_next_day(endpoint, monkeypatch):
         assert await ask(models, command("new")) == "budget"
         monkeypatch.setattr(budgets, "today", lambda: stored.day + timedelta(days=1))
         assert await ask(models, command("new")) == "ok"
+
+
+def test_greedy_sources_leave_the_rest_of_the_day_to_others():
+    ledger = Ledger(Budgets(session_tokens=0))
+    for number in range(20):
+        greedy = command(source=f"192.0.2.{number}")
+        with pytest.raises(ModelError):
+            while True:
+                ledger.require(greedy, greedy.priority, 10_000)
+                ledger.charge(greedy, 10_000)
+        assert ledger.spending.sources[greedy.source] >= LIGHT_SOURCE_TOKENS
+
+
+async def test_the_operators_own_work_is_outside_the_budgets(endpoint):
+    async with dispatcher(endpoint, budgets={"daily_tokens": 10}) as models:
+        assert await ask(models, replace(command(), budgeted=False)) == "ok"
+        assert models.stats().tokens_today == 0

@@ -92,7 +92,7 @@ async def test_a_swap_lets_running_requests_finish_on_the_old_model(endpoint):
         await models.swap("openai:next")
         assert await output(models) == "next: uptime"
         assert (await running).data["output"] == "main: uptime"
-    assert [seen.model for seen in endpoint.asked("probe")] == ["next"]
+    assert [seen.model for seen in endpoint.asked("probe")] == ["next", "next"]
 
 
 @pytest.mark.parametrize("fault", [404, 500, "bad_json", "hang"])

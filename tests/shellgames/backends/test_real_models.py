@@ -1,48 +1,35 @@
-"""A real small model: in process, behind llama.cpp's own server, and in vLLM."""
+"""A real small model: in process, and behind llama.cpp's own server."""
 
-import asyncio
 import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
-from shellgames.backends.contract import Message, Request
-from shellgames.backends.dispatcher import PROBE, Dispatcher
+from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings
 from shellgames.backends.weights import find_weights
 from shellgames.settings import OperatorError
-from tests.support.models import SMALL_MODEL, cause, command, guess, small_model_file, submit, until
+from tests.support.models import (
+    READY,
+    SMALL_MODEL,
+    cause,
+    check_backend,
+    check_text_and_preemption,
+    guess,
+    small_model_file,
+    until,
+)
 
-FRANCE = Request("generator", (Message("user", "The capital of France is"),), None, 8, stop=(".",))
-READY = replace(PROBE, role="guard")
-ENDLESS = Request("generator", (Message("user", "1, 2, 3, 4, 5, 6,"),), None, 3000)
 PATIENT = {"deadline_seconds": 200}
 
 
 @pytest.fixture
 def weights():
     return small_model_file()
-
-
-async def check_backend(models):
-    """What every real backend must do."""
-    reply = await models.submit(READY, command())
-    assert reply.data == {"ready": True}
-    assert reply.prompt_tokens > reply.completion_tokens > 0
-    assert await cause(models.submit(replace(READY, max_tokens=2), guess())) == "truncated"
-    assert await cause(submit(models, "word " * 20_000)) == "refused"
-
-
-async def check_text_and_preemption(models):
-    endless = asyncio.create_task(models.submit(ENDLESS, guess()))
-    await until(lambda: models.stats().running)
-    assert (await models.submit(FRANCE, command())).text == " Paris"
-    assert await cause(endless) == "overload"
 
 
 async def test_the_converted_model_answers_and_gives_way_to_a_command(weights):
@@ -71,17 +58,6 @@ async def test_openai_works_with_a_real_compatible_server(weights):
                 await check_backend(models)
         finally:
             server.kill()
-
-
-@pytest.mark.gpu
-@pytest.mark.timeout(900)
-@pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="needs an NVIDIA GPU")
-async def test_vllm_answers_and_aborts():
-    pytest.importorskip("vllm")
-    settings = ModelSettings(spec=f"vllm:{SMALL_MODEL}", vllm=PATIENT | {"concurrency": 1})
-    async with Dispatcher(settings) as models:
-        await check_backend(models)
-        await check_text_and_preemption(models)
 
 
 @pytest.mark.parametrize("cached", [False, True])

@@ -37,7 +37,7 @@ def test_a_missing_key_is_noticed_for_any_role_that_will_be_loaded():
 
 def test_line_ends_from_an_environment_file_are_dropped():
     environment = {"OPENAI_API_KEY": "sk-1\r", "OPENAI_BASE_URL": "http://[::1]:80/v1\r"}
-    assert openai_access(environment) == ("http://[::1]:80/v1", "sk-1")
+    assert openai_access("openai:x", ModelSettings(), environment) == ("http://[::1]:80/v1", "sk-1")
 
 
 @pytest.mark.parametrize(
@@ -45,5 +45,14 @@ def test_line_ends_from_an_environment_file_are_dropped():
 )
 def test_a_bad_address_is_refused_without_being_repeated(url):
     with pytest.raises(OperatorError, match="OPENAI_BASE_URL") as refusal:
-        openai_access({"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": url})
+        openai_access("openai:x", ModelSettings(), {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": url})
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_server_must_be_known_and_have_its_key():
+    with pytest.raises(ValueError, match="unknown server"):
+        ModelSettings(guard="openai@near:x")
+    servers = {"near": {"url": "http://127.0.0.1:1/v1", "key_variable": "pasted_secret"}}
+    with pytest.raises(OperatorError, match=r"servers\.near\.key_variable") as refusal:
+        check_models(ModelSettings(spec="openai@near:x", servers=servers), {"OPENAI_API_KEY": "k"})
     assert "secret" not in str(refusal.value)
