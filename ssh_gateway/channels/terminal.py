@@ -4,15 +4,15 @@ import signal
 
 from shellgames.events import CommandInput, ProgramInput
 from shellgames.posix.text import decode, encode
+from shellgames.readline.editor import Editor
+from shellgames.readline.history import History
+from shellgames.readline.keys import take_key
+from shellgames.readline.screen import Screen, caret
 from shellgames.session import protocol
 from shellgames.session.protocol import INPUT_BYTES, Mode, TerminalShape, Up, Want
 from ssh_gateway.channels.handler import ChannelIO, Handler
 from ssh_gateway.records.typing_rhythm import TypingRhythm
 from ssh_gateway.terminal.cooked import CookedInput
-from ssh_gateway.terminal.editor import Editor
-from ssh_gateway.terminal.history import History
-from ssh_gateway.terminal.keys import take_key
-from ssh_gateway.terminal.screen import Screen, caret
 
 TYPE_AHEAD_LINES = 64  # echoed while nobody reads; further ones wait unseen
 WIDEST_COLUMNS = 4096

@@ -5,7 +5,7 @@ import statistics
 import time
 
 from shellgames.events import LineTyped
-from ssh_gateway.terminal.keys import ACTIONS
+from shellgames.readline.keys import ACTIONS
 
 TIMED_KEYS = 128  # of one line
 KEYSTROKE_BYTES = 4  # one character, or a few that a slow link delivered together

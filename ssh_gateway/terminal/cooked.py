@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from shellgames.posix.text import decode, encode
-from ssh_gateway.terminal.screen import TAB_COLUMNS, caret, text_width
+from shellgames.readline.screen import TAB_COLUMNS, caret, text_width
 
 LINE_BYTES = 4095  # Linux drops what is typed past this
 _KEY = re.compile(rb"[^\x00-\x1f\x7f]{1,4096}|\x16.|[^\x16]", re.DOTALL)

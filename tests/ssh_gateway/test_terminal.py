@@ -10,9 +10,9 @@ from pathlib import Path
 import pyte
 import pytest
 
+from shellgames.readline.keys import ACTIONS
 from shellgames.session import protocol
 from ssh_gateway.channels.terminal import TerminalHandler
-from ssh_gateway.terminal.keys import ACTIONS
 
 LINES = Path(__file__).with_name("keystrokes.jsonl").read_text().splitlines()
 CASES = {case["name"]: case["steps"] for case in map(json.loads, LINES)}

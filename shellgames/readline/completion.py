@@ -2,7 +2,7 @@
 
 import posixpath
 
-from ssh_gateway.terminal.screen import text_width
+from shellgames.readline.screen import text_width
 
 ASK_FROM_CANDIDATES = 100
 LISTED_CANDIDATES = 5000

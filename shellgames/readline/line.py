@@ -4,9 +4,9 @@ import re
 from collections import deque
 from collections.abc import Callable
 
+from shellgames.readline.history import EDITABLE_CHARACTERS
+from shellgames.readline.screen import text_width
 from shellgames.session.protocol import INPUT_BYTES
-from ssh_gateway.terminal.history import EDITABLE_CHARACTERS
-from ssh_gateway.terminal.screen import text_width
 
 LINE_CHARACTERS = INPUT_BYTES - 1
 UNDO_STEPS = 16

@@ -3,11 +3,11 @@
 import codecs
 
 from shellgames.posix.text import encode
-from ssh_gateway.terminal import keys
-from ssh_gateway.terminal.completion import ASK_FROM_CANDIDATES, listing
-from ssh_gateway.terminal.history import EDITABLE_CHARACTERS, History, Search
-from ssh_gateway.terminal.line import Line
-from ssh_gateway.terminal.screen import Screen, shared_length
+from shellgames.readline import keys
+from shellgames.readline.completion import ASK_FROM_CANDIDATES, listing
+from shellgames.readline.history import EDITABLE_CHARACTERS, History, Search
+from shellgames.readline.line import Line
+from shellgames.readline.screen import Screen, shared_length
 
 _AT_THE_END = {"accept", "erase", "kill_to_start", "paste"}  # all that a very long line allows
 _new_decoder = codecs.getincrementaldecoder("utf-8")
