@@ -4,7 +4,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from shellgames.kernel.usage import total_ram_kb
+from shellgames.memory.devices import total_ram_kb
 from shellgames.memory.image import Image
 from shellgames.memory.machine import Machine, Mount
 from shellgames.memory.tree import FileTree

@@ -113,6 +113,7 @@ class Process:
         self.parent_pid = context.memory.machine.next_pid()  # that of this login's sshd
         self.depth = 0
         self.niceness = 0
+        self.unit = ""  # systemd's name for its control group
         self.gate: Gate | None = None  # without one, as in a login's own task, it cannot stop
         self.job = 0  # the group that a shell with job control put it in
         self._start()
@@ -130,6 +131,15 @@ class Process:
         self._held_bytes = 0
         self.stop_signal = 0  # what it is stopped by
         self.context.running[self.pid] = self
+
+    def take_pid(self, pid: int) -> None:
+        """Go on under the pid that this process had before its view was unloaded."""
+        running = self.context.running
+        if pid not in running:
+            running[pid] = running.pop(self.pid)
+            self.pid = self.group = pid
+            if self.terminal:
+                self.terminal.foreground = pid
 
     def fork(self) -> "Process":
         """Return a child, which the caller must `supervise`. Fails with EAGAIN at the limits."""

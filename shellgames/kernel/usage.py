@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from shellgames.kernel.processes import daemons
+from shellgames.memory.devices import total_ram_kb
 from shellgames.memory.machine import Machine
 
 TICKS_PER_S = 100
@@ -47,12 +48,6 @@ class Ticks(NamedTuple):
     system: int
     idle: int
     waiting: int
-
-
-def total_ram_kb(machine: Machine) -> int:
-    """Return what is left once the kernel has taken its share, which varies from boot to boot."""
-    fitted_kb = machine.persona.hardware.memory_mb << 10
-    return (fitted_kb * 978 // 1000 - 62_000) // 4 * 4 - machine.decoy.number("ram", 0, 900) * 4
 
 
 def ram(machine: Machine) -> Ram:

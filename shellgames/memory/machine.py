@@ -1,14 +1,16 @@
-"""The machine beside its files: name, clock, services, packages, mounts, logins and sysctls."""
+"""The machine beside its files: name, clock, services, packages, mounts, logins and log."""
 
 import copy
 import functools
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from shellgames.memory import log_messages
 from shellgames.memory.decoy import HOUR_S, Decoy
 from shellgames.memory.image import Image
-from shellgames.memory.logins import PastLogin, earlier_logins
+from shellgames.memory.logbook import PRIORITIES, Entry, Logbook
+from shellgames.memory.logins import PastLogin
 from shellgames.memory.packages import Package, kernel_package
 from shellgames.memory.persona import Service
 from shellgames.memory.records import Delta, Record, Snapshot
@@ -18,6 +20,10 @@ OPERATING_SYSTEM = "Debian GNU/Linux 12 (bookworm)"
 PID_MAX = 4_194_304
 FIRST_FREE_PID = 4000  # lower ones went to what started at boot
 LOGINS_KEPT = 100
+COMMANDS_KEPT = 8  # of those, the ones without a terminal
+CONNECTION_PAUSE_S = 600  # between two channels; later, the same port is taken for a new connection
+NEVER = 1e18  # JSON has no infinity
+SESSIONS_PER_HOUR = 3  # cron's count too
 ADDITIONS_KEPT = 64  # of mounts, detached programs and the visitor's own services, each
 
 
@@ -32,6 +38,17 @@ class ServiceState(NamedTuple):
     pid: int  # of its main process; its others follow
     started: float  # or when it stopped
     killed: tuple[int, ...] = ()  # pids of workers that are gone
+    result: str = ""  # why it failed, in systemd's words
+    status: int | None = None  # of its last main process; minus the signal that ended it
+    restarts: int = 0
+
+
+class Outage(NamedTuple):
+    """A time in which a unit or a crontab that the host came with did nothing."""
+
+    name: str
+    began: float
+    ended: float = NEVER
 
 
 class Detached(NamedTuple):
@@ -60,6 +77,9 @@ _ROWS: dict[str, Any] = {
     "mounts": Mount,
     "logins": PastLogin,
     "settings": None,
+    "outages": Outage,
+    "boots": None,
+    "marks": None,
 }
 
 
@@ -70,18 +90,51 @@ class Machine:
         self.decoy = decoy
         self._parts = {part: _restored(snapshot.get(f"machine/{part}"), part) for part in _ROWS}
         self._unsaved: frozenset[str] = frozenset()
-        self._is_stored = "machine" in snapshot
+        self.loaded = time.time()
+        new = {"first_seen": int(self.loaded) // HOUR_S * HOUR_S, "steady_ages": True}
+        stored = snapshot["machine"].value() if "machine" in snapshot else new
         # The host's past is laid out before this moment, and must then stay as it was seen.
-        self.first_seen: int = (
-            snapshot["machine"].value()["first_seen"]
-            if self._is_stored
-            else int(time.time()) // HOUR_S * HOUR_S
+        self.first_seen: int = stored["first_seen"]
+        self.steady_ages: bool = stored.get("steady_ages", False)  # see `views.py`
+        self.boots: tuple[int, ...] = (
+            decoy.last_boot(self.first_seen),
+            *self._parts["boots"].values(),
         )
-        self.boot_time = decoy.last_boot(self.first_seen)
+        self.logbook = Logbook(snapshot)
         self._pids_per_hour = decoy.number("pids", 200, 700)
-        self._last_pid = 0
-        self.neighbours: tuple[str, ...] = ()  # lately spoken to; like ARP's entries, not saved
+        self._last_pid: int = stored.get("pid", 0)
+        self._last_session: int = stored.get("session", 0)
         self.revision = 0  # grows with each change
+
+    @property
+    def boot_time(self) -> int:
+        return self.boots[-1]
+
+    def boot_before(self, moment: float) -> int:
+        earlier = (booted for booted in reversed(self.boots) if booted <= moment)
+        return next(earlier, 0) or self.decoy.last_boot(self.boots[0])
+
+    def boot_id(self, booted: int) -> str:
+        return self.decoy.uuid(f"boot {booted}")
+
+    def reboot(self, moment: int) -> None:
+        """Forget all that lasts only while the machine runs."""
+        stay_down = {
+            name: ServiceState(False, False, 0, moment)
+            for name, state in self.services.items()
+            if name in self.persona.services and not state.enabled
+        }
+        for name in self._parts["services"].keys() - stay_down.keys():
+            self.end_outage(name if "." in name[-7:] else f"{name}.service")
+        self._replace("services", stay_down)
+        for part in ("detached", "mounts", "settings"):
+            self._replace(part, {})
+        self._put("boots", {str(moment): moment})
+        self.boots, self._last_pid, self._last_session = (*self.boots, moment), 0, 0
+
+    @property
+    def has_systemd(self) -> bool:
+        return "systemd" in self.image.packages
 
     @property
     def hostname(self) -> str:
@@ -97,6 +150,11 @@ class Machine:
         return time.time() - self.boot_time
 
     @property
+    def architecture(self) -> str:
+        """As `uname -m` gives it."""
+        return "x86_64"
+
+    @property
     def kernel(self) -> Kernel:
         return kernel_of(self.image)
 
@@ -108,8 +166,39 @@ class Machine:
     def change_setting(self, name: str, value: str) -> None:
         self._put("settings", {name: value})
 
+    @property
+    def marks(self) -> Mapping[str, float]:
+        """When things last happened, such as a job's run. Unlike settings, they outlast a boot."""
+        return self._parts["marks"]
+
+    def mark(self, name: str, moment: float) -> None:
+        self._drop("marks", name)  # so that the oldest go first
+        self._put("marks", {name: moment})
+
+    def log(
+        self,
+        tag: str,
+        message: str,
+        pid: int = 0,
+        facility: str = "daemon",
+        priority: str = "info",
+        unit: str = "",
+    ) -> None:
+        """Add to the journal, and so to syslog or auth.log."""
+        self.log_all([Entry(0, tag, message, pid, facility, PRIORITIES.index(priority), unit)])
+
+    def log_line(self, log: str, line: str) -> None:
+        """Add a finished line to the web server's "access" or "error" log."""
+        self.log_all([Entry(0, "", line, 0, log)])
+
+    def log_all(self, entries: Iterable[Entry]) -> None:
+        """Add entries. Those that have no time get the present."""
+        host = self.settings.get("kernel.hostname", "")
+        for entry in entries:
+            self.logbook.add(entry._replace(time=entry.time or time.time(), host=host))
+
     def next_pid(self) -> int:
-        """Pids follow the clock, as on a host with other work, so the counter needs no saving."""
+        """Pids follow the clock, as on a host with other work."""
         self._last_pid = max(self._last_pid + 1, self._pids_until(time.time()))
         return self.last_pid
 
@@ -118,7 +207,10 @@ class Machine:
         return _pid(self._pids_until(moment))
 
     def _pids_until(self, moment: float) -> int:
-        return int((moment - self.boot_time) * self._pids_per_hour / HOUR_S)
+        return int((moment - self.boot_before(moment)) * self._pids_per_hour / HOUR_S)
+
+    def sessions_until(self, moment: float) -> int:
+        return 1 + int((moment - self.boot_before(moment)) * SESSIONS_PER_HOUR / HOUR_S)
 
     @property
     def last_pid(self) -> int:
@@ -134,27 +226,37 @@ class Machine:
     def add_package(self, package: Package) -> None:
         """Note a package as installed. `personas.packages.install` also makes its files."""
         self._put("packages", {package.name: package})
+        self.log_all(log_messages.package_changed(time.time(), "install", package))
         for name, service in self.persona.services.items():
             if service.package == package.name and service.enabled:
                 self.start_service(name, again=True)
 
     def remove_package(self, name: str) -> None:
+        if package := self.packages.get(name):
+            self.log_all(log_messages.package_changed(time.time(), "remove", package))
         self._put("packages", {name: None})
 
     @property
     def services(self) -> dict[str, ServiceState]:
-        """Every service that the host has, running or not, by name without `.service`."""
-        packages, states = self.packages, {}
-        pid = self.decoy.number("first daemon", 230, 290)
-        for order, (name, service) in enumerate(self.persona.services.items()):
-            if service.package is None or service.package in packages:
-                started = self.boot_time + 2 + order // 3
-                states[name] = ServiceState(service.enabled, service.enabled, pid, started)
-            pid += _process_count(service) + self.decoy.number(f"pid {name}", 1, 40)
+        """Every service that the host has, running or not, by name without `.service`.
+
+        Other kinds of unit are here too, by their full names, once a visitor has changed them.
+        """
+        packages = self.packages
+        states = {
+            name: state
+            for name, state in _states_at_boot(self.image, self.decoy, self.boot_time).items()
+            if (package := self.persona.services[name].package) is None or package in packages
+        }
         for name, state in self._parts["services"].items():
             if state and (name in states or name not in self.persona.services):
                 states[name] = state
         return states
+
+    @property
+    def at_boot(self) -> dict[str, ServiceState]:
+        """The services that the untouched host runs."""
+        return _running_at_boot(self.image, self.decoy, self.boot_time)
 
     def service_definition(self, name: str) -> Service:
         """Return a service's description, processes and sockets: none, if a visitor added it."""
@@ -164,13 +266,41 @@ class Machine:
         """Start a service unless it runs, or restart it `again`. An unknown name is added."""
         state = self._service(name)
         if again or not state.running:
+            self.stop_service(name)
             count = _process_count(self.service_definition(name))
             pids = [self.next_pid() for _ in range(max(count, 1))]
-            self._put("services", {name: ServiceState(True, state.enabled, pids[0], time.time())})
+            self.set_service(name, ServiceState(True, state.enabled, pids[0], time.time()))
+            self.end_outage(f"{name}.service")
+            if self.has_systemd:
+                self.log_all(log_messages.started(name, self._title(name), pids[0]))
 
     def stop_service(self, name: str) -> None:
         if (state := self._service(name)).running:
-            self._put("services", {name: state._replace(running=False, started=time.time())})
+            if self.has_systemd:
+                self.log_all(log_messages.stopped(f"{name}.service", self._title(name)))
+            self.set_service(name, state._replace(running=False, started=time.time(), status=0))
+            self.begin_outage(f"{name}.service")
+
+    def set_service(self, name: str, state: ServiceState) -> None:
+        self._put("services", {name: state})
+
+    def _title(self, name: str) -> str:
+        return f"{name}.service - {self.service_definition(name).description}".removesuffix(" - ")
+
+    def begin_outage(self, name: str) -> None:
+        if not self.was_down(now := time.time(), name):
+            self._put("outages", {f"{name} {now}": Outage(name, now)})
+
+    def end_outage(self, name: str) -> None:
+        for key, outage in self._parts["outages"].items():
+            if outage.name == name and outage.ended == NEVER:
+                self._put("outages", {key: outage._replace(ended=time.time())})
+
+    def was_down(self, moment: float, *names: str) -> bool:
+        outages = self._parts["outages"]
+        return bool(outages) and any(
+            name in names and began <= moment < ended for name, began, ended in outages.values()
+        )
 
     def enable_service(self, name: str, enabled: bool = True) -> None:
         self._put("services", {name: self._service(name)._replace(enabled=enabled)})
@@ -206,24 +336,54 @@ class Machine:
         self._put("mounts", {target: mount})
 
     @property
-    def logins(self) -> list[PastLogin]:
-        """Terminal logins, oldest first: the host's own people's, and then the visitor's."""
-        earlier = earlier_logins(self.image, self.decoy, self.first_seen)
-        return [*earlier, *self._parts["logins"].values()]
+    def visits(self) -> list[PastLogin]:
+        """The visitor's own logins, oldest first."""
+        return [*self._parts["logins"].values()]
 
-    def last_login(self, user: str) -> PastLogin | None:
-        return next((login for login in reversed(self.logins) if login.user == user), None)
+    def log_login(self, login: PastLogin, uid: int, key: str = "") -> PastLogin:
+        """Log a channel's start. `key` is the kind and fingerprint of a public key.
 
-    def log_login(self, user: str, source: str, terminal: str) -> PastLogin | None:
-        """Note a terminal login, and return the user's login before it, for the banner."""
-        before, now = self.last_login(user), time.time()
-        self._put("logins", {f"{now} {terminal}": PastLogin(user, source, terminal, now, 0)})
-        return before
+        A later channel of the same connection gets its pid and number, and logs nothing.
+        """
+        same = [
+            each
+            for each in self.visits
+            if (each[:2], each.port) == (login[:2], login.port)
+            and each.started > self.boot_time
+            and (not each.ended or each.ended > login.started - CONNECTION_PAUSE_S)
+        ]
+        if same:
+            login = login._replace(pid=same[-1].pid, number=same[-1].number)
+            if all(each.ended for each in same):  # the connection had not ended after all
+                self.logbook.retract(log_messages.logged_out(login, self._logind))
+        else:
+            self._last_session = max(self._last_session + 1, self.sessions_until(login.started))
+            login = login._replace(number=self._last_session)
+            self.log_all(log_messages.logged_in(login, uid, key, self._logind))
+        unseen = [k for k, each in self._parts["logins"].items() if not each.terminal]
+        for old in unseen[:-COMMANDS_KEPT]:
+            self._drop("logins", old)
+        self._put("logins", {f"{login.started} {login.terminal}": login})
+        return login
 
-    def log_logout(self, terminal: str) -> None:
-        for key, login in self._parts["logins"].items():
-            if login.terminal == terminal and not login.ended:
-                self._put("logins", {key: login._replace(ended=time.time())})
+    def log_logout(self, login: PastLogin) -> None:
+        self._put(
+            "logins", {f"{login.started} {login.terminal}": login._replace(ended=time.time())}
+        )
+        if not any(each.pid == login.pid and not each.ended for each in self.visits):
+            self.log_all(log_messages.logged_out(login, self._logind))
+
+    @property
+    def _logind(self) -> int:
+        state = self.services.get("systemd-logind")
+        return state.pid if state and state.running else 0
+
+    @classmethod
+    def booted_at(cls, image: Image, decoy: Decoy, boots: tuple[int, ...]) -> "Machine":
+        """Return an untouched machine that booted at these times."""
+        machine = cls(image, decoy, {})
+        machine.boots = boots
+        return machine
 
     @classmethod
     def untouched(cls, image: Image, decoy: Decoy, first_seen: int) -> "Machine":
@@ -232,15 +392,17 @@ class Machine:
 
     def fork(self) -> "Machine":
         twin = copy.copy(self)
-        twin._unsaved = frozenset()
+        twin._unsaved, twin.logbook = frozenset(), self.logbook.fork()
         return twin
 
     def take_changes(self) -> Delta:
         delta: Delta = {f"machine/{part}": Record.of(self._parts[part]) for part in self._unsaved}
         self._unsaved = frozenset()
-        if delta and not self._is_stored:
-            self._is_stored = True
-            delta["machine"] = Record.of({"first_seen": self.first_seen})
+        delta |= self.logbook.take_changes()
+        if delta:
+            origin = {"first_seen": self.first_seen, "steady_ages": self.steady_ages}
+            counters = {"pid": self._last_pid, "session": self._last_session}
+            delta["machine"] = Record.of(origin | counters)
         return delta
 
     def _put(self, part: str, changes: Mapping[str, object]) -> None:
@@ -250,6 +412,9 @@ class Machine:
             "services": ADDITIONS_KEPT + len(self.persona.services),
             "detached": ADDITIONS_KEPT,
             "mounts": ADDITIONS_KEPT,
+            "outages": ADDITIONS_KEPT,
+            "boots": ADDITIONS_KEPT,
+            "marks": 8 * ADDITIONS_KEPT,
         }.get(part)
         self._replace(part, dict([*rows.items()][-limit:]) if limit else rows)
 
@@ -271,6 +436,25 @@ def kernel_of(image: Image) -> Kernel:
     built = time.gmtime(image.inodes[(boot.entries or {})[f"vmlinuz-{release}"]].mtime)
     build = f"{image.packages[name].version} ({time.strftime('%Y-%m-%d', built)})"
     return Kernel(release, f"#1 SMP PREEMPT_DYNAMIC Debian {build}")
+
+
+@functools.lru_cache(maxsize=256)
+def _states_at_boot(image: Image, decoy: Decoy, booted: int) -> dict[str, ServiceState]:
+    states, pid = {}, decoy.number("first daemon", 230, 290)
+    for order, (name, service) in enumerate(image.persona.services.items()):
+        started = booted + 2 + min(order, 24) / 8 + pid % 97 / 1000
+        states[name] = ServiceState(service.enabled, service.enabled, pid, started)
+        pid += _process_count(service) + decoy.number(f"pid {name}", 1, 40)
+    return states
+
+
+@functools.lru_cache(maxsize=256)
+def _running_at_boot(image: Image, decoy: Decoy, booted: int) -> dict[str, ServiceState]:
+    return {
+        name: state
+        for name, state in _states_at_boot(image, decoy, booted).items()
+        if state.running and image.persona.services[name].package in (None, *image.packages)
+    }
 
 
 def _pid(count: int) -> int:

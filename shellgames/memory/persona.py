@@ -35,6 +35,11 @@ Mode = Annotated[str, _form(r"[0-7]{3,4}", "an octal mode, such as '640'")]
 Owner = Annotated[str, _form(r"[\w.@-]+(:[\w.@-]+)?", "USER or USER:GROUP")]
 
 
+Request = Annotated[
+    str, _form(r"[A-Z]{3,7} /[!#-~]{0,255} \d{3} \d{1,9}", "a request such as 'GET /a 200 8214'")
+]
+
+
 class Host(Settings):
     names: tuple[HostnamePattern, ...] = Field(default=("srv##",), min_length=1)
     interface: Name = "eth0"
@@ -127,6 +132,12 @@ class File(Settings):
         return self
 
 
+_USUAL_REQUESTS = (
+    *("GET / 200 8214",) * 6,
+    *("GET /robots.txt 200 32", "GET /favicon.ico 404 153", "GET /wp-login.php 404 153"),
+)
+
+
 class Persona(Settings):
     version: Literal[1]
     name: Name
@@ -135,6 +146,7 @@ class Persona(Settings):
     host: Host = Host()
     hardware: Hardware = Hardware()
     packages: tuple[str, ...] = ()
+    requests: tuple[Request, ...] = Field(default=_USUAL_REQUESTS, min_length=1, max_length=256)
     groups: dict[Name, int] = Field(default_factory=dict)
     accounts: dict[Name, Account] = Field(default_factory=dict)
     services: dict[Name, Service] = Field(default_factory=dict)

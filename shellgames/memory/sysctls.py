@@ -47,6 +47,10 @@ def sysctls(machine: Machine) -> dict[str, str]:
     return {name: machine.settings.get(name, values[name]) for name in sorted(values)}
 
 
+def sysctl_value(machine: Machine, name: str) -> str:
+    return sysctls(machine)[name]
+
+
 def set_sysctl(machine: Machine, name: str, value: str) -> None:
     """Change a setting that exists. One that holds numbers refuses anything else."""
     value = value.partition("\n")[0].strip()[:VALUE_CHARACTERS]

@@ -6,7 +6,7 @@ import errno
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from shellgames.memory.inode import Inode, Listed, LiveInode, os_error
@@ -25,6 +25,16 @@ NAME_COST_BYTES = 256  # what a further hard link takes from the quota, so that 
 
 class Readable(Protocol):
     def read(self, start: int = 0, count: int | None = None) -> bytes: ...
+
+
+class GrowingFiles(Protocol):
+    """Files of the image that the machine itself keeps writing: its logs."""
+
+    @property
+    def numbers(self) -> Container[int]: ...
+
+    def current(self, tree: "FileTree", inode: Inode) -> Inode:
+        """Return a localized inode as it is by now."""
 
 
 class Quota(NamedTuple):
@@ -55,6 +65,7 @@ class FileTree:
         self.revision = 0  # rises with every change
         self.journal: dict[str, str] = {}  # path: what last happened to it, for the event log
         self.before_removal: Callable[[str, Inode], None] | None = None
+        self.growing: GrowingFiles | None = None
         self._localize = localize
         self._layer: dict[int, Inode | None] = {}  # None hides an inode of the image
         self._owned: set[int] = set()  # shared with no fork, so safe to change in place
@@ -82,6 +93,8 @@ class FileTree:
     def localized(self, inode: Inode) -> Inode:
         if self.image.get(inode.number) is inode:
             inode = self._localize(inode)
+        if self.growing and inode.number in self.growing.numbers:
+            inode = self.growing.current(self, inode)
         if inode.number in self._read_at and not isinstance(inode, LiveInode):
             return dataclasses.replace(inode, atime=self._read_at[inode.number])
         return inode
@@ -122,6 +135,8 @@ class FileTree:
 
     def edit(self, number: int) -> Inode:
         """Return the inode for changing. For its content, use `put`, `splice` or `resize`."""
+        if self.growing and number in self.growing.numbers:
+            self.localized(self[number])  # a change moves the time from which entries are added
         inode = self[number]
         if number not in self._owned:
             shared = inode

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from shellgames.memory.packages import Package, kernel_package
 from shellgames.memory.persona import Account, File, Persona
+from shellgames.personas.logs import log_files
 
 _SKELETON = (".bashrc", ".profile", ".bash_logout")
 
@@ -29,7 +30,7 @@ def system_files(persona: Persona, packages: Mapping[str, Package]) -> dict[str,
         if service.enabled and not name.startswith(("systemd-", "getty", "dbus")):
             link = f"/etc/systemd/system/multi-user.target.wants/{name}.service"
             files[link] = File(link=unit, package=service.package)
-    files |= _boot_files(persona, packages)
+    files |= _boot_files(persona, packages) | log_files(packages)
     if persona.hardware.gpu:
         files["/usr/bin/nvidia-smi"] = File(size=678_392, mode="755")
     files["/var/lib/dpkg/status"] = File(text="".join(map(_status, packages.values())))

@@ -9,8 +9,8 @@ from shellgames.memory.decoy import DAY_S, Decoy
 from shellgames.memory.machine import Machine
 from shellgames.memory.passwords import hash_password
 from shellgames.personas import links
-from shellgames.personas.logs import LOGS, log_text
 from shellgames.settings import OperatorError
+from shellgames.timeline.log_files import LOG_NAMES, MARKER
 
 _FIELD = re.compile(r"\{\{([a-z_]+)(?: ([\w.@-]+))?\}\}", re.ASCII)
 _CRYPT_ALPHABET = "./" + string.digits + string.ascii_uppercase + string.ascii_lowercase
@@ -61,7 +61,6 @@ _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "password_hash": _password_hash,
     "public_key": lambda host, name: bait.public_key(host.decoy, name),
     "private_key": lambda host, name: bait.private_key(host.decoy, name),
-    "log": log_text,
 }
 
 
@@ -69,7 +68,10 @@ def check_template(text: str, path: str) -> bool:
     """Say whether `text` has fields, all of which must be known."""
     fields = _FIELD.findall(text)
     for name, argument in fields:
-        used, known = (argument, [*LOGS]) if name == "log" else (name, [*_FIELDS])
+        used, known = name, [*_FIELDS]
+        if name == "log":
+            log = MARKER.fullmatch(f"{{{{log {argument}}}}}")
+            used, known = log[1] if log else argument, [*LOG_NAMES]
         if used not in known:
             choices = ", ".join(known)
             raise OperatorError(f"persona file {path} has the field {used!r}; use one of {choices}")

@@ -1,8 +1,9 @@
 """One visitor's view of a decoy host."""
 
 import functools
+import re
 
-from shellgames.memory.decoy import DAY_S, Decoy
+from shellgames.memory.decoy import DAY_S, HOUR_S, Decoy
 from shellgames.memory.history import History
 from shellgames.memory.image import Image
 from shellgames.memory.inode import Inode
@@ -14,6 +15,8 @@ from shellgames.personas.building import AT_BOOT
 from shellgames.personas.filler import make_up
 from shellgames.personas.templates import fill
 from shellgames.posix.text import decode, encode
+from shellgames.timeline.log_files import MARKER, LogFiles, render
+from shellgames.timeline.timeline import Timeline
 
 _INSTALLATION_S = 240  # how long it took, so over which its files' times are spread
 
@@ -24,6 +27,7 @@ def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> M
     localizer = _Localizer(machine)
     tree = FileTree(image.inodes, quota, localizer.localize, make_up)
     tree.restore(snapshot)
+    tree.growing = LogFiles(machine, tree)
     return Memory(tree, machine, History.restore(snapshot))
 
 
@@ -35,7 +39,10 @@ class _Localizer:
         self._first_seen = machine.first_seen
         self._templates = machine.image.templates
         self._installed = machine.decoy.installed
-        self._booted = machine.boot_time
+        self._booted = machine.boots[0]
+        self._steady = machine.steady_ages
+        # Views that were stored without `steady_ages` keep the times that their visitors saw.
+        self._newest = self._first_seen // DAY_S * DAY_S - DAY_S if self._steady else self._booted
         self._salt = machine.decoy.number("file times", 1 << 20, 1 << 30) | 1
         self._upgrade_delay_s = self._salt % (6 * DAY_S) + DAY_S
 
@@ -44,13 +51,13 @@ class _Localizer:
         scatter = number * self._salt % 999_983 / 999_983
         modified = changed = born = self._installed + scatter * _INSTALLATION_S
         if inode.mtime > 0:
-            modified = min(inode.mtime, self._booted)
-            upgraded = min(modified + self._upgrade_delay_s, self._booted) + scatter
+            modified = min(inode.mtime, self._newest)
+            upgraded = min(modified + self._upgrade_delay_s, self._newest) + scatter
             changed = born = max(changed, upgraded)
         elif inode.mtime == AT_BOOT:
             modified = changed = born = self._booted + 1 + scatter
         elif inode.mtime < 0:
-            modified = changed = self._first_seen + inode.mtime * (1 + scatter / 4) - scatter
+            modified = changed = self._aged(-inode.mtime, scatter)
             born = min(born, changed)
         data = _filled(*self._host, number) if number in self._templates else inode.data
         # Positional, since a walk of the tree comes here for every file.
@@ -60,8 +67,24 @@ class _Localizer:
             *(inode.flags, inode.mount),
         )
 
+    def _aged(self, age_s: float, scatter: float) -> float:
+        """A file of some age changes about that often, so that sources agree on it meanwhile."""
+        if not self._steady:
+            return self._first_seen - age_s * (1 + scatter / 4) - scatter
+        period_s, latest = max(age_s, HOUR_S), self._first_seen - age_s * 0.75
+        phase_s = self._salt + scatter * min(period_s / 50, 600)
+        return latest - (latest - phase_s) % period_s
+
 
 @functools.lru_cache(maxsize=512)
 def _filled(image: Image, decoy: Decoy, first_seen: int, number: int) -> bytes:
     machine = Machine.untouched(image, decoy, first_seen)
-    return encode(fill(decode(image.inodes[number].data[:]), machine))
+    text = decode(image.inodes[number].data[:])
+    if MARKER.fullmatch(text):
+        return b""  # `LogFiles` fills it
+
+    def excerpt(field: re.Match[str]) -> str:
+        tree = FileTree(image.inodes, Quota(), _Localizer(machine).localize, make_up)
+        return decode(render(Timeline(machine, tree), field[1], until=first_seen).content)
+
+    return encode(fill(MARKER.sub(excerpt, text), machine))

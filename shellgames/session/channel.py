@@ -5,18 +5,20 @@ import errno
 import itertools
 import posixpath
 import signal
+import time
 import traceback
 
 from shellgames.events import Fault
 from shellgames.kernel.process import Context, Login, Process, Signalled, refuse_download
 from shellgames.session import protocol
-from shellgames.session.entry import banner, ensure_account, login_process
+from shellgames.session.entry import banner, ensure_account, log_login, login_process, resumed_login
 from shellgames.session.evidence import Evidence
 from shellgames.session.file_service import FileService
 from shellgames.session.outbox import Outbox
 from shellgames.session.stdio import ChannelTerminal, PipedInput, PipedOutput
 from shellgames.session.wire import Wire
 from shellgames.shell.login import login as run_login_shell
+from shellgames.timeline.timeline import Timeline
 
 HANG_UP_GRACE_S = 1.0  # for a shell to write its history
 REFUSED = 254  # sshd's status when it cannot start a shell
@@ -95,33 +97,41 @@ class Channel:
     async def _serve(self) -> int:
         request, terminal = self._request, self.terminal
         user = await ensure_account(self._context, request.user)
+        machine = self._context.memory.machine
+        resumed = resumed_login(machine, request)
         login = Login(
             request.user,
             request.source[0],
             self.evidence.emit,
             terminal,
+            time=resumed.started if resumed else time.time(),
             password=request.password,
             fetch=self._fetch if self.downloads else refuse_download,
             capture=self.evidence.capture,
         )
         process = self._process = login_process(self._context, login, user, request, self._host)
+        greets = terminal and request.command is None and request.resume is None
+        previous = Timeline.of(self._context.memory).last_login(user.name) if greets else None
+        logged = log_login(process, request, resumed)
+        if terminal and greets:
+            terminal.write_now(banner(process, previous))
+        status = await self._run(process)
+        machine.log_logout(logged)
+        return status
+
+    async def _run(self, process: Process) -> int:
+        request, terminal = self._request, self.terminal
         if request.files_only:
             process.argv = ["/usr/lib/openssh/sftp-server"]
             return await process.supervise(lambda: self._serve_files(process))
         pipes = [] if terminal else [PipedOutput(self._wire, 1), PipedOutput(self._wire, 2)]
         streams = [terminal.hold() for _ in range(3)] if terminal else [PipedInput(self._wire)]
         process.descriptors = dict(enumerate([*streams, *pipes]))
-        machine = self._context.memory.machine
-        if terminal and request.command is None and request.resume is None:
-            previous = machine.log_login(user.name, login.source, terminal.name)
-            terminal.write_now(banner(process, previous))
-        elif not terminal and request.command is None:
+        if not terminal and request.command is None:
             self._wire.write(1, banner(process, None))
         status = await process.supervise(
             lambda: run_login_shell(process, request.command, request.resume)
         )
-        if terminal:
-            machine.log_logout(terminal.name)
         for pipe in pipes:  # like sshd, wait for background processes that can still write
             await pipe.released.wait()
         return status

@@ -7,6 +7,7 @@ from shellgames.kernel.process import Context, Login, Process
 from shellgames.memory.accounts import ROOT_PATH, User
 from shellgames.memory.inode import ROOT
 from shellgames.memory.logins import PastLogin
+from shellgames.memory.machine import Machine
 from shellgames.session.protocol import Open
 
 USER_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/games"
@@ -49,6 +50,28 @@ def login_process(context: Context, login: Login, user: User, request: Open, hos
         process.environ["SSH_TTY"] = f"/dev/{login.terminal.name}"
         login.terminal.foreground = process.group
     return process
+
+
+def resumed_login(machine: Machine, request: Open) -> PastLogin | None:
+    """Find the login of a shell that has moved here from another actor."""
+    visits = reversed(machine.visits) if request.resume is not None else ()
+    own = (each for each in visits if (each.source, each.port) == request.source)
+    return next((each for each in own if not each.ended), None)
+
+
+def log_login(process: Process, request: Open, resumed: PastLogin | None) -> PastLogin:
+    """Give the login's sshd the one pid that `ps`, `who` and the logs all show."""
+    login, machine = process.login, process.memory.machine
+    if resumed:
+        process.take_pid(resumed.pid + 1)
+    terminal = login.terminal.name if login.terminal else ""
+    new = PastLogin(login.user, login.source, terminal, login.time, 0, process.parent_pid)
+    uid = process.files.credentials.uid
+    logged = resumed or machine.log_login(new._replace(port=request.source[1]), uid, request.key)
+    process.parent_pid = logged.pid
+    if machine.has_systemd:
+        process.unit = f"session-{logged.number}.scope"
+    return logged
 
 
 def banner(process: Process, previous: PastLogin | None) -> bytes:

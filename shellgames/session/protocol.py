@@ -47,6 +47,7 @@ class Open(Message):
     files_only: bool = False
     password: str | None = None  # the one that the visitor logged in with
     resume: bytes | None = None  # from the last `Want`, when the shell moves to another actor
+    key: str = ""  # the one that the visitor logged in with, as sshd logs it: "RSA SHA256:..."
 
 
 @dataclass(slots=True, frozen=True)

@@ -13,6 +13,7 @@ from shellgames.memory.inode import os_error
 from shellgames.memory.passwords import hash_password
 from shellgames.posix.errors import Failure
 from shellgames.posix.text import decode, encode
+from shellgames.programs.accounts.auth_log import log_account_change
 from shellgames.programs.call import Call
 
 DAY_S = 86400
@@ -96,6 +97,7 @@ class Database:
                 table.save()
             except OSError:
                 raise Failure(f"cannot open {table.path}") from None
+        log_account_change(self._call, kind, name, change)
         self._call.process.emit(MachineChanged(kind, name, change))
 
     def aging(self, name: str) -> Row:

@@ -3,8 +3,10 @@
 import posixpath
 
 from shellgames.memory.accounts import ROOT_PATH, User
+from shellgames.memory.log_messages import pam_closed, pam_opened
 from shellgames.posix.errors import Failure, UsageError
-from shellgames.programs.accounts.asking import ask, is_password_of
+from shellgames.programs.accounts.asking import ask, is_password_of, own_name
+from shellgames.programs.accounts.auth_log import log_access, pam_failed
 from shellgames.programs.accounts.database import Database
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.launch import not_started
@@ -32,6 +34,8 @@ async def su(call: Call) -> int:
     if call.files.credentials.uid and Database(call).password_hash(user.name):
         typed = await ask(call, "Password: ", hidden=True)
         if not await is_password_of(call, user.name, typed):
+            log_access(call, pam_failed(call, user.name))
+            log_access(call, f"FAILED SU {_change(call, user)}")
             raise Failure("Authentication failure")
     login = "l" in call.options or len(words) < len(call.operands)
     shell = call.options.get("s") or user.shell or "/bin/sh"
@@ -61,6 +65,10 @@ def _user(call: Call, name: str) -> User:
 
 async def run_as(call: Call, user: User, file: str, argv: list[str], *, login: bool) -> int:
     environ, files = call.environ, call.files
+    service, by = call.program + "-l" * login, call.process.login.user
+    if call.program == "su":
+        log_access(call, _change(call, user))
+    log_access(call, pam_opened(service, user.name, user.uid, by, files.credentials.uid))
     files.credentials = call.memory.accounts.credentials(user)
     if login:
         environ = {name: environ[name] for name in ("TERM", "LANG") if name in environ}
@@ -75,6 +83,13 @@ async def run_as(call: Call, user: User, file: str, argv: list[str], *, login: b
         return await call.process.run(argv, path=call.process.locate(file), environ=environ)
     except OSError as error:
         raise not_started(error, f"failed to execute {file}") from None
+    finally:
+        log_access(call, pam_closed(service, user.name))
+
+
+def _change(call: Call, user: User) -> str:
+    terminal = call.process.terminal
+    return f"(to {user.name}) {own_name(call)} on {terminal.name if terminal else 'none'}"
 
 
 @program("nologin")

@@ -9,8 +9,10 @@ import weakref
 from shellgames.kernel.process import Login
 from shellgames.memory.accounts import ROOT_PATH, User
 from shellgames.memory.inode import ROOT
+from shellgames.memory.log_messages import pam_closed, pam_opened
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.accounts.asking import ask, is_password_of
+from shellgames.programs.accounts.auth_log import log_access, pam_failed
 from shellgames.programs.accounts.database import is_id
 from shellgames.programs.accounts.su import identity_variables
 from shellgames.programs.accounts.sudoers import Rule, rules_for
@@ -92,11 +94,13 @@ async def _run(call: Call, caller: User, target: User, rules: list[Rule]) -> int
     if rule is None or rule.needs_password:
         await _authenticate(call, caller, target)
     if not rules:
+        _log(call, caller, target, command, "user NOT in sudoers")
         call.write_error(f"{caller.name} is not in the sudoers file.\n")
         return 1
     if path is None:
         raise Failure(_not_found(argv[0]))
     if rule is None:
+        _log(call, caller, target, command, "command not allowed")
         wish, host = " ".join(command), call.memory.machine.hostname
         call.write_error(
             f"Sorry, user {caller.name} is not allowed to execute '{wish}' as {target.name} "
@@ -104,6 +108,8 @@ async def _run(call: Call, caller: User, target: User, rules: list[Rule]) -> int
         )
         return 1
     process = call.process
+    _log(call, caller, target, command)
+    log_access(call, pam_opened("sudo", target.name, target.uid, process.login.user, caller.uid))
     process.environ = _environment(call, caller, target, command)
     process.environ.update(word.partition("=")[::2] for word in words[:count])
     call.files.credentials = call.memory.accounts.credentials(target)
@@ -118,6 +124,14 @@ async def _run(call: Call, caller: User, target: User, rules: list[Rule]) -> int
         return await process.run(argv, path=path)
     except OSError as error:
         raise Failure(f"unable to execute {path}: {reason(error)}") from None
+    finally:
+        log_access(call, pam_closed("sudo", target.name))
+
+
+def _log(call: Call, caller: User, target: User, command: list[str], problem: str = "") -> None:
+    terminal = f"TTY={call.process.terminal.name}" if call.process.terminal else ""
+    wish = f"PWD={call.files.cwd} ; USER={target.name} ; COMMAND={' '.join(command)}"
+    log_access(call, f"{caller.name:>8} : {' ; '.join(filter(None, [problem, terminal, wish]))}")
 
 
 def _deciding(rules: list[Rule], target: User, command: list[str]) -> Rule | None:
@@ -184,6 +198,8 @@ async def _authenticate(call: Call, caller: User, target: User) -> None:
         wrong += 1
         if wrong < ATTEMPTS:
             call.write_error("Sorry, try again.\n")
+        if wrong == 1:
+            log_access(call, pam_failed(call, caller.name))
     count = f"{wrong} incorrect password attempt{'s' * (wrong > 1)}"
     raise Failure(count if wrong else "a password is required")
 

@@ -1,119 +1,138 @@
-"""journalctl and dmesg, from what the machine's state says has happened, and logger."""
+"""dmesg and logger."""
 
-import datetime
+import asyncio
 import time
-from collections.abc import Container
+from collections.abc import Sequence
 
+from shellgames.events import MachineChanged
+from shellgames.memory.logbook import FACILITIES, PRIORITIES, Entry
 from shellgames.memory.machine import Machine
+from shellgames.memory.sysctls import sysctl_value
 from shellgames.posix.errors import Failure
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import decode
 from shellgames.programs.accounts.asking import own_name
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
+from shellgames.timeline.timeline import Timeline
 
+FOLLOW_INTERVAL_S = 0.25
 MESSAGE_CHARACTERS = 1024
+_CLEARED = "dmesg.cleared"
+_LEVELS = tuple(name.replace("warning", "warn") for name in PRIORITIES)
+_OLD_LEVELS = {"warn": "warning", "error": "err", "panic": "emerg"}
 
 
-def journal(machine: Machine, units: Container[str] | None = None) -> list[str]:
-    entries = []
-    for name, state in machine.services.items():
-        if (units is None or name in units) and (state.running or state.pid):
-            title = f"{name}.service - {machine.service_definition(name).description}"
-            doing, done = ("Starting", "Started") if state.running else ("Stopping", "Stopped")
-            title = title.removesuffix(" - ")
-            entries.append((state.started, f"systemd[1]: {doing} {title}..."))
-            entries.append((state.started, f"systemd[1]: {done} {title}."))
-    for login in machine.logins if units is None or "ssh" in units else ():
-        if login.started > machine.boot_time:
-            pid, port = (int(login.started) % span + 32768 for span in (900_000, 28_000))
-            accepted = f"Accepted password for {login.user} from {login.source} port {port} ssh2"
-            entries.append((login.started, f"sshd[{pid}]: {accepted}"))
-    entries.sort(key=lambda entry: entry[0])
-    return [f"{_stamp(moment)} {machine.hostname} {text}" for moment, text in entries]
+def _cleared_until(machine: Machine) -> float:
+    cleared = float(machine.settings.get(_CLEARED, 0))
+    return cleared and max(cleared, machine.boot_time + 60)  # stored views may hold just a 1
 
 
-def _stamp(moment: float) -> str:
-    return time.strftime("%b %d %H:%M:%S", time.gmtime(moment))
-
-
-@program(
-    "journalctl",
-    options="u|unit= n|lines= r|reverse k|dmesg e x f|follow b|boot=? a l q no-pager S|since= "
-    "U|until= p|priority= o|output= t|identifier= vacuum-time= vacuum-size= rotate flush",
-    hint="",
-    fallback=True,
-)
-async def journalctl(call: Call) -> int:
-    options, machine = call.options, call.memory.machine
-    if call.files.credentials.uid:
-        call.write_error("No journal files were opened due to insufficient permissions.\n")
-        return 1
-    if options.last_of("vacuum-time", "vacuum-size", "rotate", "flush"):
-        return 0
-    units = {unit.removesuffix(".service").replace("sshd", "ssh") for unit in options.all("u")}
-    lines = [] if "p" in options else journal(machine, units or None)
-    if "k" in options:
-        prefix = f"{_stamp(machine.boot_time)} {machine.hostname} kernel:"
-        lines = [f"{prefix} {text}" for _, text in _kernel_messages(machine)]
-    count = options.get("n", "10" if "f" in options else "")
-    if count.isdecimal():
-        lines = lines[max(len(lines) - int(count[:9]), 0) :]
-    await call.print(*(lines[:: -1 if "r" in options else 1] or ["-- No entries --"]))
-    return 0
-
-
-def _kernel_messages(machine: Machine) -> list[tuple[float, str]]:
-    hardware, kernel = machine.persona.hardware, machine.kernel
-    interface, sectors = machine.persona.host.interface, hardware.disk_gb << 21
-    texts = [
-        f"Linux version {kernel.release} (debian-kernel@lists.debian.org) {kernel.version}",
-        "NX (Execute Disable) protection: active",
-        f"DMI: {hardware.vendor} {hardware.product}",
-        *["Hypervisor detected: KVM"] * hardware.virtual,
-        f"smpboot: Allowing {hardware.cpus} CPUs, 0 hotplug CPUs",
-        f"smp: Brought up 1 node, {hardware.cpus} CPUs",
-        "NET: Registered PF_INET protocol family",
-        "Run /init as init process",
-        f"sd 0:0:0:0: [sda] {sectors} 512-byte logical blocks",
-        "EXT4-fs (sda1): mounted filesystem with ordered data mode. Quota mode: none.",
-        f"systemd[1]: Hostname set to <{machine.decoy.hostname}>.",
-        "EXT4-fs (sda1): re-mounted. Quota mode: none.",
-        f"IPv6: ADDRCONF(NETDEV_CHANGE): {interface}: link becomes ready",
-    ]
-    pace = machine.decoy.number("boot pace", 40_000, 60_000) / 1e6
-    return [(pace * max(index - 3, 0) ** 2, text) for index, text in enumerate(texts)]
+def _chosen(call: Call, option: str, known: Sequence[str], noun: str) -> list[str]:
+    words = ",".join(call.options.all(option)).split(",") if option in call.options else known
+    if unknown := next((word for word in words if word not in known), None):
+        raise Failure(f"unknown {noun} '{unknown}'")
+    return [*words]
 
 
 @program(
     "dmesg",
-    options="T|ctime t|notime C|clear c|read-clear H|human k w x L|color=? l|level=",
-    fallback=True,
+    options="T|ctime t|notime C|clear c|read-clear H|human e|reltime k|kernel u|userspace r|raw "
+    "w|follow W|follow-new x|decode d|show-delta P|nopager L|color=? l|level= f|facility= "
+    "n|console-level= D|console-off E|console-on S|syslog s|buffer-size= time-format=",
+    lacks="h V J F=",
+    short_name=True,
 )
 async def dmesg(call: Call) -> int:
-    machine = call.memory.machine
-    if call.files.credentials.uid:
+    machine, options = call.memory.machine, call.options
+    levels = _chosen(call, "l", _LEVELS, "level")
+    facilities = _chosen(call, "f", [*FACILITIES], "facility")
+    changes = options.last_of("C", "c", "n", "D", "E")
+    if call.files.credentials.uid and (
+        changes or sysctl_value(machine, "kernel.dmesg_restrict") != "0"
+    ):
         raise Failure("read kernel buffer failed: Operation not permitted")
-    is_empty = "C" in call.options or "l" in call.options or "dmesg.cleared" in machine.settings
-    for offset_s, text in [] if is_empty else _kernel_messages(machine):
-        moment = time.asctime(time.gmtime(machine.boot_time + offset_s))
-        stamp = f"[{moment}] " if "T" in call.options else f"[{offset_s:12.6f}] "
-        await call.print(text if "t" in call.options else stamp + text)
-    if call.options.last_of("C", "c"):
-        machine.change_setting("dmesg.cleared", "1")
+    after = time.time() if changes not in (None, "c") or "W" in options else _cleared_until(machine)
+    while True:
+        entries = Timeline.of(call.memory).kernel_buffer(after)
+        after, previous = entries[-1].time if entries else after, None
+        for entry in entries:
+            sources = {"k": entry.facility == "kern", "u": entry.facility != "kern", None: True}
+            is_wanted = sources[options.last_of("k", "u")] and entry.facility in facilities
+            if is_wanted and _LEVELS[entry.priority] in levels:
+                await call.print(_line(call, entry, previous))
+                previous = entry
+        if not options.last_of("w", "W"):
+            break
+        await call.write(b"")
+        await asyncio.sleep(FOLLOW_INTERVAL_S)
+    if changes in ("C", "c"):
+        machine.change_setting(_CLEARED, str(time.time()))
+        call.process.emit(MachineChanged("journal", "dmesg", "cleared"))
     return 0
 
 
-@program("logger", options="t|tag= p|priority= s|stderr i id=? f|file=", lacks="h V n= P= d T u=")
+def _line(call: Call, entry: Entry, previous: Entry | None) -> str:
+    options, clock = call.options, time.gmtime(entry.time)
+    uptime_s, gap_s = (
+        entry.time - call.memory.machine.boot_time,
+        entry.time - (previous or entry).time,
+    )
+    is_same_minute = previous is not None and previous.time // 60 == entry.time // 60
+    stamps = {
+        "notime": "",
+        "ctime": f"[{time.asctime(clock)}] ",
+        "iso": time.strftime(f"%Y-%m-%dT%H:%M:%S,{int(entry.time % 1 * 1e6):06}+00:00 ", clock),
+        "reltime": f"[{gap_s:+11.6f}] "
+        if is_same_minute
+        else time.strftime("[%b%e %H:%M] ", clock),
+        "delta": f"[{uptime_s:12.6f} <{gap_s:12.6f}>] ",
+    }
+    forms = {"t": "notime", "T": "ctime", "H": "reltime", "e": "reltime", "d": "delta"}
+    form = options.get("time-format") or forms.get(options.last_of(*forms) or "", "")
+    label = f"{entry.facility:6}:{_LEVELS[entry.priority]:6}: " * ("x" in options)
+    label = f"<{FACILITIES[entry.facility] * 8 + entry.priority}>" if "r" in options else label
+    sender = "" if entry.facility == "kern" else f"{entry.tag}[{entry.pid}]: "
+    return f"{label}{stamps.get(form, f'[{uptime_s:12.6f}] ')}{sender}{entry.message}"
+
+
+@program(
+    "logger",
+    options="t|tag= p|priority= s|stderr i id=? f|file= e|skip-empty no-act",
+    lacks="h V n= P= d T u=",
+    short_name=True,
+)
 async def logger(call: Call) -> int:
-    text = " ".join(call.operands) or decode(await call.read_file(call.options.get("f", "-")))
-    tag, files = call.options.get("t", own_name(call)), call.files.acting_as()
-    for message in text[: 100 * MESSAGE_CHARACTERS].splitlines():
-        entry = f"{tag}: {message[:MESSAGE_CHARACTERS]}\n"
-        if "s" in call.options:
-            call.write_error(f"<13>{_stamp(time.time())} {entry}")
-        if files.probe("/var/log/syslog"):
-            now = datetime.datetime.now(datetime.UTC).isoformat()
-            line = f"{now} {call.memory.machine.hostname} {entry}"
-            files.write("/var/log/syslog", encode(line), append=True)
-        await call.checkpoint()
+    options, process = call.options, call.process
+    facility, _, level = options.get("p", "notice").lower().rpartition(".")
+    facility, level = facility.replace("kern", "") or "user", _OLD_LEVELS.get(level, level)
+    if facility not in FACILITIES:
+        raise Failure(f"unknown facility name: {facility}")
+    if level not in PRIORITIES:
+        raise Failure(f"unknown priority name: {level}")
+    entry = Entry(0, options.get("t", own_name(call)), "", process.pid, facility)._replace(
+        priority=PRIORITIES.index(level),
+        unit=process.unit,
+        uid=call.files.credentials.uid,
+        shows_pid=options.last_of("i", "id") is not None,
+    )
+
+    def send(message: str) -> None:
+        if "s" in options:
+            code, stamp = (
+                FACILITIES[facility] * 8 + entry.priority,
+                time.asctime(time.gmtime())[4:19],
+            )
+            pid = f"[{entry.pid}]" * entry.shows_pid
+            call.write_error(f"<{code}>{stamp} {entry.tag}{pid}: {message}\n")
+        if message and "no-act" not in options:
+            call.memory.machine.log_all([entry._replace(message=message)])
+
+    if call.operands:
+        send(" ".join(call.operands)[:MESSAGE_CHARACTERS])
+        return 0
+    async with call.reading(options.get("f", "-")) as stream:
+        async for lines in call.line_batches(stream):
+            for line in lines:
+                send(decode(line[:MESSAGE_CHARACTERS]).rstrip("\n"))
+                await call.checkpoint()
     return 0

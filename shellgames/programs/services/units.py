@@ -13,7 +13,7 @@ from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.launch import become
 from shellgames.programs.registry import program
-from shellgames.programs.services.logs import journal
+from shellgames.programs.services.journalctl import recent_lines
 
 INACTIVE, NO_SUCH_UNIT, NOT_INSTALLED = 3, 4, 5
 UNITS_PER_RUN = 64
@@ -192,7 +192,9 @@ async def _status(call: Call, verb: str, name: str) -> int:
                 for b, t in zip(branches, tasks, strict=True)
             ),
         )
-    if not call.files.credentials.uid and (lines := journal(machine, {name})):
+    if not call.files.credentials.uid and (
+        lines := await recent_lines(call, f"{name}.service", 10)
+    ):
         await call.print("", *lines)
     return 0 if state.running else INACTIVE
 

@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from shellgames.events import MachineChanged
-from shellgames.kernel.usage import total_ram_kb
+from shellgames.memory.devices import total_ram_kb
 from shellgames.memory.machine import OPERATING_SYSTEM
 from shellgames.memory.sysctls import VALUE_CHARACTERS, sysctls
 from shellgames.posix.errors import Failure, Unsupported, UsageError

@@ -1,23 +1,17 @@
-"""Who is and was logged in: uptime, w, who, users, last and lastlog."""
+"""Who is and was logged in: uptime, w, who, users and lastlog."""
 
-import re
 import time
 
 from shellgames.kernel.processes import process_table, terminal_leaders
 from shellgames.memory.decoy import DAY_S
-from shellgames.memory.logins import PastLogin
 from shellgames.posix.errors import Failure, UsageError
-from shellgames.posix.options import Grammar
 from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.system import procps
 from shellgames.programs.system.procps import clock
+from shellgames.timeline.timeline import Timeline
 
-WTMP = "/var/log/wtmp"
-_LAST = Grammar(
-    "n|limit= F|fulltimes w|fullnames i|ip d|dns a|hostlast R|nohostname x|system", "f= s= t= h V"
-)
 _PERIODS = {"year": 365 * DAY_S, "week": 7 * DAY_S, "day": DAY_S, "hour": 3600, "minute": 60}
 
 
@@ -119,71 +113,15 @@ async def users(call: Call) -> int:
     return 0
 
 
-@program("last", short_name=True)
-async def last(call: Call) -> int:
-    words = [re.sub("^-(?=[0-9]+$)", "--limit=", word) for word in call.arguments]
-    call.options, call.operands = _LAST.parse(words)
-    limit = call.options.get("n", "0")
-    if not re.fullmatch("[0-9]{1,9}", limit):
-        raise Failure(f"failed to parse number: '{limit}'")
-    machine, log = call.memory.machine, call.files.probe(WTMP)
-    if log is None:
-        raise Failure(f"cannot open {WTMP}: No such file or directory")
-    boot = PastLogin("reboot", machine.kernel.release, "system boot", machine.boot_time, 0)
-    # A visitor who wipes the file expects the history to be gone.
-    wiped = 0 if log.listed else log.mtime
-    logins = sorted(
-        (e for e in (boot, *machine.logins) if e.started > wiped), key=lambda e: e.started
-    )
-    names = {*call.operands}
-    wanted = [e for e in logins if not names or {e.user, e.terminal} & names]
-    await call.print(*(_last_row(call, each) for each in wanted[::-1][: int(limit) or None]))
-    begins = time.asctime(time.gmtime(logins[0].started if logins else wiped))
-    await call.print("", f"wtmp begins {begins}")
-    return 0
-
-
-def _last_row(call: Call, login: PastLogin) -> str:
-    options = call.options
-    is_full = "F" in options
-    started = time.asctime(time.gmtime(login.started))[: 24 if is_full else 16]
-    if login.ended:
-        days, rest = divmod(int(login.ended - login.started), DAY_S)
-        length = (f"({days}+" if days else " (") + clock("%H:%M)", rest)
-        ended = time.asctime(time.gmtime(login.ended))
-        ending = f"- {ended if is_full else ended[11:16]} {length}"
-    elif login.user == "reboot":
-        ending = "  still running"
-    else:
-        leader = terminal_leaders(call.process).get(login.terminal)
-        is_here = leader is not None and leader.login.time - login.started < 5
-        ending = "  still logged in" if is_here else "   gone - no logout"
-    user, source = (
-        (login.user, login.source) if "w" in options else (login.user[:8], login.source[:16])
-    )
-    middle = "" if options.last_of("a", "R") else f"{source:<16} "
-    line = f"{user:<8} {login.terminal:<12} {middle}{started} {ending}"
-    return f"{line:<59} {login.source}" if "a" in options else line
-
-
-@program("lastb", options="n|limit= F w i a", lacks="f= h V", short_name=True)
-async def lastb(call: Call) -> int:
-    try:
-        call.files.read("/var/log/btmp")
-    except OSError as error:
-        raise Failure(f"cannot open /var/log/btmp: {error.strerror}") from None
-    begins = time.asctime(time.gmtime(call.files.stat("/var/log/btmp").mtime))
-    await call.print("", f"btmp begins {begins}")
-    return 0
-
-
 @program("lastlog", options="u|user=", lacks="b= t= C S R= h", hint="", short_name=True)
 async def lastlog(call: Call) -> int:
     name = call.options.get("u")
     names = [user.name for user in call.memory.accounts.users() if name in (None, user.name)]
     if not names:
         raise Failure(f"Unknown user or range: {name}")
-    latest = {login.user: login for login in call.memory.machine.logins}
+    latest = {login.user: login for login in Timeline.of(call.memory).logins()}
+    if not ((log := call.files.probe("/var/log/lastlog")) and log.size):
+        latest = {}
     await call.print(f"Username         Port     From{'Latest':>45}")
     for name in names:
         login = latest.get(name)

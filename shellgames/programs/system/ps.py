@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from shellgames.kernel.processes import Task, process_table
-from shellgames.kernel.usage import total_ram_kb
+from shellgames.memory.devices import total_ram_kb
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.system.procps import let_pipeline_start

@@ -202,7 +202,7 @@ async def _follow(call: Call, streams: dict[str, FileStream], headers: _Headers,
 
 def _size(call: Call, stream: FileStream) -> int:
     """Return -1 for the files of /proc, whose size says nothing."""
-    inode = call.files.current(stream.inode)
+    inode = call.files.tree.localized(call.files.current(stream.inode))
     return -1 if getattr(inode, "render", None) else inode.size
 
 
