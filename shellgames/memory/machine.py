@@ -104,6 +104,7 @@ class Machine:
         self._pids_per_hour = decoy.number("pids", 200, 700)
         self._last_pid: int = stored.get("pid", 0)
         self._last_session: int = stored.get("session", 0)
+        self.neighbours: tuple[str, ...] = ()  # lately spoken to; like ARP's entries, not saved
         self.revision = 0  # grows with each change
 
     @property

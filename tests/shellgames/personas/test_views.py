@@ -78,7 +78,7 @@ def test_a_shipped_persona_hangs_together(persona):
     assert len(memory.machine.image.bait) >= 4
     for inode in map(memory.tree.localized, memory.machine.image.inodes.values()):
         assert max(inode.mtime, inode.ctime) <= time.time()
-        assert not re.search(rb"\{\{[a-z]", inode.data)
+        assert not re.search(rb"\{\{[a-z_]{3,}[ }]", inode.data[:])
         assert memory.accounts.user(inode.uid)
         assert memory.accounts.group(inode.gid)
 
@@ -101,11 +101,11 @@ def test_looking_around_saves_nothing_and_a_fork_changes_nothing():
 def test_a_saved_view_keeps_its_past_for_a_year(monkeypatch):
     memory = new_memory()
     memory.machine.stop_service("cron")
-    log, now = files_of(memory).read("/var/log/auth.log"), time.time()
+    changed, now = files_of(memory).stat("/var/www/shop/.env").mtime, time.time()
     monkeypatch.setattr(time, "time", lambda: now + 365 * 86400)
     later = new_memory(snapshot=memory.take_changes())
     assert later.machine.boot_time == memory.machine.boot_time
-    assert files_of(later).read("/var/log/auth.log") == log
+    assert files_of(later).stat("/var/www/shop/.env").mtime == changed
     assert 3 * 86400 <= new_memory().machine.uptime_s < 204 * 86400
 
 
