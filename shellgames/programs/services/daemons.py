@@ -7,16 +7,14 @@ import shlex
 import signal
 
 from shellgames.events import MachineChanged
-from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.errors import Failure, Unsupported
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.network.local_services import WEB_SERVERS
 from shellgames.programs.registry import program
 
-FIREWALL_CHARACTERS = 1 << 14
 NGINX_CONF_BYTES = 1 << 16
 HANG_UP_S = 0.3
-_CHAINS = ("INPUT", "FORWARD", "OUTPUT")
 _NGINX_CONF = "/etc/nginx/nginx.conf"
 _NGINX_TOKEN = re.compile(r"""#.*|"[^"]*+"|'[^']*+'|[{};]|(?:\$\{\w+\}|[^\s{};])++""")
 
@@ -86,83 +84,6 @@ async def sshd(call: Call) -> int:
         call.memory.machine.detach(title, 0, "/usr/sbin/sshd")
         call.process.emit(MachineChanged("service", "sshd", shlex.join(call.process.argv)))
     return 0
-
-
-@program(
-    "iptables",
-    "ip6tables",
-    "iptables-save",
-    "ip6tables-save",
-    failure_status=2,
-    hint="Try `iptables -h' or 'iptables --help' for more information.\n",
-    fallback=True,
-)
-async def iptables(call: Call) -> int:
-    """Rules are kept as they were typed, and have no effect."""
-    machine, family = call.memory.machine, call.program.removesuffix("-save")
-    call.name, key = f"{family} v1.8.9 (nf_tables)", f"{family}.rules"
-    if {"-V", "--version"} & {*call.arguments}:
-        await call.print(call.name)
-        return 0
-    if call.files.credentials.uid:
-        raise Failure(
-            "Could not fetch rule set generation id: Permission denied (you must be root)", 4
-        )
-    rules = machine.settings.get(key, "").splitlines()
-    action, words = ("S", []) if family != call.program else _firewall_action(call.arguments)
-    rule = f"-A {shlex.join(words)}".replace("\n", " ")
-    if action in "LS":
-        await call.print(*(_chains(rules) if action == "L" else _specifications(rules)))
-        return 0
-    if action in "CD" and rule not in rules:
-        call.write_error("iptables: Bad rule (does a matching rule exist in that chain?).\n")
-        return 1
-    outcomes = {
-        "A": [*rules, rule],
-        "I": [rule, *rules],
-        "F": [],
-        "D": [r for r in rules if r != rule],
-    }
-    text = "\n".join(outcomes.get(action, rules))
-    if len(text) > FIREWALL_CHARACTERS:
-        raise Failure("Memory allocation problem", 4)
-    machine.change_setting(key, text)
-    call.process.emit(MachineChanged("firewall", family, shlex.join(call.arguments)))
-    return 0
-
-
-def _firewall_action(words: list[str]) -> tuple[str, list[str]]:
-    """Return the letter of the command, and the words after it."""
-    names = {"--list": "-L", "--flush": "-F", "--append": "-A", "--insert": "-I", "--delete": "-D"}
-    for index, word in enumerate(words):
-        if match := re.fullmatch(r"-[nvx]*([ACDFILNPSXZ])[nvx]*", names.get(word, word)):
-            return match[1], words[index + 1 :]
-    raise UsageError("no command specified")
-
-
-def _specifications(rules: list[str]) -> list[str]:
-    return [*(f"-P {chain} ACCEPT" for chain in _CHAINS), *rules]
-
-
-def _chains(rules: list[str]) -> list[str]:
-    lines = []
-    for chain in _CHAINS:
-        lines += [
-            "",
-            f"Chain {chain} (policy ACCEPT)",
-            _row("target", "prot opt", "source", "destination"),
-        ]
-        for words in (rule.split() for rule in rules if rule.startswith(f"-A {chain} ")):
-            given = dict(itertools.pairwise(words))
-            protocol = given.get("-p", "all")
-            places = (given.get(option, "anywhere") for option in ("-s", "-d"))
-            port = f" {protocol} dpt:{given['--dport']}" if "--dport" in given else ""
-            lines.append(_row(given.get("-j", ""), f"{protocol:4} --", *places) + port)
-    return lines[1:]
-
-
-def _row(target: str, protocol: str, source: str, destination: str) -> str:
-    return f"{target:10} {protocol:8} {source:20} {destination:20}"
 
 
 @program("reboot", "poweroff", "halt", "shutdown")
