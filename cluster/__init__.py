@@ -1,1 +1,5 @@
 """Configuration, bring-up and the command line."""
+
+from pathlib import Path
+
+CODE_ROOT = Path(__file__).parent.parent  # holds this package and its siblings

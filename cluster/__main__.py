@@ -2,6 +2,10 @@
 
 import sys
 
+from cluster import CODE_ROOT
+
+sys.path.insert(0, str(CODE_ROOT))  # ahead of the working directory, which may have an `actors`
+
 from cluster.cli import main
 
 sys.exit(main())

@@ -30,7 +30,16 @@ from ray._raylet import GcsClient  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError, RayError
 
 from actors import lookup
-from cluster.ray_runtime import AUTO, CONNECT_S, LOOPBACK, RaySettings, private_home, resolve
+from cluster import CODE_ROOT
+from cluster.ray_runtime import (
+    AUTO,
+    CONNECT_S,
+    LOOPBACK,
+    START_S,
+    RaySettings,
+    private_home,
+    resolve,
+)
 from shellgames.settings import OperatorError
 
 PORTS = range(10_000, 11_000)  # of a cluster's node, so that one firewall rule covers them
@@ -38,16 +47,16 @@ MOST_ACTORS = len(PORTS)
 WATCH_S = 1.0
 # Questions in a row, of CONNECT_S each. After a minute Ray itself would end this process, unsaved.
 UNANSWERED_TO_END = 3
+START_POLL_S = 0.05
 HEAD_START_S = 30
 EXIT_S = 5
-_SERVICES = (
-    "node_manager_port",
-    "object_manager_port",
+_AGENT_SERVICES = (
     "metrics_agent_port",
     "metrics_export_port",
     "dashboard_agent_listen_port",
     "runtime_env_agent_port",
 )
+_SERVICES = ("node_manager_port", "object_manager_port", *_AGENT_SERVICES)
 _HEAD_CONFIG: dict[str, Any] = {"health_check_period_ms": 1000}  # a death is known after 5 s
 _PRIVATE = "shellgames-private"  # labels a driver's own node, which ends with that driver
 _NO_ACTORS: dict[str, Any] = {
@@ -91,11 +100,9 @@ class Membership:
 
     def confirm(self) -> None:
         """Raise `ClusterLost` if no actor can be started from here any more. This blocks."""
-        dead = self._started.dead_processes() if self._started else ()  # type: ignore[no-untyped-call]
-        for name, process in dead:
-            if name in ("raylet", "gcs_server"):
-                raise ClusterLost(f"Ray's {name} ended with status {process.returncode}")
-        alive = self._ask_head()
+        if self._started:
+            _raise_for_dead(self._started)
+        alive = self.ask_head()
         self._unanswered = self._unanswered + 1 if alive is None else 0
         if self.head_is_gone:
             raise ClusterLost(f"the Ray head at {self.head_address} is gone")
@@ -103,14 +110,14 @@ class Membership:
             raise ClusterLost("the Ray cluster has lost this machine's node")
 
     def stop_driving(self) -> None:
-        if not self.head_is_gone and self._ask_head():
+        if not self.head_is_gone and self.ask_head():
             lookup.finish()
             ray.shutdown()
         else:  # Ray's shutdown, which it also runs at exit, would wait for the head
             atexit.register(os._exit, ClusterLost.status)
             atexit.register(sys.stdout.flush)
 
-    def _ask_head(self) -> bool | None:
+    def ask_head(self) -> bool | None:
         """Say whether it counts this node as alive, or nothing if it does not answer."""
         try:
             return all(self._head.check_alive([self._node_id], CONNECT_S))
@@ -159,7 +166,8 @@ def driving(settings: RaySettings) -> Iterator[Membership]:
                 started = stack.enter_context(_joining(client, nodes, **_NO_ACTORS))
         if started:
             address, directory = started.address, started.temp_dir
-        with _explaining(f"cannot join the Ray cluster at {address}"):
+        # Ray puts the working directory first on its workers' path, where it could hide our code.
+        with _explaining(f"cannot join the Ray cluster at {address}"), contextlib.chdir(CODE_ROOT):
             ray.init(
                 address,
                 namespace=settings.namespace,
@@ -176,6 +184,22 @@ class _BareNode(Node):
     def start_api_server(self, **_: object) -> None:
         """Even with the dashboard off, Ray would run its process, to gather usage figures."""
 
+    def start_ray_processes(self) -> None:
+        """Ray gives the node 30 s to register after this, which a busy machine misses."""
+        super().start_ray_processes()  # type: ignore[no-untyped-call]
+        deadline = time.monotonic() + START_S
+        while not _membership(self).ask_head():
+            _raise_for_dead(self)
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"its node did not register within {START_S} s")
+            time.sleep(START_POLL_S)
+
+
+def _raise_for_dead(node: Node) -> None:
+    for name, process in node.dead_processes():  # type: ignore[no-untyped-call]
+        if name in ("raylet", "gcs_server"):
+            raise ClusterLost(f"Ray's {name} ended with status {process.returncode}")
+
 
 @contextlib.contextmanager
 def _running(host: str, resources: Sequence[str] = (), **options: Any) -> Iterator[Node]:
@@ -185,7 +209,6 @@ def _running(host: str, resources: Sequence[str] = (), **options: Any) -> Iterat
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a start is undone too
     is_head = "gcs_address" not in options
     scratch = Path(tempfile.mkdtemp(prefix="sg-"))
-    any_port: dict[str, Any] = dict.fromkeys(_SERVICES, 0)
     parameters = RayParams(
         node_ip_address=host,
         # Without a number of TPUs, Ray asks the cloud's metadata service.
@@ -193,7 +216,7 @@ def _running(host: str, resources: Sequence[str] = (), **options: Any) -> Iterat
         temp_dir=str(scratch),
         no_monitor=True,
         _system_config=_HEAD_CONFIG if is_head else None,
-        **any_port | options,
+        **_agent_ports(host) | options,
     )
     node, started, keep_logs = None, [], True
     try:
@@ -257,6 +280,12 @@ def _is_here_to_share(node: Any) -> bool:
 
 def _membership(node: Node) -> Membership:
     return Membership(node.get_gcs_client(), node.node_id, node)  # type: ignore[no-untyped-call]
+
+
+def _agent_ports(host: str) -> dict[str, Any]:
+    """An agent that chooses its own port has 15 s to tell the raylet, which otherwise crashes."""
+    free = (port for port in random.sample(PORTS, len(PORTS)) if not _bind_error(host, port))
+    return dict.fromkeys(_SERVICES, 0) | dict(zip(_AGENT_SERVICES, free, strict=False))
 
 
 def _fixed_ports(host: str) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from shellgames.settings import OperatorError, Settings
 LOOPBACK = "127.0.0.1"
 AUTO = "auto"  # the cluster that started this process, as a job
 CONNECT_S = 5
+START_S = 900  # for each of Ray's processes, on a machine that is busy with other things
 USUAL_TOKEN = ".ray/auth_token"  # where Ray's own tools keep it
 _QUIET = {
     "RAY_AUTH_MODE": "token",
@@ -31,6 +32,12 @@ _QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
 }
+_PATIENT = {
+    "RAY_gcs_server_port_wait_time_s": str(START_S),
+    "RAY_raylet_start_wait_time_s": str(START_S),
+    "RAY_agent_register_timeout_ms": str(START_S * 1000),
+    "RAY_worker_register_timeout_seconds": str(START_S),
+}
 
 
 class RaySettings(Settings):
@@ -43,7 +50,7 @@ class RaySettings(Settings):
 
 def prepare_environment(*, embedded: bool = True) -> None:
     """Call this before Ray is imported, which is when it reads these variables."""
-    os.environ.update(_QUIET)
+    os.environ.update(_QUIET | _PATIENT)
     if embedded and not os.environ.get("RAY_AUTH_TOKEN"):
         os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
 

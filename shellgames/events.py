@@ -31,11 +31,11 @@ class Event:
     def characters(self) -> int:
         return sum(map(_size, vars(self).values()))
 
-    def bounded(self) -> Self:
+    def bounded(self, room: int = EVENT_CHARACTERS) -> Self:
         """Return it as it is, or with its longest fields cut short and the field `truncated`."""
-        if self.characters() <= EVENT_CHARACTERS:
+        if self.characters() <= room:
             return self
-        event, room = copy.copy(self), EVENT_CHARACTERS
+        event = copy.copy(self)
         shortest_first = sorted(vars(self).items(), key=lambda each: _size(each[1]))
         for done, (name, value) in enumerate(shortest_first):
             kept = vars(event)[name] = _cut(value, room // (len(shortest_first) - done))
@@ -194,6 +194,11 @@ class ConnectionRefused(Event, id="shellgames.connection.refused", message="Refu
 
 class ConnectionDropped(Event, id="shellgames.connection.dropped", message="Dropped: {reason}"):
     reason: str
+
+
+class EventsDropped(Event, id="shellgames.events.dropped", message="Not logged: {count} of {kind}"):
+    kind: str  # their id
+    count: int
 
 
 class PlantedLogin(Event, id="shellgames.login.planted", message="Let in to the view of {source}"):

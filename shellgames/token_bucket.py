@@ -13,11 +13,19 @@ class TokenBucket:
         self._left = float(burst)
         self._counted_at = time.monotonic()
 
-    def take(self) -> bool:
+    def take(self, count: int = 1) -> bool:
         now = time.monotonic()
         self._left = min(self._burst, self._left + (now - self._counted_at) * self._per_s)
         self._counted_at = now
-        if self._left < 1:
+        if self._left < count:
             return False
-        self._left -= 1
+        self._left -= count
         return True
+
+    def left(self) -> float:
+        self.take(0)
+        return self._left
+
+    def spend(self, count: int) -> None:
+        """Take them even if that leaves a debt."""
+        self._left -= count

@@ -70,11 +70,13 @@ class Connection:
 
     def log(self, event: events.Event, channel: int | None = None) -> None:
         origin = self.origin if channel is None else {**self.origin, "channel": channel}
-        self.parts.log.write(event, origin)
+        self.parts.log.write(event, origin, self.view.source)
 
     def log_sparingly(self, event: events.Event) -> None:
         if self.requests.take():
             self.log(event)
+        else:
+            self.parts.log.count_dropped(event.eventid, self.origin)
 
     def log_when_ready(self, event: Awaitable[events.Event], channel: int) -> None:
         def done(future: asyncio.Future[events.Event]) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from shellgames.addresses import parse_endpoint, parse_listen, parse_network, source_of
 from shellgames.events import ConnectionRefused
-from shellgames.token_bucket import TokenBucket
 from ssh_gateway import sockets
 from ssh_gateway.accept import Acceptor, AcceptRules, Arrival
 from ssh_gateway.connection import Connection, GatewayParts, new_origin
@@ -29,7 +28,6 @@ from ssh_gateway.userdb import read_userdb
 LISTEN_BACKLOG = 1024
 SPARE_DESCRIPTORS = 256  # for Ray, the store and the records
 CLOSE_TIMEOUT_S = 5.0  # for the sessions' last events
-LOGGED_REFUSALS, LOGGED_REFUSALS_PER_S = 100, 10
 
 
 class Gateway:
@@ -53,7 +51,6 @@ class Gateway:
         self._connections: dict[Connection, Server] = {}
         self._table = ConnectionTable()
         self._totals: Counter[str] = Counter()
-        self._refusals = TokenBucket(LOGGED_REFUSALS, LOGGED_REFUSALS_PER_S)
         self._emptied = asyncio.Event()
 
     @staticmethod
@@ -118,6 +115,7 @@ class Gateway:
             "logins_total": self._totals["logins"],
             "events_total": self.log.written,
             "events_lost_total": self.log.lost,
+            "events_dropped_total": self.log.dropped,
             "rsa_keys_made_total": self._parts.host_keys.rsa_keys_made,
             "captures_bytes": self._parts.captures.used_bytes,
             "recordings_bytes": self._parts.recordings.used_bytes,
@@ -154,8 +152,8 @@ class Gateway:
 
     def _refuse(self, arrival: Arrival, reason: str) -> None:
         self._totals["refused"] += 1
-        if self._refusals.take():
-            self.log.write(ConnectionRefused(reason), new_origin(arrival.peer, arrival.dialled))
+        origin = new_origin(arrival.peer, arrival.dialled)
+        self.log.write(ConnectionRefused(reason), origin, source_of(arrival.peer.address))
         if not arrival.fault:
             arrival.transport.write(b"Exceeded MaxStartups\r\n")
         arrival.transport.close()

@@ -27,6 +27,7 @@ MEANINGS = {
     "session_actors": "Session actors that are ready.",
     "session_actor_restarts_total": "Session actors that were replaced.",
     "events_lost_total": "Events that could not be written to the log.",
+    "events_dropped_total": "Events that were only counted, since their source was past a limit.",
     "captures_bytes": "Size of the captured files.",
     "recordings_bytes": "Size of the terminal recordings.",
     "disk_free_bytes": "Room left on the data directory's disk.",

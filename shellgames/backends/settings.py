@@ -149,7 +149,7 @@ class VllmTraits(Traits):
 class Budgets(Settings):
     """Prompt and completion tokens together. 0 lifts a limit. Counts restart at midnight UTC."""
 
-    session_tokens: int = Field(default=3_000_000, ge=0, description="Tokens for one session.")
+    session_tokens: int = Field(default=3_000_000, ge=0, description="Tokens for one view.")
     source_tokens: int = Field(
         default=10_000_000, ge=0, description="Tokens for one source in a day."
     )

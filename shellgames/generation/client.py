@@ -28,7 +28,8 @@ class ModelClient:
     visit: Visit
 
     def ticket(self, priority: Priority) -> Ticket:
-        return Ticket(self.visit.id, self.visit.source, priority)
+        """It names the view, so that the budget outlasts an unloading."""
+        return Ticket(f"{self.visit.host} {self.visit.source}", self.visit.source, priority)
 
     async def call(self, request: Request, ticket: Ticket, model: Serving, emit: Emit) -> Reply:
         """Ask a model, and log the call however it ends."""

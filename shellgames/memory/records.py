@@ -1,6 +1,7 @@
 """The form in which memory is saved: named records, which the store keeps without reading them."""
 
 import json
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 
@@ -20,3 +21,7 @@ class Record(NamedTuple):
 
 Snapshot: TypeAlias = dict[str, Record]
 Delta: TypeAlias = dict[str, Record | None]  # None deletes the record
+
+
+def size_of(records: Mapping[str, Record | None]) -> int:
+    return sum(len(each.fields) + len(each.content) for each in records.values() if each)

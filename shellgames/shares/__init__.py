@@ -5,8 +5,9 @@ pool is therefore counted by source, and above that by network, since one party 
 a /48. When a pool runs short, the largest holder pays first.
 """
 
+from shellgames.shares.eviction import FairEviction
 from shellgames.shares.holdings import Holdings, network_of
 from shellgames.shares.time import TimeShare, TimeShares
 from shellgames.shares.turns import Turns
 
-__all__ = ["Holdings", "TimeShare", "TimeShares", "Turns", "network_of"]
+__all__ = ["FairEviction", "Holdings", "TimeShare", "TimeShares", "Turns", "network_of"]

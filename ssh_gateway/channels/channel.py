@@ -219,7 +219,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if shape:
             self._handler = TerminalHandler(self, shape)
             name = f"{connection.origin['session']}-{self.number}"
-            self._recording = connection.parts.recordings.start(name, shape)
+            self._recording = connection.parts.recordings.start(name, connection.view.source, shape)
         else:
             self._handler = SftpHandler(self) if files_only else PipeHandler(self, command)
         assert connection.login

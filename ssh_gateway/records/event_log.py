@@ -10,17 +10,28 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from shellgames.events import Event
+from shellgames.addresses import parse_address, source_of
+from shellgames.events import Event, EventsDropped
 from shellgames.log_format import FORMAT, LOG_NAME, Record, log_files
 from shellgames.posix.text import printable
 from ssh_gateway.records.disk import APPEND, PRIVATE_FILE, FailureReporter, append_whole
+from ssh_gateway.records.log_quota import LogQuota
 from ssh_gateway.settings import GatewaySettings
 
 logger = logging.getLogger(__name__)
 
 FLUSH_DELAY_S = 0.1  # for events that nobody waits on
 MESSAGE_CHARACTERS = 1024
+LINE_BYTES = 128 << 10
+ESCAPED_CHARACTERS = 8 << 10  # fit in a line even if JSON takes 12 bytes for each
+SHORT_CHARACTERS = 512
+REPORT_S = 10
 to_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def source_in(record: Mapping[str, Any]) -> str | None:
+    address = record.get("src_ip")
+    return source_of(parse_address(address)) if address and ":" in address else address
 
 
 class EventLog:
@@ -30,9 +41,13 @@ class EventLog:
         self.path = data_dir / LOG_NAME
         self.written = 0
         self.lost = 0
+        self.dropped = 0
         self._settings = settings
         self._constant = {"sensor": settings.sensor_name, "protocol": "ssh", "format": FORMAT}
         self._subscribers: list[Callable[[Record], None]] = []
+        self._quota = LogQuota(settings.log_file_mb * settings.log_files * (1 << 20))
+        self._dropped: dict[tuple[str | None, str], tuple[Mapping[str, Any], int]] = {}
+        self._report: asyncio.TimerHandle | None = None
         self._lines: list[str] = []
         self._descriptor: int | None = None
         self._inode = 0
@@ -43,18 +58,19 @@ class EventLog:
         """Have each record passed on, in the event loop. It must neither block nor change them."""
         self._subscribers.append(subscriber)
 
-    def write(self, event: Event, origin: Mapping[str, Any]) -> None:
+    def write(self, event: Event, origin: Mapping[str, Any], source: str | None = None) -> None:
         """Log an event. `origin` holds its connection's `session`, `stay` and addresses."""
-        fields = {name: _valid(value) for name, value in event.fields().items()}
-        record = {
-            "eventid": event.eventid,
-            "timestamp": datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z",
-            **origin,
-            **fields,
-            "message": event.template.format_map(vars(event) | fields)[:MESSAGE_CHARACTERS],
-            **self._constant,
-        }
-        self._lines.append(to_json(record))
+        credit = self._quota.of(source, event.eventid) if source else None
+        if credit and credit.is_spent:
+            self.count_dropped(event.eventid, origin)
+            return
+        event = event.bounded(SHORT_CHARACTERS) if credit and credit.is_low else event.bounded()
+        line = to_json(record := self._record(event, origin))
+        if len(line) > LINE_BYTES:
+            line = to_json(record := self._record(event.bounded(ESCAPED_CHARACTERS), origin))
+        if credit:
+            credit.spend(len(line))
+        self._lines.append(line)
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(FLUSH_DELAY_S, self._flush_due)
         for subscriber in self._subscribers:
@@ -62,6 +78,14 @@ class EventLog:
                 subscriber(record)
             except Exception:
                 logger.exception("A subscriber to the event log failed")
+
+    def count_dropped(self, eventid: str, origin: Mapping[str, Any], count: int = 1) -> None:
+        """Log a count of events that met a limit, soon, under their source's last connection."""
+        if not self._dropped:
+            self._report = asyncio.get_running_loop().call_later(REPORT_S, self._report_dropped)
+        key = source_in(origin), eventid
+        self._dropped[key] = origin, self._dropped.get(key, (origin, 0))[1] + count
+        self.dropped += count
 
     def flush(self) -> None:
         """Hand the events to the kernel, where they outlast this process."""
@@ -78,8 +102,28 @@ class EventLog:
             self._failures.recovered()
 
     def close(self) -> None:
+        self._report_dropped()
         self.flush()
         self._let_go()
+
+    def _record(self, event: Event, origin: Mapping[str, Any]) -> Record:
+        fields = {name: _valid(value) for name, value in event.fields().items()}
+        return {
+            "eventid": event.eventid,
+            "timestamp": datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z",
+            **origin,
+            **fields,
+            "message": event.template.format_map(vars(event) | fields)[:MESSAGE_CHARACTERS],
+            **self._constant,
+        }
+
+    def _report_dropped(self) -> None:
+        if self._report:
+            self._report.cancel()
+        dropped, self._dropped = self._dropped, {}
+        for (source, eventid), (origin, count) in dropped.items():
+            self.write(EventsDropped(eventid, count), origin, source)
+        self._dropped.clear()  # counts that met their own quota are not counted in turn
 
     def _flush_due(self) -> None:
         self._timer = None

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from shellgames.events import Event, RecordingClosed
 from shellgames.session.protocol import TerminalShape
+from shellgames.shares import FairEviction
 from ssh_gateway.records.disk import FailureReporter, append_to, sizes_by_age
 
 DIRECTORY = "recordings"
@@ -29,24 +30,26 @@ def recordings_of(sessions: Container[str], data_dirs: Iterable[Path]) -> list[P
 
 
 class Recordings:
-    """The oldest make room for new ones. Only one thread touches the disk."""
+    """The largest holder's oldest make room for new ones. Only one thread touches the disk."""
 
     def __init__(self, data_dir: Path, quota_mb: float) -> None:
-        self.used_bytes = 0
         self._directory = data_dir / DIRECTORY
-        self._quota_bytes = quota_mb * (1 << 20)
-        self._sizes: OrderedDict[str, int] = OrderedDict()
+        self._kept = FairEviction[str](quota_mb * (1 << 20))
         self._inputs: OrderedDict[str, None] = OrderedDict()
         self._failures = FailureReporter(f"recordings in {self._directory}")
         self._worker = ThreadPoolExecutor(1, "recordings")
         self._worker.submit(self._measure)
 
-    def start(self, name: str, shape: TerminalShape) -> "Recording | None":
-        return Recording(self, f"{name}.cast", shape) if self._quota_bytes else None
+    @property
+    def used_bytes(self) -> int:
+        return self._kept.used
 
-    def append(self, name: str, header: str, lines: str) -> asyncio.Future[int]:
+    def start(self, name: str, source: str, shape: TerminalShape) -> "Recording | None":
+        return Recording(self, f"{name}.cast", source, shape) if self._kept.room else None
+
+    def append(self, name: str, source: str, header: str, lines: str) -> asyncio.Future[int]:
         """Add to a recording, and give its size."""
-        return asyncio.wrap_future(self._worker.submit(self._append, name, header, lines))
+        return asyncio.wrap_future(self._worker.submit(self._append, name, source, header, lines))
 
     def is_repeated(self, input_digest: str) -> bool:
         repeated = input_digest in self._inputs
@@ -60,21 +63,19 @@ class Recordings:
         self._worker.submit(lambda: None).result()
 
     def _measure(self) -> None:
-        self._sizes.update(sizes_by_age(self._directory))
-        self.used_bytes = sum(self._sizes.values())
+        for name, size in sizes_by_age(self._directory).items():
+            self._kept.put(name, None, size)
 
-    def _append(self, name: str, header: str, lines: str) -> int:
-        size = self._sizes.get(name, 0)
+    def _append(self, name: str, source: str, header: str, lines: str) -> int:
+        size = self._kept.size_of(name)
         data = (lines if size else header + lines).encode()
         try:
             append_to(self._directory / name, data)
-            self._sizes[name] = size = size + len(data)
-            self._sizes.move_to_end(name)
-            self.used_bytes += len(data)
-            while self.used_bytes > self._quota_bytes:
-                oldest, freed = self._sizes.popitem(last=False)
-                self.used_bytes -= freed
-                (self._directory / oldest).unlink(missing_ok=True)
+            size += len(data)
+            self._kept.put(name, source, size)
+            while self._kept.used > self._kept.room:
+                self._kept.remove(evicted := self._kept.next_to_go())
+                (self._directory / evicted).unlink(missing_ok=True)
         except OSError as error:
             self._failures.report(error)
         else:
@@ -83,10 +84,13 @@ class Recordings:
 
 
 class Recording:
-    def __init__(self, shelf: Recordings, name: str, shape: TerminalShape) -> None:
+    def __init__(
+        self, recordings: Recordings, name: str, source: str, shape: TerminalShape
+    ) -> None:
         header = {"version": 2, "width": shape.columns, "height": shape.rows}
         further = {"timestamp": int(time.time()), "env": {"TERM": shape.term}}
-        self._shelf, self._name, self._header = shelf, name, json.dumps(header | further) + "\n"
+        self._recordings, self._name, self._source = recordings, name, source
+        self._header = json.dumps(header | further) + "\n"
         self._started = time.monotonic()
         self._decoders = {kind: _new_decoder("replace") for kind in "ior"}
         self._input_hash = hashlib.sha256()
@@ -108,7 +112,7 @@ class Recording:
         duration_ms = round((time.monotonic() - self._started) * 1000)
         size = await self._flush()
         digest = self._input_hash.hexdigest()
-        repeated = self._shelf.is_repeated(digest)
+        repeated = self._recordings.is_repeated(digest)
         return RecordingClosed(f"{DIRECTORY}/{self._name}", size, duration_ms, digest, repeated)
 
     def _add(self, kind: str, data: bytes) -> None:
@@ -123,4 +127,4 @@ class Recording:
         if self._timer:
             self._timer.cancel()
         lines, self._lines, self._timer = self._lines, [], None
-        return self._shelf.append(self._name, self._header, "".join(lines))
+        return self._recordings.append(self._name, self._source, self._header, "".join(lines))

@@ -14,13 +14,13 @@ import itertools
 import logging
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeAlias
 
 from actors.session import ActorLost
 from actors.session_pool import NoActor, PooledActor, SessionPool
 from shellgames.memory.planted import Planted
-from shellgames.memory.records import Delta, Record
+from shellgames.memory.records import Delta, size_of
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
 from shellgames.session.protocol import Captured, Exit, Fetch, Fetched, Open, Up, Want
 from shellgames.session.visit import Visit
@@ -214,9 +214,9 @@ class SessionHandle:
         contested, crashed = self._storage is Storage.CONTESTED, self.place is Place.CRASHED
         claim, snapshot = await store.claim(self.view, self._image, hold=contested)
         self._claim = claim
-        if (size := _size_of(snapshot)) < LARGE_VIEW_BYTES:
+        if (size := size_of(snapshot)) < LARGE_VIEW_BYTES:
             await turn.aclose()
-        self._services.occupancy.note(self, size + _size_of(self._unsaved))
+        self._services.occupancy.note(self, size + size_of(self._unsaved))
         await self._services.occupancy.wait_for_room(self)
         self.lease = Lease(await pool.lease(visit.id, self), visit.id)
         self._move(PlaceEvent.LEASED)
@@ -253,7 +253,7 @@ class SessionHandle:
             self._services.pool.release(self.lease.member, self.lease.visit, forget=forget)
         self.lease, self._leave = None, Leave.NO
         self._move(PlaceEvent.RELEASED)
-        self._services.occupancy.note(self, _size_of(self._unsaved))
+        self._services.occupancy.note(self, size_of(self._unsaved))
         for link in [*self._links.values()]:
             link.detach(repeats=repeats)
 
@@ -321,7 +321,3 @@ class SessionHandle:
             code = error.errno or errno.ECONNREFUSED
             answer = Fetched(link.number, fetch.id, errno=code, reason=error.strerror or "")
         link.send(answer)
-
-
-def _size_of(records: Mapping[str, Record | None]) -> int:
-    return sum(len(each.fields) + len(each.content) for each in records.values() if each)

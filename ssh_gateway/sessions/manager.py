@@ -31,6 +31,7 @@ SWEEP_S = 1.0
 CROWDED_SWEEP_S = 0.05
 VACANT_S = 10  # a bot's next command usually comes within this, and finds its guesses
 PRUNE_S = 600
+PRUNE_SHARE = 1 / 16  # of the store's room; once this much was saved, pruning does not wait
 SHUTDOWN_S = 20
 HASHES_PER_LOGIN = 8  # planted passwords to try, since each costs milliseconds
 NEWCOMER = "0.0.0.0"  # a source that holds nothing
@@ -206,11 +207,14 @@ class SessionManager:
 
     async def _prune(self, retention: StoreSettings) -> None:
         while True:
+            due_bytes = self.store.saved_bytes + (retention.max_size_mb << 20) * PRUNE_SHARE
             try:
                 await prune(self.store.database, retention, {*map(view_id, self._handles)})
             except StoreError as error:
                 self._report_store(error)
-            await asyncio.sleep(PRUNE_S)
+            due = time.monotonic() + PRUNE_S
+            while time.monotonic() < due and self.store.saved_bytes < due_bytes:
+                await asyncio.sleep(SWEEP_S)
 
     def _report_store(self, error: StoreError | None) -> None:
         name = self.store.database.name

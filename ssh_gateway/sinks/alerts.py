@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from shellgames import events
 from shellgames.analysis.humans import SIGNS, Behaviour
 from shellgames.log_format import Record
+from shellgames.shares import network_of
 from shellgames.token_bucket import TokenBucket
+from ssh_gateway.records.event_log import source_in
 from ssh_gateway.sinks.settings import AlertSettings, Cause
 
 FORMAT = 1
@@ -21,16 +23,24 @@ _ORIGIN = ("timestamp", "sensor", "session", "stay", "src_ip", "dst_ip")
 
 
 class Alerts:
-    """Each kind has a rate of its own, so that bots which read bait cannot hide a human."""
+    """Each kind has a rate of its own, so that bots which read bait cannot hide a human.
+
+    Half of it is kept for networks that have not alerted in the last minute.
+    """
 
     def __init__(self, settings: AlertSettings, send: Callable[[dict[str, Any]], None]) -> None:
         self._send = send
         rate = settings.per_minute
         self._buckets = {cause: TokenBucket(rate, rate / 60) for cause in settings.on}
-        self._terminals: dict[str, Behaviour | None] = {}  # by session; None once it has alerted
+        # By connection, and None once it has alerted. A flood's `Closed` events may never come.
+        self._terminals: LRUCache[str, Behaviour | None] = LRUCache(REMEMBERED_ALERTS)
         self._raised: TTLCache[tuple[Cause, str], None] = TTLCache(
             REMEMBERED_ALERTS, settings.quiet_s, time.monotonic
         )
+        self._recent: TTLCache[tuple[Cause, str], None] = TTLCache(
+            REMEMBERED_ALERTS, 60, time.monotonic
+        )
+        self._reserve = rate // 2
         self._held_back: Counter[Cause] = Counter()
 
     def observe(self, record: Record) -> None:
@@ -54,10 +64,11 @@ class Alerts:
         key = cause, record["stay"]
         if key in self._raised or cause not in self._buckets:
             return
-        if not self._buckets[cause].take():
+        bucket, network = self._buckets[cause], (cause, network_of(source_in(record) or ""))
+        if (network in self._recent and bucket.left() < self._reserve + 1) or not bucket.take():
             self._held_back[cause] += 1
             return
-        self._raised[key] = None
+        self._raised[key] = self._recent[network] = None
         text = (
             f"{headline}. From {record['src_ip']} to {record['dst_ip']}, on {record['sensor']}. "
             f"See `shellgames show {record['session']}`."

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import os
 import socket
 import ssl
-from collections import deque
 from typing import Protocol
 
+from shellgames.shares import FairEviction
 from shellgames.token_bucket import TokenBucket
 
 logger = logging.getLogger(__name__)
@@ -40,15 +41,15 @@ class Destination(Protocol):
 
 
 class DeliveryQueue:
-    """Delivers in order. When the queue is full, the oldest messages are lost."""
+    """Delivers in order. When the queue is full, the largest holder's oldest messages are lost."""
 
     def __init__(self, destination: Destination, room_bytes: float) -> None:
         self.sent = 0
         self.lost = 0
-        self.waiting_bytes = 0
         self._destination = destination
-        self._room_bytes = room_bytes
-        self._waiting: deque[bytes] = deque()
+        self._order = FairEviction[int](room_bytes)
+        self._numbers = itertools.count()
+        self._waiting: dict[int, bytes] = {}
         self._batch: list[bytes] = []
         self._lost_before_trouble: int | None = None  # None while all is well
         self._reports = TokenBucket(REPORTS, REPORTS_PER_S)
@@ -56,12 +57,16 @@ class DeliveryQueue:
         self._idle.set()
         self._task = asyncio.create_task(self._run())
 
-    def post(self, message: bytes) -> None:
-        self._waiting.append(message)
-        self.waiting_bytes += len(message)
-        while self.waiting_bytes > self._room_bytes and len(self._waiting) > 1:
+    @property
+    def waiting_bytes(self) -> int:
+        return self._order.used
+
+    def post(self, message: bytes, source: str | None = None) -> None:
+        self._waiting[number := next(self._numbers)] = message
+        self._order.put(number, source, len(message))
+        while self.waiting_bytes > self._order.room and len(self._waiting) > 1:
             self._report("its queue is full")
-            self._take_oldest()
+            self._take(self._order.next_to_go())
             self.lost += 1
         self._idle.clear()
         self._wanted.set()
@@ -82,31 +87,37 @@ class DeliveryQueue:
             await asyncio.sleep(GATHER_S)
             while self._waiting:
                 self._fill_batch()
-                await self._deliver()
+                await self._deliver(self._batch)
                 self._batch = []
                 await asyncio.sleep(0)  # a quick destination never makes `send` wait
             self._wanted.clear()
             self._idle.set()
 
     def _fill_batch(self) -> None:
-        self._batch = [self._take_oldest()]
+        self._batch = [self._take(self._order.oldest())]
         room = self._destination.batch_bytes - len(self._batch[0])
-        while self._waiting and (room := room - len(self._waiting[0])) >= 0:
-            self._batch.append(self._take_oldest())
+        while self._waiting and (room := room - self._order.size_of(self._order.oldest())) >= 0:
+            self._batch.append(self._take(self._order.oldest()))
 
-    def _take_oldest(self) -> bytes:
-        self.waiting_bytes -= len(self._waiting[0])
-        return self._waiting.popleft()
+    def _take(self, number: int) -> bytes:
+        self._order.remove(number)
+        return self._waiting.pop(number)
 
-    async def _deliver(self) -> None:
+    async def _deliver(self, batch: list[bytes]) -> None:
         pause_s = FIRST_RETRY_S
         while True:
             try:
                 async with asyncio.timeout(SEND_TIMEOUT_S):
-                    await self._destination.send(self._batch)
+                    await self._destination.send(batch)
             except Rejected as error:
-                self._report(str(error))
-                self.lost += len(self._batch)
+                if (
+                    half := len(batch) // 2
+                ):  # one source's odd event must not cost the others theirs
+                    await self._deliver(batch[:half])
+                    await self._deliver(batch[half:])
+                else:
+                    self._report(str(error))
+                    self.lost += 1
                 return
             except Exception as error:  # whatever it is, the sink must outlive it
                 self._report(_cause(error))
@@ -114,7 +125,7 @@ class DeliveryQueue:
                 await asyncio.sleep(pause_s)
                 pause_s = min(2 * pause_s, LAST_RETRY_S)
             else:
-                self.sent += len(self._batch)
+                self.sent += len(batch)
                 self._note_recovery()
                 return
 
@@ -124,7 +135,7 @@ class DeliveryQueue:
             logger.error("Cannot send to %s: %s", self._destination.name, cause)
 
     def _note_recovery(self) -> None:
-        if self._lost_before_trouble is not None and self.waiting_bytes <= self._room_bytes / 2:
+        if self._lost_before_trouble is not None and self.waiting_bytes <= self._order.room / 2:
             lost, self._lost_before_trouble = self.lost - self._lost_before_trouble, None
             logger.warning("Sending to %s again; messages lost: %d", self._destination.name, lost)
 

@@ -5,7 +5,7 @@ from typing import Self
 
 from shellgames.events import ids_matching
 from shellgames.log_format import Record
-from ssh_gateway.records.event_log import EventLog, to_json
+from ssh_gateway.records.event_log import EventLog, source_in, to_json
 from ssh_gateway.sinks.alerts import Alerts
 from ssh_gateway.sinks.delivery import DeliveryQueue
 from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
@@ -58,9 +58,9 @@ class Sinks:
     def _pass_on(self, record: Record) -> None:
         if record["eventid"] not in self._ids:
             return
-        line = to_json(record)
+        line, source = to_json(record), source_in(record)
         if http := self._queues.get("http"):
-            http.post(line.encode())
+            http.post(line.encode(), source)
         if address := self._settings.syslog:
             message = syslog_message(record, line, local=address.startswith("/"))
-            self._queues["syslog"].post(message)
+            self._queues["syslog"].post(message, source)

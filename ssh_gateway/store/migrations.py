@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from shellgames.settings import OperatorError
 from ssh_gateway.store.database import Transaction
+from ssh_gateway.store.planted import lookup_of
 
 
 def _create_tables(transaction: Transaction) -> None:
@@ -51,12 +52,27 @@ def _allow_pages(transaction: Transaction) -> None:
     """A large file is now a record for each page. An old one is read, and split when it changes."""
 
 
+def _index_planted(transaction: Transaction) -> None:
+    transaction.execute("ALTER TABLE planted ADD lookup TEXT")
+    transaction.execute("ALTER TABLE planted ADD saved DOUBLE PRECISION")
+    transaction.execute("DROP INDEX planted_by_account")
+    transaction.execute("UPDATE planted SET saved = (SELECT used FROM views WHERE id = view_id)")
+    rows = transaction.execute("SELECT view_id, host, account, kind, secret FROM planted")
+    transaction.executemany(
+        "UPDATE planted SET lookup = ?"
+        " WHERE view_id = ? AND host = ? AND account = ? AND kind = ? AND secret = ?",
+        [(lookup_of(*row[1:]), *row) for row in rows.fetchall()],
+    )
+    transaction.execute("CREATE INDEX planted_by_lookup ON planted (lookup, saved)")
+
+
 STEPS: tuple[Callable[[Transaction], None], ...] = (
     _create_tables,
     _add_holds,
     _allow_repeated_content,
     _add_writers,
     _allow_pages,
+    _index_planted,
 )
 
 

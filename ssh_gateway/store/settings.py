@@ -10,4 +10,4 @@ class StoreSettings(Settings):
         None, description="A URL, in place of SQLite in the data directory. PGPASSWORD is read."
     )
     max_age_days: float = Field(90, gt=0, description="Drop a view that has been unused this long.")
-    max_size_mb: int = Field(10_240, gt=0, description="Drop the oldest views above this total.")
+    max_size_mb: int = Field(10_240, gt=0, description="Drop views above this total.")

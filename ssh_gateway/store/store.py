@@ -7,18 +7,17 @@ import hmac
 import secrets
 import time
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from shellgames.memory.planted import Planted
-from shellgames.memory.records import Delta, Record, Snapshot
-from shellgames.posix.text import printable
+from shellgames.memory.records import Delta, Record, Snapshot, size_of
 from shellgames.settings import OperatorError
 from ssh_gateway.store import contents
+from ssh_gateway.store import planted as planted_table
 from ssh_gateway.store.database import Database, StoreError, Transaction
 from ssh_gateway.store.migrations import migrate
 from ssh_gateway.view import View
 
-PLANTED_PER_VIEW = 200
 UNRECORDED = 0  # the fence of a claim that a full disk could not take
 HOLD_S = 5.0
 HOLD_POLL_S = 0.05
@@ -50,6 +49,7 @@ class Store:
     def __init__(self, database: Database, secret: bytes) -> None:
         self.database = database
         self.secret = secret
+        self.saved_bytes = 0  # since the start
 
     @classmethod
     async def open(cls, database: Database) -> "Store":
@@ -124,6 +124,7 @@ class Store:
         """Apply all of a delta or none of it. Raises `ClaimLost` for a former writer."""
         key = view_id(claim.view)
         records = {name: record for name, record in delta.items() if record}
+        self.saved_bytes += size_of(records)
         digests = await self._put_ahead(key, records)
 
         def work(transaction: Transaction) -> list[str]:
@@ -138,7 +139,7 @@ class Store:
             # Otherwise each append would leave a copy.
             contents.drop_replaced(transaction, key, replaced[: contents.DROPS_AT_ONCE])
             if planted is not None:
-                _put_planted(transaction, claim.view, planted)
+                planted_table.put(transaction, key, claim.view.host, planted)
             return replaced[contents.DROPS_AT_ONCE :]
 
         await self._drop_later(claim, await self.database.transact(work))
@@ -148,20 +149,10 @@ class Store:
     ) -> list[tuple[View, Planted]]:
         """Return what was planted on a host, each once: the own view's first, then the newest."""
 
-        def work(transaction: Transaction) -> list[tuple[str, Any, str]]:
-            return transaction.execute(
-                """SELECT source, kind, secret FROM (
-                    SELECT source, kind, secret, source = ? AS own, used, row_number()
-                        OVER (PARTITION BY secret ORDER BY source = ? DESC, used DESC) AS place
-                    FROM planted JOIN views ON views.id = view_id
-                    WHERE planted.host = ? AND account = ? AND kind = ?
-                        AND secret = coalesce(?, secret)) AS found
-                WHERE place = 1 ORDER BY own DESC, used DESC LIMIT ?""",
-                [own.source, own.source, own.host, _storable(user), kind, secret, limit],
-            ).fetchall()
+        def work(transaction: Transaction) -> list[tuple[View, Planted]]:
+            return planted_table.find(transaction, view_id(own), own.host, user, kind, secret)
 
-        rows = await self.database.transact(work)
-        return [(View(own.host, row[0]), Planted(user, *row[1:])) for row in rows]
+        return (await self.database.transact(work))[:limit]
 
     async def _put_ahead(self, key: str, records: Snapshot) -> dict[str, list[str]]:
         """Write much content in small transactions, so that others' saves fit in between."""
@@ -217,19 +208,3 @@ def _put_records(
         if record.content and name not in large
     }
     contents.put_parts(transaction, key, small | large)
-
-
-def _put_planted(transaction: Transaction, view: View, planted: Iterable[Planted]) -> None:
-    key = view_id(view)
-    transaction.execute("DELETE FROM planted WHERE view_id = ?", [key])
-    transaction.executemany(
-        "INSERT INTO planted VALUES (?, ?, ?, ?, ?)",
-        [
-            (key, view.host, _storable(each.user), each.kind, _storable(each.secret))
-            for each in sorted(planted)[:PLANTED_PER_VIEW]
-        ],
-    )
-
-
-def _storable(text: str) -> str:
-    return printable(text).replace("\0", r"\x00")

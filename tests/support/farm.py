@@ -23,7 +23,6 @@ PASSWORD = "correct horse"
 START_S = 180
 PATIENCE_S = 60
 _PORTS = iter(range(12_000 + os.getpid() % 37 * 500, 32_768))  # each process starts elsewhere
-RAY_WAS_SLOW = "node timed out during startup"  # after 30 s, which no setting changes
 _PROMPT = re.compile(rb"(?:root|deploy)@[\w.-]+:[~/][^\n]*[#$] $")
 
 
@@ -97,8 +96,8 @@ def kill(processes):
 class Service:
     """A command of the CLI that runs until it is stopped. It has started once it prints `ready`."""
 
-    def __init__(self, log, ready, *arguments, environment=None, prefix=()):
-        self._log, self._ready = log, ready
+    def __init__(self, log, ready, *arguments, environment=None, prefix=(), cwd=None):
+        self._log, self._ready, self._cwd = log, ready, cwd
         self._environment = os.environ | {"PYTHONPATH": str(ROOT)} | (environment or {})
         self._command = [*prefix, sys.executable, "-m", "cluster", *arguments]
 
@@ -111,17 +110,18 @@ class Service:
     def launch(self):
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                self._command, env=self._environment, stdout=log, stderr=log
+                self._command, env=self._environment, cwd=self._cwd, stdout=log, stderr=log
             )
 
-    def start(self, tries=3):
+    def start(self):
         self.launch()
+        return self.await_start()
+
+    def await_start(self):
         deadline = time.monotonic() + START_S
         while self._ready not in self.output:
             if self.process.poll() is not None or time.monotonic() > deadline:
                 self.stop()
-                if tries > 1 and RAY_WAS_SLOW in self.output:
-                    return self.start(tries - 1)
                 raise AssertionError(f"{self._command} did not start:\n{self.output}")
             time.sleep(0.1)
         return self

@@ -66,7 +66,7 @@ async def test_bait_under_a_hostile_name_alerts_once_and_carries_no_markup(decoy
 def test_a_flood_of_one_kind_is_held_back_and_hides_no_other(monkeypatch):
     monkeypatch.setattr("time.monotonic", lambda: now)
     now = 0
-    visit = watcher(per_minute=2)
+    visit = watcher(per_minute=3)
     for number in range(10):
         visit(str(number), BAIT)
     assert visit("person", TERMINAL, TYPED) == [("bait", "0"), ("bait", "1"), ("human", "person")]
@@ -76,6 +76,13 @@ def test_a_flood_of_one_kind_is_held_back_and_hides_no_other(monkeypatch):
     assert visit.sent[-1]["alert"]["held_back"] == 8
     now = 3601
     assert visit("0", BAIT)[-1] == ("bait", "0")
+
+
+def test_one_network_s_alerts_leave_room_for_another_s():
+    visit = watcher(per_minute=4)
+    for number in range(10):
+        visit(str(number), BAIT | {"src_ip": f"203.0.113.{number}"})
+    assert [stay for _, stay in visit("other", BAIT)] == ["0", "1", "other"]
 
 
 def test_a_kind_can_be_turned_off():
