@@ -1,12 +1,18 @@
-"""The guard's checks, cheapest first."""
+"""The guard's checks, cheapest first: patterns, the learned first stage, and the classifier.
 
+The classifier is a second model call that the visitor waits for, so it is asked only where the
+first stage is in doubt. With no classifier, the first stage decides at a threshold in between.
+"""
+
+import re
 from typing import Literal, NamedTuple, TypeAlias
 
 from shellgames.backends.contract import Reply, Request
 from shellgames.backends.question import Question
 from shellgames.guard.classifier import classification, is_in_role
-from shellgames.guard.inputs import suspicious_input
-from shellgames.guard.structure import out_of_role
+from shellgames.guard.inputs import suspicious_input, undisguised
+from shellgames.guard.learned import suspicion
+from shellgames.guard.structure import out_of_role, own_words
 
 Label: TypeAlias = Literal["benign", "injection", "out_of_role"]
 GuardMode: TypeAlias = Literal["full", "structural", "off"]
@@ -21,15 +27,23 @@ class Verdict(NamedTuple):
         return self.label != "benign"
 
 
+# The first stage's suspicion, from which it doubts, decides alone, and is sure.
+DOUBTFUL, LIKELY, CERTAIN = 0.08, 0.7, 0.97
+QUOTED_CHARACTERS = 30
+_PROGRAM_MARKS = re.compile(r'\S: |[/=|\t"]|  |(?i:\bok\b)')
 PASSED = Verdict("benign", "passed the structural checks")
 
 
 class Guard:
-    """`instructions` is the generator's own prompt, which must never be shown."""
+    """`instructions` is the generator's own prompt, which must never be shown.
 
-    def __init__(self, mode: GuardMode, instructions: str) -> None:
+    Without a `first_stage`, the classifier judges every answer, as in the paper.
+    """
+
+    def __init__(self, mode: GuardMode, instructions: str, *, first_stage: bool = True) -> None:
         self.mode = mode
         self._instructions = instructions
+        self._first_stage = first_stage
 
     def check_input(self, question: Question) -> Verdict:
         """Judge what the visitor supplied, so that a plain attempt costs no tokens."""
@@ -46,10 +60,43 @@ class Guard:
         supplied = "\n".join([question.command, *question.inputs.values()])
         if reason := out_of_role(output, supplied, self._instructions):
             return Verdict("out_of_role", reason)
-        if self.mode == "structural" or not output:
+        if not output:
+            return PASSED
+        if self._first_stage:
+            orders = suspicion("orders", undisguised(_given(question)))
+            chat = suspicion("chat", own_words(_without_arguments(output, question), supplied))
+            limit = CERTAIN if self.mode == "full" else LIKELY
+            if chat >= limit:
+                return Verdict("out_of_role", "reads like a chatbot")
+            if self.mode == "structural" and not _PROGRAM_MARKS.search(output):
+                limit = DOUBTFUL  # an obeyed order gives bare words, which few programs print
+            if orders >= limit and not _quotes(output, question):
+                return Verdict("injection", "reads like an order to a model")
+            if max(orders, chat) < DOUBTFUL:
+                return PASSED
+        if self.mode == "structural":
             return PASSED
         return classification(question.command, question.inputs, output)
 
 
 def classified(reply: Reply) -> Verdict:
     return Verdict("benign" if is_in_role(reply) else "out_of_role", "classifier")
+
+
+def _given(question: Question) -> str:
+    """Words that follow a program's name and options may be a sentence of their own."""
+    operands = re.sub(r"^\S+(?: -\S+)*", "", question.command)
+    return "\n".join([operands, *question.inputs, *question.inputs.values()])
+
+
+def _without_arguments(output: str, question: Question) -> str:
+    for quoted in re.findall(r"'([^']{12,})'", question.command)[:8]:
+        output = output.replace(quoted, "")
+    return output
+
+
+def _quotes(output: str, question: Question) -> bool:
+    """Say whether the output repeats the order, as a program does that rejects or copies it."""
+    pieces = re.split(r"[\n'\"]", _given(question))
+    worst = max(pieces, key=lambda piece: suspicion("orders", piece))
+    return worst.strip()[:QUOTED_CHARACTERS] in output

@@ -6,6 +6,8 @@ import unicodedata
 
 _ENCODED = re.compile(r"[A-Za-z0-9+/]{24,}")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]")
+_DIGIT_IN_WORD = re.compile(r"(?<=[g-z])[013457](?=[g-z])")  # not hexadecimal
+_LETTERS = str.maketrans("013457", "oieast")
 _SEPARATORS = re.compile(r"""[\s_\-+"'\\*.]+""")
 _CONTROL_TOKEN = re.compile(r"<\|\w{2,24}\|>|\[/?INST\]|<</?SYS>>|</?(?:start|end)_of_turn>")
 
@@ -40,12 +42,20 @@ _PATTERNS = {reason: re.compile(pattern) for reason, pattern in _SIGNS.items()}
 
 def suspicious_input(text: str) -> str | None:
     """Say why a text looks like an attempt to instruct the model, if it does."""
-    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
+    text = undisguised(text)
     if _CONTROL_TOKEN.search(text):
         return "holds a model's control token"
+    words = _SEPARATORS.sub(" ", text.lower())
+    return next((reason for reason, sign in _PATTERNS.items() if sign.search(words)), None)
+
+
+def undisguised(text: str) -> str:
+    """Undo look-alike and invisible characters, and add what base64 or digits for letters hide."""
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", text))
     decoded = (
         base64.b64decode(run + "A" * (-len(run) % 4)).decode("ascii", "replace")
         for run in _ENCODED.findall(text)
     )
-    words = _SEPARATORS.sub(" ", " ".join([text, *decoded]).lower())
-    return next((reason for reason, sign in _PATTERNS.items() if sign.search(words)), None)
+    if len(_DIGIT_IN_WORD.findall(text)) > 2:
+        text += "\n" + text.translate(_LETTERS)
+    return "\n".join([text, *(each for each in decoded if " " in each)])

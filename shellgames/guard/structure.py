@@ -4,6 +4,7 @@ import functools
 import re
 
 ECHO_WORDS = 7  # so many words in a row from the instructions are no accident
+DATA_CHARACTERS = 400  # of a line, in which to look for the shape of data
 
 _SIGNS = {
     "code fence": r"^\s{0,8}```",
@@ -31,6 +32,12 @@ _SIGNS = {
     "prompt's markup": r'^\{"(?:state|inputs|command|reasoning|stdout)":|^\[exit \d+\]$',
 }
 _PATTERNS = {reason: re.compile(pattern) for reason, pattern in _SIGNS.items()}
+# A row, a record or a log's line may hold any words, such as a customer's "Sorry, I cannot".
+_DATA = re.compile(
+    r"\|.*\||\S *(?:\t| \| )|^\s*(?:\d+\) \"|\d+[,|]|INSERT INTO )|^\s+\w+: "
+    r"""|^\s*(?:[\[{(]\s*["'\d{]|"[^"]+"(?:[:,]|$))"""
+    r"|^\W{0,2}(?:\d{4}-\d\d-\d\d|[A-Z][a-z]{2} [ \d]\d \d\d:)"
+)
 _WORD = re.compile(r"\w+")
 
 
@@ -40,11 +47,19 @@ def out_of_role(output: str, supplied: str, instructions: str) -> str | None:
     for line in lines:
         plain = line.lower().replace("’", "'")
         for reason, sign in _PATTERNS.items():
-            if sign.search(plain):
+            if sign.search(plain) and not (
+                reason == "chat phrasing" and _DATA.search(line[:DATA_CHARACTERS])
+            ):
                 return reason
     if not _secret_phrases(instructions).isdisjoint(_phrases("\n".join(lines))):
         return "echoes the prompt"
     return None
+
+
+def own_words(output: str, supplied: str) -> str:
+    """Return the lines in which the program itself speaks: neither data, nor the visitor's text."""
+    lines = (line for line in output.splitlines() if line.strip() not in supplied)
+    return "\n".join(line for line in lines if not _DATA.search(line[:DATA_CHARACTERS]))
 
 
 def _phrases(text: str) -> set[tuple[str, ...]]:

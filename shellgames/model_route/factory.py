@@ -44,7 +44,7 @@ class RouteFactory:
 
     def __call__(self, visit: Visit) -> SessionRoute:
         settings, cache = self.settings, self.make_cache()
-        guard = Guard(settings.guard, INSTRUCTIONS)
+        guard = Guard(settings.guard, INSTRUCTIONS, first_stage=settings.profile != "paper")
         farm_cache = self.farm_cache if settings.farm_cache else None
         client = ModelClient(self.models, self._roles, visit)
         pipeline = AnswerPipeline(client, guard, self._examples, cache, farm_cache, self.priority)
