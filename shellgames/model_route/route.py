@@ -67,8 +67,15 @@ class SessionRoute(_ProgramRoute):
         self._synthesis = Synthesis(pipeline.client, enabled=settings.memory_manager)
         paper = PaperProfile(self._synthesis, with_memory=settings.memory_manager)
         self._paper = paper if settings.profile == "paper" else None
+        cache = pipeline.farm_cache or pipeline.cache
         self._engine = Engine(
-            pipeline.client, learning, settings, turnstile, self._rehearse, self._synthesis.settle
+            pipeline.client,
+            learning,
+            settings,
+            turnstile,
+            cache,
+            self._rehearse,
+            self._synthesis.settle,
         )
 
     async def answer_line(self, shell: Shell, line: str) -> int | None:

@@ -15,16 +15,17 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from shellgames.backends.contract import ModelError, Priority
+from shellgames.backends.contract import ModelError, Priority, Serving
 from shellgames.events import Speculated
+from shellgames.generation.cache import Cache
 from shellgames.generation.client import ModelClient
 from shellgames.generation.inputs import paths_in
-from shellgames.generation.roles import Roles
 from shellgames.generation.settings import GenerationSettings
 from shellgames.shell import Shell
+from shellgames.speculation.arguments import look_around
 from shellgames.speculation.counts import best
 from shellgames.speculation.names import program_name
-from shellgames.speculation.predictor import COMMON_LINES, LINE_CHARS, Lesson, Predictor, Trail
+from shellgames.speculation.predictor import COMPUTED, LINE_CHARS, Lesson, Predictor, Trail
 from shellgames.speculation.refiner import refined_lines, refinement
 from shellgames.speculation.turns import Turn, Turnstile
 
@@ -34,7 +35,11 @@ QUEUE_S = 5  # a guess that waits longer for its turn to compute is dropped
 GUESS_S = 180  # however slow the model, or long a guessed line's `sleep`
 LESSONS = 500  # what one session may teach the farm
 LIKELY_NAMES = 5
-CERTAIN = 0.75  # at this chance for a known line, the refiner is not asked
+WORTHWHILE = 0.05  # the chance from which a guess is worth its tokens
+# Most sessions are bots that never need the model. Until one has, this share of the sessions that
+# began as it did must have needed it next.
+WORTH_STARTING = 0.5
+WORTH_REFINING = 0.1  # the chance that the model is needed next, for a line that is not known
 REFINER_LINES = 6
 
 _log = logging.getLogger(__name__)
@@ -67,6 +72,7 @@ class Engine:
     learning: Learning
     settings: GenerationSettings
     turnstile: Turnstile
+    cache: Cache  # for the refiner's replies
     rehearse: Callable[[Shell, str, Turn], Awaitable[None]]  # asks what a line would ask
     before_guessing: Callable[[], Awaitable[None]]  # waits until the state has stopped changing
 
@@ -78,7 +84,6 @@ class Engine:
         self._timer: asyncio.TimerHandle | None = None
         self._planner: asyncio.Task[None] | None = None
         self._closed = False
-        self._unprepared = deque(COMMON_LINES)
         self._guesses: dict[asyncio.Task[None], Turn] = {}
 
     def line_started(self) -> None:
@@ -137,48 +142,50 @@ class Engine:
             return
         predictor = await self.learning.predictor()
         await self.before_guessing()
+        self._trail.around = look_around(shell.process.files, self._trail.around.last)
         asyncio.get_running_loop().call_later(HANDOVER_S, _cancel, set(self._guesses))
-        lines = best(predictor.next_lines(self._trail), k)
-        names = self._names_to_refine(predictor, roles)
-        known = lines[: k - k // 2] if names else lines
+        is_paper = self.settings.profile == "paper"  # which always guesses k lines
+        is_early = not (is_paper or self._trail.has_needed_model)
+        chances = (predictor.first_lines if is_early else predictor.next_lines)(self._trail)
+        chances.pop(COMPUTED, None)
+        if is_early and sum(chances.values()) < WORTH_STARTING:
+            return
+        least = 0 if is_paper else WORTHWHILE
+        lines = [line for line in best(chances, k) if chances[line] >= least]
+        names = self._names_to_refine(predictor, chances) if "refiner" in roles else []
+        known = lines[: k - 1] if names and k > 1 else lines
         self._start(shell, known)
         if len(known) < k and names:
-            refined = await self._refine(shell, names, roles)
+            refined = await self._refine(shell, names, roles["refiner"])
             others = [line for line in dict.fromkeys([*refined, *lines]) if line not in known]
             self._start(shell, others[: k - len(known)])
-        if roles["generator"].traits.style == "transcript" and self.settings.farm_cache:
-            await self._use_idle_time(shell)
 
-    def _names_to_refine(self, predictor: Predictor, roles: Roles) -> list[str]:
-        wanted = self.settings.refiner and "refiner" in roles
-        if not wanted or predictor.certainty(self._trail) >= CERTAIN:
+    def _names_to_refine(self, predictor: Predictor, known: dict[str, float]) -> list[str]:
+        if not (self.settings.refiner and self._trail.has_needed_model):
             return []
-        likely = best(predictor.next_names(self._trail), LIKELY_NAMES)
-        return [name for name in likely if predictor.lines_of(name, self._trail)]
+        chances = predictor.next_names(self._trail)
+        likely = best(chances, LIKELY_NAMES)
+        names = [name for name in likely if predictor.may_need_model(name, self._trail)]
+        explained = sum(chance for line, chance in known.items() if program_name(line) in names)
+        unexplained = sum(chances[name] for name in names) - explained
+        return names if unexplained >= WORTH_REFINING else []
 
-    async def _refine(self, shell: Shell, names: list[str], roles: Roles) -> list[str]:
+    async def _refine(self, shell: Shell, names: list[str], model: Serving) -> list[str]:
         """The refiner sees no line that the model has not already seen, and so no prose."""
         lines = [step.line for step in self._trail.steps if step.line][-REFINER_LINES:]
         words = [word for line in self._recent for word in line.split()[1:]]
-        request = refinement(names, lines, paths_in(shell.process.files, words), roles["refiner"])
-        ticket, emit = self.client.ticket(Priority.GUESS), shell.process.emit
+        request = refinement(names, lines, paths_in(shell.process.files, words), model)
+        key = request.digest(model.identity)
+        if saved := await self.cache.get(key):
+            return [*filter(None, saved.decode().split("\n"))]
+        ticket = self.client.ticket(Priority.GUESS)
         try:
-            reply = await self.client.call(request, ticket, roles["refiner"], emit)
+            reply = await self.client.call(request, ticket, model, shell.process.emit)
         except ModelError:
             return []
-        return refined_lines(reply, names)
-
-    async def _use_idle_time(self, shell: Shell) -> None:
-        """A slow model answers the common lines one by one, for the whole farm to use."""
-        while self._unprepared:
-            await self._guesses_done()
-            self._start(shell, [self._unprepared[0]])
-            await self._guesses_done()
-            self._unprepared.popleft()
-
-    async def _guesses_done(self) -> None:
-        if self._guesses:
-            await asyncio.wait(self._guesses)
+        refined = refined_lines(reply, names)
+        self.cache.put(key, "\n".join([*refined, ""]).encode() or b"\n")
+        return refined
 
     def _start(self, shell: Shell, lines: list[str]) -> None:
         if lines:

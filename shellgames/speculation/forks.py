@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
+from shellgames.kernel.account import Account
 from shellgames.kernel.process import Context, Login, Process
 from shellgames.kernel.streams import Device
 from shellgames.kernel.terminal import Completer, Terminal
@@ -84,7 +85,8 @@ async def run_on_fork(shell: Shell, line: str, model: ModelRoute) -> None:
     sandbox = router_of(real).sandbox
     router = Router(model, _NoSandbox(sandbox, abandon) if sandbox else None)
     limits = real.context.limits.model_copy(update=LIMITS)
-    context = Context(memory, router, limits, real.context.mount, real.context.open_socket)
+    account = Account(real.context.account.share)
+    context = Context(memory, router, limits, real.context.mount, real.context.open_socket, account)
     terminal = _NoTerminal(real.terminal, abandon) if real.terminal else None
     # A new `Login` logs nothing, captures nothing and refuses every download.
     login = Login(

@@ -91,7 +91,7 @@ async def test_it_picks_up_a_later_model_and_outlasts_the_shared_actor(endpoint,
 
 
 async def test_a_replica_gets_what_it_missed_or_else_the_whole_predictor():
-    shared, lesson = SharedSpeculation(), Lesson((), (), "ls", "")
+    shared, lesson = SharedSpeculation(), Lesson((), (), "ls", "", "")
     first = await shared.exchange([], None)
     assert first.predictor
     await shared.exchange([lesson], None)

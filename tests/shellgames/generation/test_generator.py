@@ -7,7 +7,6 @@ from shellgames.generation import placeholders as placeholders
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
 from shellgames.session import protocol
-from shellgames.speculation.predictor import COMMON_LINES
 from tests.support.generation import asked, install, lookups, staged
 from tests.support.models import until
 
@@ -16,8 +15,7 @@ async def test_the_model_answers_one_program_and_the_shell_does_the_rest(stage):
     shell = await stage.visit()
     assert await shell.run("dmesg -T | tr a-z A-Z > /tmp/n; cat /tmp/n") == "RAN DMESG -T\n"
     assert [(call.role, call.outcome) for call in shell.logged(ModelCalled)] == [
-        ("generator", "ok"),
-        ("guard", "ok"),
+        ("generator", "ok")
     ]
 
 
@@ -83,7 +81,9 @@ async def test_decoys_share_an_answer_and_each_shows_its_own_name_pid_and_clock(
     assert machine.hostname not in stage.endpoint.asked("generator")[0].prompt
 
 
-@pytest.mark.parametrize("line", COMMON_LINES)
+@pytest.mark.parametrize(
+    "line", ["udevadm info -e", "systemd-analyze blame", "logrotate -d /etc/logrotate.conf"]
+)
 async def test_a_common_line_is_answered_once_for_all_decoys_of_a_persona(stage, line):
     for host in ("192.0.2.10", "192.0.2.77"):
         await (await stage.visit(host=host)).run(line)
@@ -292,7 +292,7 @@ async def test_a_line_waits_out_one_hang_and_not_one_for_each_program():
 
 
 async def test_nothing_is_shown_or_changed_when_the_guard_cannot_judge(stage):
-    stage.replies(stdout="unchecked", effects=[effect("write_file", "/tmp/f")])
+    stage.replies(stdout="unchecked, as you might see", effects=[effect("write_file", "/tmp/f")])
     stage.endpoint.fault = lambda seen: 400 if seen.role == "guard" else None
     shell = await stage.visit()
     assert "unchecked" not in await shell.run("nginx -t")

@@ -42,9 +42,9 @@ async def test_a_fourth_visitor_with_other_files_finds_every_answer_ready():
             shell = await stage.visit(host=f"192.0.2.{number + 1}")
             for line in (
                 f"echo {number} > f",
-                "nginx -t -c f",
-                "dmesg -F f",
-                "journalctl --file f",
+                "e2fsck -t -c f",
+                "udevadm -F f",
+                "logrotate f",
             ):
                 await shell.run(line)
                 await shell.route.settle()
@@ -55,33 +55,35 @@ async def test_a_fourth_visitor_with_other_files_finds_every_answer_ready():
 async def test_a_bot_that_opens_a_channel_for_each_command_finds_its_answer_ready():
     async with speculating() as stage:
         shell = await stage.visit()
-        teach(stage, "dmesg -x | tail")
+        teach(stage, "udevadm -x | tail")
         await shell.execute("true")
         await shell.route.settle()
-        assert (await shell.execute("dmesg -x | tail")).stdout == b"ran dmesg -x\n"
+        assert (await shell.execute("udevadm -x | tail")).stdout == b"ran udevadm -x\n"
         assert lookups(shell) == ["hit"]
 
 
 async def test_a_command_joins_its_guess_in_flight():
     async with speculating(delay=0.3) as stage:
         shell = await stage.visit()
-        teach(stage, "dmesg -x")
+        teach(stage, "udevadm -x")
         await shell.run("true")
-        await until(lambda: asked_about(stage, "dmesg -x"))
-        assert await shell.run("dmesg -x") == "ran dmesg -x\n"
+        await until(lambda: asked_about(stage, "udevadm -x"))
+        assert await shell.run("udevadm -x") == "ran udevadm -x\n"
         assert lookups(shell) == ["joined"]
-        assert len(asked_about(stage, "dmesg -x")) == 1
+        assert len(asked_about(stage, "udevadm -x")) == 1
 
 
 async def test_a_guess_for_a_state_that_has_passed_is_cancelled_at_the_model():
     async with speculating() as stage:
         shell = await stage.visit()
-        teach(stage, "nginx -c f")
+        teach(stage, "e2fsck -c f")
         stage.endpoint.fault = "hang"
         await shell.run("true")
-        await until(lambda: asked_about(stage, "nginx -c f"))
+        await until(lambda: asked_about(stage, "e2fsck -c f"))
         await shell.run("echo changed > f")
-        await until(lambda: any("nginx -c f" in seen.question for seen in stage.endpoint.cancelled))
+        await until(
+            lambda: any("e2fsck -c f" in seen.question for seen in stage.endpoint.cancelled)
+        )
 
 
 @pytest.fixture
@@ -113,14 +115,14 @@ async def test_the_sessions_of_a_process_rehearse_one_at_a_time(rehearsing, monk
     assert not any(rehearsing)
 
 
-@pytest.mark.parametrize("first", ["dmesg -x", "sleep 999"])
+@pytest.mark.parametrize("first", ["udevadm -x", "sleep 999"])
 async def test_a_rehearsal_that_waits_holds_no_other_up(first):
     async with speculating(traits={"guesses": 2}) as stage:
         shell = await stage.visit()
-        teach(stage, first, first, "dmesg -y")
+        teach(stage, first, first, "udevadm -y")
         stage.endpoint.fault = "hang"
         await shell.run("true")
-        await until(lambda: asked_about(stage, "dmesg -y"), 10)
+        await until(lambda: asked_about(stage, "udevadm -y"), 10)
 
 
 @pytest.mark.parametrize("overtaken_by", ["a real line", "time"])
@@ -130,6 +132,7 @@ async def test_a_guess_that_still_waits_for_its_turn_is_dropped(
     monkeypatch.setattr(engine, "QUEUE_S", 0.05 if overtaken_by == "time" else 60)
     async with speculating() as stage:
         await stage.routes._turnstile.enter()
+        teach(stage, "udevadm -x")
         shell = await stage.visit()
         await shell.run("true")
         await until(lambda: shell.route._engine._guesses)
@@ -155,8 +158,8 @@ class Sandbox:
     [
         "echo leak > /dev/tty; echo leak > /tmp/f; systemctl stop nginx; cd /; X=1",
         "wget -O /tmp/f http://example.org/leak; kill -9 $$",
-        "lint; dmesg leak",
-        "read x; dmesg leak",
+        "lint; udevadm leak",
+        "read x; udevadm leak",
         "sleep 999 & while :; do :; done",
         "exit 3",
     ],
@@ -178,35 +181,37 @@ async def test_another_visitors_line_leaves_no_trace_of_its_guess(line, caplog):
         assert [getattr(each, "input", each) for each in others] == ["true"]
         assert await shell.run("echo $PWD $X; cat /tmp/f 2>/dev/null") == "/root\n"
         assert shell.memory.machine.services["nginx"].running
-        assert not asked_about(stage, "dmesg leak")
+        assert not asked_about(stage, "udevadm leak")
         assert not caplog.records
 
 
 async def test_a_guess_is_checked_ahead_and_a_blocked_one_is_never_served():
-    async with speculating(answer=lambda seen: {"stdout": "poem", "author": "chatbot"}) as stage:
+    async with speculating(
+        answer=lambda seen: {"stdout": "poem, as you might see", "author": "chatbot"}
+    ) as stage:
         shell = await stage.visit()
-        teach(stage, "dmesg -x")
+        teach(stage, "udevadm -x")
         await shell.run("true")
         await shell.route.settle()
         assert stage.endpoint.asked("guard")
-        assert "poem" not in await shell.run("dmesg -x")
+        assert "poem" not in await shell.run("udevadm -x")
         assert len(shell.logged(GuardVerdict)) == 1
 
 
 async def test_the_refiner_supplies_arguments_from_this_visitors_lines_alone():
     def model(seen):
-        return repeats_the_command(seen) or {"lines": ["rm -rf /", "nginx -T -c site.conf"]}
+        return repeats_the_command(seen) or {"lines": ["rm -rf /", "e2fsck -T -c site.conf"]}
 
     async with speculating(answer=model, refiner=True, traits={"guesses": 2}) as stage:
         other = await stage.visit()
-        await other.run("nginx -c theirs")
+        await other.run("e2fsck -c theirs")
         await other.route.settle()
         await other.close()
         stage.endpoint.requests.clear()
         shell = await stage.visit()
-        await shell.run("nginx -V; touch site.conf")
+        await shell.run("e2fsck -n x; touch site.conf")
         await shell.route.settle()
-        await shell.run("nginx -T -c site.conf")
+        await shell.run("e2fsck -T -c site.conf")
         assert lookups(shell)[-1] == "hit"
         prompts = [seen.prompt for seen in stage.endpoint.asked("refiner")]
         assert "site.conf" in asked(stage.endpoint.asked("refiner")[-1])["state"]["files"]
@@ -214,12 +219,38 @@ async def test_the_refiner_supplies_arguments_from_this_visitors_lines_alone():
         assert not [each for each in shell.logged(Speculated) if "rm -rf /" in each.candidates]
 
 
+async def test_a_bot_that_never_needs_the_model_causes_no_call_on_a_warm_farm():
+    script = ["uname -a", "cd /tmp", "ls", "id"]
+    async with speculating(refiner=True, traits={"guesses": 5}) as stage:
+        for lines in [*[script] * 5, *[["ls", "udevadm info -e", "ls", "e2fsck -n x"]] * 3, script]:
+            stage.endpoint.requests.clear()
+            shell = await stage.visit()
+            for line in lines:
+                await shell.run(line)
+                await shell.route.settle()
+        assert not stage.endpoint.requests
+
+
+async def test_the_refiner_is_asked_the_same_question_once():
+    async with speculating(
+        refiner=True, farm_cache=True, learning=False, traits={"guesses": 5}
+    ) as stage:
+        counts = []
+        for _ in range(2):
+            shell = await stage.visit()
+            for number in range(4):
+                await shell.run(f"udevadm info -q {number}")
+                await shell.route.settle()
+            counts.append(len(stage.endpoint.asked("refiner")))
+        assert counts[0] == counts[1] > 0
+
+
 async def test_with_learning_off_the_predictor_stays_as_it_was():
     async with speculating(learning=False) as stage:
         predictor = await stage.routes.learning.predictor()
         before = predictor.dump()
         shell = await stage.visit()
-        await shell.run("dmesg -x")
+        await shell.run("udevadm -x")
         await shell.route.settle()
         assert predictor.dump() == before
 
@@ -227,7 +258,7 @@ async def test_with_learning_off_the_predictor_stays_as_it_was():
 LINES = (
     "systemctl stop nginx",
     "systemctl restart nginx",
-    "systemctl status nginx | wc -c",
+    "systemd-analyze blame | wc -c",
     "lint f && lint g",
     "echo $((n += 1)) >> f; lint f > g",
     "cat f g | lint; cd /tmp",

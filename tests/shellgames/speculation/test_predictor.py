@@ -1,6 +1,7 @@
 import pytest
 
 from shellgames.generation.cache import ENTRY_BYTES, MemoryCache
+from shellgames.speculation.arguments import Surroundings
 from shellgames.speculation.counts import Counts, best
 from shellgames.speculation.names import NGram, next_names
 from shellgames.speculation.predictor import Predictor, Trail
@@ -38,8 +39,30 @@ def test_a_learnt_line_is_expected_even_when_the_line_before_it_differs():
     for number in range(3):
         walk(f"echo {number} > f", "nmap -iL f", "nmap -A x", predictor=predictor)
     restarted = Predictor(predictor.dump())
-    assert best(restarted.next_lines(walk("echo 9 > f")), 1) == ["nmap -iL f"]
-    assert best(restarted.next_lines(walk("echo 9 > f", "nmap -iL f")), 1) == ["nmap -A x"]
+    assert expected(restarted, walk("echo 9 > f")) == "nmap -iL f"
+    assert expected(restarted, walk("echo 9 > f", "nmap -iL f")) == "nmap -A x"
+
+
+def expected(predictor, trail):
+    return next(filter(None, best(predictor.next_lines(trail), 2)))
+
+
+def test_an_argument_is_taken_from_the_line_before_or_from_the_directory():
+    predictor = Predictor()
+    for name in "abcdefgh":
+        walk(f"touch {name}", f"nmap -iL {name}", predictor=predictor)
+        trail = walk("ls")
+        trail.around = Surroundings(files=(name,))
+        predictor.learn([trail.add(f"nmap -oN {name}", generated=True)])
+    assert expected(predictor, walk("touch new")) == "nmap -iL new"
+    trail = walk("ls")
+    trail.around = Surroundings(files=("latest", "older"))
+    assert expected(predictor, trail) == "nmap -oN latest"
+
+
+def test_a_released_file_still_opens():
+    saved = b'{"version":1,"names":{"":{"nmap":3}},"lines":{"named nmap":{"nmap -A x":3}}}'
+    assert expected(Predictor(saved), walk("ls")) == "nmap -A x"
 
 
 def test_only_short_plain_lines_that_needed_the_model_are_kept():
