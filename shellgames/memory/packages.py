@@ -1,7 +1,7 @@
 """What the package manager knows of a package."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Package(NamedTuple):
@@ -15,6 +15,16 @@ class Package(NamedTuple):
     archive_bytes: int = 0  # unknown, so 0, for what every persona has installed
     multi_arch: bool = False  # dpkg shows it as `name:amd64`
     essential: bool = False
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}:{self.architecture}" if self.multi_arch else self.name
+
+
+def packages_of(rows: Iterable[list[Any]]) -> dict[str, Package]:
+    """Restore packages from JSON."""
+    packages = (Package(*row) for row in rows)
+    return {each.name: each._replace(depends=tuple(each.depends)) for each in packages}
 
 
 def kernel_package(installed: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ from shellgames.memory.persona import Persona
 from shellgames.personas.building import build_image
 from shellgames.personas.loading import DEFAULT_PERSONA, load_persona, shipped_personas
 from shellgames.personas.planning import derive_decoy
+from shellgames.personas.recipes import recipe_of
 from shellgames.personas.views import open_view
 
 __all__ = [
@@ -15,5 +16,6 @@ __all__ = [
     "derive_decoy",
     "load_persona",
     "open_view",
+    "recipe_of",
     "shipped_personas",
 ]

@@ -16,6 +16,13 @@ class PersonaSettings(Settings):
     at: dict[IPvAnyNetwork, str] = Field(
         {}, description="The persona of single addresses or blocks; the narrowest match wins."
     )
+    mirror: str | None = Field(
+        None, description="The Debian mirror to build images from, instead of each persona's own."
+    )
+
+    @property
+    def names(self) -> list[str]:
+        return [*dict.fromkeys([*self.use, *self.at.values()])]
 
 
 class Decoys:

@@ -1,0 +1,217 @@
+"""Building a recipe's root file system from Debian's packages.
+
+All of it happens in a private directory, and a pack enters the cache by one rename, so a failed
+or interrupted build leaves only verified downloads behind. Installing keeps one core busy, so the
+optional packages are unpacked meanwhile. Builds of different recipes may run side by side.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import platform
+import posixpath
+import stat
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+from shellgames.images import cache, debs, installing, optional
+from shellgames.images.archive import Archive, Candidate
+from shellgames.images.control import describe
+from shellgames.images.downloads import Downloads
+from shellgames.images.pack import Entry, PackWriter, with_content
+from shellgames.images.places import cache_directory, publish, workplace
+from shellgames.images.programs import record_programs
+from shellgames.images.recipes import Recipe
+from shellgames.images.rootfs import PackageIndex, RootFS, catalogue_part, manifest_of
+from shellgames.images.scanning import scan
+from shellgames.images.sources import Source, at_mirror, default_sources
+from shellgames.images.trees import unpack
+from shellgames.memory.packages import Package
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "armhf", "i686": "i386"}
+_NOT_NEEDED_TO_RUN = ("/usr/share/doc/", "/usr/share/man/", "/usr/share/locale/", "/usr/include/")
+
+
+def host_architecture() -> str:
+    return _ARCHITECTURES.get(platform.machine(), platform.machine())
+
+
+def build(recipe: Recipe, mirror: str | None = None, since: float = 0) -> RootFS:
+    """Return the recipe's root file system. Unless one was cached `since`, this takes minutes."""
+    if found := cache.find(recipe, since):
+        return found
+    with workplace(recipe.key) as work, contextlib.closing(Downloads(work)) as downloads:
+        if found := cache.find(recipe, since):  # made while this process waited
+            return found
+        archive = Archive(at_mirror(recipe.sources, mirror), recipe.architecture, downloads)
+        return cache.open_rootfs(_Build(recipe, archive, work, since).run())
+
+
+def build_all(
+    recipes: Sequence[Recipe], mirror: str | None = None, since: float = 0
+) -> dict[Recipe, RootFS]:
+    """The first build makes what all share. The others, which use one core each, run together."""
+    missing = [each for each in dict.fromkeys(recipes) if not cache.find(each, since)]
+    for recipe in missing[:1]:
+        build(recipe, mirror, since)
+    if missing[2:]:
+        cores, context = len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(cores, context) as pool:
+            for each in [pool.submit(_build_only, each, mirror, since) for each in missing[1:]]:
+                each.result()
+    return {recipe: build(recipe, mirror, since) for recipe in recipes}
+
+
+def _build_only(recipe: Recipe, mirror: str | None, since: float) -> None:
+    build(recipe, mirror, since)
+
+
+def fetch_program(
+    package: str,
+    path: str,
+    suite: str = "bookworm",
+    mirror: str | None = None,
+    *,
+    download: bool = True,
+) -> Path | None:
+    """Return one file of a package for this machine, such as a static program."""
+    target = cache_directory() / "programs" / suite / posixpath.basename(path)
+    if download and not target.exists():
+        with workplace(f"program-{package}") as work, contextlib.closing(Downloads(work)) as fetch:
+            archive = Archive(at_mirror(default_sources(suite), mirror), host_architecture(), fetch)
+            (file,) = archive.fetch({package: archive.named(package)}).values()
+            files = debs.data_files(file.read_bytes())
+            (work / "program").write_bytes(next(data for each, data in files if each.path == path))
+            (work / "program").chmod(0o755)
+            publish(work / "program", target)
+    return target if target.exists() else None
+
+
+class _Build:
+    def __init__(self, recipe: Recipe, archive: Archive, work: Path, since: float) -> None:
+        self.recipe, self.archive, self.work, self.since = recipe, archive, work, since
+        self.root = work / "root"
+        base = [*archive.required(), "usr-is-merged", *sorted(recipe.base)]
+        self.packages = archive.resolve([*base, *sorted(recipe.packages)])
+        self.on_offer = archive.resolve(sorted(recipe.optional), archive.resolve(base))
+        self.known = {*archive.resolve(base), *self.on_offer}
+        self.is_abandoned = threading.Event()
+
+    def run(self) -> str:
+        self.root.mkdir()
+        installing.require_jail(self.root, self.recipe.architecture, host_architecture())
+        shared = cache.find_pack(self.recipe.optional_key, self.since)
+        tools = {name: self.archive.named(name) for name in installing.TOOLS}
+        files = self.archive.fetch({**({} if shared else self.on_offer), **self.packages, **tools})
+        pack, offer = PackWriter(self.work / "pack"), PackWriter(self.work / "optional")
+        with ThreadPoolExecutor(1) as pool:
+            unpacking = pool.submit(self._add_optional, offer, {} if shared else files)
+            try:
+                entries = self._install(pack, files)
+                unpacking.result()
+            finally:
+                self.is_abandoned.set()
+        with workplace("recording"):  # one build at a time, so that the next reuses its work
+            self._record(pack, entries, self.packages)
+            shared = shared or cache.find_pack(self.recipe.optional_key, self.since)
+            optional_digest = shared.path.stem if shared else self._finish_optional(offer, entries)
+            about = self._about(self.recipe.key) | {"optional": optional_digest}
+            pack.add_document("about", about | {"indexes": self._add_catalogue(pack)})
+            return cache.add(pack.finish())
+
+    def _install(self, pack: PackWriter, files: Mapping[str, Path]) -> list[Entry]:
+        started = time.time()
+        owners = installing.install(self.archive, self.packages, files, self.root)
+        entries = [*scan(self.root, owners, started, pack), *self._apt_files(pack)]
+        by_package = defaultdict(list)
+        for entry in entries:
+            by_package[entry.package].append(entry)
+        for package, part in by_package.items():
+            pack.add_document(f"files/{package}", part)
+        pack.add_document("packages", self._described(self.packages, {*self.packages}))
+        return entries
+
+    def _add_optional(self, offer: PackWriter, files: Mapping[str, Path]) -> None:
+        for package in self._described(self.on_offer, self.known) if files else ():
+            if not self.is_abandoned.is_set():
+                name = package.name
+                entries = optional.add_package(offer, name, package.full_name, files[name])
+                offer.add_document(f"files/{name}", entries)
+
+    def _finish_optional(self, offer: PackWriter, installed: list[Entry]) -> str:
+        entries = manifest_of(offer)
+        needed = (each for each in entries if not each.path.startswith(_NOT_NEEDED_TO_RUN))
+        unpack(with_content(needed, offer), self.root)
+        self._record(offer, entries, self.on_offer, below=installed)
+        offer.add_document("packages", self._described(self.on_offer, self.known))
+        offer.add_document("about", self._about(self.recipe.optional_key) | {"is_optional": True})
+        return cache.add(offer.finish())
+
+    def _about(self, key: str) -> dict[str, object]:
+        recipe = self.recipe
+        return {"recipe": key, "suite": recipe.suite, "architecture": recipe.architecture}
+
+    def _described(self, packages: Mapping[str, Candidate], among: set[str]) -> list[Package]:
+        return [
+            describe(each.fields, self.archive.dependencies(name, among))
+            for name, each in sorted(packages.items())
+        ]
+
+    def _apt_files(self, pack: PackWriter) -> Iterator[Entry]:
+        """Yield what `apt update` leaves, named after the persona's sources and not the mirror."""
+        contents = {}
+        for source, message in self.archive.releases.items():
+            contents[f"lists/{self._list_name(source)}_InRelease"] = message
+        for source, component, content in self.archive.indexes:
+            name = f"{self._list_name(source)}_{component}_binary-{self.recipe.architecture}"
+            contents[f"lists/{name}_Packages"] = content
+        asked_for = {*self.archive.required(), *self.recipe.base, *self.recipe.packages}
+        contents["extended_states"] = "".join(
+            f"Package: {name}\nArchitecture: {self.recipe.architecture}\nAuto-Installed: 1\n\n"
+            for name in self.packages
+            if name not in asked_for
+        ).encode()
+        for name, content in contents.items():
+            size, digest = len(content), pack.add_content(content)
+            date = self.archive.date * name.startswith("lists/")
+            yield Entry(f"/var/lib/apt/{name}", stat.S_IFREG | 0o644, 0, 0, size, date, "", digest)
+
+    def _as_named(self, source: Source) -> Source:
+        return next(each for each in self.recipe.sources if each.suite == source.suite)
+
+    def _list_name(self, source: Source) -> str:
+        address = self._as_named(source).mirror.partition("//")[2].rpartition("@")[2]
+        return f"{address}/dists/{source.suite}".replace("/", "_")
+
+    def _add_catalogue(self, pack: PackWriter) -> list[PackageIndex]:
+        indexes = self.archive.indexes
+        numbers = {id(index): number for number, index in enumerate(indexes)}
+        parts: dict[str, dict[str, object]] = defaultdict(dict)
+        for name, each in self.archive.candidates.items():
+            parts[catalogue_part(name)][name] = numbers[id(each.listed_in)], each.start, each.end
+        for name, part in parts.items():
+            pack.add_document(name, part)
+        return [
+            PackageIndex(
+                self._as_named(index.source).mirror,
+                index.source.suite,
+                index.component,
+                self.archive.labels[index.source],
+                pack.add_content(index.content),
+            )
+            for index in indexes
+        ]
+
+    def _record(
+        self,
+        pack: PackWriter,
+        entries: Sequence[Entry],
+        packages: Mapping[str, Candidate],
+        below: Sequence[Entry] = (),
+    ) -> None:
+        versions = {name: each.version for name, each in {**self.packages, **packages}.items()}
+        record_programs(pack, self.root, entries, versions, below)

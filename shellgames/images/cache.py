@@ -1,0 +1,89 @@
+"""The packs of this machine, by digest."""
+
+import contextlib
+import functools
+import logging
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from shellgames.images.pack import Pack
+from shellgames.images.places import cache_directory, publish, sha256_of
+from shellgames.images.recipes import Recipe
+from shellgames.images.rootfs import PackedRootFS, RootFS
+from shellgames.settings import OperatorError
+
+log = logging.getLogger(__name__)
+
+
+class PackMissing(OperatorError):
+    def __init__(self, digest: str) -> None:
+        super().__init__(
+            f"the image {digest[:12]} is not in {cache_directory()}; "
+            "bring it here with `shellgames image load`"
+        )
+
+
+def pack_path(digest: str) -> Path:
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise OperatorError(f"{digest[:80]!r} is no image's digest; the image is damaged")
+    return cache_directory() / "packs" / f"{digest}.pack"
+
+
+def add(draft: Path) -> str:
+    """Move a finished pack, which lies in a `workplace`, into the cache. Return its digest."""
+    digest = sha256_of(draft)
+    draft.chmod(0o444)
+    publish(draft, pack_path(digest))
+    return digest
+
+
+def packs() -> Iterator[Pack]:
+    """Yield every pack, the latest to arrive first."""
+    paths = sorted((cache_directory() / "packs").glob("*.pack"), key=os.path.getmtime)
+    for path in reversed(paths):
+        try:
+            yield Pack(path)
+        except OperatorError as error:
+            log.warning("%s", error)
+
+
+def root_file_systems() -> Iterator[RootFS]:
+    """Yield those that are whole, the latest to arrive first."""
+    for pack in packs():
+        with contextlib.suppress(PackMissing):
+            if not pack.document("about").get("is_optional"):
+                yield open_rootfs(pack.path.stem)
+
+
+def find_pack(key: str, since: float = 0) -> Pack | None:
+    recent = (pack for pack in packs() if pack.path.stat().st_mtime >= since)
+    return next((pack for pack in recent if pack.document("about").get("recipe") == key), None)
+
+
+def find(recipe: Recipe, since: float = 0) -> RootFS | None:
+    """Return the recipe's root file system if it is here. This never builds one."""
+    pack = find_pack(recipe.key, since)
+    optional = pack.document("about").get("optional") if pack else None
+    if pack is None or (optional and not pack_path(optional).exists()):
+        return None
+    return open_rootfs(pack.path.stem)
+
+
+def open_rootfs(digest: str) -> RootFS:
+    return _opened(pack_path(digest))
+
+
+@functools.cache
+def _opened(path: Path) -> RootFS:
+    """An open pack stays readable even if the cache is deleted."""
+    pack = _present(path)
+    optional = pack.document("about").get("optional")
+    return PackedRootFS(pack, _present(pack_path(optional)) if optional else None)
+
+
+def _present(path: Path) -> Pack:
+    if not path.exists():
+        raise PackMissing(path.stem)
+    return Pack(path)

@@ -1,0 +1,18 @@
+"""The ways in which an image cannot be had."""
+
+from shellgames.settings import OperatorError
+
+
+class CannotBuildHere(OperatorError):
+    """This machine lacks something that a build needs. An image from elsewhere would do."""
+
+
+class MirrorUnreachable(CannotBuildHere):
+    pass
+
+
+class Untrusted(OperatorError):
+    """What a mirror sent is not what Debian signed. The arguments are a URL and its fault."""
+
+    def __str__(self) -> str:
+        return f"{' '.join(self.args)}; try again later, or name another mirror with --mirror"

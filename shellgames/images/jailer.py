@@ -1,0 +1,141 @@
+"""The first process of a jail in which an image is installed and recorded.
+
+It runs as a script, with the standard library alone, since it can import nothing once its root
+has changed. It makes new user, mount, network, process, IPC and host name namespaces, in which
+the caller is root without capabilities. Then it runs one request for each line of its input,
+and answers with one line. Both are JSON.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from typing import Any
+
+_NAMESPACES = 0x10000000 | 0x20000 | 0x40000000 | 0x20000000 | 0x8000000 | 0x4000000
+_READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC = 1, 2, 4, 8
+_REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 32, 4096, 16384, 1 << 18
+_SET_PARENT_DEATH_SIGNAL, _DROP_CAPABILITY, _SET_NO_NEW_PRIVILEGES = 1, 24, 38
+_DEVICES = ("null", "zero", "full", "random", "urandom")
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _checked(result: int) -> None:
+    if result:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _mount(source: str, target: str, flags: int, kind: str = "", options: str = "") -> None:
+    words = [os.fsencode(each) for each in (source, target, kind)]
+    _checked(_libc.mount(*words, ctypes.c_ulong(flags), options.encode() or None))
+
+
+def _control(option: int, value: int) -> int:
+    return int(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def _leave_host() -> None:
+    uid, gid = os.geteuid(), os.getegid()
+    _control(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    _checked(_libc.unshare(_NAMESPACES))
+    for name, text in (("setgroups", "deny"), ("uid_map", f"0 {uid} 1"), ("gid_map", f"0 {gid} 1")):
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+    if child := os.fork():
+        os._exit(bool(os.waitpid(child, 0)[1]))
+    _control(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+
+
+def _enter(root: str, hostname: str, is_writable: bool) -> None:
+    _mount("", "/", _RECURSIVE | _PRIVATE)
+    _mount(root, root, _BIND)
+    for directory, mode in (("dev", "755"), ("run", "755"), ("tmp", "1777")):
+        _mount("tmpfs", f"{root}/{directory}", _NO_SUID, "tmpfs", f"mode={mode}")
+    for name in _DEVICES:
+        open(f"{root}/dev/{name}", "w").close()
+        _mount(f"/dev/{name}", f"{root}/dev/{name}", _BIND)
+    for name, number in (("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")):
+        os.symlink(f"/proc/self/fd{number}", f"{root}/dev/{name}")
+    for directory in ("dev/shm", "run/lock"):
+        os.mkdir(f"{root}/{directory}")
+    # Processes only, so no cpuinfo. A container may refuse even that, and little needs it.
+    with contextlib.suppress(OSError):
+        _mount("proc", f"{root}/proc", _NO_SUID | _NO_DEVICES | _NO_EXEC, "proc", "subset=pid")
+    if not is_writable:
+        locked = os.statvfs(root).f_flag & (_NO_SUID | _NO_DEVICES | _NO_EXEC)
+        _mount("", root, _REMOUNT | _BIND | _READ_ONLY | locked)
+    socket.sethostname(hostname)
+    os.chroot(root)
+    os.chdir("/")
+    os.umask(0o022)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for capability in range(64):
+        _control(_DROP_CAPABILITY, capability)
+    _checked(_control(_SET_NO_NEW_PRIVILEGES, 1))
+
+
+def _end_all_others() -> None:
+    if os.getpid() == 1:  # so that -1 means this jail's processes
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(-1, signal.SIGKILL)
+
+
+def _run(request: dict[str, Any]) -> dict[str, Any]:
+    """Run one program to its end. The status is None if it could not start, or was stopped."""
+    most = request["output_bytes"]
+    outputs = [os.memfd_create("output") for _ in range(2)]
+    stdin = os.memfd_create("input")
+    os.pwrite(stdin, b"\n", 0)
+    timer = threading.Timer(request["seconds"], _end_all_others)
+    status = None
+    with contextlib.suppress(OSError):
+        program = subprocess.Popen(
+            request["argv"],
+            executable=request["path"],
+            env=request["environment"],
+            cwd=request["directory"],
+            stdin=stdin,
+            stdout=outputs[0],
+            stderr=outputs[1],
+            start_new_session=True,
+        )
+        if request["limits_files"]:
+            resource.prlimit(program.pid, resource.RLIMIT_FSIZE, (most, most))
+        timer.start()
+        status = program.wait()
+        timer.cancel()
+    _end_all_others()
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    texts = []
+    for output in outputs:
+        texts.append(os.pread(output, most, max(0, os.fstat(output).st_size - most)))
+        os.close(output)
+    stdout, stderr = (text.decode("latin-1") for text in texts)
+    has_read = bool(os.lseek(stdin, 0, os.SEEK_CUR))
+    os.close(stdin)
+    status = status if (status or 0) >= 0 else None
+    return {"stdout": stdout, "stderr": stderr, "status": status, "has_read": has_read}
+
+
+def main(root: str, hostname: str, access: str) -> None:
+    try:
+        _leave_host()
+        _enter(root, hostname, access == "writable")
+    except OSError as error:
+        print(json.dumps({"refused": error.strerror}), flush=True)
+        return
+    print("{}", flush=True)
+    for line in sys.stdin:
+        print(json.dumps(_run(json.loads(line))), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

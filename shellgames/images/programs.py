@@ -1,0 +1,57 @@
+"""Finding the programs of a root file system, and filing their recordings in its pack."""
+
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from shellgames.images import cache, debs, recorder
+from shellgames.images.control import upstream_version
+from shellgames.images.pack import Entry, Pack, PackWriter
+from shellgames.images.recordings import RecordedProgram
+
+PROGRAM_DIRECTORIES = ("/usr/sbin", "/usr/bin", "/usr/games", "/sbin", "/bin")
+
+
+def record_programs(
+    pack: PackWriter,
+    root: Path,
+    entries: Sequence[Entry],
+    versions: Mapping[str, str],
+    below: Sequence[Entry] = (),
+) -> None:
+    """Record the programs among `entries`, which lie in `root`. Links may lead into `below`."""
+    by_path = {entry.path: entry for entry in (*below, *entries)}
+    earlier = [*cache.packs()]
+    targets = []
+    for entry in entries:
+        file = _resolved(by_path, entry)
+        if posixpath.dirname(entry.path) in PROGRAM_DIRECTORIES and file and file.mode & 0o111:
+            version = versions.get(file.package, "")
+            identity = f"{recorder.VERSION} {file.digest} {version}"
+            with open(f"{root}{file.path}", "rb") as content:
+                is_script = content.read(2) == b"#!"
+            target = recorder.Target(entry.path, identity, is_script, upstream_version(version))
+            if not _reuse(pack, target, earlier):
+                targets.append(target)
+    for name, program in recorder.record(root, targets).items():
+        pack.add_document(f"recordings/{name}", program.document())
+
+
+def _reuse(pack: PackWriter, target: recorder.Target, earlier: Iterable[Pack]) -> bool:
+    for other in earlier:
+        document = other.document(f"recordings/{target.name}")
+        if document and RecordedProgram.of(document).identity == target.identity:
+            parts = other.document_names(f"recordings/{target.name} ")
+            names = [target.name, *(f"{target.name} {each}" for each in parts)]
+            for name in names:
+                pack.add_document(f"recordings/{name}", other.document(f"recordings/{name}"))
+            return True
+    return False
+
+
+def _resolved(by_path: Mapping[str, Entry], entry: Entry | None) -> Entry | None:
+    for _ in range(8):
+        if entry and entry.is_symlink:
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(entry.path), entry.target))
+            entry = by_path.get(path) or by_path.get(debs.merged(path))
+    return entry if entry and entry.is_file else None
