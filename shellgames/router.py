@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import posixpath
+import re
 import signal
 import time
 import traceback
@@ -11,10 +12,12 @@ from typing import Protocol
 from shellgames.events import BinaryRun, CommandFinished, Fault, Route, StateChanged
 from shellgames.kernel.limits import Budget
 from shellgames.kernel.process import Process
-from shellgames.memory.binaries import ELF_MAGIC, identify
+from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.inode import os_error
+from shellgames.personas.content import program_origin
 from shellgames.posix.errors import Killed, Unsupported
 from shellgames.posix.text import decode
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.foreign import run_foreign
 from shellgames.programs.last_resort import last_resort
@@ -23,6 +26,7 @@ from shellgames.shell import Shell
 
 INTERPRETER_DEPTH = 4  # Linux's limit on scripts whose interpreter is a script
 SHEBANG_BYTES = 256
+_PROGRAM_DIRECTORY = re.compile(r"/(s?bin|games)/[^/]+$")  # other stock scripts are just scripts
 _SYSTEM_DIRECTORIES = {"/bin", "/sbin", "/usr/bin", "/usr/sbin"}
 
 
@@ -104,10 +108,12 @@ class Router:
     async def execute(self, process: Process, path: str, depth: int = 0) -> int:
         """Run the file at `path` as `process`. An `OSError` means that it could not start."""
         inode = process.files.stat(path)
-        origin = inode.listed.origin if inode.listed else identify(inode.data)
-        if origin:
+        origin = program_origin(process.memory, inode)
+        if origin and (inode.is_made_up or _PROGRAM_DIRECTORY.search(origin)):
             return await self.run_program(process, _program_name(origin, path))
-        head = bytes(inode.data[:SHEBANG_BYTES])
+        head = process.memory.tree.read(inode, 0, SHEBANG_BYTES)
+        if origin and head.startswith(ELF_MAGIC):
+            return await self.run_program(process, _program_name(origin, path))
         if head.startswith(b"#!"):
             if depth >= INTERPRETER_DEPTH:
                 raise os_error(errno.ELOOP, path)
@@ -136,16 +142,22 @@ class Router:
 
     async def _route(self, process: Process, name: str, exact: Program | None) -> int:
         gap: Unsupported | None = None
+        call = Call(process, name)
+        if recording := recorded.recording_for(call):
+            self._note(process, name, "exact")
+            return await recorded.play(call, recording)
         if exact and not exact.fallback:
             try:
                 self._note(process, name, "exact")
                 return await exact.run(process)
             except Unsupported as unsupported:
                 gap = unsupported
-        call = Call(process, name)
         contained = self.sandbox is not None and self.sandbox.wants(name)
         if exact and gap:
-            contained |= exact.files_only or call.arguments in (["--help"], ["--version"])
+            contained |= exact.files_only
+        if not contained and (recording := recorded.near_match(call, is_computed=bool(exact))):
+            self._note(process, name, "exact")
+            return await recorded.play(call, recording)
         others: list[tuple[Route, SandboxRoute | ModelRoute | None]] = [
             ("sandbox", self.sandbox if contained else None),
             ("generator", self.model),

@@ -22,7 +22,12 @@ async def invent_file(process: Process, path: str, asker: Asker) -> None:
     """If the model fails, the persona's filler is read, and the next read asks again."""
     tree, inode = process.memory.tree, process.files.stat(path)
     listed = inode.listed
-    if not listed or not 0 < listed.size <= LARGEST_BYTES or not is_text(listed.origin):
+    if (
+        not listed
+        or not inode.is_made_up
+        or not 0 < listed.size <= LARGEST_BYTES
+        or not is_text(listed.origin)
+    ):
         return
     count = _invented[process.budget] = _invented.get(process.budget, 0) + 1
     content = b""

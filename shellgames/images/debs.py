@@ -6,7 +6,6 @@ import re
 import stat
 import tarfile
 from collections.abc import Iterator
-from typing import IO
 
 import zstandard
 
@@ -14,6 +13,7 @@ from shellgames.images.pack import Entry
 
 _AR_MAGIC = b"!<arch>\n"
 _AR_HEADER_BYTES = 60
+_MOST_PARTS = 8
 _MERGED = re.compile(r"^/(?=(bin|sbin|lib|lib32|lib64|libx32)(/|$))")
 
 
@@ -42,22 +42,23 @@ def _absolute(name: str) -> str:
 
 
 def _members(package: bytes, part: str) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
-    with tarfile.open(fileobj=_part(package, part)) as archive:
+    name, packed = part_of(package, part)
+    if name.endswith(".zst"):
+        packed = zstandard.ZstdDecompressor().stream_reader(packed).read()
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         for member in archive:
             content = archive.extractfile(member) if member.isfile() else None
             yield member, content.read() if content else b""
 
 
-def _part(package: bytes, wanted: str) -> IO[bytes]:
+def part_of(package: bytes, wanted: str) -> tuple[str, bytes]:
+    """Return the name and the bytes of `control.tar` or `data.tar`, still compressed."""
     start = len(_AR_MAGIC)
-    while package.startswith(_AR_MAGIC) and start < len(package):
+    for _ in range(_MOST_PARTS if package.startswith(_AR_MAGIC) else 0):
         header = package[start : start + _AR_HEADER_BYTES]
-        name, size = header[:16].decode().rstrip(" /"), int(header[48:58])
+        name, size = header[:16].decode().rstrip(" /"), abs(int(header[48:58]))
         start += _AR_HEADER_BYTES
         if name.startswith(wanted):
-            content = io.BytesIO(package[start : start + size])
-            if name.endswith(".zst"):
-                return io.BytesIO(zstandard.ZstdDecompressor().stream_reader(content).read())
-            return content
+            return name, package[start : start + size]
         start += size + size % 2
     raise ValueError(f"the package has no {wanted}")

@@ -57,7 +57,7 @@ class Jail:
             "path": path,
             "argv": argv,
             "environment": {**_ENVIRONMENT, **(environment or {})},
-            "directory": "/" if self._is_writable else "/srv",
+            "directory": "/" if self._is_writable else "/dev/shm",
             "seconds": seconds,
             "output_bytes": OUTPUT_BYTES,
             "limits_files": not self._is_writable,

@@ -70,6 +70,8 @@ def _enter(root: str, hostname: str, is_writable: bool) -> None:
     if not is_writable:
         locked = os.statvfs(root).f_flag & (_NO_SUID | _NO_DEVICES | _NO_EXEC)
         _mount("", root, _REMOUNT | _BIND | _READ_ONLY | locked)
+        with contextlib.suppress(FileNotFoundError):
+            _mount("tmpfs", f"{root}/root", _NO_SUID, "tmpfs")
     socket.sethostname(hostname)
     os.chroot(root)
     os.chdir("/")

@@ -9,7 +9,9 @@ from shellgames.images import debs
 from shellgames.images.pack import Entry, PackWriter
 from shellgames.posix.text import decode, encode
 
-_ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/usr/s?bin/[\w+-]+)\s+([\w+-]+)\s+(/[\w./+-]+)")
+_ALTERNATIVE = re.compile(
+    r"--(?:install|slave)\s+(/usr/(?:s?bin|lib)/[\w./+-]+)\s+([\w.+-]+)\s+(/[\w./+-]+)"
+)
 _LOOP = re.compile(r"for (\w+) in ([\w. ]+); do")
 
 

@@ -27,10 +27,11 @@ from shellgames.images.recordings import (
 )
 
 VERSION = 1  # raise it when what is recorded changes
-HELP_S = 10
-OTHER_S = 1.5  # a daemon takes a bare run as the order to start
+HELP_S = 6
+OTHER_S = 1  # a daemon takes a bare run as the order to start
 MOST_JAILS = 8
 _HOSTNAME = "recording-jail"
+_BYTECODE_IN_MEMORY = {"PYTHONPYCACHEPREFIX": "/tmp/bytecode"}  # optional packages have none
 _USAGE = re.compile(
     rb"usage|--help|-h\b.{0,12}(help|inform)|missing (\w+ )?(operand|argument)|syntax:"
     rb"|(unknown|invalid|illegal|unrecogni[sz]ed|bad|unsupported)[\w -]{0,15} (option|flag|switch)"
@@ -42,6 +43,17 @@ _OF_THE_JAIL = re.compile(
     rb"|not been booted|Failed to connect|no new privileges|must be setuid|is /proc mounted"
     rb"|Traceback \(most|error while loading shared|Can't locate \S+ in @INC",
 )
+# Further questions whose answer depends on the program alone.
+_ALSO = {
+    "curl": ("--help all",),
+    "dpkg": ("--force-help",),
+    "git": ("help", "version"),
+    "openssl": ("version", "version -v"),
+    "php": ("-m", "--ini"),
+    "ps": ("--help all", "--help simple"),
+    "ssh": ("-Q cipher", "-Q kex", "-Q key", "-Q mac"),
+    **dict.fromkeys(("gcc", "cc", "g++"), ("-v", "-dumpversion", "-dumpmachine")),
+}
 _A_VERSION = re.compile(rb"\d\.\d|version\b.*\d", re.IGNORECASE)
 
 
@@ -112,7 +124,7 @@ def _record(jail: Jail, target: Target) -> Iterator[tuple[str, RecordedProgram]]
 
 
 def _run(jail: Jail, path: str, argv: list[str], seconds: float) -> Recording | None:
-    stdout, stderr, status, has_read = jail.run(path, argv, seconds)
+    stdout, stderr, status, has_read = jail.run(path, argv, seconds, _BYTECODE_IN_MEMORY)
     if status is None or has_read or _host_facts().search(stdout + stderr):
         return None
     return Recording(stdout, stderr, status)
@@ -129,22 +141,23 @@ def _host_facts() -> re.Pattern[bytes]:
 def _about_itself(run: _Run, target: Target) -> dict[str, Recording]:
     runs: dict[str, Recording] = {}
 
-    def keep(word: str, is_fit: Callable[[Recording], object], seconds: float = OTHER_S) -> bool:
+    def keep(word: str, is_fit: Callable[[Recording], object], seconds: float = OTHER_S) -> None:
         recording = run(word.split(" ") if word else [], seconds)
         if recording and is_fit(recording):
             runs[word] = recording
-        return recording is not None
 
     def is_version(recording: Recording) -> bool:
         text = _text(recording)
-        names_it = bool(target.version) and target.version.encode() in text[:200]
+        names_it = len(target.version) > 2 and target.version.encode() in text[:200]
         return _is_usage(recording) or recording == runs.get("--version") or names_it
 
-    if not keep("--help", _is_help, HELP_S):
-        return runs
-    keep("--version", lambda each: _is_usage(each) or _is_version(each), HELP_S)
-    keep("", lambda each: _is_usage(each) or each == runs.get("--help"))
-    keep(UNKNOWN_LONG, _is_usage)
+    keep("--help", _is_help, HELP_S)
+    keep(
+        "--version", lambda each: _is_usage(each) or _is_version(each), HELP_S if runs else OTHER_S
+    )
+    if "--help" in runs:
+        keep("", lambda each: _is_usage(each) or (each == runs["--help"] and _text(each)))
+        keep(UNKNOWN_LONG, lambda each: _is_usage(each) or _is_refusal(each))
     if UNKNOWN_LONG in runs and not target.is_script:
         keep(UNKNOWN_SHORT, _is_usage)
     help_text = _text(runs["--help"]) if "--help" in runs else b""
@@ -154,6 +167,8 @@ def _about_itself(run: _Run, target: Target) -> dict[str, Recording]:
     for word in ("help", "version", "-help", "-version"):
         if re.search(rb"^\s*(or: +\S+ )?%b\b" % word.encode(), help_text, re.MULTILINE):
             keep(word, _is_help if "help" in word else _is_version)
+    for words in _ALSO.get(target.name, ()):
+        keep(words, _is_sound, HELP_S)
     return runs
 
 
@@ -198,9 +213,12 @@ def _is_usage(recording: Recording) -> bool:
 
 
 def _is_help(recording: Recording) -> bool:
-    text = _text(recording)
-    says_so = _USAGE.search(text) or b"--help" in text or text.count(b"\n") > 2
-    return _is_sound(recording) and bool(says_so)
+    """One that has no such option takes it for a name, and fails on every machine alike."""
+    return _is_sound(recording) or bool(re.search(rb"--help\S*: No such", recording.stderr[:200]))
+
+
+def _is_refusal(recording: Recording) -> bool:
+    return bool(recording.status) and UNKNOWN_LONG[1:].encode() in recording.stderr
 
 
 def _is_version(recording: Recording) -> bool:

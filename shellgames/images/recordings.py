@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 # what it printed. The two options are ones that no program has.
 OWN_NAME = "/usr/./{}"
 UNKNOWN_LONG = "--zqxjkw"
-UNKNOWN_SHORT = "-\x7f"
+UNKNOWN_SHORT = "-^"
 
 
 class Recording(NamedTuple):

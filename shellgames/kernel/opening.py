@@ -37,7 +37,7 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
         raise os_error(errno.ENXIO, path)
     if inode.is_file or inode.is_directory:
         note_reading(process, path, inode, flags)
-        if invent and inode.listed and flags & os.O_ACCMODE == os.O_RDONLY:
+        if invent and inode.is_made_up and flags & os.O_ACCMODE == os.O_RDONLY:
             await process.context.programs.invent(process, path)
         stream: Stream = FileStream(process.files, inode, flags)
     elif stat.S_ISFIFO(inode.mode):

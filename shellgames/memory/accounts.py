@@ -33,10 +33,10 @@ class Accounts:
         self._files = Lookup(tree, ROOT)
 
     def users(self) -> tuple[User, ...]:
-        return _users(self._read("/etc/passwd"))
+        return parse_users(self._read("/etc/passwd"))
 
     def groups(self) -> tuple[Group, ...]:
-        return _groups(self._read("/etc/group"))
+        return parse_groups(self._read("/etc/group"))
 
     def user(self, key: str | int) -> User | None:
         """Find a user by name or by uid."""
@@ -75,7 +75,7 @@ def _rows(content: bytes, width: int, numbers: slice) -> list[list[str]]:
 
 
 @functools.lru_cache(maxsize=64)
-def _users(content: bytes) -> tuple[User, ...]:
+def parse_users(content: bytes) -> tuple[User, ...]:
     return tuple(
         User(name, int(uid), int(gid), comment, home, shell)
         for name, _, uid, gid, comment, home, shell in _rows(content, 7, slice(2, 4))
@@ -83,7 +83,7 @@ def _users(content: bytes) -> tuple[User, ...]:
 
 
 @functools.lru_cache(maxsize=64)
-def _groups(content: bytes) -> tuple[Group, ...]:
+def parse_groups(content: bytes) -> tuple[Group, ...]:
     return tuple(
         Group(name, int(gid), tuple(filter(None, members.split(","))))
         for name, _, gid, members in _rows(content, 4, slice(2, 3))

@@ -9,11 +9,11 @@ from functools import cached_property
 from typing import Any
 
 from shellgames.memory.inode import Inode, Listed
-from shellgames.memory.packages import Package
+from shellgames.memory.packages import Package, packages_of
 from shellgames.memory.persona import Persona
 from shellgames.settings import OperatorError
 
-IMAGE_FORMAT = 1
+IMAGE_FORMAT = 2  # 1 has no root file system, and no digests
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,8 @@ class Image:
     inodes: Mapping[int, Inode]
     templates: frozenset[int]  # files whose `{{fields}}` each decoy fills in
     bait: frozenset[int]
+    rootfs: str = ""  # the digest of the pack that has its listed files' bytes, if they are real
+    withheld: frozenset[str] = frozenset()  # packages that it neither has nor can install
 
     @cached_property
     def digest(self) -> str:
@@ -38,15 +40,16 @@ class Image:
         serialized = zlib.decompress(dumped)
         header, _, contents = serialized.partition(b"\n")
         fields = json.loads(header)
-        if fields["format"] != IMAGE_FORMAT:
+        if fields["format"] > IMAGE_FORMAT:
             raise OperatorError("a stored image is from a newer ShellGames: upgrade this one")
-        packages = (Package(*row) for row in fields["packages"])
         image = cls(
             Persona.model_validate(fields["persona"]),
-            {each.name: each._replace(depends=tuple(each.depends)) for each in packages},
+            packages_of(fields["packages"]),
             _inodes(fields["inodes"], contents),
             frozenset(fields["templates"]),
             frozenset(fields["bait"]),
+            fields.get("rootfs", ""),
+            frozenset(fields.get("withheld", ())),
         )
         # Its name must not change when a later version adds a field with a default.
         vars(image)["digest"] = hashlib.sha256(serialized).hexdigest()
@@ -60,6 +63,8 @@ class Image:
             "inodes": [_row(inode) for inode in self.inodes.values()],
             "templates": sorted(self.templates),
             "bait": sorted(self.bait),
+            "rootfs": self.rootfs,
+            "withheld": sorted(self.withheld),
         }
         header = json.dumps(fields, separators=(",", ":")).encode()
         return b"".join([header, b"\n", *(inode.data[:] for inode in self.inodes.values())])
@@ -69,7 +74,7 @@ def _row(inode: Inode) -> tuple[object, ...]:
     common = (inode.number, inode.mode, inode.uid, inode.gid, inode.links, inode.mtime)
     if inode.entries is not None:
         return (*common, inode.entries, inode.parent, inode.name, inode.mount)
-    return (*common, *(inode.listed[:2] if inode.listed else (len(inode.data), inode.device)))
+    return (*common, *(inode.listed or (len(inode.data), inode.device)))
 
 
 def _inodes(rows: Iterable[list[Any]], contents: bytes) -> dict[int, Inode]:

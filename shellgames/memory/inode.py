@@ -74,6 +74,10 @@ class Inode:
         return stat.S_ISLNK(self.mode)
 
     @property
+    def is_made_up(self) -> bool:
+        return self.listed is not None and not self.listed.digest
+
+    @property
     def permissions(self) -> int:
         return stat.S_IMODE(self.mode)
 

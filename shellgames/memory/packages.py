@@ -1,6 +1,6 @@
 """What the package manager knows of a package."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -25,6 +25,25 @@ def packages_of(rows: Iterable[list[Any]]) -> dict[str, Package]:
     """Restore packages from JSON."""
     packages = (Package(*row) for row in rows)
     return {each.name: each._replace(depends=tuple(each.depends)) for each in packages}
+
+
+def with_dependencies(
+    names: Iterable[str], available: Mapping[str, Package], installed: Container[str] = ()
+) -> list[Package]:
+    """Return what installing `names` adds, each after what it depends on."""
+    seen: set[str] = set()
+    ordered: list[Package] = []
+
+    def visit(name: str) -> None:
+        if name not in seen and name not in installed and name in available:
+            seen.add(name)
+            for dependency in available[name].depends:
+                visit(dependency)
+            ordered.append(available[name])
+
+    for name in names:
+        visit(name)
+    return ordered
 
 
 def kernel_package(installed: Iterable[str]) -> str:

@@ -123,6 +123,7 @@ class File(Settings):
     mode: Mode | None = None
     age_days: float | None = Field(default=None, ge=0, le=10_000)  # None: since installation
     bait: bool = False
+    absent: bool = False  # take away what a package has put here
     package: str | None = None
 
     @model_validator(mode="after")

@@ -5,7 +5,7 @@ from shellgames.memory.persona import Persona
 from shellgames.personas.building import build_image
 from shellgames.personas.loading import DEFAULT_PERSONA, load_persona, shipped_personas
 from shellgames.personas.planning import derive_decoy
-from shellgames.personas.recipes import recipe_of
+from shellgames.personas.recipes import recipe_of, rootfs_for, rootfs_of
 from shellgames.personas.views import open_view
 
 __all__ = [
@@ -17,5 +17,7 @@ __all__ = [
     "load_persona",
     "open_view",
     "recipe_of",
+    "rootfs_for",
+    "rootfs_of",
     "shipped_personas",
 ]

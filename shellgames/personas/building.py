@@ -1,17 +1,24 @@
-"""Building a persona's image: the listing of its packages, and then its own files."""
+"""Building a persona's image: its own files, laid over a root file system."""
 
+import itertools
 import os
 import posixpath
 import stat
+from collections.abc import Collection
 from pathlib import Path
 
+from shellgames.images import Entry, RootFS
+from shellgames.memory.accounts import parse_groups, parse_users
 from shellgames.memory.decoy import DAY_S
 from shellgames.memory.image import Image
 from shellgames.memory.inode import Inode, Listed
 from shellgames.memory.persona import File, Persona
 from shellgames.memory.tree import ROOT_NUMBER
-from shellgames.personas import listing
-from shellgames.personas.databases import system_files
+from shellgames.personas.accounts import join_accounts, require
+from shellgames.personas.databases import skeletons, system_files
+from shellgames.personas.listing import Listing
+from shellgames.personas.recipes import rootfs_for
+from shellgames.personas.stock import StockFiles
 from shellgames.personas.templates import check_template
 from shellgames.posix.text import encode
 from shellgames.settings import OperatorError
@@ -32,23 +39,40 @@ snapshot 600 10 231  vcs 660 7 0  vcs1 660 7 1  vga_arbiter 600 10 127
 _TTY_GID, _DISK_GID = 5, 6
 
 
-def build_image(persona: Persona) -> Image:
-    kernel = "linux-image-cloud-amd64" if persona.hardware.virtual else "linux-image-amd64"
-    wanted = [*listing.base_packages(), kernel, "grub-pc", *persona.packages]
-    packages = {each.name: each for each in sorted(listing.with_dependencies(wanted))}
+def build_image(
+    persona: Persona, rootfs: RootFS | None = None, without: Collection[str] = ()
+) -> Image:
+    """Lay a persona over `rootfs`, by default its own.
+
+    The packages `without` are left out, and no visitor can install them.
+    """
+    rootfs = rootfs or rootfs_for(persona)
+    if isinstance(rootfs, Listing):
+        _check_packages(persona, rootfs)
+    stock = StockFiles(rootfs, without)
+    users, groups = parse_users(stock.read("/etc/passwd")), parse_groups(stock.read("/etc/group"))
+    persona, uids, gids = join_accounts(persona, users, groups)
     builder = _Builder(persona)
-    for name in (listing.UNOWNED, *packages):
-        for entry in listing.files_of(name):
-            builder.add_listed(entry)
+    for entry in stock.entries.values():
+        builder.add_listed(entry, uids.get(entry.uid, entry.uid), gids.get(entry.gid, entry.gid))
     builder.add_devices()
-    files = system_files(persona, packages) | persona.files
-    for path, file in sorted(files.items()):
-        if file.package is None or file.package in packages:
+    for home, entry in skeletons(persona, stock):
+        builder.add_listed(entry, home.uid, home.group_id)
+    for path, file in sorted((system_files(persona, stock) | persona.files).items()):
+        if file.package is None or file.package in stock.packages:
             builder.add_file(path, file)
     templates, bait = frozenset(builder.templates), frozenset(builder.bait)
+    persona = persona.model_copy(update={"files": {}})
     return Image(
-        persona.model_copy(update={"files": {}}), packages, builder.inodes, templates, bait
+        persona, stock.packages, builder.inodes, templates, bait, rootfs.digest, frozenset(without)
     )
+
+
+def _check_packages(persona: Persona, listing: Listing) -> None:
+    """Debian has far more than the listing, so only a real index can refuse a name."""
+    twin = listing.real_twin
+    unknown = [name for name in persona.packages if twin and not twin.indexed(name)]
+    require(persona, "package", unknown, listing.optional)
 
 
 class _Builder:
@@ -59,14 +83,23 @@ class _Builder:
         self.templates: set[int] = set()
         self.bait: set[int] = set()
         self._paths = {"/": root}
+        self._numbers = itertools.count(_FIRST_NUMBER)
         self._content_bytes = self._content_files = 0
 
-    def add_listed(self, entry: listing.Entry) -> None:
-        if entry.path not in self._paths:
-            inode = self._node(entry.path, entry.mode)
-            inode.uid, inode.gid, inode.mtime = entry.uid, entry.gid, entry.built
+    def add_listed(self, entry: Entry, uid: int, gid: int) -> None:
+        if entry.path in self._paths:
+            return
+        if entry.is_file and (first := self._paths.get(entry.target)):
+            above, name = posixpath.split(entry.path)
+            self._entries(above)[name] = first.number
+            first.links += 1
+            return
+        inode = self._node(entry.path, entry.mode)
+        inode.uid, inode.gid, inode.mtime = uid, gid, entry.mtime
+        if entry.is_symlink:
             inode.data = encode(entry.target)
-            inode.listed = Listed(entry.path, entry.size) if entry.size else None
+        elif entry.size:
+            inode.listed = Listed(entry.path, entry.size, entry.digest)
 
     def add_devices(self) -> None:
         words = _DEVICES.split()
@@ -88,7 +121,9 @@ class _Builder:
             self._directory(path).mount = name
 
     def add_file(self, path: str, file: File) -> None:
-        if file.source is not None:
+        if file.absent:
+            self._remove(path)
+        elif file.source is not None:
             self._add_source(path, Path(file.source), file)
         elif file.link is not None:
             self._place(path, stat.S_IFLNK | 0o777, file).data = encode(file.link)
@@ -102,6 +137,20 @@ class _Builder:
                 self.templates.add(inode.number)
         else:
             self._place(path, stat.S_IFDIR | 0o755, file)
+
+    def _remove(self, path: str) -> None:
+        above, name = posixpath.split(path)
+        if number := self._entries(above).get(name):
+            inode = self.inodes[number]
+            for child in [*(inode.entries or ())]:
+                self._remove(f"{path}/{child}")
+            del self._entries(above)[name]
+            self._directory(above).links -= inode.is_directory
+            inode.links -= 1
+            if inode.is_directory or not inode.links:
+                del self.inodes[number]
+                inode.number = 0  # it may still be in `_paths`, under another spelling
+            self._paths.pop(path, None)
 
     def _add_source(self, path: str, source: Path, file: File) -> None:
         try:
@@ -127,6 +176,9 @@ class _Builder:
 
     def _place(self, path: str, mode: int, file: File) -> Inode:
         inode = self._node(path, mode)
+        if inode.links > 1 and not inode.is_directory:  # its other names keep what they had
+            self._remove(path)
+            inode = self._node(path, inode.mode)
         inode.data, inode.listed = b"", None
         self.templates.discard(inode.number)
         if file.mode and not inode.is_symlink:
@@ -158,7 +210,7 @@ class _Builder:
             if stat.S_IFMT(inode.mode) != stat.S_IFMT(mode):
                 inode.mode = mode
             return inode
-        number = _FIRST_NUMBER + len(self.inodes)
+        number = next(self._numbers)
         inode = Inode(number, mode, directory.uid, directory.gid, mtime=min(directory.mtime, 0))
         self.inodes[number] = self._paths[path] = inode
         directory.entries[name] = number
@@ -167,9 +219,14 @@ class _Builder:
             directory.links += 1
         return inode
 
+    def _entries(self, path: str) -> dict[str, int]:
+        entries = self._directory(path).entries
+        assert entries is not None
+        return entries
+
     def _directory(self, path: str, hops: int = 0) -> Inode:
         inode = self._paths.get(path)
-        if inode is None:
+        if inode is None or not inode.number:
             above, name = posixpath.split(path)
             number = (self._directory(above, hops).entries or {}).get(name)
             inode = self.inodes[number] if number else self._node(path, stat.S_IFDIR | 0o755)

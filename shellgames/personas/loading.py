@@ -1,16 +1,14 @@
 """Reading a persona's file, and laying it over what every Debian host has."""
 
-import difflib
 import os
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from shellgames.memory.persona import Persona
-from shellgames.personas.listing import DATA, catalogue
+from shellgames.personas.listing import DATA
 from shellgames.settings import OperatorError
 
 DEFAULT_PERSONA = "web"
@@ -45,7 +43,6 @@ def load_persona(name_or_path: str | Path = DEFAULT_PERSONA) -> Persona:
         key = ".".join(str(part) for part in first["loc"] if part != "[key]")
         cause = first["msg"].removeprefix("Value error, ")
         raise _mistake(path, f"{key}: {cause}", "see docs/personas.md") from None
-    _check_names(persona, path)
     files = {
         name: file.model_copy(update={"source": os.path.abspath(path.parent / file.source)})
         for name, file in persona.files.items()
@@ -68,31 +65,6 @@ def _read(path: Path) -> dict[str, Any]:
         raise _mistake(path, "it is not UTF-8", "save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise _mistake(path, f"it is not TOML ({error})", "mend the syntax") from None
-
-
-def _check_names(persona: Persona, path: Path) -> None:
-    owned_groups = [name for name, account in persona.accounts.items() if account.gid is None]
-    groups = [*persona.groups, *owned_groups]
-    owners = [file.owner.partition(":") for file in persona.files.values() if file.owner]
-    daemons = [daemon for service in persona.services.values() for daemon in service.processes]
-    _require(path, "package", persona.packages, catalogue())
-    _require(path, "account", (daemon.user for daemon in daemons), persona.accounts)
-    _require(path, "account", (user for user, _, _ in owners), persona.accounts)
-    _require(path, "group", (group for _, _, group in owners if group), groups)
-    _require(path, "group", (g for each in persona.accounts.values() for g in each.groups), groups)
-    uids: dict[int, str] = {}
-    for name, account in persona.accounts.items():
-        if (other := uids.setdefault(account.uid, name)) != name:
-            raise _mistake(path, f"{other} and {name} have uid {account.uid}", "choose another")
-
-
-def _require(path: Path, kind: str, used: Iterable[str], known: Iterable[str]) -> None:
-    names = set(known)
-    for name in used:
-        if name not in names:
-            close = difflib.get_close_matches(name.lower(), sorted(names), 1)
-            fix = f"did you mean {close[0]!r}?" if close else "see docs/personas.md"
-            raise _mistake(path, f"there is no {kind} {name!r}", fix)
 
 
 def _mistake(path: Path, cause: str, fix: str) -> OperatorError:

@@ -1,73 +1,116 @@
-"""Installing and removing a package of the listing in one view."""
+"""Installing and removing a package in one view."""
 
 import contextlib
 import posixpath
+import re
 import stat
+from collections.abc import Iterator, Mapping
 
+from shellgames.images import Entry
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
+from shellgames.memory.lookup import Lookup
+from shellgames.memory.machine import Machine
 from shellgames.memory.memory import Memory
 from shellgames.memory.packages import Package
-from shellgames.personas.databases import passwd_line
-from shellgames.personas.listing import Entry, files_of
-from shellgames.posix.text import encode
+from shellgames.personas.databases import DPKG_STATUS, passwd_line, status_paragraph
+from shellgames.personas.recipes import rootfs_of
+from shellgames.posix.text import decode, encode
 
-FILES_PER_PACKAGE = 400  # the rest are headers and the like; this keeps one call short
+STATUS_BYTES = 4 << 20  # what lies past this in dpkg's status file is not read
+INSTALLED = "Status: install ok installed"
 
 
-def install(memory: Memory, package: Package) -> None:
-    """Make one package's files and accounts, and start its services. May fail with ENOSPC."""
-    files = Files(memory.tree, ROOT)
-    files.umask = 0
-    journal = {**memory.tree.journal}  # these files are not the visitor's own
-    try:
-        for entry in _essential_entries(package.name):
+def on_offer(machine: Machine) -> Mapping[str, Package]:
+    """Return the packages whose files are at hand: the image's own, and the optional ones."""
+    image = machine.image
+    optional = rootfs_of(image).optional.items()
+    return {name: each for name, each in optional if name not in image.withheld} | {
+        **image.packages
+    }
+
+
+def install(memory: Memory, package: Package) -> Iterator[None]:
+    """Make a package's files and accounts, and start its services. May fail with ENOSPC.
+
+    It yields after each file, since some packages have thousands.
+    """
+    files, rootfs = Files(memory.tree, ROOT), rootfs_of(memory.machine.image)
+    for entry in rootfs.files_of(package.name):
+        journal = {**memory.tree.journal}  # these files are not the visitor's own
+        try:
             with contextlib.suppress(FileExistsError, NotADirectoryError, PermissionError):
                 _make(files, entry)
-    finally:
-        memory.tree.journal = journal
+        finally:
+            memory.tree.journal = journal
+        yield
     for name, account in memory.machine.persona.accounts.items():
         if account.package == package.name and not memory.accounts.user(name):
             files.write("/etc/passwd", encode(f"{passwd_line(name, account)}\n"), append=True)
             files.write("/etc/group", encode(f"{name}:x:{account.group_id}:\n"), append=True)
+    original = status_of(Lookup(memory.tree.pristine(), ROOT), package.name)
+    register(memory, package, original or rootfs.control(package.name))
+
+
+def register(memory: Memory, package: Package, control: str) -> None:
+    """Note a package as installed, in dpkg's status file too."""
+    first, _, rest = (control or status_paragraph(package)).strip("\n").partition("\n")
+    status = [INSTALLED] * (INSTALLED not in rest)
+    _replace_status(memory, package.name, "\n".join([first, *status, rest, "\n"]))
     memory.machine.add_package(package)
 
 
-def remove(memory: Memory, name: str) -> None:
-    """Delete one package's files, but for those in /etc, and forget it and its services."""
+def remove(memory: Memory, name: str, *, purge: bool = False) -> Iterator[None]:
+    """Delete a package's files, those in /etc only to `purge`, and forget it and its services."""
     files = Files(memory.tree, ROOT)
-    journal = {**memory.tree.journal}
-    for entry in _essential_entries(name):
-        if not entry.path.startswith("/etc/"):
+    for entry in rootfs_of(memory.machine.image).files_of(name):
+        if purge or entry.path.startswith("/etc/alternatives/") or entry.path[:5] != "/etc/":
+            journal = {**memory.tree.journal}
             with contextlib.suppress(OSError):
                 files.unlink(entry.path)
-    memory.tree.journal = journal
+            memory.tree.journal = journal
+            yield
+    _replace_status(memory, name, "")
     memory.machine.remove_package(name)
 
 
-def _essential_entries(name: str) -> list[Entry]:
-    """Return a package's files: programs first, then settings, then the least deep."""
+def status_of(files: Lookup, name: str) -> str:
+    """Return a package's paragraph of dpkg's status file."""
+    match = _paragraph(name).search(_status(files))
+    return decode(match[0]) if match else ""
 
-    def rank(entry: Entry) -> tuple[bool, bool, int]:
-        is_program = "bin/" in entry.path or "/games/" in entry.path
-        return not is_program, not entry.path.startswith("/etc/"), entry.path.count("/")
 
-    entries = [entry for entry in files_of(name) if not stat.S_ISDIR(entry.mode)]
-    return sorted(entries, key=rank)[:FILES_PER_PACKAGE]
+def _status(files: Lookup) -> bytes:
+    inode = files.probe(DPKG_STATUS)
+    return files.tree.read(inode, 0, STATUS_BYTES) if inode and inode.is_file else b""
+
+
+def _paragraph(name: str) -> re.Pattern[bytes]:
+    return re.compile(rb"Package: %b\n(?:.+\n)*\n?" % re.escape(encode(name)))
+
+
+def _replace_status(memory: Memory, name: str, paragraph: str) -> None:
+    files, journal = Files(memory.tree, ROOT), {**memory.tree.journal}
+    with contextlib.suppress(OSError):
+        files.write(DPKG_STATUS, _paragraph(name).sub(b"", _status(files)) + encode(paragraph))
+    memory.tree.journal = journal
 
 
 def _make(files: Files, entry: Entry) -> None:
     if files.probe(entry.path, follow=False):
         return
-    directory = posixpath.dirname(entry.path)
+    directory = entry.path if entry.is_directory else posixpath.dirname(entry.path)
+    files.umask = 0o022
     if not files.is_directory(directory):
-        files.umask = 0o022
         files.make_directory(directory, parents=True)
-        files.umask = 0
-    if stat.S_ISLNK(entry.mode):
+    files.umask = 0
+    if entry.is_symlink:
         files.symlink(entry.target, entry.path)
-    elif entry.size:
-        files.install(entry.path, Listed(entry.path, entry.size), stat.S_IMODE(entry.mode))
-        files.set_times(entry.path, None, entry.built)
-    else:
-        files.write(entry.path, b"", mode=stat.S_IMODE(entry.mode))
+    elif entry.is_file:
+        mode = stat.S_IMODE(entry.mode)
+        if entry.size:
+            files.install(entry.path, Listed(entry.path, entry.size, entry.digest), mode)
+        else:
+            files.write(entry.path, b"", mode=mode)
+        if entry.mtime:
+            files.set_times(entry.path, None, entry.mtime)

@@ -3,13 +3,15 @@
 import tomllib
 from pathlib import Path
 
-from shellgames.images import Recipe
+from shellgames.images import Recipe, RootFS, find, open_rootfs
 from shellgames.images.sources import parse_sources
+from shellgames.memory.image import Image
 from shellgames.memory.persona import File, Persona
-from shellgames.personas.listing import DATA
+from shellgames.personas.listing import DATA, Listing
 from shellgames.settings import OperatorError
 
 SOURCES_LIST = "/etc/apt/sources.list"
+_LISTING = Listing()
 
 
 def recipe_of(persona: Persona) -> Recipe:
@@ -21,6 +23,16 @@ def recipe_of(persona: Persona) -> Recipe:
     sources.sort(key=lambda source: "-" in source.suite)  # the release before its updates
     kernel = "linux-image-cloud-amd64" if persona.hardware.virtual else "linux-image-amd64"
     return Recipe(tuple(sources), base, frozenset({kernel, *persona.packages}), optional)
+
+
+def rootfs_for(persona: Persona) -> RootFS:
+    """Return the persona's root file system if it is built, and else the listing."""
+    recipe = recipe_of(persona)
+    return find(recipe) or Listing(recipe.packages)
+
+
+def rootfs_of(image: Image) -> RootFS:
+    return open_rootfs(image.rootfs) if image.rootfs else _LISTING
 
 
 def _text(file: File | None) -> str:

@@ -12,7 +12,7 @@ from shellgames.memory.memory import Memory
 from shellgames.memory.records import Snapshot
 from shellgames.memory.tree import FileTree, Quota
 from shellgames.personas.building import AT_BOOT
-from shellgames.personas.filler import make_up
+from shellgames.personas.content import content_reader
 from shellgames.personas.templates import fill
 from shellgames.posix.text import decode, encode
 from shellgames.timeline.log_files import MARKER, LogFiles, render
@@ -25,7 +25,7 @@ def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> M
     """Return the view that `snapshot` holds. An empty one gives the untouched host."""
     machine = Machine(image, decoy, snapshot)
     localizer = _Localizer(machine)
-    tree = FileTree(image.inodes, quota, localizer.localize, make_up)
+    tree = FileTree(image.inodes, quota, localizer.localize, content_reader(image))
     tree.restore(snapshot)
     tree.growing = LogFiles(machine, tree)
     return Memory(tree, machine, History.restore(snapshot))

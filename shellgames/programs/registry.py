@@ -11,6 +11,7 @@ from shellgames import programs
 from shellgames.kernel.process import Process
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.options import Grammar
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
 
 Main: TypeAlias = Callable[[Call], Awaitable[int]]
@@ -25,7 +26,7 @@ class Program:
     main: Main
     grammar: Grammar | None
     failure_status: int
-    hint: str
+    hint: str | None
     short_name: bool
     fallback: bool
     files_only: bool
@@ -41,16 +42,20 @@ class Program:
                 call.options, call.operands = self.grammar.parse(call.arguments)
             return await self.main(call)
         except Failure as failure:
-            return self.complain(call, failure)
+            return await self.complain(call, failure)
         except OSError as error:
             call.fail(f"{error.filename or 'write error'}: {error.strerror}")
             return call.status
 
-    def complain(self, call: Call, failure: Failure) -> int:
+    async def complain(self, call: Call, failure: Failure) -> int:
+        is_misuse = isinstance(failure, UsageError)
+        if is_misuse and (refusal := recorded.refusal_of(call, failure.message)):
+            return await recorded.play(call, refusal)
         if failure.message:
             call.warn(failure.message)
-        if isinstance(failure, UsageError):
-            call.write_error(self.hint.replace("{name}", call.name))
+        if is_misuse:
+            hint = recorded.usage_hint(call) if self.hint is None else self.hint
+            call.write_error((GNU_HINT if hint is None else hint).replace("{name}", call.name))
         return self.failure_status if failure.status is None else failure.status
 
 
@@ -59,7 +64,7 @@ def program(
     options: str | None = None,
     lacks: str = "",
     failure_status: int = 1,
-    hint: str = GNU_HINT,
+    hint: str | None = None,
     short_name: bool = False,
     fallback: bool = False,
     files_only: bool = False,
@@ -67,7 +72,7 @@ def program(
     """Register a program under the file names that it has in /usr/bin and the like.
 
     `options` and `lacks` are a `Grammar`; without `options` the program reads `call.arguments`
-    itself. `hint` follows a usage error. With `short_name`, messages never start with the path
+    itself. `hint` follows a usage error, if not the recorded one. With `short_name`, messages never start with the path
     that was typed.
 
     Two arguments decide the routing. A `fallback` runs only when neither the sandbox nor the model

@@ -67,7 +67,9 @@ def _lines(files: Files) -> Iterator[str]:
     included = [f"/etc/sudoers.d/{n}" for n in sorted(names) if "." not in n and n[-1] != "~"]
     for path in ["/etc/sudoers", *included[:POLICY_FILES]]:
         inode = files.probe(path)
-        if inode and inode.is_file and not inode.listed:
-            for line in decode(inode.data[:POLICY_BYTES]).replace("\\\n", " ").split("\n"):
+        if inode and inode.is_file and not inode.is_made_up:
+            for line in (
+                decode(files.tree.read(inode, 0, POLICY_BYTES)).replace("\\\n", " ").split("\n")
+            ):
                 if not line.startswith("Defaults"):
                     yield " ".join(re.split(r"#(?!\d)", line)[0].split())[:LINE_LENGTH]

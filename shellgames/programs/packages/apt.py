@@ -3,30 +3,32 @@
 import asyncio
 import textwrap
 from collections.abc import Awaitable, Callable, Iterable
+from urllib.parse import quote
 
+from shellgames.images.control import fields_of
+from shellgames.images.rootfs import PackageIndex
 from shellgames.memory.packages import Package
-from shellgames.personas.listing import catalogue, with_dependencies
+from shellgames.personas import rootfs_of
+from shellgames.personas.databases import DPKG_STATUS, status_paragraph
+from shellgames.personas.packages import on_offer
 from shellgames.posix.errors import Unsupported, UsageError
-from shellgames.posix.globbing import matches
+from shellgames.posix.globbing import has_magic, matches
 from shellgames.posix.options import Grammar
 from shellgames.programs.accounts.asking import ask
 from shellgames.programs.call import Call
-from shellgames.programs.packages import changes
-from shellgames.programs.packages.dpkg import control_fields
-from shellgames.programs.packages.owners import package_version
+from shellgames.programs.packages import changes, index
 from shellgames.programs.registry import program
 
 APT_FAILURE = 100
 FETCH_S = 0.3
-MIRROR = "http://deb.debian.org/debian"
-SOURCE = f"{MIRROR} bookworm/main amd64"
+_REFUSED = "403  Forbidden"
 _GRAMMAR = Grammar(
     "y|yes|assume-yes force-yes assume-no q|quiet=? s|simulate|dry-run|just-print f|fix-broken "
     "m|fix-missing|ignore-missing no-install-recommends no-install-suggests install-recommends "
     "reinstall purge auto-remove|autoremove allow-unauthenticated allow-downgrades only-upgrade "
     "allow-change-held-packages allow-releaseinfo-change o|option= t|target-release= installed "
-    "upgradable|upgradeable a|all-versions n|names-only u V v|version",
-    lacks="h d|download-only manual-installed",
+    "upgradable|upgradeable a|all-versions n|names-only u V",
+    lacks="h v d|download-only manual-installed",
 )
 
 
@@ -40,9 +42,6 @@ async def apt(call: Call) -> int:
         call.options, words = _GRAMMAR.parse(call.arguments)
     except UsageError as error:
         return _report(call, _Error(_bad_option(error.message.split("'")[1])))
-    if "v" in call.options:
-        await call.print(f"apt {package_version(call.memory.machine, 'apt')} (amd64)")
-        return 0
     if not words or words[0] in _LEFT_TO_OTHERS:
         raise Unsupported("Invalid operation")
     if call.program == "apt" and not call.stdout.is_terminal:
@@ -98,12 +97,8 @@ async def _update(call: Call, operation: str) -> int:
             "Unable to lock directory /var/lib/apt/lists/",
         )
     await asyncio.sleep(FETCH_S)
-    await _tell(
-        call,
-        f"Hit:1 {MIRROR} bookworm InRelease",
-        f"Hit:2 {MIRROR} bookworm-updates InRelease",
-        "Hit:3 http://security.debian.org/debian-security bookworm-security InRelease",
-    )
+    releases = dict.fromkeys(f"{each.mirror} {each.suite}" for each in index.indexes(call))
+    await _tell(call, *(f"Hit:{n} {each} InRelease" for n, each in enumerate(releases, start=1)))
     await _steps(call, "Reading package lists")
     if call.program == "apt":
         await _steps(call, *_CACHE_STEPS)
@@ -127,7 +122,7 @@ def _tally(installed: int, removed: int) -> str:
 
 
 def _named(call: Call) -> list[Package]:
-    found = {word: changes.available(call, word.partition("=")[0]) for word in call.operands}
+    found = {word: index.find(call, word.partition("=")[0]) for word in call.operands}
     if unknown := [word for word, package in found.items() if package is None]:
         raise _Error(*(f"Unable to locate package {word}" for word in unknown))
     return [*dict.fromkeys(filter(None, found.values()))]
@@ -162,11 +157,12 @@ async def _confirmed(call: Call) -> bool:
 
 async def _install(call: Call, operation: str) -> int:
     await _open_cache(call)
+    if files := [word for word in call.operands if word.endswith(".deb") and "/" in word]:
+        return await call.process.run(["dpkg", "-i", *files]) and APT_FAILURE
     named, installed = _named(call), call.memory.machine.packages
     for package in (each for each in named if each.name in installed):
         await _tell(call, f"{package.name} is already the newest version ({package.version}).")
-    wanted = with_dependencies([each.name for each in named if each.name in catalogue()], installed)
-    wanted += [each for each in named if each.name not in installed and each not in wanted]
+    wanted = await index.with_needed(call, named)
     extra = [each.name for each in wanted if each not in named]
     await _tell(
         call,
@@ -175,10 +171,11 @@ async def _install(call: Call, operation: str) -> int:
         _tally(len(wanted), 0),
     )
     if "s" in call.options or not wanted:
-        origin = "({0.version} Debian:12/oldstable [{0.architecture}])"
-        await call.print(
-            *(f"{v} {p.name} {origin.format(p)}" for v in ("Inst", "Conf") for p in wanted)
-        )
+        steps = [
+            f"{p.name} ({p.version} {index.origin_of(call, p.name).label} [{p.architecture}])"
+            for p in wanted
+        ]
+        await call.print(*(f"{verb} {each}" for verb in ("Inst", "Conf") for each in steps))
         return 0
     sizes = [each.archive_bytes or each.installed_kb * 311 for each in wanted]
     growth = _size(sum(each.installed_kb for each in wanted) * 1024)
@@ -189,13 +186,36 @@ async def _install(call: Call, operation: str) -> int:
     )
     if extra and not await _confirmed(call):
         return 1
-    await asyncio.sleep(FETCH_S)
-    for number, (package, size) in enumerate(zip(wanted, sizes, strict=True), start=1):
-        what = f"{package.name} {package.architecture} {package.version}"
-        await _tell(call, f"Get:{number} {SOURCE} {what} [{_size(size)}]")
-    await _tell(call, f"Fetched {_size(sum(sizes))} in 0s ({_size(sum(sizes) / FETCH_S)}/s)")
+    await _fetch(call, wanted, sizes)
     await changes.install(call, wanted)
     return 0
+
+
+async def _fetch(call: Call, wanted: list[Package], sizes: list[int]) -> None:
+    """What was not fetched with the image seems to be refused, as by a company's proxy."""
+    await asyncio.sleep(FETCH_S)
+    at_hand, fetched, failures = on_offer(call.memory.machine), 0, []
+    for number, (package, size) in enumerate(zip(wanted, sizes, strict=True), start=1):
+        what = f"{_source(call, package)} {package.name} {package.architecture} {package.version}"
+        if package.name in at_hand:
+            fetched += size
+            await _tell(call, f"Get:{number} {what} [{_size(size)}]")
+        else:
+            await _tell(call, f"Err:{number} {what}", f"  {_REFUSED}")
+            file = index.index_fields(call, package.name).get("Filename", "")
+            url = f"{index.origin_of(call, package.name).mirror}/{quote(file).lower()}"
+            failures.append(f"Failed to fetch {url}  {_REFUSED}")
+    if fetched:
+        await _tell(call, f"Fetched {_size(fetched)} in 0s ({_size(fetched / FETCH_S)}/s)")
+    if failures:
+        advice = "maybe run apt-get update or try with --fix-missing?"
+        raise _Error(*failures, f"Unable to fetch some archives, {advice}")
+
+
+def _source(call: Call, package: Package) -> str:
+    origin = index.origin_of(call, package.name)
+    architecture = rootfs_of(call.memory.machine.image).architecture
+    return f"{origin.mirror} {origin.suite}/{origin.component} {architecture}"
 
 
 async def _remove(call: Call, operation: str) -> int:
@@ -228,29 +248,45 @@ async def _remove(call: Call, operation: str) -> int:
         )
     if not await _confirmed(call):
         return 1
-    await changes.remove(call, doomed)
+    await changes.remove(call, doomed, purge=bool(mark))
     return 0
 
 
-def _known(call: Call) -> list[Package]:
-    return sorted({**catalogue(), **call.memory.machine.packages}.values())
+async def _matching(call: Call, is_wanted: Callable[[Package], bool]) -> list[Package]:
+    found: dict[str, Package] = {}
+    async for package in index.every_package(call):
+        if is_wanted(package):
+            found.setdefault(package.name, package)
+    return sorted(found.values())
 
 
-def _listed(call: Call, package: Package) -> str:
-    now, note = (
-        (",now", " [installed]") if package.name in call.memory.machine.packages else ("", "")
-    )
-    return f"{package.name}/oldstable{now} {package.version} {package.architecture}{note}"
+def _listed(call: Call, package: Package, origin: PackageIndex) -> str:
+    is_installed = package.name in call.memory.machine.packages
+    if is_installed:
+        origin = index.origin_of(call, package.name)
+    now, note = (",now", " [installed]") if is_installed else ("", "")
+    suite = origin.label.rpartition("/")[2]
+    return f"{package.name}/{suite}{now} {package.version} {package.architecture}{note}"
 
 
 async def _list_packages(call: Call, operation: str) -> int:
     await _steps(call, "Listing")
-    installed = call.memory.machine.packages
-    for package in _known(call) if "upgradable" not in call.options else ():
-        is_named = any(matches(pattern, package.name) for pattern in call.operands or ["*"])
-        if is_named and ("installed" not in call.options or package.name in installed):
-            await call.print(_listed(call, package))
-        await call.checkpoint()
+    patterns = call.operands or ["*"]
+
+    def is_named(package: Package) -> bool:
+        return any(matches(pattern, package.name) for pattern in patterns)
+
+    if "upgradable" in call.options:
+        found = []
+    elif "installed" in call.options:
+        found = sorted(filter(is_named, call.memory.machine.packages.values()))
+    elif any(map(has_magic, patterns)):
+        found = await _matching(call, is_named)
+    else:
+        found = sorted({package for name in patterns if (package := index.find(call, name))})
+    origin = index.indexes(call)[0]
+    for package in found:
+        await call.print(_listed(call, package, origin))
     return 0
 
 
@@ -259,41 +295,64 @@ async def _search(call: Call, operation: str) -> int:
         raise _Error("You must give at least one search pattern")
     if call.program == "apt":
         await _steps(call, "Sorting", "Full Text Search")
-    for package in _known(call):
-        text = f"{package.name} - {package.summary}"
-        if all(word.lower().strip("^$") in text.lower() for word in call.operands):
-            long_form = f"{_listed(call, package)}\n  {package.summary}\n"
-            await call.print(long_form if call.program == "apt" else text)
+    words, origin = [word.lower() for word in call.operands], index.indexes(call)[0]
+
+    def is_found(package: Package) -> bool:
+        text = f"^{package.name}$" + f" {package.summary}" * ("n" not in call.options)
+        return all(word in text.lower() for word in words)
+
+    for package in await _matching(call, is_found):
+        long_form = f"{_listed(call, package, origin)}\n  {package.summary}\n"
+        short_form = f"{package.name} - {package.summary}"
+        await call.print(long_form if call.program == "apt" else short_form)
     return 0
 
 
 async def _show(call: Call, operation: str) -> int:
-    found = [package for name in call.operands if (package := changes.available(call, name))]
+    found = [package for name in call.operands if (package := index.find(call, name))]
     if not found and operation == "show":
         raise _Error("No packages found")
     for package in found:
-        is_installed = package.name in call.memory.machine.packages
-        lines = (
-            _policy(package, is_installed)
-            if operation == "policy"
-            else [*control_fields(package), ""]
-        )
-        await call.print(*lines)
+        await call.print(*(_policy if operation == "policy" else _description)(call, package))
     return 0
 
 
-def _policy(package: Package, is_installed: bool) -> list[str]:
+def _description(call: Call, package: Package) -> list[str]:
+    fields = index.index_fields(call, package.name) or fields_of(status_paragraph(package))
+    fields.pop("Status", None)
+    if call.program == "apt":
+        first = {name: fields[name] for name in _SHOWN_FIRST if name in fields}
+        fields = first | {name: each for name, each in fields.items() if name not in _NOT_SHOWN}
+        fields["Installed-Size"] = _size(package.installed_kb * 1024)
+        fields["Download-Size"] = _size(package.archive_bytes)
+        fields["APT-Sources"] = f"{_source(call, package)} Packages"
+        fields["Description"] = fields.pop("Description", "")
+    return [*(f"{name}: {value}" for name, value in fields.items()), ""]
+
+
+def _policy(call: Call, package: Package) -> list[str]:
+    is_installed = package.name in call.memory.machine.packages
     return [
         f"{package.name}:",
         f"  Installed: {package.version if is_installed else '(none)'}",
         f"  Candidate: {package.version}",
         "  Version table:",
         f" {'***' if is_installed else '   '} {package.version} 500",
-        f"        500 {SOURCE} Packages",
-        *["        100 /var/lib/dpkg/status"] * is_installed,
+        f"        500 {_source(call, package)} Packages",
+        *[f"        100 {DPKG_STATUS}"] * is_installed,
     ]
 
 
+_SHOWN_FIRST = ("Package", "Version", "Priority", "Essential", "Section", "Source", "Maintainer")
+_NOT_SHOWN = {
+    "Architecture",
+    "Multi-Arch",
+    "Description-md5",
+    "Filename",
+    "Size",
+    "MD5sum",
+    "SHA256",
+}
 _Operations = dict[str, Callable[[Call, str], Awaitable[int]]]
 _CACHE_STEPS = ("Building dependency tree", "Reading state information")
 _CHANGES: _Operations = {

@@ -1,49 +1,18 @@
 """Installing and removing packages, with dpkg's account of it."""
 
-import hashlib
-import re
 from collections.abc import Iterable
 
 from shellgames.events import MachineChanged
-from shellgames.memory.inode import Listed
 from shellgames.memory.packages import Package
 from shellgames.personas import packages
-from shellgames.personas.listing import catalogue, files_of
 from shellgames.programs.call import Call
+from shellgames.programs.packages import local_file
 
 NAMES_PER_RUN = 200
-INVENTED_PACKAGES = 200  # beyond the catalogue, in one view
-_POLICY_NAME = re.compile(r"[a-z0-9][a-z0-9+.-]{1,40}")
-_HAS_NO_PROGRAM = re.compile(r"^(lib|python3?-|php|fonts-|linux-)|-(dev|doc|data|common)$")
-_FOREIGN_NAMES = re.compile(r"-devel$|^(epel-release|httpd|yum|python|python-pip)$")
-
-
-def available(call: Call, name: str) -> Package | None:
-    """Find a package. Debian has far more than the catalogue, so any likely name is one."""
-    machine = call.memory.machine
-    if known := machine.packages.get(name) or catalogue().get(name):
-        return known
-    is_full = len(machine.packages) > len(catalogue()) + INVENTED_PACKAGES
-    if is_full or not _POLICY_NAME.fullmatch(name) or _FOREIGN_NAMES.search(name):
-        return None
-    major, minor, patch, revision, size = hashlib.sha256(name.encode()).digest()[:5]
-    version = f"{major % 4}.{minor % 12}.{patch % 9}-{revision % 3 + 1}"
-    installed_kb = 90 + size * 7
-    return Package(name, version, "amd64", name, "utils", (), installed_kb, installed_kb * 311)
-
-
-def full_name(package: Package) -> str:
-    return f"{package.name}:{package.architecture}" if package.multi_arch else package.name
 
 
 def archive_name(package: Package) -> str:
     return f"{package.name}_{package.version.replace(':', '%3a')}_{package.architecture}.deb"
-
-
-def paths_of(name: str) -> list[str]:
-    if name in catalogue():
-        return [entry.path for entry in files_of(name)]
-    return [] if _HAS_NO_PROGRAM.search(name) else [f"/usr/bin/{name}"]
 
 
 def dependants(call: Call, names: Iterable[str]) -> list[Package]:
@@ -59,34 +28,49 @@ def dependants(call: Call, names: Iterable[str]) -> list[Package]:
 
 async def install(call: Call, wanted: list[Package]) -> None:
     for index, package in enumerate(wanted):
-        await call.print(f"Selecting previously unselected package {full_name(package)}.")
-        if index == 0:
-            await call.print(_reading_database(call))
-        await call.print(
-            f"Preparing to unpack .../{archive_name(package)} ...",
-            f"Unpacking {full_name(package)} ({package.version}) ...",
-        )
+        await _tell_of_unpacking(call, package, f".../{archive_name(package)}", index == 0)
     for package in wanted:
-        await call.print(f"Setting up {full_name(package)} ({package.version}) ...")
-        packages.install(call.memory, package)
-        for path in paths_of(package.name) if package.name not in catalogue() else ():
-            if not call.files.probe(path):
-                call.files.install(path, Listed(path, package.installed_kb * 600), 0o755)
+        await call.print(f"Setting up {package.full_name} ({package.version}) ...")
+        for _ in packages.install(call.memory, package):
+            await call.checkpoint()
         call.process.emit(MachineChanged("package", package.name, "installed"))
 
 
-async def remove(call: Call, doomed: list[Package]) -> None:
+async def install_file(call: Call, path: str, content: bytes) -> bool:
+    """Install a package file, and run its scripts. Say whether it was one."""
+    found = await local_file.read_control(call, content)
+    if found:
+        package, control = found
+        await _tell_of_unpacking(call, package, path, True)
+        await local_file.run_script(call, "preinst", "install")
+        await local_file.unpack(call, content, "data.tar", "/")
+        await call.print(f"Setting up {package.full_name} ({package.version}) ...")
+        packages.register(call.memory, package, control)
+        call.process.emit(MachineChanged("package", package.name, "installed"))
+        await local_file.run_script(call, "postinst", "configure")
+    await local_file.clean_up(call)
+    return bool(found)
+
+
+async def _tell_of_unpacking(call: Call, package: Package, file: str, is_first: bool) -> None:
+    await call.print(
+        f"Selecting previously unselected package {package.full_name}.",
+        *[_reading_database(call)] * is_first,
+        f"Preparing to unpack {file} ...",
+        f"Unpacking {package.full_name} ({package.version}) ...",
+    )
+
+
+async def remove(call: Call, doomed: list[Package], *, purge: bool) -> None:
     await call.print(_reading_database(call))
     for package in doomed:
-        await call.print(f"Removing {full_name(package)} ({package.version}) ...")
-        packages.remove(call.memory, package.name)
-        for path in paths_of(package.name) if package.name not in catalogue() else ():
-            inode = call.files.probe(path)
-            if inode and inode.listed == Listed(path, package.installed_kb * 600):
-                call.files.unlink(path)
+        await call.print(f"Removing {package.full_name} ({package.version}) ...")
+        for _ in packages.remove(call.memory, package.name, purge=purge):
+            await call.checkpoint()
         call.process.emit(MachineChanged("package", package.name, "removed"))
 
 
 def _reading_database(call: Call) -> str:
-    count = len(call.memory.tree.image) + 37 * len(call.memory.machine.packages)
+    machine = call.memory.machine
+    count = len(machine.image.inodes) + 37 * (len(machine.packages) - len(machine.image.packages))
     return f"(Reading database ... {count} files and directories currently installed.)"

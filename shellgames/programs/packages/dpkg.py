@@ -4,19 +4,24 @@ import posixpath
 import re
 from collections.abc import AsyncIterator
 
+from shellgames.images.control import fields_of
 from shellgames.memory.packages import Package
+from shellgames.personas import rootfs_of
+from shellgames.personas.databases import status_paragraph
+from shellgames.personas.packages import status_of
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.globbing import has_magic, matches
 from shellgames.posix.options import Grammar
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.packages import changes
-from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
+LIST_BYTES = 1 << 20
 _GRAMMAR = Grammar(
     "l|list s|status L|listfiles S|search W|show f|showformat= i|install r|remove P|purge "
     "get-selections print-architecture print-foreign-architectures configure a|pending C|audit "
-    "no-pager force-all force-depends version",
+    "no-pager force-all force-depends",
     lacks="V|verify c|contents I|info x X e b p compare-versions add-architecture set-selections",
 )
 _LEGEND = (
@@ -50,14 +55,7 @@ async def dpkg(call: Call) -> int:
         if action != "configure":
             await (_unpack if action == "i" else _remove)(call)
     elif "print-architecture" in call.options:
-        await call.print("amd64")
-    elif "version" in call.options:
-        version = package_version(call.memory.machine, "dpkg")
-        await call.print(
-            f"Debian 'dpkg' package management program version {version} (amd64).",
-            "This is free software; see the GNU General Public License version 2 or",
-            "later for copying conditions. There is NO warranty.",
-        )
+        await call.print(rootfs_of(call.memory.machine.image).architecture)
     elif not call.options.last_of("C", "print-foreign-architectures"):
         raise UsageError("error: need an action option")
     return call.status
@@ -77,9 +75,7 @@ async def _matching(call: Call) -> AsyncIterator[Package]:
 
 
 async def _list(call: Call) -> None:
-    rows = [
-        (changes.full_name(p), p.version, p.architecture, p.summary) async for p in _matching(call)
-    ]
+    rows = [(p.full_name, p.version, p.architecture, p.summary) async for p in _matching(call)]
     if not rows:
         return
     widths = [max(least, *(len(row[at]) for row in rows)) for at, least in enumerate(_LEAST_WIDTHS)]
@@ -93,28 +89,25 @@ async def _list(call: Call) -> None:
 
 async def _selections(call: Call) -> None:
     async for package in _matching(call):
-        name = changes.full_name(package)
+        name = package.full_name
         await call.print(name + "\t" * max(6 - len(name) // 8, 1) + "install")
 
 
-def control_fields(package: Package) -> list[str]:
-    return [f"{name}: {value}" for name, value in _fields(package).items() if value]
+def _paragraph(call: Call, package: Package) -> str:
+    return (status_of(call.files, package.name) or status_paragraph(package)).strip("\n")
 
 
-def _fields(package: Package) -> dict[str, str]:
-    return {
-        "Package": package.name,
-        "Essential": "yes" if package.essential else "",
-        "Priority": "required" if package.essential else "optional",
-        "Section": package.section,
-        "Installed-Size": str(package.installed_kb),
-        "Maintainer": "Debian QA Group <packages@qa.debian.org>",
-        "Architecture": package.architecture,
-        "Multi-Arch": "same" if package.multi_arch else "",
-        "Version": package.version,
-        "Depends": ", ".join(package.depends),
-        "Description": package.summary,
-    }
+def _paths(call: Call, package: Package) -> list[str]:
+    """Return the package's files and their directories, as the package spells them."""
+    inode = call.files.probe(f"/var/lib/dpkg/info/{package.full_name}.list")
+    if inode and inode.is_file:
+        return decode(call.memory.tree.read(inode, 0, LIST_BYTES)).splitlines()
+    paths = {"/."}
+    for path, *_ in rootfs_of(call.memory.machine.image).files_of(package.name):
+        while path != "/" and path not in paths:
+            paths.add(path)
+            path = posixpath.dirname(path)
+    return sorted(paths, key=lambda path: path.split("/"))
 
 
 async def _show(call: Call) -> None:
@@ -123,8 +116,10 @@ async def _show(call: Call) -> None:
         r"\$\{([\w:-]+)(?:;(-?\d{1,2}))?\}", template.replace(r"\n", "\n").replace(r"\t", "\t")
     )
     async for package in _matching(call):
-        fields = {name.lower(): value for name, value in _fields(package).items()}
-        fields |= {"binary:package": changes.full_name(package), "binary:summary": package.summary}
+        fields = {
+            name.lower(): value for name, value in fields_of(_paragraph(call, package)).items()
+        }
+        fields |= {"binary:package": package.full_name, "binary:summary": package.summary}
         fields |= {"status": "install ok installed", "db:status-abbrev": "ii "}
         fields["db:status-status"] = "installed"
         await call.write(pieces[0])
@@ -136,8 +131,7 @@ async def _show(call: Call) -> None:
 async def _status(call: Call) -> None:
     for index, name in enumerate(call.operands):
         if package := call.memory.machine.packages.get(name):
-            first, *rest = control_fields(package)
-            await call.print(*[""] * (index > 0), first, "Status: install ok installed", *rest)
+            await call.print(*[""] * (index > 0), _paragraph(call, package))
         else:
             call.fail(f"package '{name}' is not installed and no information is available")
     if call.status:
@@ -146,15 +140,10 @@ async def _status(call: Call) -> None:
 
 async def _list_files(call: Call) -> None:
     for name in call.operands:
-        if name not in call.memory.machine.packages:
+        if package := call.memory.machine.packages.get(name):
+            await call.print(*_paths(call, package))
+        else:
             call.fail(f"package '{name}' is not installed")
-            continue
-        paths = {"/."}
-        for path in changes.paths_of(name):
-            while path != "/" and path not in paths:
-                paths.add(path)
-                path = posixpath.dirname(path)
-        await call.print(*sorted(paths, key=lambda path: path.split("/")))
     if call.status:
         call.write_error(
             "Use dpkg --contents (= dpkg-deb --contents) to list archive files contents.\n"
@@ -164,16 +153,16 @@ async def _list_files(call: Call) -> None:
 async def _search(call: Call) -> None:
     for word in call.operands:
         pattern = word if word.startswith(("/", "*", "?", "[")) else f"*{word}*"
-        is_plain, found = not has_magic(word), False
-        outside_usr = word.startswith(("/bin/", "/sbin/", "/lib/"))  # as some packages still say
+        is_plain = not has_magic(word)
+        owners: dict[str, list[str]] = {}
         for package in call.memory.machine.packages.values():
-            for listed in changes.paths_of(package.name):
-                path = listed.removeprefix("/usr") if outside_usr else listed
+            for path in _paths(call, package):
                 if (not is_plain or word in path) and matches(pattern, path):
-                    found = True
-                    await call.print(f"{changes.full_name(package)}: {path}")
+                    owners.setdefault(path, []).append(package.full_name)
             await call.checkpoint()
-        if not found:
+        for path, names in owners.items():
+            await call.print(f"{', '.join(names)}: {path}")
+        if not owners:
             call.fail(f"no path found matching pattern {pattern}")
 
 
@@ -185,9 +174,7 @@ async def _unpack(call: Call) -> None:
         content = await call.read_file(path, invent=False)
     except OSError as error:
         raise Failure(f"error: cannot access archive '{path}': {error.strerror}") from None
-    package = changes.available(call, re.split(r"_|\.deb", posixpath.basename(path))[0])
-    if package and content.startswith(b"!<arch>\ndebian-binary"):
-        await changes.install(call, [package])
+    if await changes.install_file(call, path, content):
         return
     call.write_error(f"dpkg-deb: error: '{path}' is not a Debian format archive\n")
     raise Failure(
@@ -211,7 +198,7 @@ async def _remove(call: Call) -> None:
                 1,
             )
         else:
-            await changes.remove(call, [package])
+            await changes.remove(call, [package], purge="P" in call.options)
 
 
 _QUERIES = {

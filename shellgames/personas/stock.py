@@ -1,0 +1,37 @@
+"""The files that a persona takes from its root file system."""
+
+import posixpath
+import re
+from collections.abc import Collection
+
+from shellgames.images import Entry, RootFS
+from shellgames.images.debs import merged
+
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]+$")
+
+
+class StockFiles:
+    """All of them, but for those of the packages `without`, and what would then point nowhere."""
+
+    def __init__(self, rootfs: RootFS, without: Collection[str] = ()) -> None:
+        self.rootfs = rootfs
+        self.packages = {n: each for n, each in rootfs.packages.items() if n not in without}
+        self.entries = {entry.path: entry for entry in rootfs.entries()}
+        gone = {path for path, entry in self.entries.items() if entry.package in without}
+        while gone:
+            for path in gone:
+                del self.entries[path]
+            gone = {path for path, entry in self.entries.items() if _source_of(entry) in gone}
+
+    def read(self, path: str) -> bytes:
+        entry = self.entries.get(path)
+        return self.rootfs.read(entry.digest) if entry and entry.digest else b""
+
+
+def _source_of(entry: Entry) -> str:
+    """Return what a link or a compiled file, made by a package's script, was made for."""
+    if entry.package:
+        return ""
+    if entry.is_symlink:
+        return merged(posixpath.normpath(posixpath.join(entry.path, "..", entry.target)))
+    return _BYTECODE.sub(r"/\1.py", entry.path) if entry.path.endswith(".pyc") else ""

@@ -1,0 +1,110 @@
+"""Answering with what the real program printed when the image was built."""
+
+import itertools
+import re
+from collections.abc import Sequence
+
+from shellgames.images.recordings import UNKNOWN_LONG, UNKNOWN_SHORT, RecordedProgram, Recording
+from shellgames.personas import rootfs_of
+from shellgames.posix.text import decode, encode
+from shellgames.programs.call import Call
+
+SEARCHED_BYTES = 8 << 20  # of a program's file, for the name of an option
+_ABOUT_ITSELF = ("--help", "--version")
+_REFUSED_OPTION = re.compile(r"invalid option -- '(.)'|unrecognized option '(--.*)'", re.DOTALL)
+
+
+def recorded_program(call: Call, name: str | None = None) -> RecordedProgram | None:
+    return rootfs_of(call.memory.machine.image).program(name or call.program)
+
+
+def recording_for(call: Call) -> Recording | None:
+    """Return the recording of exactly this command."""
+    # Most commands stop here, without a look into the pack.
+    if len(call.arguments) > 2 or not all(map(_could_be_recorded, call.arguments[:1])):
+        return None
+    recording = _run(call, call.arguments)
+    if recording and call.program == "sudo" and call.files.credentials.uid:
+        return _without_details(recording)
+    return recording
+
+
+def _could_be_recorded(word: str) -> bool:
+    return word.startswith("-") or word in ("help", "version")
+
+
+def _without_details(recording: Recording) -> Recording:
+    """sudo tells only root how it was built and set up."""
+    if not recording.stdout.startswith(b"Sudo version"):
+        return recording
+    lines = re.findall(rb"(?m)^Sudo[\w /]* version \S+\n", recording.stdout)
+    return recording._replace(stdout=b"".join(lines))
+
+
+def near_match(call: Call, *, is_computed: bool) -> Recording | None:
+    """Answer a request for help among other options, or an option that the program lacks."""
+    options = itertools.takewhile(lambda word: word[:1] == "-" and word != "--", call.arguments)
+    if word := next((each for each in options if each in _ABOUT_ITSELF), None):
+        return _run(call, [word])
+    return None if is_computed else _refusal_of_unknown(call)
+
+
+def refusal_of(call: Call, complaint: str, name: str | None = None) -> Recording | None:
+    """Return the real program's answer, if `complaint` is ours about an option that we lack."""
+    match = _REFUSED_OPTION.fullmatch(complaint)
+    return _refusal(call, match[2] or f"-{match[1]}", name) if match else None
+
+
+def _refusal_of_unknown(call: Call) -> Recording | None:
+    """Refuse a first option whose name is nowhere in the program's help, nor in its file."""
+    option = call.arguments[0].partition("=")[0] if call.arguments else ""
+    if not re.fullmatch(r"--\w[\w-]{0,60}", option) or not (help_ := _run(call, ["--help"])):
+        return None
+    recorded, name = recorded_program(call), encode(option[2:].removeprefix("no-"))
+    inode = call.files.probe(recorded.path) if recorded else None
+    if inode is None or inode.size > SEARCHED_BYTES or name in help_.stdout + help_.stderr:
+        return None
+    return None if name in call.memory.tree.read(inode) else _refusal(call, call.arguments[0])
+
+
+def usage_hint(call: Call) -> str | None:
+    """Return what the real program prints after the line in which it complains."""
+    refusal = _run(call, [UNKNOWN_LONG])
+    complaint, _, hint = refusal.stderr.partition(b"\n") if refusal else (b"", b"", b"")
+    return decode(hint) if UNKNOWN_LONG.encode() in complaint else None
+
+
+async def play(call: Call, recording: Recording) -> int:
+    call.write_error(decode(recording.stderr))
+    try:
+        await call.write(recording.stdout)
+    except OSError as error:
+        call.fail(f"write error: {error.strerror}")
+        return call.status
+    return recording.status
+
+
+def _refusal(call: Call, option: str, name: str | None = None) -> Recording | None:
+    is_long = option.startswith("--")
+    recording = _run(call, [UNKNOWN_LONG if is_long else UNKNOWN_SHORT], name)
+    if recording is None:
+        return None
+    if is_long:
+        return recording.replacing(UNKNOWN_LONG[2:].encode(), encode(option[2:]))
+
+    def naming_it(text: bytes) -> bytes:
+        first, newline, rest = text.partition(b"\n")
+        return first.replace(UNKNOWN_SHORT[1:].encode(), encode(option[1:])) + newline + rest
+
+    return Recording(naming_it(recording.stdout), naming_it(recording.stderr), recording.status)
+
+
+def _run(call: Call, arguments: Sequence[str], name: str | None = None) -> Recording | None:
+    recorded = recorded_program(call, name)
+    recording = recorded.run(arguments) if recorded else None
+    if recorded is None or recording is None:
+        return None
+    own_name = call.process.argv[0]
+    if recorded.is_script and "/" not in own_name:  # the kernel gives a script its whole path
+        own_name = recorded.path.replace("/./", "/")
+    return recording.replacing(encode(recorded.path), encode(own_name))
