@@ -10,8 +10,11 @@ from typing import Any, cast
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from actors import packs
 from actors.local_rpc import LocalClient, connect_back, open_client
+from actors.packs import FindPack, PackReceiver
 from actors.placement import ON_A_WORKING_NODE
+from shellgames.images.cache import PackMissing
 from shellgames.session.exchange import Batch, Exchange
 from shellgames.session.host import SessionHost, Wiring
 
@@ -27,8 +30,9 @@ class ActorLost(Exception):
     """The actor has died, and its sessions with it."""
 
 
-class SessionActor:
+class SessionActor(PackReceiver):
     def __init__(self, wiring: Wiring) -> None:
+        super().__init__()
         self._host = SessionHost(wiring)
         gc.set_threshold(YOUNG_OBJECTS)
 
@@ -42,10 +46,15 @@ class SessionActor:
             return False
         return True
 
-    async def load_image(self, dumped: bytes) -> None:
-        await self._host.load_image(dumped)
+    async def load_image(self, dumped: bytes) -> str | None:
+        """Return the digest of a pack that this node needs first, if there is one."""
+        try:
+            await self._host.load_image(dumped)
+        except PackMissing as missing:
+            return str(missing.args[0])
         if not await self._host.count():
             gc.freeze()  # no later collection needs to walk the image
+        return None
 
     async def exchange(self, exchange: Exchange) -> Batch:
         return await self._host.exchange(exchange)
@@ -75,19 +84,28 @@ _RemoteSession = ray.remote(  # type: ignore[call-overload]  # Ray's types omit 
 class RemoteHost:
     """A `SessionHost` in a new actor. Every method may raise `ActorLost`."""
 
-    def __init__(self, wiring: Wiring, resource: str | None = None) -> None:
+    def __init__(
+        self, wiring: Wiring, resource: str | None = None, find_pack: FindPack = packs.from_cache
+    ) -> None:
         """An actor that waits for its `resource` is what makes an autoscaler add a node."""
         resources = {resource: 1} if resource else None
         self._actor = _RemoteSession.options(resources=resources).remote(wiring)
         self._local: LocalClient | None = None
         self._has_run = False
+        self._find_pack = find_pack
+        self._sending = asyncio.Lock()
 
     async def load_image(self, dumped: bytes) -> None:
         if not self._has_run:  # every actor's first call
             node = ray.get_runtime_context().get_node_id()
             self._local = await open_client(lambda path: self._call("connect_back", node, path))
             self._has_run = True
-        await self._call("load_image", dumped)
+        while missing := await self._call("load_image", dumped):
+            await asyncio.shield(self._send_pack(missing))  # others on its node wait for the end
+
+    async def _send_pack(self, digest: str) -> None:
+        async with self._sending:
+            await packs.send(self._call, digest, self._find_pack)
 
     async def exchange(self, exchange: Exchange) -> Batch:
         if self._local:

@@ -14,7 +14,7 @@ from actors.model_path import ModelPath
 from actors.sandbox import SandboxNodes
 from actors.session import RemoteHost
 from actors.session_pool import SessionPool
-from cluster import control, data_dir, ray_node, ray_runtime
+from cluster import control, data_dir, images, ray_node, ray_runtime
 from cluster.config import Config
 from cluster.monitoring import endpoints
 from cluster.monitoring.monitor import Monitor
@@ -57,6 +57,7 @@ def serve(config: Config) -> None:
         data_dir.claimed(config.data_dir),
         asyncio.Runner(loop_factory=uvloop.new_event_loop) as loop,
     ):
+        images.prepare(config.personas, config.data_dir)
         checked = loop.run(_check(config))
         try:
             with ray_node.driving(config.ray) as membership:
@@ -104,7 +105,8 @@ async def _serve(
         sandbox_routes(sandbox, config.sandbox),
         downloads=config.downloads.enabled,
     )
-    spawn = functools.partial(RemoteHost, wiring, config.sessions.ray_resource)
+    find_pack = functools.partial(images.find_pack, config.data_dir)
+    spawn = functools.partial(RemoteHost, wiring, config.sessions.ray_resource, find_pack)
     pool = SessionPool(config.sessions, spawn, checked.decoys.images)
     download = Downloader(config.downloads, config.gateway) if wiring.downloads else None
     sessions = SessionManager(

@@ -1,14 +1,34 @@
 import logging
+import os
 from pathlib import Path
 
 import pytest
 
 from cluster.cli import OWN_PACKAGES
 from cluster.ray_runtime import prepare_environment
+from shellgames.settings import OperatorError
 
 prepare_environment()  # Ray reads its settings when it is first imported
 
+MIRROR = os.environ.get("SHELLGAMES_PERSONAS__MIRROR")
+os.environ["SHELLGAMES_PERSONAS__MIRROR"] = "http://127.0.0.1:9"  # no test's farm builds an image
+
 RAY_FOLDERS = {"actors", "cluster", "deploy", "evaluation"}
+
+
+def pytest_sessionstart(session):
+    """Tests run on the shipped personas' real images. The first run builds them."""
+    if not hasattr(session.config, "workerinput"):
+        from shellgames.images.builder import build_all
+        from shellgames.personas import load_persona, recipe_of, shipped_personas
+
+        try:
+            build_all(
+                [recipe_of(load_persona(name)) for name in shipped_personas() if name == "web"],
+                MIRROR,
+            )
+        except OperatorError as error:
+            pytest.exit(f"The tests need the shipped personas' images, but {error}", 1)
 
 
 @pytest.hookimpl(tryfirst=True)

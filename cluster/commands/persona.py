@@ -41,6 +41,8 @@ def _check(arguments: argparse.Namespace) -> int:
     image = build_image(load_persona(arguments.persona))
     counts = f"{len(image.inodes)} files ({len(image.bait)} bait), {len(image.packages)} packages"
     print(f"{image.persona.name}: {counts}, image {image.digest[:12]}")
+    if not image.rootfs:
+        print(f"Its packages are not built yet: `shellgames image build {arguments.persona}`")
     return 0
 
 

@@ -52,10 +52,10 @@ def _build(arguments: argparse.Namespace) -> int:
 def packages_for(config: Config) -> set[str]:
     """Return the common packages, and those of the personas that hold a sandboxed program."""
     from shellgames.personas import build_image, load_persona
-    from shellgames.personas.listing import files_of
+    from shellgames.personas.listing import Listing
 
     def holds_one(package: str) -> bool:
-        paths = (each.path for each in files_of(package))
+        paths = (each.path for each in Listing().files_of(package))
         names = [posixpath.basename(path) for path in paths if path.startswith("/usr/bin/")]
         return any(fnmatch.filter(names, pattern) for pattern in config.sandbox.programs)
 

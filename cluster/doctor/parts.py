@@ -5,11 +5,14 @@ import os
 import resource
 import shutil
 
-from cluster import ray_runtime
+from cluster import images, ray_runtime
 from cluster.doctor.findings import Finding, Findings, Subject
 from cluster.monitoring import endpoints
 from shellgames.addresses import parse_listen
+from shellgames.images import find
+from shellgames.images.pack import Pack
 from shellgames.model_route.factory import load_examples
+from shellgames.personas import load_persona, recipe_of
 from shellgames.sandbox.choice import choose_driver
 from shellgames.settings import OperatorError
 from ssh_gateway.downloads.destinations import is_this_machine
@@ -64,6 +67,12 @@ def personas(subject: Subject) -> Findings:
     decoys = Decoys(subject.config.personas)
     load_examples(subject.config.generation)
     yield Finding("ok", f"{len(decoys.images)} loaded")
+    kept = map(Pack, (subject.config.data_dir / images.KEPT).glob("*.pack"))
+    kept_recipes = {pack.document("about").get("recipe") for pack in kept}
+    for name in subject.config.personas.names:
+        recipe = recipe_of(load_persona(name))
+        if not find(recipe) and recipe.key not in kept_recipes:
+            yield Finding("FAIL", f"{name} {images.RECOGNISABLE}; run `shellgames image build`")
 
 
 def ports(subject: Subject) -> Findings:

@@ -14,6 +14,7 @@ from shellgames.memory.pages import Pages
 from shellgames.posix.text import decode
 
 FILES = 8
+STOCK_FILE_BYTES = 1 << 14  # a model knows what the longer ones hold
 FILE_BYTES = 4000
 STDIN_BYTES = 1 << 16
 NAMES = 60
@@ -75,9 +76,11 @@ def _describe(files: Lookup, path: str) -> str:
         return f"(a directory)\n{listing(files, path)}"
     if not inode.is_file:
         return "(a device, pipe or socket)"
-    if inode.listed:
+    if inode.listed and (inode.is_made_up or inode.size > STOCK_FILE_BYTES):
         return f"(as installed, {inode.size} bytes)"
-    return excerpt(files.content(inode) if isinstance(inode, LiveInode) else inode.data)
+    return excerpt(
+        files.content(inode) if isinstance(inode, LiveInode) or inode.listed else inode.data
+    )
 
 
 def excerpt(content: bytes | Pages, size: int = FILE_BYTES) -> str:

@@ -18,9 +18,11 @@ log = logging.getLogger(__name__)
 
 
 class PackMissing(OperatorError):
-    def __init__(self, digest: str) -> None:
-        super().__init__(
-            f"the image {digest[:12]} is not in {cache_directory()}; "
+    """Its argument is the pack's digest."""
+
+    def __str__(self) -> str:
+        return (
+            f"the image {self.args[0][:12]} is not in {cache_directory()}; "
             "bring it here with `shellgames image load`"
         )
 
@@ -31,9 +33,19 @@ def pack_path(digest: str) -> Path:
     return cache_directory() / "packs" / f"{digest}.pack"
 
 
-def add(draft: Path) -> str:
+def present(digest: str) -> Path:
+    if not pack_path(digest).exists():
+        raise PackMissing(digest)
+    return pack_path(digest)
+
+
+def add(draft: Path, expected: str | None = None) -> str:
     """Move a finished pack, which lies in a `workplace`, into the cache. Return its digest."""
     digest = sha256_of(draft)
+    if expected not in (None, digest):
+        raise OperatorError(f"a copy of the image {expected} is damaged; restore it from a backup")
+    with draft.open("rb") as file:
+        os.fsync(file.fileno())
     draft.chmod(0o444)
     publish(draft, pack_path(digest))
     return digest
@@ -78,12 +90,6 @@ def open_rootfs(digest: str) -> RootFS:
 @functools.cache
 def _opened(path: Path) -> RootFS:
     """An open pack stays readable even if the cache is deleted."""
-    pack = _present(path)
+    pack = Pack(present(path.stem))
     optional = pack.document("about").get("optional")
-    return PackedRootFS(pack, _present(pack_path(optional)) if optional else None)
-
-
-def _present(path: Path) -> Pack:
-    if not path.exists():
-        raise PackMissing(path.stem)
-    return Pack(path)
+    return PackedRootFS(pack, Pack(present(optional)) if optional else None)

@@ -8,7 +8,6 @@ Nothing here assumes a distribution or a package manager.
 import functools
 import hashlib
 import json
-import os
 import sqlite3
 import stat
 import threading
@@ -150,8 +149,6 @@ class PackWriter(Pack):
     def finish(self) -> Path:
         self._database.commit()
         self.close()
-        with self.path.open("rb") as file:
-            os.fsync(file.fileno())
         return self.path
 
 

@@ -82,9 +82,7 @@ def restore(directory: Path) -> None:
         if not cache.pack_path(path.stem).exists():
             with workplace(f"restore-{path.stem}") as work:
                 _link_or_copy(path, work / "pack")
-                if sha256_of(work / "pack") != path.stem:
-                    raise OperatorError(f"{path} is damaged; restore it from a backup")
-                publish(work / "pack", cache.pack_path(path.stem))
+                cache.add(work / "pack", path.stem)
 
 
 def _link_or_copy(source: Path, target: Path) -> None:

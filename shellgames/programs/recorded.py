@@ -23,7 +23,7 @@ def recording_for(call: Call) -> Recording | None:
     # Most commands stop here, without a look into the pack.
     if len(call.arguments) > 2 or not all(map(_could_be_recorded, call.arguments[:1])):
         return None
-    recording = _run(call, call.arguments)
+    recording = run_of(call, call.arguments)
     if recording and call.program == "sudo" and call.files.credentials.uid:
         return _without_details(recording)
     return recording
@@ -45,7 +45,7 @@ def near_match(call: Call, *, is_computed: bool) -> Recording | None:
     """Answer a request for help among other options, or an option that the program lacks."""
     options = itertools.takewhile(lambda word: word[:1] == "-" and word != "--", call.arguments)
     if word := next((each for each in options if each in _ABOUT_ITSELF), None):
-        return _run(call, [word])
+        return run_of(call, [word])
     return None if is_computed else _refusal_of_unknown(call)
 
 
@@ -58,7 +58,7 @@ def refusal_of(call: Call, complaint: str, name: str | None = None) -> Recording
 def _refusal_of_unknown(call: Call) -> Recording | None:
     """Refuse a first option whose name is nowhere in the program's help, nor in its file."""
     option = call.arguments[0].partition("=")[0] if call.arguments else ""
-    if not re.fullmatch(r"--\w[\w-]{0,60}", option) or not (help_ := _run(call, ["--help"])):
+    if not re.fullmatch(r"--\w[\w-]{0,60}", option) or not (help_ := run_of(call, ["--help"])):
         return None
     recorded, name = recorded_program(call), encode(option[2:].removeprefix("no-"))
     inode = call.files.probe(recorded.path) if recorded else None
@@ -69,7 +69,7 @@ def _refusal_of_unknown(call: Call) -> Recording | None:
 
 def usage_hint(call: Call) -> str | None:
     """Return what the real program prints after the line in which it complains."""
-    refusal = _run(call, [UNKNOWN_LONG])
+    refusal = run_of(call, [UNKNOWN_LONG])
     complaint, _, hint = refusal.stderr.partition(b"\n") if refusal else (b"", b"", b"")
     return decode(hint) if UNKNOWN_LONG.encode() in complaint else None
 
@@ -86,7 +86,7 @@ async def play(call: Call, recording: Recording) -> int:
 
 def _refusal(call: Call, option: str, name: str | None = None) -> Recording | None:
     is_long = option.startswith("--")
-    recording = _run(call, [UNKNOWN_LONG if is_long else UNKNOWN_SHORT], name)
+    recording = run_of(call, [UNKNOWN_LONG if is_long else UNKNOWN_SHORT], name)
     if recording is None:
         return None
     if is_long:
@@ -99,7 +99,8 @@ def _refusal(call: Call, option: str, name: str | None = None) -> Recording | No
     return Recording(naming_it(recording.stdout), naming_it(recording.stderr), recording.status)
 
 
-def _run(call: Call, arguments: Sequence[str], name: str | None = None) -> Recording | None:
+def run_of(call: Call, arguments: Sequence[str], name: str | None = None) -> Recording | None:
+    """Return one recording of the called program, or of that `name`, under the caller's name."""
     recorded = recorded_program(call, name)
     recording = recorded.run(arguments) if recorded else None
     if recorded is None or recording is None:

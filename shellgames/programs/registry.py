@@ -72,8 +72,8 @@ def program(
     """Register a program under the file names that it has in /usr/bin and the like.
 
     `options` and `lacks` are a `Grammar`; without `options` the program reads `call.arguments`
-    itself. `hint` follows a usage error, if not the recorded one. With `short_name`, messages never start with the path
-    that was typed.
+    itself. `hint` follows a usage error, if not the recorded one. With `short_name`, messages never
+    start with the path that was typed.
 
     Two arguments decide the routing. A `fallback` runs only when neither the sandbox nor the model
     answers. A `files_only` program reports nothing about the machine, so the real one may take

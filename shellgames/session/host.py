@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from shellgames.kernel.limits import Limits
 from shellgames.memory.image import Image
-from shellgames.personas import derive_decoy, open_view
+from shellgames.personas import derive_decoy, open_view, rootfs_of
 from shellgames.programs.registry import all_programs
 from shellgames.router import Router
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
@@ -49,6 +49,7 @@ class SessionHost:
 
     async def load_image(self, dumped: bytes) -> None:
         image = Image.load(dumped)
+        rootfs_of(image)  # once open, its files outlast the cache
         self._images[image.digest] = image
 
     async def exchange(self, exchange: Exchange) -> Batch:

@@ -29,8 +29,7 @@ class Decoys:
     """Building one checks every persona, and raises `OperatorError` for a bad one."""
 
     def __init__(self, settings: PersonaSettings) -> None:
-        names = dict.fromkeys([*settings.use, *settings.at.values()])
-        images = {name: build_image(load_persona(name)) for name in names}
+        images = {name: build_image(load_persona(name)) for name in settings.names}
         self.images = {image.digest: image.dump() for image in images.values()}
         self._mix = [images[name].digest for name in settings.use]
         narrowest_first = sorted(settings.at, key=lambda block: -block.prefixlen)

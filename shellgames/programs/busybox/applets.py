@@ -23,7 +23,6 @@ URLS_PER_RUN = 100
 class Applet(NamedTuple):
     main: Main
     grammar: Grammar
-    usage: str
 
 
 def _unconnected(host: str, address: str | None) -> Failure:
@@ -144,25 +143,10 @@ APPLETS: Mapping[str, Applet] = {
             "c|continue q|quiet S|server-response spider O|output-document= o= header= post-data= "
             "post-file= Y= no-check-certificate P|directory-prefix= U|user-agent= T= t= n="
         ),
-        "[-cqS] [--spider] [-O FILE] [-o LOGFILE] [--header STR]\n"
-        "\t[--post-data STR | --post-file FILE] [-Y on/off]\n"
-        "\t[--no-check-certificate] [-P DIR] [-U AGENT] URL...\n\nRetrieve files via HTTP or FTP",
     ),
-    "tftp": Applet(
-        _tftp,
-        Grammar("g p l= r= b="),
-        "[OPTIONS] HOST [PORT]\n\nTransfer a file from/to tftp server",
-    ),
-    "ftpget": Applet(
-        _ftpget,
-        Grammar("c v u= p= P="),
-        "[OPTIONS] HOST [LOCAL_FILE] REMOTE_FILE\n\nDownload a file via FTP",
-    ),
-    "nc": Applet(
-        _connect,
-        Grammar("l p= i= w= f= e="),
-        "[-iN] [-wN] [-l] [-p PORT] [-f FILE|IPADDR PORT] [-e PROG]",
-    ),
-    "telnet": Applet(_connect, Grammar("a"), "[-a] [-l USER] HOST [PORT]"),
-    "ps": Applet(_ps, Grammar("a A d e f l T w Z o="), "[-o COL1,COL2=HEADER] [-T]"),
+    "tftp": Applet(_tftp, Grammar("g p l= r= b=")),
+    "ftpget": Applet(_ftpget, Grammar("c v u= p= P=")),
+    "nc": Applet(_connect, Grammar("l p= i= w= f= e=")),
+    "telnet": Applet(_connect, Grammar("a")),
+    "ps": Applet(_ps, Grammar("a A d e f l T w Z o=")),
 }

@@ -78,7 +78,7 @@ def _web_root(process: Process) -> str:
     files = process.files.acting_as()
     for name in sorted(files.list(_SITES))[:4] if files.is_directory(_SITES) else ():
         inode = files.probe(f"{_SITES}/{name}")
-        text = decode(inode.data[:CONFIGURATION_BYTES]) if inode else ""
+        text = decode(files.tree.read(inode, 0, CONFIGURATION_BYTES)) if inode else ""
         if root := re.search(r"^[ \t]*root[ \t]+(/[^;\s]+);", text, re.MULTILINE):
             return root[1]
     return "/var/www/html"

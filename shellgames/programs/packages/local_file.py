@@ -34,7 +34,7 @@ async def unpack(call: Call, content: bytes, part: str, directory: str) -> bool:
         flags = _TAR_FLAGS[name.rpartition(".")[2]]
     except (ValueError, KeyError):
         return False
-    argv = ["tar", "-x", *flags, "--keep-directory-symlink", "-C", directory, "-f", "-"]
+    argv = ["tar", "-x", *flags, "-C", directory, "-f", "-"]
     return not await call.process.run(argv, descriptors={0: Buffer(archive), 2: Buffer()})
 
 

@@ -39,7 +39,7 @@ def _unit_path(call: Call, name: str) -> str | None:
 
 def _setting(call: Call, path: str, key: str) -> str:
     inode = call.files.probe(path)
-    text = decode(inode.data[:UNIT_FILE_BYTES]) if inode else ""
+    text = decode(call.memory.tree.read(inode, 0, UNIT_FILE_BYTES)) if inode else ""
     match = re.search(rf"^{key}=(.*)", text, re.MULTILINE)
     return match[1].strip() if match else ""
 

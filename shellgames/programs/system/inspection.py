@@ -1,13 +1,8 @@
 """What an intruder's checklist asks of a host: pwdx, ipcs, getcap, ldd and swapon."""
 
-import random
-
-from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.posix.errors import Failure, Unsupported, UsageError
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.last_resort import Deferred
-from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 from shellgames.programs.system.tables import short_size
 
@@ -23,11 +18,6 @@ _IPC_TABLES = {
     "s": ("Semaphore Arrays", "key        semid      owner      perms      nsems     "),
 }
 _CAPABILITIES = {"/usr/bin/ping": "cap_net_raw=ep"}
-_LIBRARIES = (
-    "linux-vdso.so.1",
-    "libc.so.6 => /lib/x86_64-linux-gnu/libc.so.6",
-    "/lib64/ld-linux-x86-64.so.2",
-)
 
 
 @program("pwdx", options="", lacks="h V", hint="\nUsage:\n {name} [options] pid...\n")
@@ -74,46 +64,6 @@ async def getcap(call: Call) -> int:
                 await call.print(f"{root.rstrip('/')}{path.removeprefix(top)} {capabilities}")
         await call.checkpoint()
     return 0
-
-
-@program(
-    "ldd",
-    options="version v|verbose",
-    lacks="d r u",
-    hint="Try `ldd --help' for more information.\n",
-)
-async def ldd(call: Call) -> int:
-    if "version" in call.options:
-        version = package_version(call.memory.machine, "libc6")
-        await call.print(
-            f"ldd (Debian GLIBC {version}) {version.partition('-')[0]}",
-            "Copyright (C) 2022 Free Software Foundation, Inc.",
-        )
-        return 0
-    if not call.operands:
-        raise UsageError("missing file arguments")
-    raise Deferred(_list_libraries)
-
-
-async def _list_libraries(call: Call) -> int:
-    """Without the real file, all that is known is that a program needs the C library."""
-    for operand in call.operands:
-        path = operand if "/" in operand else f"./{operand}"
-        await call.print(*[f"{operand}:"] * (len(call.operands) > 1))
-        with call.reporting("{}", path):
-            if not call.files.stat(path).is_file:
-                call.fail(f"{path}: not regular file")
-                continue
-            async with call.reading(path, invent=False) as stream:
-                head = await stream.read(4096)
-            if head.startswith(ELF_MAGIC) and encode(_LIBRARIES[-1]) in head:
-                base = 0x7F << 40 | random.getrandbits(27) << 12
-                for library, offset in zip(_LIBRARIES, (0x1F8000, 0, 0x1FA000), strict=True):
-                    await call.print(f"\t{library} ({base + offset:#018x})")
-            else:
-                call.write_error("\tnot a dynamic executable\n")
-                call.status = 1
-    return call.status
 
 
 @program("swapon", options="a|all s|summary show", lacks="d e f h L= o= p= U= v V")

@@ -14,8 +14,9 @@ from shellgames.shell.builtins.registry import (
     all_builtins,
     builtin,
     find_builtin,
+    help_topics,
+    recorded_help,
 )
-from shellgames.shell.environment import MACHINE, VERSION
 from shellgames.shell.errors import ShellError
 from shellgames.shell.functions import function_text
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS
@@ -214,23 +215,19 @@ async def unalias(call: Invocation) -> int:
 
 @builtin("help [-dms] [pattern ...]", "dms", in_dash=False)
 async def help_(call: Invocation) -> int:
-    usages = {name: each.usage for name, each in all_builtins().items()}
     if not call.operands:
-        columns = call.shell.process.terminal.columns if call.shell.process.terminal else 80
-        width = max(min(columns // 2, 128), 8) - 2
-        cells = [
-            usage if len(usage) <= width else f"{usage[: width - 1]}>" for usage in usages.values()
-        ]
-        half = (len(cells) + 1) // 2
-        rows = zip(cells[:half], [*cells[half:], ""], strict=False)
-        await call.print([f"GNU bash, version {VERSION} ({MACHINE})", ""])
-        await call.print(f" {left:<{width}}  {right}".rstrip() for left, right in rows)
-    for topic in call.operands:
+        await call.write(recorded_help(call.shell, []))
+    for pattern in call.operands:
+        topics = help_topics(call.shell)
         names = (
-            [topic] if topic in usages else [n for n in usages if globbing.matches(f"{topic}*", n)]
+            [pattern]
+            if pattern in topics
+            else [name for name in topics if globbing.matches(f"{pattern}*", name)]
         )
         if not names:
-            hints = f"Try `help help' or `man -k {topic}' or `info {topic}'."
-            raise ShellError(f"no help topics match `{topic}'.  {hints}")
-        await call.print(f"{name}: {usages[name]}" for name in names)
+            hints = f"Try `help help' or `man -k {pattern}' or `info {pattern}'."
+            raise ShellError(f"no help topics match `{pattern}'.  {hints}")
+        form = [f"-{letter}" for letter in "dms" if letter in call.options][:1]
+        for name in names:
+            await call.write(recorded_help(call.shell, [*form, "--", name]))
     return 0

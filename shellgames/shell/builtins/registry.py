@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from shellgames.personas import rootfs_of
 from shellgames.posix.options import Options
-from shellgames.posix.text import encode
+from shellgames.posix.text import decode, encode
 from shellgames.shell import builtins
 from shellgames.shell.assignment import REFERENCE, Element
 from shellgames.shell.errors import ShellError, VariableError
@@ -119,7 +120,7 @@ class Builtin:
         try:
             if self.options is not None:
                 if argv[1:2] == ["--help"] and not shell.dash:
-                    await call.write(f"{call.name}: {self.usage}\n")
+                    await call.write(recorded_help(shell, ["--", call.name]))
                     return MISUSE
                 call.parse_options(self.options)
             return await self.main(call)
@@ -175,3 +176,19 @@ def find_builtin(shell: "Shell", name: str) -> Builtin | None:
 
 def builtin_names(shell: "Shell") -> list[str]:
     return [name for name in all_builtins() if find_builtin(shell, name)]
+
+
+def recorded_help(shell: "Shell", arguments: list[str]) -> str:
+    """Return what the real bash's `help` printed. With no recording, the usage lines must do."""
+    recorded = rootfs_of(shell.process.memory.machine.image).program("bash help")
+    if recorded and (recording := recorded.runs.get(" ".join(arguments))):
+        return decode(recording.stdout)
+    names = [name for name in all_builtins() if arguments[-1:] in ([], [name])]
+    return "".join(f"{name}: {all_builtins()[name].usage}\n" for name in names)
+
+
+def help_topics(shell: "Shell") -> list[str]:
+    recorded = rootfs_of(shell.process.memory.machine.image).program("bash help")
+    if recorded is None:
+        return [*all_builtins()]
+    return [words[3:] for words in recorded.runs if words.startswith("-- ")]
