@@ -45,4 +45,5 @@ def at_mirror(sources: Sequence[Source], mirror: str | None) -> list[Source]:
     if mirror is None:
         return [*sources]
     url = mirror.strip().rstrip("/")
-    return [each._replace(mirror=url + "-security" * each.is_security) for each in sources]
+    security = f"{url}-security" if url.count("/") > 2 else f"{url}/debian-security"
+    return [each._replace(mirror=security if each.is_security else url) for each in sources]

@@ -104,7 +104,7 @@ def test_image_build_takes_its_mirror_from_the_persona_or_the_flag(mirror, tmp_p
     sources = f'files."/etc/apt/sources.list".text = "deb {mirror.url}/own bookworm main"'
     (tmp_path / "p.toml").write_text(f'version = 1\nname = "p"\n{sources}')
     with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("SHELLGAMES_PERSONAS__MIRROR")
+        patch.delenv("SHELLGAMES_PERSONAS__MIRROR", raising=False)
         assert main(["image", "build", str(tmp_path / "p.toml")]) == 2
     assert f"{mirror.url}/own/dists/bookworm/InRelease" in capsys.readouterr().err
     assert main(["image", "build", "web", "--mirror", f"{mirror.url}/other/"]) == 2

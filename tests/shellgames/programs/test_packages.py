@@ -5,9 +5,8 @@ from tests.support.mirror import deb_of
 
 
 async def test_install_gives_the_real_package_and_remove_takes_it_away(shell):
-    check = (
-        "which nmap; dpkg -l | grep -c '^ii  nmap '; grep -cx 'Package: nmap' /var/lib/dpkg/status"
-    )
+    status = "grep -cx 'Package: nmap' /var/lib/dpkg/status"
+    check = f"which nmap; dpkg -l | grep -c '^ii  nmap '; {status}"
     assert await shell.run(check) == "0\n0\n"
     await shell.run("apt-get install -y nmap")
     assert await shell.run(check) == "/usr/bin/nmap\n1\n1\n"
