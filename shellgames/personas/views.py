@@ -84,7 +84,7 @@ def _filled(image: Image, decoy: Decoy, first_seen: int, number: int) -> bytes:
         return b""  # `LogFiles` fills it
 
     def excerpt(field: re.Match[str]) -> str:
-        tree = FileTree(image.inodes, Quota(), _Localizer(machine).localize, make_up)
+        tree = FileTree(image.inodes, Quota(), _Localizer(machine).localize, content_reader(image))
         return decode(render(Timeline(machine, tree), field[1], until=first_seen).content)
 
     return encode(fill(MARKER.sub(excerpt, text), machine))
