@@ -155,7 +155,7 @@ class Router:
         contained = self.sandbox is not None and self.sandbox.wants(name)
         if exact and gap:
             contained |= exact.files_only
-        if not contained and (recording := recorded.near_match(call, is_computed=bool(exact))):
+        if recording := recorded.near_match(call, may_refuse=not (gap or contained)):
             self._note(process, name, "exact")
             return await recorded.play(call, recording)
         others: list[tuple[Route, SandboxRoute | ModelRoute | None]] = [

@@ -214,4 +214,4 @@ class _Build:
         below: Sequence[Entry] = (),
     ) -> None:
         versions = {name: each.version for name, each in {**self.packages, **packages}.items()}
-        record_programs(pack, self.root, entries, versions, below)
+        record_programs(pack, self.root, entries, versions, below, self.since)

@@ -51,10 +51,10 @@ def add(draft: Path, expected: str | None = None) -> str:
     return digest
 
 
-def packs() -> Iterator[Pack]:
+def packs(since: float = 0) -> Iterator[Pack]:
     """Yield every pack, the latest to arrive first."""
     paths = sorted((cache_directory() / "packs").glob("*.pack"), key=os.path.getmtime)
-    for path in reversed(paths):
+    for path in (each for each in reversed(paths) if each.stat().st_mtime >= since):
         try:
             yield Pack(path)
         except OperatorError as error:
@@ -70,8 +70,9 @@ def root_file_systems() -> Iterator[RootFS]:
 
 
 def find_pack(key: str, since: float = 0) -> Pack | None:
-    recent = (pack for pack in packs() if pack.path.stat().st_mtime >= since)
-    return next((pack for pack in recent if pack.document("about").get("recipe") == key), None)
+    return next(
+        (each for each in packs(since) if each.document("about").get("recipe") == key), None
+    )
 
 
 def find(recipe: Recipe, since: float = 0) -> RootFS | None:

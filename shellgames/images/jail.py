@@ -53,6 +53,7 @@ class Jail:
         seconds: float,
         environment: Mapping[str, str] | None = None,
     ) -> Outcome:
+        """`seconds` is how long the program may be idle. It may work for longer."""
         request = {
             "path": path,
             "argv": argv,

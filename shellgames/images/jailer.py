@@ -11,11 +11,11 @@ import ctypes
 import json
 import os
 import resource
+import select
 import signal
 import socket
 import subprocess
 import sys
-import threading
 from typing import Any
 
 _NAMESPACES = 0x10000000 | 0x20000 | 0x40000000 | 0x20000000 | 0x8000000 | 0x4000000
@@ -23,6 +23,8 @@ _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC = 1, 2, 4, 8
 _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 32, 4096, 16384, 1 << 18
 _SET_PARENT_DEATH_SIGNAL, _DROP_CAPABILITY, _SET_NO_NEW_PRIVILEGES = 1, 24, 38
 _DEVICES = ("null", "zero", "full", "random", "urandom")
+_LOOK_S = 0.05
+_WORK_FACTOR = 15
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -88,13 +90,33 @@ def _end_all_others() -> None:
             os.kill(-1, signal.SIGKILL)
 
 
+def _is_any_working() -> bool:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
+            if pid != "1" and status.read().rpartition(b") ")[2][:1] in b"RD":
+                return True
+    return False
+
+
+def _wait(program: "subprocess.Popen[bytes]", idle_s: float) -> int | None:
+    """Give up on a program that has been idle so long, or at work for many times that."""
+    patience_s, handle = idle_s, os.pidfd_open(program.pid)
+    try:
+        while not select.select([handle], [], [], _LOOK_S)[0]:
+            patience_s -= _LOOK_S / (_WORK_FACTOR if _is_any_working() else 1)
+            if patience_s < 0:
+                program.kill()
+        return program.wait()
+    finally:
+        os.close(handle)
+
+
 def _run(request: dict[str, Any]) -> dict[str, Any]:
     """Run one program to its end. The status is None if it could not start, or was stopped."""
     most = request["output_bytes"]
     outputs = [os.memfd_create("output") for _ in range(2)]
     stdin = os.memfd_create("input")
     os.pwrite(stdin, b"\n", 0)
-    timer = threading.Timer(request["seconds"], _end_all_others)
     status = None
     with contextlib.suppress(OSError):
         program = subprocess.Popen(
@@ -109,9 +131,7 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
         )
         if request["limits_files"]:
             resource.prlimit(program.pid, resource.RLIMIT_FSIZE, (most, most))
-        timer.start()
-        status = program.wait()
-        timer.cancel()
+        status = _wait(program, request["seconds"])
     _end_all_others()
     with contextlib.suppress(ChildProcessError):
         while True:

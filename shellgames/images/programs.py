@@ -18,10 +18,14 @@ def record_programs(
     entries: Sequence[Entry],
     versions: Mapping[str, str],
     below: Sequence[Entry] = (),
+    since: float = 0,
 ) -> None:
-    """Record the programs among `entries`, which lie in `root`. Links may lead into `below`."""
+    """Record the programs among `entries`, which lie in `root`. Links may lead into `below`.
+
+    A recording of the same program is taken from any pack that was cached `since`.
+    """
     by_path = {entry.path: entry for entry in (*below, *entries)}
-    earlier = [*cache.packs()]
+    earlier = [*cache.packs(since)]
     targets = []
     for entry in entries:
         file = _resolved(by_path, entry)

@@ -27,8 +27,9 @@ from shellgames.images.recordings import (
 )
 
 VERSION = 1  # raise it when what is recorded changes
-HELP_S = 6
-OTHER_S = 1  # a daemon takes a bare run as the order to start
+# How long a program may wait for something. A busy machine does not count against it.
+HELP_S = 2
+OTHER_S = 0.4  # a daemon takes a bare run as the order to start
 MOST_JAILS = 8
 _HOSTNAME = "recording-jail"
 _BYTECODE_IN_MEMORY = {"PYTHONPYCACHEPREFIX": "/tmp/bytecode"}  # optional packages have none
@@ -54,7 +55,6 @@ _ALSO = {
     "ssh": ("-Q cipher", "-Q kex", "-Q key", "-Q mac"),
     **dict.fromkeys(("gcc", "cc", "g++"), ("-v", "-dumpversion", "-dumpmachine")),
 }
-_A_VERSION = re.compile(rb"\d\.\d|version\b.*\d", re.IGNORECASE)
 
 
 class Target(NamedTuple):
@@ -222,4 +222,4 @@ def _is_refusal(recording: Recording) -> bool:
 
 
 def _is_version(recording: Recording) -> bool:
-    return _is_sound(recording) and bool(_A_VERSION.search(_text(recording)))
+    return _is_sound(recording) and bool(re.search(rb"\d", _text(recording)))

@@ -25,6 +25,7 @@ def join_accounts(persona: Persona, users: Iterable[User], groups: Iterable[Grou
     own_gids = {name: each.uid for name, each in persona.accounts.items() if each.gid is None}
     uids = _renumbered({each.name: each.uid for each in users}, own_uids)
     gids = _renumbered({each.name: each.gid for each in groups}, own_gids | persona.groups)
+    users.sort(key=lambda user: uids[user.uid] * (FIRST_SYSTEM_ID <= user.uid < 65534))
     accounts = {
         user.name: Account.model_construct(
             uid=uids[user.uid],

@@ -23,6 +23,8 @@ def recording_for(call: Call) -> Recording | None:
     # Most commands stop here, without a look into the pack.
     if len(call.arguments) > 2 or not all(map(_could_be_recorded, call.arguments[:1])):
         return None
+    if call.program == "busybox":  # its arguments may be an applet's
+        return None
     recording = run_of(call, call.arguments)
     if recording and call.program == "sudo" and call.files.credentials.uid:
         return _without_details(recording)
@@ -41,12 +43,12 @@ def _without_details(recording: Recording) -> Recording:
     return recording._replace(stdout=b"".join(lines))
 
 
-def near_match(call: Call, *, is_computed: bool) -> Recording | None:
+def near_match(call: Call, *, may_refuse: bool) -> Recording | None:
     """Answer a request for help among other options, or an option that the program lacks."""
     options = itertools.takewhile(lambda word: word[:1] == "-" and word != "--", call.arguments)
     if word := next((each for each in options if each in _ABOUT_ITSELF), None):
         return run_of(call, [word])
-    return None if is_computed else _refusal_of_unknown(call)
+    return _refusal_of_unknown(call) if may_refuse else None
 
 
 def refusal_of(call: Call, complaint: str, name: str | None = None) -> Recording | None:

@@ -13,21 +13,22 @@ import pytest
 from shellgames.events import BaitRead
 from shellgames.kernel.network import interfaces, listening
 from shellgames.kernel.processes import daemons
-from shellgames.memory.binaries import identify
 from shellgames.memory.files import Files
 from shellgames.memory.image import Image
 from shellgames.memory.inode import ROOT, Listed
+from shellgames.memory.packages import with_dependencies
 from shellgames.memory.tree import Quota
 from shellgames.personas import (
     build_image,
     derive_decoy,
-    listing,
     load_persona,
     open_view,
     packages,
     shipped_personas,
 )
+from shellgames.personas.content import program_origin
 from shellgames.personas.filler import is_text, make_up
+from shellgames.personas.listing import Listing
 from tests.support.shell import image_of, new_memory
 
 
@@ -111,13 +112,14 @@ def test_a_saved_view_keeps_its_past_for_a_year(monkeypatch):
 
 def test_a_package_brings_its_files_account_and_service_and_takes_them_away():
     memory = new_memory()
-    for package in listing.with_dependencies(["redis-server"], memory.machine.packages):
-        packages.install(memory, package)
+    offered = packages.on_offer(memory.machine)
+    for package in with_dependencies(["redis-server"], offered, memory.machine.packages):
+        list(packages.install(memory, package))
     memory = new_memory(snapshot=memory.take_changes())
     assert files_of(memory).stat("/usr/bin/redis-cli").size > 100_000
     assert memory.accounts.user("redis")
     assert 6379 in [socket.port for socket in listening(memory.machine)]
-    packages.remove(memory, "redis-server")
+    list(packages.remove(memory, "redis-server"))
     assert not files_of(memory).probe("/usr/bin/redis-server", follow=False)
     assert 6379 not in [socket.port for socket in listening(memory.machine)]
 
@@ -135,11 +137,18 @@ def test_made_up_content_has_its_listed_size_however_it_is_read(origin, size):
         assert gzip.decompress(whole).startswith(b"# a\n")
 
 
-def test_only_a_whole_copy_of_a_program_is_identified():
-    content = files_of(new_memory()).read("/bin/ls")
-    assert b"/usr/bin/ls" not in content
+@pytest.mark.parametrize("rootfs", [None, Listing(["linux-image-cloud-amd64"])])
+def test_only_a_whole_copy_of_a_program_is_identified(rootfs):
+    image = build_image(load_persona("web"), rootfs) if rootfs else image_of("web")
+    memory = open_view(image, new_memory().machine.decoy, {}, Quota())
+    files, content = files_of(memory), files_of(memory).read("/bin/ls")
+
+    def identify(copy):
+        files.write("/tmp/copy", copy)
+        return program_origin(memory, files.stat("/tmp/copy"))
+
     assert identify(content) == identify(content + b"\n") == "/usr/bin/ls"
-    assert identify(content[:-1]) is identify(content[:4] + bytes(len(content))) is None
+    assert identify(content[:-1]) is identify(content[:64] + bytes(len(content))) is None
 
 
 async def test_reading_bait_is_logged_even_after_it_was_moved(shell):

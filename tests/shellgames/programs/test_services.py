@@ -5,6 +5,7 @@ import hashlib
 import pytest
 
 from shellgames.events import MachineChanged
+from shellgames.programs.packages.owners import upstream_version
 from shellgames.programs.registry import all_programs
 
 UNIT = r"[Unit]\nDescription=Updater\n[Service]\nExecStart=/tmp/updater -q\n"
@@ -39,8 +40,8 @@ async def test_reboot_hangs_up(shell):
 
 async def test_a_program_that_nobody_answers_knows_its_version_and_else_fails(shell):
     assert "rsync" not in all_programs()
-    version = shell.memory.machine.packages["rsync"].version.partition("-")[0]
-    assert await shell.run("rsync --version") == f"rsync {version}\n"
+    version = upstream_version(shell.memory.machine.packages["rsync"])
+    assert (await shell.run("rsync --version")).startswith(f"rsync  version {version} ")
     assert await shell.run("rsync /nope .") == "rsync: /nope: No such file or directory\n"
     assert (await shell.execute("rsync")).status == 1
 
