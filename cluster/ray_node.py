@@ -26,7 +26,7 @@ import ray
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
 from ray._private.node import Node
 from ray._private.parameter import RayParams
-from ray._raylet import GcsClient  # type: ignore[attr-defined]
+from ray._raylet import GcsClient, persist_port  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError, RayError
 
 from actors import lookup
@@ -50,13 +50,13 @@ UNANSWERED_TO_END = 3
 START_POLL_S = 0.05
 HEAD_START_S = 30
 EXIT_S = 5
-_AGENT_SERVICES = (
-    "metrics_agent_port",
-    "metrics_export_port",
-    "dashboard_agent_listen_port",
+_UNUSED_SERVICES = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
+_SERVICES = (
+    "node_manager_port",
+    "object_manager_port",
     "runtime_env_agent_port",
+    *_UNUSED_SERVICES,
 )
-_SERVICES = ("node_manager_port", "object_manager_port", *_AGENT_SERVICES)
 _HEAD_CONFIG: dict[str, Any] = {"health_check_period_ms": 1000}  # a death is known after 5 s
 _PRIVATE = "shellgames-private"  # labels a driver's own node, which ends with that driver
 _NO_ACTORS: dict[str, Any] = {
@@ -185,7 +185,13 @@ class _BareNode(Node):
         """Even with the dashboard off, Ray would run its process, to gather usage figures."""
 
     def start_ray_processes(self) -> None:
-        """Ray gives the node 30 s to register after this, which a busy machine misses."""
+        """Outwait two fixed limits of Ray's, which a busy machine misses.
+
+        The raylet crashes unless the dashboard agent names its ports within 15 s, so it is told
+        at once that there are none. And after this method, the node has 30 s to register.
+        """
+        for service in _UNUSED_SERVICES:
+            persist_port(self.get_session_dir_path(), self.node_id, service, -1)
         super().start_ray_processes()  # type: ignore[no-untyped-call]
         deadline = time.monotonic() + START_S
         while not _membership(self).ask_head():
@@ -216,7 +222,7 @@ def _running(host: str, resources: Sequence[str] = (), **options: Any) -> Iterat
         temp_dir=str(scratch),
         no_monitor=True,
         _system_config=_HEAD_CONFIG if is_head else None,
-        **_agent_ports(host) | options,
+        **_private_ports(host) | options,
     )
     node, started, keep_logs = None, [], True
     try:
@@ -282,16 +288,19 @@ def _membership(node: Node) -> Membership:
     return Membership(node.get_gcs_client(), node.node_id, node)  # type: ignore[no-untyped-call]
 
 
-def _agent_ports(host: str) -> dict[str, Any]:
-    """An agent that chooses its own port has 15 s to tell the raylet, which otherwise crashes."""
-    free = (port for port in random.sample(PORTS, len(PORTS)) if not _bind_error(host, port))
-    return dict.fromkeys(_SERVICES, 0) | dict(zip(_AGENT_SERVICES, free, strict=False))
+def _private_ports(host: str) -> dict[str, Any]:
+    """An agent that chooses its own port would have only 15 s to tell the raylet."""
+    return dict.fromkeys(_SERVICES, 0) | {"runtime_env_agent_port": next(_free_ports(host))}
+
+
+def _free_ports(host: str) -> Iterator[int]:
+    """They are drawn at random, so that nodes can start side by side on one machine."""
+    return (port for port in random.sample(PORTS, len(PORTS)) if not _bind_error(host, port))
 
 
 def _fixed_ports(host: str) -> dict[str, Any]:
-    """They are drawn at random, so that nodes can start side by side on one machine."""
-    free = [port for port in random.sample(PORTS, len(PORTS)) if not _bind_error(host, port)]
-    ports: dict[str, Any] = {service: free.pop() for service in _SERVICES}
+    free = _free_ports(host)
+    ports: dict[str, Any] = {service: next(free) for service in _SERVICES}
     return ports | {"worker_port_list": ",".join(map(str, free))}
 
 
