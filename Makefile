@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := shellgames actors ssh_gateway evaluation cluster
 
-.PHONY: install serve test test-vllm lint docs constraints
+.PHONY: install serve test test-vllm test-ray-up lint docs constraints
 
 install: .venv/.installed
 
@@ -15,6 +15,11 @@ test: .venv/.installed-dev
 # Runs vLLM on the CPU, which takes minutes. docs/models.md says where PyTorch comes from.
 test-vllm: build/vllm/.installed
 	build/vllm/bin/pytest -v tests/shellgames/backends/with_vllm.py $(ARGS)
+
+# Runs `ray up` on two nodes made of namespaces. It needs root, sshd and rsync.
+test-ray-up: .venv/.installed-dev
+	unshare --pid --fork --kill-child --mount-proc --net \
+		$(BIN)/pytest -v tests/deploy/isolated_ray_up.py $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from evaluation.terminals import Answer
 from shellgames.settings import OperatorError
@@ -21,19 +21,41 @@ class _Entry(BaseModel):
     answers: list[Answer]
 
 
+class _Total(BaseModel):
+    """The run's tokens so far, with those of the cases that were cut short."""
+
+    tokens: int
+
+
+_LINE: TypeAdapter[_Entry | _Total] = TypeAdapter(_Entry | _Total)
+
+
 class Journal:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.answers: dict[str, list[Answer]] = {}
+        self.tokens = 0
         for line in file:
             with contextlib.suppress(ValidationError):  # torn by a crash; its case is run again
-                entry = _Entry.model_validate_json(line)
-                self.answers[entry.key] = entry.answers
+                self._apply(_LINE.validate_json(line))
 
     def add(self, key: str, answers: list[Answer]) -> None:
-        self.answers[key] = answers
-        line = _Entry(key=key, answers=answers).model_dump_json(exclude_defaults=True)
-        self._file.write(b"\n" + line.encode())  # the newline first, which also ends a torn line
+        self._append(_Entry(key=key, answers=answers))
+
+    def note_tokens(self, tokens: int) -> None:
+        self._append(_Total(tokens=tokens))
+
+    def _apply(self, line: _Entry | _Total) -> None:
+        if isinstance(line, _Total):
+            self.tokens = line.tokens
+        else:
+            self.answers[line.key] = line.answers
+            self.tokens += sum(each.prompt_tokens + each.completion_tokens for each in line.answers)
+
+    def _append(self, line: _Entry | _Total) -> None:
+        self._apply(line)
+        # The newline goes first, where it also ends a torn line.
+        self._file.write(b"\n" + line.model_dump_json(exclude_defaults=True).encode())
         self._file.flush()
 
 

@@ -25,12 +25,17 @@ Spend: TypeAlias = Callable[[int], Awaitable[bool]]
 class Purse:
     """One for a run. A prompt is paid for beforehand, so only replies can pass the cap."""
 
-    def __init__(self, tokens: int) -> None:
-        self._left = tokens
+    def __init__(self, cap: int, spent: int = 0) -> None:
+        self._cap = cap
+        self._spent = spent
 
     async def spend(self, tokens: int) -> bool:
-        self._left -= tokens
-        return self._left >= 0
+        """Say whether the run is within its cap. A negative number is a refund."""
+        self._spent += tokens
+        return self._spent <= self._cap
+
+    async def spent(self) -> int:
+        return self._spent
 
 
 @dataclass
@@ -65,15 +70,15 @@ class Meter:
         try:
             if not await self._spend(estimate):
                 self.exhausted = True
+                await self._spend(-estimate)
                 raise ModelError("budget")
             reply = await self._models.submit(request, ticket)
-            bill.prompt_tokens += reply.prompt_tokens
-            bill.completion_tokens += reply.completion_tokens
-            await self._spend(reply.prompt_tokens + reply.completion_tokens - estimate)
+            await self._settle(bill, reply, estimate)
             return reply
         except ModelError as error:
+            if error.prompt_tokens:
+                await self._settle(bill, error, estimate)
             if ticket.priority != Priority.GUESS:
-                self.exhausted |= error.cause == "budget"  # that of a farm whose pool is shared
                 bill.failures.append(f"the {request.role} call failed ({error})")
             raise
         finally:
@@ -95,6 +100,11 @@ class Meter:
             answer.prompt_tokens = bill.prompt_tokens
             answer.completion_tokens = bill.completion_tokens
             answer.error = next(iter(bill.failures), answer.error)
+
+    async def _settle(self, bill: _Bill, outcome: Reply | ModelError, estimate: int) -> None:
+        bill.prompt_tokens += outcome.prompt_tokens
+        bill.completion_tokens += outcome.completion_tokens
+        await self._spend(outcome.prompt_tokens + outcome.completion_tokens - estimate)
 
     def _count_call(self, change: int) -> None:
         self._waited_s, self._busy_since = self.waited_s(), time.monotonic()

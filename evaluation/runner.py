@@ -114,7 +114,7 @@ class Runner:
                 NICENESS_ON_A_CLUSTER if self.farm_namespace else 0,
             )
             examiners = [_RemoteExaminer.remote(equipment) for _ in range(min(cpus, at_once))]
-            purse = _RemotePurse.remote(self.max_tokens) if roles else None
+            purse = _RemotePurse.remote(self.max_tokens, self.journal.tokens) if roles else None
             spend = functools.partial(_spend, purse)
             turns = itertools.cycle(examiners)
 
@@ -130,6 +130,8 @@ class Runner:
             finally:
                 for examiner in examiners:
                     ray.kill(examiner)
+                if purse:
+                    self.journal.note_tokens(await purse.spent.remote())
 
     async def _work_off(self, jobs: Sequence[Job], examine: Examine, at_once: int) -> None:
         waiting, exhausted = deque(jobs), False
@@ -153,7 +155,7 @@ class Runner:
                 worker.cancel()
         if exhausted:
             raise OperatorError(
-                f"the tokens are spent (--max-tokens {self.max_tokens}, or a shared farm's budget)"
+                f"the tokens are spent; to resume, raise --max-tokens above {self.max_tokens}"
             )
 
     async def _score_predictor(self) -> None:

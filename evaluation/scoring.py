@@ -202,7 +202,9 @@ def _counted(played: Iterable[Played]) -> Iterable[tuple[Case, Answer]]:
 
 
 def _route(answer: Answer) -> str:
-    return "guard" if answer.guard == "blocked" else answer.route
+    if answer.guard == "blocked":
+        return "guard"
+    return "fallback" if answer.fell_back else answer.route
 
 
 def _tokens(played: Sequence[Played]) -> Tokens:

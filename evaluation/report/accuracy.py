@@ -1,12 +1,13 @@
 """The tables of accuracy: the headline, each task, and the ablations."""
 
 import itertools
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
 from evaluation.cases import SCORED_TASKS
 from evaluation.intervals import Share
 from evaluation.report import published
-from evaluation.report.layout import Cell, Table, measured, quoted, table
+from evaluation.report.layout import Cell, Row, Table, measured, quoted, table
 from evaluation.report.published import ALL
 from evaluation.results import Results, SystemResult, TaskScore
 from evaluation.systems import ABLATIONS, SYSTEMS, VARIANTS
@@ -18,6 +19,15 @@ TITLES = {
     "robustness": "Robustness",
     "generator": "Generator only",
     "injection": "Injection",
+}
+ROUTES = {
+    "exact": "exact route, no model",
+    "sandbox": "sandbox, no model",
+    "generator": "the model",
+    "guard": "blocked by the guard",
+    "fallback": "fallback for the model",
+    "model": "the model alone",
+    "target": "the target",
 }
 _NOTES = {
     "correctness": "Single commands, matched exactly with a real shell's output.",
@@ -62,10 +72,10 @@ def headline_figure(task: str, score: TaskScore | None) -> Share | None:
 
 
 def headline(results: Results) -> list[Table]:
-    rows = [
-        [Cell(each.title), *(measured(headline_figure(t, each.tasks.get(t))) for t in SCORED_TASKS)]
-        for each in compared(results).values()
-    ]
+    rows: list[Row] = []
+    for system in compared(results).values():
+        scores = (headline_figure(task, system.tasks.get(task)) for task in SCORED_TASKS)
+        rows += [[Cell(system.title), *map(measured, scores)], *_earned_by_route(system)]
     theirs = published.ACCURACY
     ran = {task for each in results.systems.values() for task in each.tasks}
     for index, name in enumerate(published.SYSTEMS):
@@ -77,12 +87,27 @@ def headline(results: Results) -> list[Table]:
             "robustness": theirs["robustness"][ALL][index],
         }
         cells = (quoted(theirs_by_task.get(task) if task in ran else None) for task in SCORED_TASKS)
-        rows.append([quoted(f"Published: {name}"), *cells])
+        rows.append([quoted(f"Published, by a model: {name}"), *cells])
     note = (
-        "Accuracy by command; for consistency, by sequence. The exact route answers the first four "
-        "tasks with no model, so judge a model by the paper profile and the generator-only task."
+        "Accuracy by command; for consistency, by sequence. Under each system: who answered, and "
+        "how many of their commands were right. Only a model's scores compare with published ones."
     )
     return table("Summary", note, ["system", *TITLES.values()], rows)
+
+
+def _earned_by_route(system: SystemResult) -> Iterator[Row]:
+    missed = Counter(
+        (task, case.routes[miss.step - 1])
+        for task, cases in system.cases.items()
+        for case in cases
+        for miss in case.misses
+    )
+    for route, title in ROUTES.items():
+        row = [Cell(f"- {title}")]
+        for task in SCORED_TASKS:
+            total = system.tasks[task].routes.get(route, 0) if task in system.tasks else 0
+            row.append(Cell(f"{total - missed[task, route]}/{total}" if total else ""))
+        yield row
 
 
 def task_table(results: Results, task: str) -> list[Table]:

@@ -4,11 +4,9 @@ import itertools
 
 from evaluation.prediction import KS
 from evaluation.report import published
-from evaluation.report.accuracy import TITLES
+from evaluation.report.accuracy import ROUTES, TITLES
 from evaluation.report.layout import Cell, Row, Table, counted, measured, quoted, table
 from evaluation.results import Results
-
-ROUTES = ("exact", "sandbox", "generator", "guard", "model", "target")
 
 
 def guard(results: Results) -> list[Table]:
@@ -82,7 +80,8 @@ def routes(results: Results) -> list[Table]:
             rows.append([Cell(f"{system.title}: in all"), *[Cell()] * (len(ROUTES) + 1), *tokens])
     header = ["", *ROUTES, "errors", "prompt tokens", "reply tokens"]
     note = (
-        "Who answered the scored commands. “Guard” is a blocked answer, and “model” a baseline's. "
+        "Who answered the scored commands. “Guard” is a blocked answer, “fallback” one that failed "
+        "or was unusable, and “model” a baseline's. "
         "An error is a failed model call or a command that never ended, and counts as a miss."
     )
     return table("Routes, errors and tokens", note, header, rows)

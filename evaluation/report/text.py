@@ -1,5 +1,6 @@
 """Results for a terminal."""
 
+import textwrap
 from collections.abc import Iterable
 
 from evaluation.report import accuracy, parts
@@ -29,13 +30,15 @@ def cautions(results: Results) -> list[str]:
 
 
 def summary(results: Results) -> str:
-    tables = accuracy.headline(results) or [
+    headline = accuracy.headline(results)
+    notes = [*(textwrap.fill(each.note, 100) for each in headline), *cautions(results)]
+    tables = headline or [
         *accuracy.ablations(results),
         *parts.guard(results),
         *parts.latency(results),
         *parts.predictor(results),
     ]
-    return "\n".join([*map(drawn, tables), *(f"{each}\n" for each in cautions(results))])
+    return "\n".join([*map(drawn, tables), *(f"{each}\n" for each in notes)])
 
 
 def drawn(table: Table) -> str:

@@ -21,6 +21,7 @@ class Answer(BaseModel):
     route: Literal["exact", "sandbox", "generator", "model", "target"]
     guard: Literal["passed", "blocked"] | None = None
     cached: bool = False
+    fell_back: bool = False  # the model was asked, but a fallback program gave the output
     error: str | None = None
     ms: float = 0.0
     prompt_tokens: int = 0

@@ -138,6 +138,8 @@ def _answer(output: str, events: Sequence[Event]) -> Answer:
                 answer.route == "exact" and "sandbox" in event.routes.values()
             ):
                 answer.route = "sandbox"
+            case CommandFinished() if answer.route == "generator" and event.routes:
+                answer.fell_back = "generator" not in event.routes.values()
             case Fault():
                 answer.error = f"internal fault in {event.where}"
     return answer

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from shellgames.backends.contract import ModelError, Reply, Request
 from shellgames.backends.dialect import Dialect
+from shellgames.backends.loops import read_until_it_loops
 from shellgames.backends.responses import Completion, Usage, cause_of, retry_after
 
 MAX_REPLY_BYTES = 2 << 20
@@ -77,44 +78,57 @@ class CompletionClient:
         self._chat = self._client.chat.completions.with_raw_response.create
 
     async def chat(self, request: Request) -> Reply:
-        body: dict[str, Any] = {
-            "messages": [asdict(message) for message in request.messages],
-        }
+        body: dict[str, Any] = {"messages": [asdict(message) for message in request.messages]}
         if request.schema is not None:
             body["response_format"] = {
                 "type": "json_schema",
                 "json_schema": {"name": request.role, "strict": True, "schema": request.schema},
             }
-        return await self._complete(self._chat, request, body)
+
+        async def send(parameters: dict[str, Any]) -> Reply:
+            response = await self._chat(model=self._model, **body, **parameters)
+            return self._read(response.content, parameters)
+
+        return await self._complete(send, request)
 
     async def continue_text(self, request: Request) -> Reply:
-        return await self._complete(self._text, request, {"prompt": request.text})
+        """For llama.cpp alone. The reply is streamed, so that it can be ended once it loops."""
+        body = {"prompt": request.text, "stream": True, "timings_per_token": True}
+
+        async def send(parameters: dict[str, Any]) -> Reply:
+            # OpenAI has deprecated this route, and the SDK's method for it.
+            chunks = await self._client.post(
+                "/completions",
+                body=body | parameters,
+                cast_to=object,
+                stream=True,
+                stream_cls=openai.AsyncStream[Any],
+            )
+            async with chunks:
+                return await read_until_it_loops(chunks)
+
+        return await self._complete(send, request)
 
     async def close(self) -> None:
         await self._client.close()
 
-    async def _text(self, **body: object) -> httpx2.Response:
-        """OpenAI has deprecated this route, and the SDK's method for it. llama.cpp has not."""
-        return await self._client.post("/completions", body=body, cast_to=httpx2.Response)
-
     async def _complete(
-        self, create: Callable[..., Awaitable[Any]], request: Request, body: dict[str, Any]
+        self, send: Callable[[dict[str, Any]], Awaitable[Reply]], request: Request
     ) -> Reply:
+        dialect = self._dialect
         while True:
-            sent = self._dialect.parameters(request)
+            sent = dialect.parameters(request)
             try:
-                return self._read((await create(model=self._model, **body, **sent)).content, sent)
+                return await send(sent)
             except openai.APIStatusError as error:
                 words, cause = _words_of(error), cause_of(error.status_code, error.response.text)
-                if cause == "refused" and self._dialect.learn_from_refusal(
-                    sent, error.param, words
-                ):
+                if cause == "refused" and dialect.learn_from_refusal(sent, error.param, words):
                     continue
                 if cause == "truncated":
-                    self._dialect.learn_from_reasoning(sent, truncated=True)
+                    dialect.learn_from_reasoning(sent, truncated=True)
                 detail = f"HTTP {error.status_code} {self._quote(words)}"
                 raise ModelError(cause, detail, retry_after(error.response.headers)) from None
-            except (openai.APIConnectionError, httpx2.HTTPError, OSError) as error:
+            except (openai.APIError, httpx2.HTTPError, OSError) as error:
                 raise ModelError("unreachable", self._quote(_root_cause(error))) from None
             except _TooLong:
                 raise ModelError("bad_reply", f"more than {MAX_REPLY_BYTES} bytes") from None
@@ -127,10 +141,8 @@ class CompletionClient:
         usage = completion.usage or Usage()
         if failure := completion.failure():
             error = ModelError(failure[0], f"HTTP 200 {self._quote(failure[1])}")
-            error.prompt_tokens, error.completion_tokens = (
-                usage.prompt_tokens,
-                usage.completion_tokens,
-            )
+            error.prompt_tokens = usage.prompt_tokens
+            error.completion_tokens = usage.completion_tokens
             raise error
         if completion.has_hidden_reasoning:
             self._dialect.learn_from_reasoning(sent, truncated=completion.truncated)

@@ -18,6 +18,9 @@ from shellgames.settings import OperatorError
 
 PROMPT_CACHE_MIB = 1024  # keeps each role's fixed prompt evaluated while the roles alternate
 BATCH_TOKENS = 128  # a cancellation is noticed only between batches
+# Output often copies the prompt. When the last tokens stand there too, those that follow them are
+# checked in one batch, where a token costs a third of what it does alone.
+MATCHED_TOKENS, DRAFTED_TOKENS = 4, 7
 
 
 class LocalBackend:
@@ -74,6 +77,11 @@ class LocalBackend:
         params.n_ctx = traits.context_tokens * traits.concurrency
         params.n_batch = params.n_ubatch = BATCH_TOKENS
         params.cache_ram_mib = PROMPT_CACHE_MIB
+        params.speculative.types = [
+            llama.common_speculative_type.COMMON_SPECULATIVE_TYPE_NGRAM_SIMPLE
+        ]
+        params.speculative.ngram_simple.size_n = MATCHED_TOKENS
+        params.speculative.ngram_simple.size_m = DRAFTED_TOKENS
         threads = traits.threads or len(os.sched_getaffinity(0))
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads
         try:

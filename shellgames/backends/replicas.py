@@ -51,6 +51,7 @@ class Replicas:
         self._report = report
         self._on_change = on_change
         self._warm_up = [replace(request, max_tokens=1) for request in warm_up]
+        self._load_started = self._load_seconds = 0.0
         self._keepers: set[asyncio.Task[None]] = set()
 
     async def start(self) -> str:
@@ -61,6 +62,12 @@ class Replicas:
         for _ in range(self._traits.replicas - 1):
             self._add_keeper()
         return identity
+
+    def seconds_until_ready(self) -> float:
+        """Estimate it from how long the last replica took to load."""
+        if self.ready:
+            return 0.0
+        return max(0.0, self._load_started + self._load_seconds - time.monotonic())
 
     def grow(self) -> None:
         """Add a replica, unless one is on its way or the limit is reached."""
@@ -80,7 +87,8 @@ class Replicas:
         keeper.add_done_callback(self._keepers.discard)
 
     async def _load(self) -> tuple[Replica, str]:
-        backend = self._launch()
+        backend, started = self._launch(), time.monotonic()
+        self._load_started = started
         try:
             identity = await backend.start(self._report)
             for request in self._warm_up:
@@ -89,6 +97,7 @@ class Replicas:
         except BaseException:
             await backend.close()
             raise
+        self._load_seconds = time.monotonic() - started
         return Replica(backend), identity
 
     async def _keep(self, replica: Replica | None, optional: bool) -> None:
@@ -120,6 +129,7 @@ class Replicas:
             self.restarts += 1
         finally:
             self.ready.remove(replica)
+            self._load_started = time.monotonic()  # of its successor, nearly
             self._on_change()
             await replica.backend.close()
 

@@ -103,7 +103,10 @@ class Scheduler:
         """Refuse now what would only time out in the queue."""
         slots = self.traits.concurrency * max(self.traits.max_replicas, self.traits.replicas)
         wait_seconds = self.queue.ahead_of(job) / slots * self._typical_seconds
-        if wait_seconds > max(0.0, job.work.seconds_left(self.traits.deadline_seconds)):
+        seconds_left = max(0.0, job.work.seconds_left(self.traits.deadline_seconds))
+        if self.replicas.seconds_until_ready() > seconds_left:
+            job.fail(ModelError("no_model", "its replica is loading again"))
+        elif wait_seconds > seconds_left:
             job.fail(ModelError("overload", "the queue is longer than the deadline"))
 
     def _begin(self, job: Job, replica: Replica) -> None:

@@ -27,7 +27,8 @@ ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",  # or PyTorch's workers listen at the address of the host's name
 }
 DEFAULTS = {
-    "VLLM_LOGGING_LEVEL": "WARNING",
+    "VLLM_LOGGING_LEVEL": "ERROR",
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",  # they count files, and Ray garbles them
     "VLLM_CPU_KVCACHE_SPACE": "4",  # GiB; without it a CPU build takes most of the memory
     # Ray reserves a number of CPUs, and sets OMP_NUM_THREADS to it. vLLM would take every core.
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",

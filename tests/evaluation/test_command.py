@@ -6,6 +6,7 @@ import pytest
 
 from cluster.cli import main
 from evaluation.cases import PAPER_TASKS
+from evaluation.journal import open_journal
 from tests.support.evaluation import write_lines
 from tests.support.farm import shellgames
 from tests.support.scripted import API_KEY, ScriptedEndpoint
@@ -30,6 +31,8 @@ def test_a_run_that_reached_its_cap_goes_on_where_it_stopped(tmp_path):
     with ScriptedEndpoint(lambda seen: {"output": seen.question[-1]}) as endpoint:
         capped = shellgames(*flags, "--max-tokens", 200, environment=endpoint.environment)
         before = json.loads((tmp_path / "out/results.json").read_bytes())
+        with open_journal(tmp_path / "out", {}, again=False) as journal:
+            assert 0 < journal.tokens <= 200 + 20  # a reply may pass the cap
         resumed = shellgames(*flags, environment=endpoint.environment)
     assert (capped.returncode, resumed.returncode) == (2, 0), resumed.stderr
     assert "the tokens are spent" in capped.stderr

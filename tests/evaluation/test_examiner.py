@@ -91,6 +91,20 @@ async def test_a_failed_call_is_an_error_of_its_own_line(endpoint, system):
     assert served.error is None and served.prompt_tokens > 0 == failed.completion_tokens
 
 
+async def test_the_tokens_of_unusable_replies_count(endpoint):
+    endpoint.fault = "bad_json"
+    async with examining(endpoint) as examine:
+        (failed,) = await examine("bare", typing("pwd"))
+    assert failed.prompt_tokens == sum(len(seen.prompt) // 4 for seen in endpoint.requests) > 0
+
+
+async def test_an_answer_that_a_fallback_gave_is_not_the_models(endpoint):
+    async with examining(endpoint) as examine:
+        endpoint.faults.append(400)
+        failed, served = await examine("shellgames", typing("nginx -T", "udevadm settle"))
+    assert (failed.fell_back, served.fell_back) == (True, False)
+
+
 async def test_a_baseline_remembers_only_its_conversation(endpoint):
     endpoint.answer = lambda seen: {"output": seen.question.upper()}
     async with examining(endpoint) as examine:

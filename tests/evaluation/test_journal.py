@@ -34,3 +34,12 @@ def test_answers_of_another_model_are_not_mixed_in(tmp_path):
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with open_journal(tmp_path, {}, again=False), pytest.raises(OperatorError, match="another run"):
         kept(tmp_path)
+
+
+def test_a_resumed_run_knows_the_tokens_of_finished_and_unfinished_cases(tmp_path):
+    with open_journal(tmp_path, {}, again=False) as journal:
+        journal.add("a", [answer(prompt_tokens=10)])
+        journal.note_tokens(25)
+        journal.add("b", [answer(prompt_tokens=10, completion_tokens=1)])
+    with open_journal(tmp_path, {}, again=False) as journal:
+        assert (journal.tokens, [*journal.answers]) == (36, ["a", "b"])

@@ -46,14 +46,34 @@ def test_a_missing_last_newline_shows_in_the_diff():
 def test_the_headline_has_the_paper_profile_and_the_generator_task_but_no_ablation():
     results = scored(
         [case("a", "x", task="correctness"), case("b", "x", task="generator")],
-        lambda job: [answer("x" if job.system == "shellgames" else "")],
+        lambda job: [answer("x") if job.system == "shellgames" else answer("", "generator")],
         systems=["shellgames", "paper", "shellgames-no-memory"],
     )
-    assert [re.split("  +", line) for line in text.summary(results).splitlines()[1:5]] == [
+    assert [re.split("  +", line) for line in text.summary(results).splitlines()[1:7]] == [
         ["system", "Correctness", "Generator only"],
         ["ShellGames", "1.000", "1.000"],
+        ["- exact route, no model", "1/1", "1/1"],
         ["Paper profile", "0.000", "0.000"],
-        ["Published: ShellGames", "0.898"],
+        ["- the model", "0/1", "0/1"],
+        ["Published, by a model: ShellGames", "0.898"],
+    ]
+
+
+def test_a_model_gets_no_credit_for_what_other_routes_answered():
+    answers = [
+        answer("x"),
+        answer("active", "generator"),
+        answer("x", "generator", guard="blocked"),
+        answer("x", "generator", fell_back=True),
+        answer("x", "generator"),
+    ]
+    (table,) = accuracy.headline(scored([case("a", *"xxxxx", task="generator")], lambda _: answers))
+    assert texts(table) == [
+        ["ShellGames", "0.800"],
+        ["- exact route, no model", "1/1"],
+        ["- the model", "1/2"],
+        ["- blocked by the guard", "1/1"],
+        ["- fallback for the model", "1/1"],
     ]
 
 

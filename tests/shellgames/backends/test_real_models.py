@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from shellgames.backends.contract import Message, Request
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings
 from shellgames.backends.weights import find_weights
@@ -19,6 +20,7 @@ from tests.support.models import (
     cause,
     check_backend,
     check_text_and_preemption,
+    command,
     guess,
     small_model_file,
     until,
@@ -37,6 +39,21 @@ async def test_the_converted_model_answers_and_gives_way_to_a_command(weights):
     async with Dispatcher(settings) as models:
         await check_backend(models)
         await check_text_and_preemption(models)
+        line = "The disk is checked once a month.\n"
+        looping = Request("generator", (Message("user", line * 5),), None, 200)
+        reply = await models.submit(looping, command())
+        assert (reply.text, reply.completion_tokens < 30) == (line, True)
+
+
+async def test_a_new_replica_has_read_the_fixed_part_of_each_prompt(weights):
+    settings = ModelSettings(spec=f"local:{SMALL_MODEL}", local=PATIENT | {"threads": 1})
+    fixed = [Request("generator", (Message("user", word * 20),), None) for word in ("a b ", "x y ")]
+    async with Dispatcher(settings, probes=lambda spec, settings: fixed) as models:
+        [replica] = models._models[settings.spec].replicas.ready
+        for request in fixed:
+            body = {"prompt": f"{request.text} z", "max_tokens": 1}
+            usage = replica.backend._server.handle_completions(body)["usage"]
+            assert usage["prompt_tokens_details"]["cached_tokens"] >= 40
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's llama-server")

@@ -4,7 +4,9 @@ import asyncio
 
 from shellgames.backends import replicas, scheduler
 from shellgames.backends.contract import Priority, Ticket
-from tests.support.models import cause, command, dispatcher, guess, submit, until
+from shellgames.backends.dispatcher import Dispatcher
+from shellgames.backends.factory import create_backend
+from tests.support.models import cause, command, dispatcher, guess, scripted_settings, submit, until
 
 ONE_AT_A_TIME = {"concurrency": 1, "max_replicas": 1}
 
@@ -109,3 +111,21 @@ async def test_the_pool_grows_with_its_queue_and_shrinks_when_idle(endpoint, mon
         for task in tasks:
             task.cancel()
         await until(lambda: models.stats().replicas == 1)
+
+
+async def test_nobody_waits_for_a_replica_that_takes_longer_to_load_than_the_deadline(endpoint):
+    backends = []
+
+    def slow_to_load(*arguments):
+        backends.append(backend := create_backend(*arguments))
+        backend.start = lambda report: asyncio.sleep(1, "slow")
+        return backend
+
+    settings = scripted_settings(openai={"deadline_seconds": 0.5})
+    async with Dispatcher(settings, endpoint.environment, launch=slow_to_load) as models:
+        backends[0].healthy = lambda: asyncio.sleep(0, False)
+        endpoint.fault = "disconnect"
+        assert await cause(submit(models)) == "no_model"
+        endpoint.fault = None
+        await until(lambda: models.stats().replicas)
+        assert await cause(submit(models)) == "ok"

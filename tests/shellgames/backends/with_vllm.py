@@ -96,7 +96,7 @@ def engine(farm):
 
 
 def calls(farm):
-    return farm.events("shellgames.model.call")
+    return farm.events("shellgames.model.call") if (farm.data_dir / "events.jsonl").exists() else []
 
 
 def set_model(farm, spec):
@@ -112,10 +112,16 @@ async def ask(farm, command):
     return calls(farm)[before]
 
 
-async def cpu_seconds_in_one(processes):
-    before = sum(sum(each.cpu_times()[:2]) for each in processes)
-    await asyncio.sleep(1)
-    return sum(sum(each.cpu_times()[:2]) for each in processes) - before
+async def cpu_seconds_until_idle(processes):
+    def used():
+        return sum(sum(each.cpu_times()[:2]) for each in processes)
+
+    first = last = used()
+    while True:
+        await asyncio.sleep(3)
+        if (now := used()) - last < 0.05:
+            return now - first
+        last = now
 
 
 async def test_a_named_model_is_fetched_in_sight_and_listens_on_loopback_alone(farm):
@@ -146,14 +152,15 @@ async def test_a_visitors_command_goes_before_a_guess(farm, models):
     assert await cause(endless) == "overload"
 
 
-async def test_ctrl_c_aborts_the_request_in_the_engine(farm):
-    async def is_busy():
-        return await cpu_seconds_in_one(engine(farm)) > 0.1
+async def test_a_cancelled_request_is_aborted_in_the_engine(farm, models):
+    """On a CPU, the whole reply would take a minute."""
+    endless = asyncio.create_task(models.submit(ENDLESS, guess()))
+    await asyncio.sleep(3)
+    assert endless.cancel()
+    assert await cpu_seconds_until_idle(engine(farm)) < 5
 
-    async def is_idle():
-        return not await is_busy()
 
-    await until(is_idle, SLOW_S)
+async def test_ctrl_c_cancels_a_visitors_request(farm):
     async with farm.terminal() as terminal:
         before = len(calls(farm))
         terminal.type("systemd-analyze blame")
@@ -162,7 +169,6 @@ async def test_ctrl_c_aborts_the_request_in_the_engine(farm):
         await terminal.read()
     await until(lambda: calls(farm)[before:])
     assert calls(farm)[before]["outcome"] == "cancelled"
-    await until(is_idle)
 
 
 async def test_a_killed_engine_is_replaced(farm):
