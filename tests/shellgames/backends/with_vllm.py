@@ -206,7 +206,8 @@ async def test_model_set_goes_to_vllm_serve_and_back(farm, models, port):
             await check_backend(models)
             await until(lambda: not running(old))
         finally:
-            kill([*psutil.Process(server.pid).children(recursive=True), server])
+            if server.poll() is None:
+                kill([*psutil.Process(server.pid).children(recursive=True), server])
     set_model(farm, SPEC)
     call = await ask(farm, "udevadm settle --timeout=6")
     assert (call["model"], call["outcome"]) == (SPEC, "ok")
