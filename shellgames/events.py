@@ -149,6 +149,8 @@ class FileUploaded(Event, id="cowrie.session.file_upload", message="Uploaded {de
     outfile: str
     shasum: str
     duplicate: bool
+    size: int | None = None
+    partial: bool | None = None
 
 
 class FileDownloaded(Event, id="cowrie.session.file_download", message="Saved {destfile}"):
@@ -157,6 +159,8 @@ class FileDownloaded(Event, id="cowrie.session.file_download", message="Saved {d
     shasum: str
     duplicate: bool
     url: str | None = None
+    size: int | None = None
+    partial: bool | None = None
 
 
 class DownloadFailed(Event, id="cowrie.session.file_download.failed", message="Not fetched: {url}"):

@@ -9,11 +9,12 @@ import time
 import traceback
 from typing import Protocol
 
-from shellgames.events import BinaryRun, CommandFinished, Fault, Route, StateChanged
+from shellgames.events import BinaryRun, CommandFinished, Fault, Route
 from shellgames.kernel.limits import Budget
 from shellgames.kernel.process import Process
 from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.inode import os_error
+from shellgames.memory.watcher import Provenance
 from shellgames.personas.content import program_origin
 from shellgames.posix.errors import Killed, Unsupported
 from shellgames.posix.text import decode
@@ -21,6 +22,7 @@ from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.foreign import run_foreign
 from shellgames.programs.last_resort import last_resort
+from shellgames.programs.piped_scripts import capture_piped_script
 from shellgames.programs.registry import Program, all_programs
 from shellgames.shell import Shell
 
@@ -89,10 +91,6 @@ class Router:
                 status = shell.status
             elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
             process.emit(CommandFinished(line, int(status), elapsed_ms, routes))
-            tree = process.memory.tree
-            if tree.journal:
-                process.emit(StateChanged(tree.journal))
-                tree.journal = {}
         if self.model:
             self.model.line_finished(shell, line, status)
         return status
@@ -107,7 +105,9 @@ class Router:
 
     async def execute(self, process: Process, path: str, depth: int = 0) -> int:
         """Run the file at `path` as `process`. An `OSError` means that it could not start."""
+        await process.files.tree.watcher.room()
         inode = process.files.stat(path)
+        process.files.tree.watcher.keep(inode.number)
         origin = program_origin(process.memory, inode)
         if origin and (inode.is_made_up or _PROGRAM_DIRECTORY.search(origin)):
             return await self.run_program(process, _program_name(origin, path))
@@ -130,6 +130,7 @@ class Router:
 
     async def run_program(self, process: Process, name: str) -> int:
         """Run an installed program by name, as `process`."""
+        capture_piped_script(process, name)
         try:
             return await self._route(process, name, all_programs().get(name))
         except MemoryError:
@@ -164,11 +165,14 @@ class Router:
         ]
         for route, answerer in others:
             if answerer:
+                provenance = process.files.provenance
+                if route == "generator":
+                    process.files.provenance = Provenance.GENERATED
                 try:
                     self._note(process, name, route)
                     return await answerer.answer(call)
                 except Unavailable:
-                    pass
+                    process.files.provenance = provenance
                 except OSError as error:
                     call.fail(f"write error: {error.strerror}")
                     return call.status

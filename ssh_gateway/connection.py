@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from shellgames import events
 from shellgames.addresses import Endpoint, source_of
+from shellgames.session.protocol import Brought
 from shellgames.shares import TimeShare
 from shellgames.token_bucket import TokenBucket
 from ssh_gateway.host_keys import HostKeys
@@ -87,6 +88,14 @@ class Connection:
 
         self.hold()
         asyncio.ensure_future(event).add_done_callback(done)
+
+    def keep(self, message: Brought) -> asyncio.Future[None]:
+        """Capture and log what the visitor brought."""
+        origin = {**self.origin, "channel": message.channel}
+        keeping = asyncio.create_task(self.parts.captures.take(message, origin, self.view.source))
+        self.hold()
+        keeping.add_done_callback(lambda _: self.release())
+        return keeping
 
     def hold(self) -> None:
         """Put `cowrie.session.closed` off until `release`, since it has to be the last event."""

@@ -39,7 +39,7 @@ class Gateway:
             settings,
             sessions,
             self.log,
-            Captures(data_dir, settings.captures_mb),
+            Captures(data_dir, settings.captures_mb, self.log),
             Recordings(data_dir, settings.recordings_mb),
             HostKeys(sessions.secret, data_dir),
             LoginPolicy(settings, data_dir, sessions),
@@ -76,6 +76,7 @@ class Gateway:
     async def start(self) -> None:
         settings, loop = self._settings, asyncio.get_running_loop()
         server_options()
+        await self._parts.captures.start()
         self._capacity = _room_for(settings.max_connections)
         excluded = [*map(parse_network, settings.exclude)]
         proxies = [*map(parse_network, settings.proxies)]
@@ -100,7 +101,8 @@ class Gateway:
         if self._connections:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._emptied.wait(), CLOSE_TIMEOUT_S)
-        for part in (self._parts.captures, self._parts.recordings, self._parts.host_keys):
+        await self._parts.captures.close()
+        for part in (self._parts.recordings, self._parts.host_keys):
             await asyncio.to_thread(part.close)
         self.log.close()
 

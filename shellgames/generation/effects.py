@@ -19,7 +19,7 @@ _MODE = re.compile("[0-7]{3,4}")
 
 async def apply_effect(process: Process, effect: Effect) -> None:
     """Fail with `OSError` as the real program would. An effect that makes no sense is dropped."""
-    files, path = process.files, effect.target
+    files, path = process.files.generated(), effect.target
     match effect.kind:
         case "write_file" | "append_file":
             files.write(path, encode(effect.content), append=effect.kind == "append_file")

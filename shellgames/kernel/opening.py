@@ -28,6 +28,7 @@ _RANDOM = (os.makedev(1, 8), os.makedev(1, 9))
 async def open_stream(process: "Process", path: str, flags: int, mode: int, invent: bool) -> Stream:
     if path.startswith(("/dev/", "/proc/")) and (own := _own_stream(process, path)):
         return own.hold()
+    await process.files.tree.watcher.room()
     inode = process.files.open(path, flags, mode)
     if stat.S_ISCHR(inode.mode) and inode.device == _TTY:
         if process.terminal is None:

@@ -23,6 +23,7 @@ from shellgames.memory.files import Files
 from shellgames.memory.inode import Credentials, LiveInode, os_error
 from shellgames.memory.memory import Memory
 from shellgames.memory.resource_limits import lowered_limit
+from shellgames.memory.watcher import Author
 from shellgames.posix.errors import Killed
 
 DEFAULT_PATH = "/bin:/usr/bin"
@@ -69,10 +70,8 @@ class Context:
 
 
 class Capture(Protocol):
-    def __call__(
-        self, path: str, content: bytes, url: str | None = None, *, uploaded: bool = False
-    ) -> None:
-        """Keep a file that the visitor brought, as evidence."""
+    def __call__(self, path: str, content: bytes, url: str | None = None) -> None:
+        """Keep what the visitor brought. What is written to a file is kept without this."""
 
 
 async def refuse_download(url: str) -> bytes:
@@ -91,6 +90,7 @@ class Login:
     password: str | None = None  # None after a login by key
     fetch: Callable[[str], Awaitable[bytes]] = refuse_download  # fails with `OSError`
     capture: Capture = field(default=lambda *arguments, **options: None)
+    author: Author | None = None  # of its changes to files
     uplink: Uplink = field(default_factory=Uplink)
 
 
@@ -104,6 +104,7 @@ class Process:
         self.terminal = login.terminal
         self.emit = login.emit
         self.files = Files(context.memory.tree, credentials)
+        self.files.author = login.author
         self.argv: Sequence[str] = ()
         self.environ: dict[str, str] = {}
         self.descriptors: dict[int, Stream] = {}

@@ -7,9 +7,11 @@ import signal
 import time
 from collections.abc import Callable
 
+from shellgames.kernel.stopping import current_process
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode, LiveInode, os_error
 from shellgames.memory.resource_limits import lowered_limit
+from shellgames.memory.watcher import Provenance
 from shellgames.posix.errors import Killed
 
 CHUNK_BYTES = 1 << 16
@@ -141,6 +143,10 @@ class FileStream(Stream):
         self._ahead.clear()
         self._offset = offset
 
+    async def write(self, data: bytes) -> None:
+        self.write_now(data)
+        await self._files.tree.watcher.room()
+
     def write_now(self, data: bytes) -> None:
         if self._flags & os.O_ACCMODE == os.O_RDONLY:
             raise os_error(errno.EBADF)
@@ -148,10 +154,11 @@ class FileStream(Stream):
         appends = self._flags & os.O_APPEND
         offset = self._files.tree.localized(self.inode).size if appends else self.tell()
         largest = lowered_limit(self._files.resource_limits, "f") if self._pinned else None
+        writer = self._writer()
         if largest is not None and offset + len(data) > largest:
-            self._files.write_at(self.inode, offset, data[: max(0, largest - offset)])
+            writer.write_at(self.inode, offset, data[: max(0, largest - offset)])
             raise Killed(signal.SIGXFSZ)
-        self._files.write_at(self.inode, offset, data)
+        writer.write_at(self.inode, offset, data)
         self.seek(offset + len(data))
 
     async def _receive(self) -> bytes:
@@ -168,11 +175,20 @@ class FileStream(Stream):
             data = self._computed[self._offset : self._offset + CHUNK_BYTES]
         else:
             data = self._files.tree.read(inode, self._offset, CHUNK_BYTES)
+        if not self._offset:
+            self._files.tree.watcher.read(self._files.tree.localized(inode), data)
         self._offset += len(data)
         return data
 
+    def _writer(self) -> Files:
+        """A shell opens the file, but the program that writes says whose content it is."""
+        process = current_process.get(None)
+        return process.files if process and process.files.tree is self._files.tree else self._files
+
     def _close(self) -> None:
         if self._pinned:
+            if self._files.provenance is Provenance.UPLOADED:
+                self._files.tree.watcher.keep(self.inode.number)
             self._files.tree.unpin(self.inode.number)
 
 
@@ -184,6 +200,22 @@ class Pipe:
         self.readers = 0
         self.writers = 0
         self.changed = asyncio.Event()
+        self._keep: Callable[[bytes], None] | None = None
+        self._recorded = bytearray()
+
+    def record(self, keep: Callable[[bytes], None]) -> None:
+        """Give `keep` what is in the pipe and what follows, once either side has closed."""
+        if not self._keep:
+            self._keep = keep
+            self.passed(bytes(self.buffer))
+
+    def passed(self, data: bytes = b"") -> None:
+        if self._keep:
+            self._recorded += data
+            if len(self._recorded) > LINE_BYTES or not (self.readers and self.writers):
+                keep, content = self._keep, bytes(self._recorded)
+                self._keep, self._recorded = None, bytearray()
+                keep(content)
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
@@ -197,6 +229,9 @@ class PipeEnd(Stream):
         self._pipe, self._reads, self._writes = pipe, reads, writes
         self._count(1)
 
+    def record(self, keep: Callable[[bytes], None]) -> None:
+        self._pipe.record(keep)
+
     async def write(self, data: bytes) -> None:
         self.write_now(data)
         pipe = self._pipe
@@ -209,6 +244,7 @@ class PipeEnd(Stream):
         if not self._pipe.readers:
             raise Killed(signal.SIGPIPE)
         self._pipe.buffer += data
+        self._pipe.passed(data)
         self._pipe.changed.set()
 
     async def _receive(self) -> bytes:
@@ -223,6 +259,7 @@ class PipeEnd(Stream):
 
     def _close(self) -> None:
         self._count(-1)
+        self._pipe.passed()
 
     def _count(self, step: int) -> None:
         self._pipe.readers += step * self._reads

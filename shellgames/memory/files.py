@@ -11,6 +11,7 @@ from types import MappingProxyType
 from shellgames.memory.inode import ROOT, Credentials, Inode, Listed, LiveInode, os_error
 from shellgames.memory.lookup import PATH_BYTES, Lookup, Place
 from shellgames.memory.tree import NAME_COST_BYTES, ROOT_NUMBER
+from shellgames.memory.watcher import Author, Provenance
 from shellgames.posix.text import encode
 
 TICK_S = 0.01  # the kernel stamps files with a coarse clock
@@ -22,6 +23,8 @@ class Files(Lookup):
     """One process's view of the file tree: the system calls that take a path."""
 
     umask = 0o022
+    author: Author | None = None  # without one, changes are the machine's own, and are not logged
+    provenance = Provenance.WRITTEN
     resource_limits: Mapping[str, str] = MappingProxyType({})  # those that `ulimit` has set
     _tick: float | None = None
 
@@ -43,13 +46,20 @@ class Files(Lookup):
         twin.credentials = credentials
         return twin
 
+    def generated(self) -> "Files":
+        """Return a copy for content that is not the visitor's, such as /etc/shadow's."""
+        twin = copy.copy(self)
+        twin.provenance = Provenance.GENERATED
+        return twin
+
     def open(self, path: str, flags: int, mode: int = 0o666) -> Inode:
         """Check, create and truncate as `os.open` does, and return the inode."""
         writing = flags & os.O_ACCMODE != os.O_RDONLY
         if flags & os.O_CREAT:
             place = self.locate(path, follow=not flags & os.O_EXCL, creating=True)
             if place.inode is None:
-                return self._create(place, stat.S_IFREG | mode & ~self.umask, path)
+                inode = self._create(place, stat.S_IFREG | mode & ~self.umask, path)
+                return self._opened(inode, self.path_at(place))
             if flags & os.O_EXCL:
                 raise os_error(errno.EEXIST, path)
         inode = self.find(path)
@@ -60,9 +70,9 @@ class Files(Lookup):
         reading = flags & os.O_ACCMODE != os.O_WRONLY
         self.require(inode, os.R_OK * reading | os.W_OK * writing, path)
         if writing and inode.is_file and not isinstance(inode, LiveInode):
-            self.tree.note(self.real_path(path), "written")
-            if flags & os.O_TRUNC:
-                return self.resize(inode, 0)
+            real = self.real_path(path)
+            self._note(real, "written")
+            return self._opened(self.resize(inode, 0) if flags & os.O_TRUNC else inode, real)
         return inode
 
     def write(self, path: str, content: bytes, *, append: bool = False, mode: int = 0o666) -> None:
@@ -78,8 +88,17 @@ class Files(Lookup):
             if inode.store is None:
                 raise os_error(errno.EIO)
             inode.store(content)
-        elif content and self.tree.get(inode.number):
-            self._modified(self.tree.splice(inode.number, offset, content))
+        elif content and (current := self.tree.get(inode.number)):
+            author, watcher, appended = self._bringer, self.tree.watcher, offset == current.size
+            try:
+                changed = self._modified(self.tree.splice(inode.number, offset, content))
+            except OSError as error:
+                if author and error.errno == errno.ENOSPC:
+                    watcher.refused(author, inode.number, offset, content, appended=appended)
+                raise
+            if author:
+                changed.brought = True
+                watcher.wrote(author, inode.number, offset, content, appended=appended)
 
     def resize(self, inode: Inode, size: int) -> Inode:
         """Cut or extend an inode that `open` returned."""
@@ -91,7 +110,9 @@ class Files(Lookup):
     def clone(self, source: Inode, target: Inode) -> None:
         """Give an open file another's content. What is listed or sparse stays so."""
         source = self.tree.localized(source)
-        self._modified(self.tree.put(target.number, source.listed or source.data))
+        self.tree.watcher.keep(source.number)  # which covers the copy
+        twin = self._modified(self.tree.put(target.number, source.listed or source.data))
+        twin.brought = source.brought
 
     def install(self, path: str, listed: Listed, mode: int) -> None:
         """Make a file that is known by name and size only, as a package's files are."""
@@ -191,6 +212,7 @@ class Files(Lookup):
             if new.inode.entries:
                 raise os_error(errno.ENOTEMPTY, path)
             self._remove(new, new.inode)
+            self.tree.watcher.renamed(inode.number, self.path_at(new))
         self._move(inode, old, new)
 
     def chmod(self, path: str, mode: int) -> None:
@@ -234,7 +256,21 @@ class Files(Lookup):
         if not self._owns(inode) or (privileged and self.credentials.uid):
             raise os_error(errno.EPERM, path)
         self._touch(inode).flags = flags
-        self.tree.note(self.real_path(path), "attributes")
+        self._note(self.real_path(path), "attributes")
+
+    @property
+    def _bringer(self) -> Author | None:
+        return None if self.provenance is Provenance.GENERATED else self.author
+
+    def _note(self, path: str, change: str) -> None:
+        if self.author:
+            self.tree.watcher.note(self.author, path, change)
+
+    def _opened(self, inode: Inode, path: str) -> Inode:
+        if author := self._bringer:
+            uploaded = self.provenance is Provenance.UPLOADED
+            self.tree.watcher.opened(author, inode, path, uploaded=uploaded)
+        return inode
 
     def _owns(self, inode: Inode) -> bool:
         return self.credentials.uid in (0, inode.uid)
@@ -243,8 +279,7 @@ class Files(Lookup):
         inode = self.find(path, follow=follow)
         if not self._owns(inode) or _locked(inode) or isinstance(inode, LiveInode):
             raise os_error(errno.EPERM, path)
-        real = self.path_at(self.locate(path, follow=follow))
-        self.tree.note(real, self.tree.journal.get(real, "attributes"))
+        self._note(self.path_at(self.locate(path, follow=follow)), "attributes")
         return self._touch(inode)
 
     def _touch(self, inode: Inode) -> Inode:
@@ -301,7 +336,7 @@ class Files(Lookup):
         inode = self.tree.create(mode, self.credentials.uid, gid, self._now())
         self._enter(place, inode.number)
         if inode.is_file:
-            self.tree.note(real, "written")
+            self._note(real, "written")
         return inode
 
     def _entries(self, directory: Inode) -> dict[str, int]:
@@ -311,15 +346,13 @@ class Files(Lookup):
 
     def _enter(self, place: Place, number: int) -> None:
         self._entries(place.directory)[place.name] = number
-        self.tree.note(self.path_at(place), "created")
+        self._note(self.path_at(place), "created")
 
     def _leave(self, place: Place) -> None:
         del self._entries(place.directory)[place.name]
-        self.tree.note(self.path_at(place), "removed")
+        self._note(self.path_at(place), "removed")
 
     def _remove(self, place: Place, inode: Inode) -> None:
-        if self.tree.before_removal:
-            self.tree.before_removal(self.path_at(place), inode)
         self._leave(place)
         if inode.is_directory:
             self.tree.edit(place.directory.number).links -= 1

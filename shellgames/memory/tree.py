@@ -13,11 +13,11 @@ from shellgames.memory.inode import Inode, Listed, LiveInode, os_error
 from shellgames.memory.inode_records import from_records, to_record
 from shellgames.memory.pages import BLOCK_BYTES, PAGE_BYTES, Pages
 from shellgames.memory.records import Delta, Record, Snapshot
+from shellgames.memory.watcher import Watcher
 
 ROOT_NUMBER = 2
 FIRST_LAYER_NUMBER = 1_310_721  # above every number of an image
 FILE_BYTES = (1 << 44) - 4096  # the largest file on ext4
-JOURNAL_PATHS = 1000
 INODE_BYTES = 600
 STALE_ATIME_S = 86_400
 NAME_COST_BYTES = 256  # what a further hard link takes from the quota, so that they are not free
@@ -63,9 +63,9 @@ class FileTree:
         self.added_blocks = 0  # what its files seem to take of the disk, beyond the image's
         self.spare_blocks = math.inf  # how many the disk has for that
         self.revision = 0  # rises with every change
-        self.journal: dict[str, str] = {}  # path: what last happened to it, for the event log
-        self.before_removal: Callable[[str, Inode], None] | None = None
         self.growing: GrowingFiles | None = None
+        self.watcher = Watcher()
+        self.damaged: list[str] = []
         self._localize = localize
         self._layer: dict[int, Inode | None] = {}  # None hides an inode of the image
         self._owned: set[int] = set()  # shared with no fork, so safe to change in place
@@ -174,10 +174,14 @@ class FileTree:
             if (inode := self._layer.get(number)) and not inode.links:
                 self.delete(number)
 
+    def is_open(self, number: int) -> bool:
+        return number in self._pins
+
     def delete(self, number: int) -> None:
         if number in self._pins:
             self.edit(number).links = 0
             return
+        self.watcher.before_deletion(number)
         if old := self.get(number):
             self.added_blocks -= _blocks(old)
         if old := self._layer.pop(number, None):
@@ -190,6 +194,7 @@ class FileTree:
 
     def put(self, number: int, content: bytes | Pages | Listed) -> Inode:
         """Replace an inode's content."""
+        self.watcher.before_loss(number, 0, FILE_BYTES)
         inode = self.edit(number)
         listed, data = (content, b"") if isinstance(content, Listed) else (None, content)
         if isinstance(data, Pages):
@@ -208,6 +213,8 @@ class FileTree:
         if end > FILE_BYTES:
             raise os_error(errno.EFBIG)
         data = inode.data
+        if offset < len(data):
+            self.watcher.before_loss(number, offset, min(end, len(data)))
         if isinstance(data, bytes) and offset <= len(data) and end <= PAGE_BYTES:
             self._replace(inode, b"".join([data[:offset], content, data[end:]]))
             return inode
@@ -227,6 +234,8 @@ class FileTree:
         if not size:
             return self.put(number, b"")
         inode = self._unlisted(number)
+        if size < inode.size:
+            self.watcher.before_loss(number, size, FILE_BYTES)
         pages = self._paged(inode) if size > inode.size else inode.data
         stored, blocks = _stored(inode), _blocks(inode)
         if isinstance(pages, Pages):
@@ -252,15 +261,11 @@ class FileTree:
         self.require_room(growth)
         self.used_bytes += growth
 
-    def note(self, path: str, change: str) -> None:
-        if len(self.journal) < JOURNAL_PATHS or path in self.journal:
-            self.journal[path] = change
-
     def fork(self) -> "FileTree":
         twin = copy.copy(self)
         twin._layer, twin._read_at = self._layer.copy(), self._read_at.copy()
-        twin._owned, twin._unsaved, twin._obsolete, twin.journal = set(), set(), set(), {}
-        twin.before_removal, twin._pins = None, Counter()
+        twin._owned, twin._unsaved, twin._obsolete = set(), set(), set()
+        twin.watcher, twin._pins = Watcher(), Counter()
         self._owned = set()
         return twin
 
@@ -278,19 +283,18 @@ class FileTree:
         self._unsaved, self._obsolete = set(), set()
         return delta
 
-    def restore(self, snapshot: Snapshot) -> list[str]:
-        """Load what was saved. Return the names of damaged records, which are left out."""
+    def restore(self, snapshot: Snapshot) -> None:
+        """Load what was saved, but for the records that this adds to `damaged`."""
         by_inode: dict[str, Snapshot] = defaultdict(dict)
         for key, record in snapshot.items():
             if key.startswith("inode/"):
                 number, _, part = key.removeprefix("inode/").partition("/")
                 by_inode[number][part] = record
-        damaged = []
         for number, records in by_inode.items():
             try:
                 inode = from_records(int(number), records, self.image.get(int(number)))
             except Exception:  # whatever it is that the damage trips
-                damaged += [f"inode/{number}/{part}".removesuffix("/") for part in records]
+                self.damaged += [f"inode/{number}/{part}".removesuffix("/") for part in records]
             else:
                 self._layer[int(number)] = inode
                 self._account(int(number), inode)
@@ -299,21 +303,12 @@ class FileTree:
             if "tree" in snapshot:
                 self._next_number = max(self._next_number, int(snapshot["tree"].value()["next"]))
         except Exception:
-            damaged.append("tree")
-        if damaged:
-            self._drop_dangling_names()
-        return damaged
-
-    def _drop_dangling_names(self) -> None:
-        for inode in [*{**self.image, **self._layer}.values()]:
-            entries = inode.entries or {} if inode else {}
-            sound = {name: child for name, child in entries.items() if self.get(child)}
-            if inode and len(sound) < len(entries):
-                self.edit(inode.number).entries = sound
+            self.damaged.append("tree")
 
     def _changed(self, number: int) -> None:
         self._unsaved.add(number)
         self.revision += 1
+        self.watcher.changed()
 
     def _account(self, number: int, inode: Inode | None) -> None:
         """Count an inode that enters the layer."""

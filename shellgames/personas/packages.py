@@ -37,12 +37,8 @@ def install(memory: Memory, package: Package) -> Iterator[None]:
     """
     files, rootfs = Files(memory.tree, ROOT), rootfs_of(memory.machine.image)
     for entry in rootfs.files_of(package.name):
-        journal = {**memory.tree.journal}  # these files are not the visitor's own
-        try:
-            with contextlib.suppress(FileExistsError, NotADirectoryError, PermissionError):
-                _make(files, entry)
-        finally:
-            memory.tree.journal = journal
+        with contextlib.suppress(FileExistsError, NotADirectoryError, PermissionError):
+            _make(files, entry)
         yield
     for name, account in memory.machine.persona.accounts.items():
         if account.package == package.name and not memory.accounts.user(name):
@@ -65,10 +61,8 @@ def remove(memory: Memory, name: str, *, purge: bool = False) -> Iterator[None]:
     files = Files(memory.tree, ROOT)
     for entry in rootfs_of(memory.machine.image).files_of(name):
         if purge or entry.path.startswith("/etc/alternatives/") or entry.path[:5] != "/etc/":
-            journal = {**memory.tree.journal}
             with contextlib.suppress(OSError):
                 files.unlink(entry.path)
-            memory.tree.journal = journal
             yield
     _replace_status(memory, name, "")
     memory.machine.remove_package(name)
@@ -90,10 +84,9 @@ def _paragraph(name: str) -> re.Pattern[bytes]:
 
 
 def _replace_status(memory: Memory, name: str, paragraph: str) -> None:
-    files, journal = Files(memory.tree, ROOT), {**memory.tree.journal}
+    files = Files(memory.tree, ROOT)
     with contextlib.suppress(OSError):
         files.write(DPKG_STATUS, _paragraph(name).sub(b"", _status(files)) + encode(paragraph))
-    memory.tree.journal = journal
 
 
 def _make(files: Files, entry: Entry) -> None:

@@ -60,7 +60,7 @@ class Box:
         self.inboxes: dict[int, Inbox] = {}  # of each program that is running
         self.ids = itertools.count()
         self._connection = connection
-        self._files = files
+        self.files = files
         self._mirror = Mirror(files.tree, files.credentials, software.shown)
         self._one_sync = asyncio.Lock()
         self._report: Report | None = None
@@ -87,7 +87,7 @@ class Box:
     async def fetch_files(self) -> list[Entry]:
         """Bring what the programs did into the session, and return what they made or changed."""
         async with self._one_sync:
-            report = self._report = Report(self._files.tree.quota)
+            report = self._report = Report(self.files.tree.quota)
             self._reported.clear()
             self.post(pack("report"))
             try:
@@ -98,7 +98,7 @@ class Box:
                 self._break(SandboxError("it stopped answering"))
             self._report = None
             if not self.error and (report.gone or report.entries):
-                await report.apply(self._files, self._mirror)
+                await report.apply(self.files, self._mirror)
                 self._mirror.revision = -1
             return [] if self.error else report.entries
 

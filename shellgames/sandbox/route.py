@@ -68,12 +68,14 @@ class Sandboxes:
     async def close(self) -> None:
         if self._idle_timer:
             self._idle_timer.cancel()
+        await asyncio.gather(*self._chores)  # killed programs' files are on their way back
         boxes, self._boxes = [*self._boxes.values()], {}
         await asyncio.gather(*(box.close() for box in boxes), *self._chores)
 
     async def _run(self, call: Call, paths: list[str]) -> int:
         named = await _prepare_named_files(call)
         box = await self._box_for(call.process, own_software(call.files, call.arguments))
+        box.files.author = call.files.author
         self._users[box] = self._users.get(box, 0) + 1
         try:
             await box.send_files(named)

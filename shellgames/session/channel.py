@@ -11,6 +11,7 @@ import traceback
 from shellgames.events import Fault
 from shellgames.kernel.process import Context, Login, Process, Signalled, refuse_download
 from shellgames.session import protocol
+from shellgames.session.capturing import FileWatcher
 from shellgames.session.entry import banner, ensure_account, log_login, login_process, resumed_login
 from shellgames.session.evidence import Evidence
 from shellgames.session.file_service import FileService
@@ -22,16 +23,21 @@ from shellgames.timeline.timeline import Timeline
 
 HANG_UP_GRACE_S = 1.0  # for a shell to write its history
 REFUSED = 254  # sshd's status when it cannot start a shell
-_BULK_OPERATIONS = {"read", "write"}  # saving after each would make a transfer quadratic
 
 
 class Channel:
     def __init__(
-        self, context: Context, outbox: Outbox, request: protocol.Open, host: str, terminal: str
+        self,
+        context: Context,
+        outbox: Outbox,
+        watcher: FileWatcher,
+        request: protocol.Open,
+        host: str,
+        terminal: str,
     ) -> None:
         """`host` is the decoy's address, and `terminal` a free name such as "pts/0"."""
         self.number = request.channel
-        self.evidence = Evidence(self.number, outbox, context.memory.tree)
+        self.evidence = Evidence(self.number, request.source, outbox, watcher)
         self.downloads = False
         self.ended = False
         self.terminal: ChannelTerminal | None = None
@@ -52,6 +58,21 @@ class Channel:
     def can_move(self) -> bool:
         """Say whether the gateway has all that it needs to go on in another actor."""
         return self._wire.wanted is not None and self._wire.wanted.resume is not None
+
+    def login(
+        self, user: str, terminal: ChannelTerminal | None = None, since: float | None = None
+    ) -> Login:
+        return Login(
+            user,
+            self._request.source[0],
+            self.evidence.emit,
+            terminal,
+            time=since or time.time(),
+            password=self._request.password,
+            fetch=self._fetch if self.downloads else refuse_download,
+            capture=self.evidence.capture,
+            author=self.evidence.author,
+        )
 
     async def run(self) -> None:
         try:
@@ -99,16 +120,7 @@ class Channel:
         user = await ensure_account(self._context, request.user)
         machine = self._context.memory.machine
         resumed = resumed_login(machine, request)
-        login = Login(
-            request.user,
-            request.source[0],
-            self.evidence.emit,
-            terminal,
-            time=resumed.started if resumed else time.time(),
-            password=request.password,
-            fetch=self._fetch if self.downloads else refuse_download,
-            capture=self.evidence.capture,
-        )
+        login = self.login(request.user, terminal, resumed.started if resumed else None)
         process = self._process = login_process(self._context, login, user, request, self._host)
         greets = terminal and request.command is None and request.resume is None
         previous = Timeline.of(self._context.memory).last_login(user.name) if greets else None
@@ -147,7 +159,7 @@ class Channel:
                     reply = protocol.FileReply(
                         self.number, request.id, None, error.errno or errno.EIO
                     )
-                self._outbox.save_due |= request.operation not in _BULK_OPERATIONS
+                self._outbox.save_due = True
                 self._outbox.post(reply)
         finally:
             service.close()
@@ -198,8 +210,8 @@ class Channel:
         asyncio.get_running_loop().call_later(HANG_UP_GRACE_S, self._end, hung_up)
 
     def _end(self, status: int) -> None:
-        self.evidence.keep_written()
-        self._outbox.save_due = True
+        # Bots append with one command after another, so a command's end is only that of a line.
+        self.evidence.line_ended(last=self._request.command is None)
         if not self.ended:
             self.ended = True
             self._wire.close()

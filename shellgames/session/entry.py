@@ -23,7 +23,6 @@ async def ensure_account(context: Context, name: str) -> User:
         command = ["useradd", "--create-home", "--shell", "/bin/bash", "--", name]
         with contextlib.suppress(OSError):
             await unlogged.supervise(lambda: unlogged.execute("/usr/sbin/useradd", command))
-        context.memory.tree.journal = {}
     uid, home = (0, "/root") if name == "root" else (NOBODY, "/")
     return accounts.user(name) or User(name, uid, uid, "", home, "/bin/bash")
 

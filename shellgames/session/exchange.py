@@ -37,3 +37,4 @@ class Batch(NamedTuple):
     vacant: bool  # nothing runs and all is saved, so the session may simply be forgotten
     left: bool = False
     footprint: int = 0  # bytes of memory that the session takes
+    live: frozenset[int] = frozenset()  # the channels that may still cause messages

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from shellgames.events import FileTaken, StateChanged
+from shellgames.events import FileTaken
 from shellgames.kernel.disks import mount_of, space
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import FileStream, Stream
 from shellgames.memory.inode import BLOCK_BYTES, Inode, os_error
 from shellgames.memory.lookup import NAME_BYTES
+from shellgames.memory.watcher import Provenance
+from shellgames.session.capturing import REFUSED_BYTES
 
 OPEN_HANDLES = 1021  # a process's 1,024 descriptors, less the standard three
 OPEN_DIRECTORIES = 32  # each holds a copy of its entries
@@ -41,8 +43,9 @@ class Name(NamedTuple):
 class _OpenFile:
     path: str
     stream: Stream
-    arrived: bool  # made or written, so that it is captured when it closes
+    arrived: bool  # made or written
     taken: bool = False
+    refused_bytes: int = 0
 
 
 @dataclass
@@ -58,8 +61,7 @@ class FileService:
         self._files = process.files
         self._accounts = process.memory.accounts
         self._handles: dict[int, _OpenFile | _OpenDirectory] = {}
-        # Earned by writing. Otherwise each byte added to a large file could cost a whole copy.
-        self._capture_credit = process.memory.tree.quota.bytes
+        self._files.provenance = Provenance.UPLOADED
 
     async def perform(self, operation: str, arguments: tuple[Any, ...]) -> Any:
         """Return the operation's result, or fail with `OSError`."""
@@ -72,10 +74,6 @@ class FileService:
         """Close what is open, so that an upload that broke off is captured too."""
         for handle in [*self._handles]:
             self._release(handle)
-        tree = self._process.memory.tree
-        if changes := tree.journal:
-            tree.journal = {}
-            self._process.emit(StateChanged(dict(changes)))
 
     async def _do_open(self, path: str, flags: int, attributes: Attributes) -> int:
         handle = self._free_handle()
@@ -91,7 +89,10 @@ class FileService:
     async def _do_close(self, handle: int) -> None:
         if handle not in self._handles:
             raise os_error(errno.ENOENT)
+        file = self._handles[handle]
         self._release(handle)
+        if isinstance(file, _OpenFile) and file.refused_bytes:
+            raise os_error(errno.ENOSPC)
 
     async def _do_read(self, handle: int, offset: int, size: int) -> bytes:
         data = await self._read(handle, offset, size)
@@ -109,9 +110,14 @@ class FileService:
 
     async def _do_write(self, handle: int, offset: int, data: bytes) -> None:
         file = self._seek(handle, offset)
-        await file.stream.write(data)
+        try:
+            await file.stream.write(data)
+        except OSError as error:
+            # A client stops at the first error. Told only at the close, it sends the whole file.
+            file.refused_bytes += len(data) if error.errno == errno.ENOSPC else 0
+            if error.errno != errno.ENOSPC or file.refused_bytes > REFUSED_BYTES // 2:
+                raise
         file.arrived = True
-        self._capture_credit += len(data)
 
     async def _do_copy(self, source: int, start: int, size: int, target: int, offset: int) -> None:
         """Copy `size` bytes, or with 0 all that there are."""
@@ -137,7 +143,7 @@ class FileService:
 
     async def _do_setstat(self, path: str, changes: Attributes, follow: bool = True) -> None:
         if changes.size is not None:
-            inode = self._files.open(path, os.O_WRONLY)
+            inode = self._files.generated().open(path, os.O_WRONLY)  # this is no upload
             if not inode.is_file:
                 raise os_error(errno.EINVAL, path)
             self._files.resize(inode, changes.size)
@@ -270,10 +276,6 @@ class FileService:
     def _release(self, handle: int) -> None:
         file = self._handles.pop(handle)
         if isinstance(file, _OpenFile):
-            inode = self._inode(file)
-            if file.arrived and inode.is_file and len(inode.data) <= self._capture_credit:
-                self._capture_credit -= len(inode.data)
-                self._process.login.capture(file.path, bytes(inode.data), uploaded=True)
             file.stream.release()
 
     def _long_name(self, name: str, inode: Inode) -> str:

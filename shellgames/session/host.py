@@ -14,6 +14,7 @@ from shellgames.personas import derive_decoy, open_view, rootfs_of
 from shellgames.programs.registry import all_programs
 from shellgames.router import Router
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
+from shellgames.session.salvage import open_salvaged
 from shellgames.session.session import Session
 from shellgames.session.visit import MakeModelRoute, MakeSandboxRoute
 from shellgames.shares import TimeShare, TimeShares
@@ -98,7 +99,9 @@ class SessionHost:
     def _start(self, start: Start, share: TimeShare) -> Session:
         wiring, visit, image = self._wiring, start.visit, self._images[start.image]
         decoy = derive_decoy(wiring.secret, visit.host, image.persona, visit.source)
-        memory = open_view(image, decoy, start.snapshot, wiring.limits.quota)
+        memory, repairs = open_salvaged(
+            lambda snapshot: open_view(image, decoy, snapshot, wiring.limits.quota), start.snapshot
+        )
         router = Router(
             wiring.make_model_route(visit) if wiring.make_model_route else None,
             wiring.make_sandbox_route(visit) if wiring.make_sandbox_route else None,
@@ -111,6 +114,7 @@ class SessionHost:
             lambda: self._announce(visit.id),
             downloads=wiring.downloads,
             share=share,
+            unsaved=repairs,
         )
 
     async def _close(self, visit: str) -> Batch:

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Callable
 
 from shellgames.session.protocol import (
+    Captured,
     Completions,
+    Drafted,
     Exit,
     Fetch,
     FileReply,
@@ -14,6 +16,8 @@ from shellgames.session.protocol import (
     Want,
 )
 
+FULL_BYTES = 16 << 20  # of captures and drafts; processes that write then wait
+FILE_COST_BYTES = 1 << 16
 _ANSWERS = (Want, Exit, FileReply, Completions, Fetch)
 MESSAGE_BYTES = 4096  # more than most take, so that a batch of events is quickly logged too
 
@@ -25,10 +29,20 @@ class Outbox:
         self.size = 0  # an estimate of the waiting events' memory; output has its own window
         self._on_first = on_first
         self._messages: list[Up] = []
+        self._brought_bytes = 0
+        self._collected = asyncio.Event()
         self._run: list[Output] = []  # writes to one descriptor, which travel as one message
 
     def __bool__(self) -> bool:
         return bool(self._messages or self._run)
+
+    @property
+    def is_full(self) -> bool:
+        return self._brought_bytes > FULL_BYTES
+
+    async def collected(self) -> None:
+        self._collected.clear()
+        await self._collected.wait()
 
     def post(self, message: Up) -> None:
         if not self:
@@ -44,12 +58,18 @@ class Outbox:
             self._messages.append(message)
         if isinstance(message, _ANSWERS):
             self.settled.set()
+        elif isinstance(message, Captured):
+            self._brought_bytes += FILE_COST_BYTES + len(message.content)
+        elif isinstance(message, Drafted):
+            self._brought_bytes += FILE_COST_BYTES + sum(len(each) for _, each in message.pieces)
 
     def take(self) -> list[Up]:
         if self._run:
             self._end_run()
         messages, self._messages, self.size = self._messages, [], 0
         self.settled.clear()
+        self._brought_bytes = 0
+        self._collected.set()
         return messages
 
     def _end_run(self) -> None:

@@ -172,16 +172,35 @@ class Captured(Message):
     content: bytes
     uploaded: bool = False  # by SFTP or SCP
     url: str | None = None
+    partial: bool = False  # only what is new in the file, or what it does not repeat
+    draft: str = ""  # the one that this replaces
+
+
+@dataclass(slots=True, frozen=True)
+class Drafted(Message):
+    """More of a file that is not complete. Its draft becomes a capture if the session dies."""
+
+    draft: str  # a random name, in hexadecimal
+    path: str
+    pieces: list[tuple[int, bytes]]  # each with its offset
+    uploaded: bool = False
+
+
+@dataclass(slots=True, frozen=True)
+class DraftEnded(Message):
+    draft: str
+    keep: bool
 
 
 @dataclass(slots=True, frozen=True)
 class Exit(Message):
-    """Ends the channel. Its background processes may still cause `Logged` and `Captured`."""
+    """Ends the channel. Its background processes may still cause `Logged` and `Brought`."""
 
     status: int
     signal: int = 0
 
 
+Brought: TypeAlias = Captured | Drafted | DraftEnded  # on disk before the rest of their batch
 Down: TypeAlias = (
     Open | Input | Signal | Resize | Complete | Drained | FileRequest | Fetched | Close
 )
@@ -195,6 +214,6 @@ Up: TypeAlias = (
     | FileReply
     | Fetch
     | Logged
-    | Captured
+    | Brought
     | Exit
 )

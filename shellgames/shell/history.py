@@ -79,8 +79,8 @@ def load(shell: "Shell") -> None:
 
 def save(shell: "Shell") -> None:
     """This is not the visitor's doing, and must not be logged as that of their next line."""
-    tree = shell.process.memory.tree
-    changes = tree.journal.copy()
+    files = shell.process.files
+    author, files.author = files.author, None
     with contextlib.suppress(OSError):
         write_file(shell, shell.variables.get("HISTFILE") or "", append=True)
-    tree.journal = changes
+    files.author = author

@@ -154,8 +154,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self._output = bytearray()
         self._connection.log(event, self.number)
 
-    def keep(self, file: protocol.Captured) -> None:
-        self._connection.log_when_ready(self._connection.parts.captures.keep(file), self.number)
+    def keep(self, message: protocol.Brought) -> asyncio.Future[None]:
+        return self._connection.keep(message)
 
     def advance(self) -> None:
         self._connection.share.run(self._take_turn)
@@ -234,7 +234,9 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             files_only,
             password=connection.login.password,
         )
-        self._link = connection.parts.sessions.open(connection.login.view, request, self._deliver)
+        self._link = connection.parts.sessions.open(
+            connection.login.view, request, self._deliver, self.keep
+        )
         connection.hold()
 
     def _deliver(self, messages: list[protocol.Up]) -> None:
@@ -256,8 +258,6 @@ class Channel(asyncssh.SSHServerSession[bytes]):
     def _handle(self, message: protocol.Up) -> None:
         if isinstance(message, protocol.Logged):
             self._connection.log(message.event, self.number)
-        elif isinstance(message, protocol.Captured):
-            self.keep(message)
         elif isinstance(message, protocol.Exit):
             self._exit(message)
         elif self._handler and self._link:
@@ -284,6 +284,13 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         self._link = None
         self._log_output()
         self._flush_output()
+        if finishing := self._handler and self._handler.finish():
+            finishing.add_done_callback(lambda _: self._close(ending))
+        else:
+            self._close(ending)
+
+    def _close(self, ending: protocol.Exit) -> None:
+        self._connection.parts.log.flush()
         if not self._ssh.is_closing():
             self._ssh.write_eof()
             if 0 < ending.signal <= signal.SIGSYS:
@@ -291,8 +298,6 @@ class Channel(asyncssh.SSHServerSession[bytes]):
                 self._ssh.exit_with_signal(name, lang="")
             else:
                 self._ssh.exit(ending.status)
-        if self._handler:
-            self._handler.finish()
         if self._recording:
             self._connection.log_when_ready(self._recording.close(), self.number)
         # Background processes keep this object for as long as they run.

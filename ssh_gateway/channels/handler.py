@@ -1,9 +1,10 @@
 """What a terminal, a pipe and SFTP have in common, as the SSH channel that carries one sees it."""
 
+import asyncio
 from typing import Protocol
 
 from shellgames.events import Event
-from shellgames.session.protocol import Captured, Down, Up
+from shellgames.session.protocol import Brought, Down, Up
 
 
 class ChannelIO(Protocol):
@@ -17,7 +18,10 @@ class ChannelIO(Protocol):
 
     def log(self, event: Event) -> None: ...
 
-    def keep(self, file: Captured) -> None: ...
+    def keep(self, message: Brought) -> asyncio.Future[None]: ...
+
+    def advance(self) -> None:
+        """Have `step` called again."""
 
 
 class Handler:
@@ -41,8 +45,9 @@ class Handler:
     def abandon(self) -> None:
         """The visitor has gone: make the best of the backlog."""
 
-    def finish(self) -> None:
-        """The command has ended."""
+    def finish(self) -> asyncio.Future[None] | None:
+        """The command has ended. Return what must be done before the visitor hears of that."""
+        return None
 
     def take_backlog(self, size: int) -> bytes:
         data = bytes(self.backlog[:size])

@@ -1,14 +1,17 @@
 """A command or a shell without a terminal: bytes in, bytes out."""
 
+import asyncio
+import re
+
 from shellgames.events import CommandInput, ProgramInput
-from shellgames.log_format import STDIN
 from shellgames.posix.text import decode
-from shellgames.session.protocol import INPUT_BYTES, Captured, Input, Output, Unwant, Up, Want
+from shellgames.session.protocol import INPUT_BYTES, Input, Output, Unwant, Up, Want
 from ssh_gateway.channels.handler import ChannelIO, Handler
+from ssh_gateway.channels.input_capture import InputCapture
 
 LOGGED_STDIN_BYTES = 4096
-KEPT_STDIN_BYTES = 2 << 20  # a longer input is kept only if the command saves it
 LOGGED_LINES = 256  # from one piece of a script; the rest of it is one event
+_SCP = re.compile(r"scp( -\w+)* -\w*[tf]\w* [^;&|`$<>()\n]*")  # its files are captured, one by one
 
 
 class PipeHandler(Handler):
@@ -17,15 +20,14 @@ class PipeHandler(Handler):
         self._is_shell = command is None
         self._wanted = False
         self._unlogged = b""  # the start of a script's line
-        self._stdin_to_log = 0 if (command or "").startswith("scp ") else LOGGED_STDIN_BYTES
-        self._stdin = bytearray() if self._stdin_to_log and not self._is_shell else None
+        is_scp = _SCP.fullmatch(command or "")
+        self._stdin_to_log = 0 if is_scp else LOGGED_STDIN_BYTES
+        self._capture = None if is_scp else InputCapture(channel)
 
     def receive(self, data: bytes) -> None:
         super().receive(data)
-        if self._stdin is not None:
-            self._stdin += data
-            if len(self._stdin) > KEPT_STDIN_BYTES:
-                self._stdin = None
+        if self._capture:
+            self._capture.add(data)
 
     def handle(self, message: Up) -> None:
         if isinstance(message, Output):
@@ -34,23 +36,25 @@ class PipeHandler(Handler):
             self._wanted = isinstance(message, Want)
 
     def step(self) -> bool:
-        if self._wanted and (self.backlog or self.at_end):
+        capture = self._capture
+        ending = capture.end() if capture and self.at_end else None
+        ready = len(self.backlog) - (len(capture.unkept) if capture else 0)
+        if self._wanted and (ready > 0 or (self.at_end and not ending)):
             self._wanted = False
-            self._pass_input()
+            self._pass_input(ready)
         return False
 
     def abandon(self) -> None:
         """Bots send a file to `cat` and hang up at once. Under sshd, `cat` still gets it."""
+        self.finish()
         while self.backlog:
-            self._pass_input()
+            self._pass_input(len(self.backlog))
 
-    def finish(self) -> None:
-        """A script that is piped to an interpreter is never a file, and may not even be read."""
-        if self._stdin:
-            self._channel.keep(Captured(self._channel.number, STDIN, bytes(self._stdin)))
+    def finish(self) -> asyncio.Future[None] | None:
+        return self._capture.end() if self._capture else None
 
-    def _pass_input(self) -> None:
-        data = self.take_backlog(INPUT_BYTES)
+    def _pass_input(self, size: int) -> None:
+        data = self.take_backlog(min(size, INPUT_BYTES))
         if self._is_shell:
             self._log_script(data)
         elif start := data[: self._stdin_to_log]:

@@ -1,10 +1,10 @@
 """One session as its gateway sees it: the lease on an actor, and the claim on a view.
 
 Actors die, and other gateways take views over, so the store holds the truth and an actor only a
-copy. Three rules follow. A batch's changes are stored before its messages are shown, so a visitor
-never sees what could be lost. One exchange is under way at a time, which keeps messages and saves
-in order. And the handle outlasts each lease: with the shells' states, which its links keep, it
-loads the view into another actor at the next line. `states.py` names the stages.
+copy. Three rules follow. A batch's captures and changes are stored before its messages are shown,
+so a visitor never sees what could be lost. One exchange is under way at a time, which keeps
+messages and saves in order. And the handle outlasts each lease: with the shells' states, which its
+links keep, it loads the view into another actor at the next line. `states.py` names the stages.
 """
 
 import asyncio
@@ -22,9 +22,22 @@ from actors.session_pool import NoActor, PooledActor, SessionPool
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta, size_of
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
-from shellgames.session.protocol import Captured, Exit, Fetch, Fetched, Open, Up, Want
+from shellgames.session.protocol import (
+    Brought,
+    Drafted,
+    DraftEnded,
+    Exit,
+    Fetch,
+    Fetched,
+    Logged,
+    Open,
+    Up,
+    Want,
+)
+from shellgames.session.salvage import DAMAGED
 from shellgames.session.visit import Visit
 from shellgames.shares import TimeShares, Turns
+from ssh_gateway.sessions.interface import Keep
 from ssh_gateway.sessions.link import ChannelLink
 from ssh_gateway.sessions.occupancy import Occupancy
 from ssh_gateway.sessions.states import NEXT_PLACE, Due, Place, PlaceEvent, Storage
@@ -32,7 +45,7 @@ from ssh_gateway.store.database import StoreError
 from ssh_gateway.store.store import Claim, ClaimLost, Store
 from ssh_gateway.view import View
 
-ENDED_LINKS = 16  # kept for the events of their background processes
+ENDED_LINKS = 16  # kept besides those that the actor says are live, as a batch may be under way
 STORE_RETRY_S = 0.5
 REPEATS_AFTER_CRASH = 1  # the line may be what killed the actor
 REPEATS_AFTER_TAKEOVER = 3
@@ -73,6 +86,8 @@ class SessionHandle:
         self._services = services
         self._share = services.time_shares.of(view.source)
         self._links: dict[int, ChannelLink] = {}
+        self._live: frozenset[int] = frozenset()
+        self._drafts: dict[str, ChannelLink] = {}  # that the actor has not ended
         self._pumping: asyncio.Task[None] | None = None
         self._due: set[Due] = set()
         self._leave = Leave.NO
@@ -94,10 +109,11 @@ class SessionHandle:
     def saved(self) -> bool:
         return not self._unsaved
 
-    def open(self, request: Open, deliver: Callable[[list[Up]], None]) -> ChannelLink:
-        for number in [n for n, link in self._links.items() if link.ended][:-ENDED_LINKS]:
+    def open(self, request: Open, deliver: Callable[[list[Up]], None], keep: Keep) -> ChannelLink:
+        ended = [number for number, link in self._links.items() if link.ended]
+        for number in set(ended[:-ENDED_LINKS]) - self._live:
             del self._links[number]
-        link = self._links[request.channel] = ChannelLink(request, deliver, self._heard)
+        link = self._links[request.channel] = ChannelLink(request, deliver, keep, self._heard)
         self._leave = Leave.NO
         self._heard()
         return link
@@ -197,11 +213,13 @@ class SessionHandle:
             leave = Leave.NO
         batch = await lease.member.host.exchange(Exchange(lease.visit, messages, start, leave))
         self._services.occupancy.note(self, batch.footprint)
+        self._live = batch.live
+        await self._keep(batch.messages)
         await self._store(batch, confirm=not start and any(link.can_repeat for link in senders))
         self._move(PlaceEvent.VACANT_BATCH if batch.vacant else PlaceEvent.BATCH)
         for link in self._links.values():
             link.exchanged(left_trace=bool(batch.delta))
-        self._pass_on(batch.messages)
+        self._pass_on([each for each in batch.messages if not isinstance(each, Brought)])
         if batch.left:
             self._give_up_lease(forget=False)
 
@@ -253,9 +271,26 @@ class SessionHandle:
             self._services.pool.release(self.lease.member, self.lease.visit, forget=forget)
         self.lease, self._leave = None, Leave.NO
         self._move(PlaceEvent.RELEASED)
+        drafts, self._drafts, self._live = self._drafts, {}, frozenset()
+        for draft, link in drafts.items():
+            link.keep(DraftEnded(link.number, draft, keep=True))
         self._services.occupancy.note(self, size_of(self._unsaved))
         for link in [*self._links.values()]:
             link.detach(repeats=repeats)
+
+    async def _keep(self, messages: list[Up]) -> None:
+        for message in messages:
+            if isinstance(message, Brought):
+                link = self._link_for(message.channel)
+                if isinstance(message, Drafted):
+                    self._drafts[message.draft] = link
+                else:
+                    self._drafts.pop(message.draft, None)
+                await asyncio.shield(link.keep(message))
+
+    def _link_for(self, channel: int) -> ChannelLink:
+        """A job may be started for a channel that is long forgotten. The newest speaks for it."""
+        return self._links.get(channel) or next(reversed(self._links.values()))
 
     async def _store(self, batch: Batch, *, confirm: bool) -> None:
         self._unsaved |= batch.delta
@@ -264,11 +299,13 @@ class SessionHandle:
         ends_hold = self._storage is Storage.CONTESTED and any(
             isinstance(each, Want | Exit) for each in batch.messages
         )
-        try:
-            await self._save(confirm=confirm, ends_hold=ends_hold)
-        except ClaimLost:
-            self._pass_on([each for each in batch.messages if isinstance(each, Captured)])
-            raise
+        if damaged := [name for name in batch.delta if name.startswith(DAMAGED)]:
+            logger.error(
+                "The view of %s on %s had %d damaged record(s), and is served without them. "
+                "They stay in the store's table `records`, under names such as %r",
+                *(*self.view[::-1], len(damaged), damaged[0]),
+            )
+        await self._save(confirm=confirm, ends_hold=ends_hold)
 
     async def _save(self, *, confirm: bool = False, ends_hold: bool = False) -> None:
         """What the store refuses is held here, so that a full disk does not stop the shell.
@@ -299,17 +336,17 @@ class SessionHandle:
 
     def _pass_on(self, messages: list[Up]) -> None:
         for number, run in itertools.groupby(messages, lambda message: message.channel):
-            if link := self._links.get(number):
-                own = [*run]
-                for fetch in (each for each in own if isinstance(each, Fetch)):
-                    task = asyncio.create_task(self._download(link, fetch))
-                    self._downloads.add(task)
-                    task.add_done_callback(self._downloads.discard)
-                    link.exchanged(left_trace=True)
-                try:
-                    link.received([each for each in own if not isinstance(each, Fetch)])
-                except Exception:  # one broken connection must not stall the session's others
-                    logger.exception("A channel failed to take its messages")
+            link = self._link_for(number)
+            own = [each for each in run if link.number == number or isinstance(each, Logged)]
+            for fetch in (each for each in own if isinstance(each, Fetch)):
+                task = asyncio.create_task(self._download(link, fetch))
+                self._downloads.add(task)
+                task.add_done_callback(self._downloads.discard)
+                link.exchanged(left_trace=True)
+            try:
+                link.received([each for each in own if not isinstance(each, Fetch)])
+            except Exception:  # one broken connection must not stall the session's others
+                logger.exception("A channel failed to take its messages")
 
     async def _download(self, link: ChannelLink, fetch: Fetch) -> None:
         assert self._services.download

@@ -1,11 +1,14 @@
 """What the SSH side needs from the sessions behind it."""
 
+import asyncio
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
-from shellgames.session.protocol import Down, Open, Up
+from shellgames.session.protocol import Brought, Down, Open, Up
 from shellgames.shares import TimeShares
 from ssh_gateway.view import View
+
+Keep: TypeAlias = Callable[[Brought], asyncio.Future[None]]  # done once it is on disk
 
 
 class Link(Protocol):
@@ -21,7 +24,9 @@ class Sessions(Protocol):
     def next_channel(self) -> int:
         """Return a number for the `channel` field of a new channel's messages."""
 
-    def open(self, view: View, request: Open, deliver: Callable[[list[Up]], None]) -> Link:
+    def open(
+        self, view: View, request: Open, deliver: Callable[[list[Up]], None], keep: Keep
+    ) -> Link:
         """Start a channel. `deliver` gets its messages once the changes behind them are stored."""
 
     async def planted_view(self, own: View, user: str, kind: str, secret: str) -> View | None:

@@ -10,7 +10,6 @@ import signal
 from collections.abc import Callable
 
 from shellgames.session.protocol import (
-    Captured,
     Close,
     Down,
     Exit,
@@ -26,16 +25,22 @@ from shellgames.session.protocol import (
     Up,
     Want,
 )
+from ssh_gateway.sessions.interface import Keep
 
 LOSSES_TO_END = 6  # between two prompts: the shell itself must be what is fatal
 
 
 class ChannelLink:
     def __init__(
-        self, request: Open, deliver: Callable[[list[Up]], None], wake: Callable[[], None]
+        self,
+        request: Open,
+        deliver: Callable[[list[Up]], None],
+        keep: Keep,
+        wake: Callable[[], None],
     ) -> None:
         self.number = request.channel
         self.deliver = deliver
+        self.keep = keep
         self.ended = False
         self._request = request  # with the latest shape of the terminal and state of the shell
         self._wake = wake
@@ -93,7 +98,7 @@ class ChannelLink:
                 self._request = dataclasses.replace(self._request, resume=message.resume)
             elif isinstance(message, Exit):
                 self.ended, self._at_prompt = True, False
-        self.exchanged(left_trace=not all(isinstance(each, Logged | Captured) for each in messages))
+        self.exchanged(left_trace=not all(isinstance(each, Logged) for each in messages))
         self.deliver(messages)
 
     def detach(self, *, repeats: int) -> None:

@@ -18,7 +18,7 @@ from shellgames.session.protocol import Open, Up
 from shellgames.shares import Holdings, TimeShares, Turns
 from ssh_gateway.sessions.decoys import Decoys
 from ssh_gateway.sessions.handle import Download, Services, SessionHandle
-from ssh_gateway.sessions.interface import Link
+from ssh_gateway.sessions.interface import Keep, Link
 from ssh_gateway.sessions.occupancy import Occupancy
 from ssh_gateway.sessions.states import Place
 from ssh_gateway.store.database import StoreError
@@ -103,14 +103,16 @@ class SessionManager:
     def next_channel(self) -> int:
         return next(self._channel_numbers)
 
-    def open(self, view: View, request: Open, deliver: Callable[[list[Up]], None]) -> Link:
+    def open(
+        self, view: View, request: Open, deliver: Callable[[list[Up]], None], keep: Keep
+    ) -> Link:
         if view not in self._handles:
             image = self._decoys.image_for(view.host, self.secret)
             self._handles[view] = SessionHandle(view, image, self._services)
         handle = self._handles[view]
         if handle not in self._placed.get(view.source, ()):
             self._give_place(handle)
-        return handle.open(request, deliver)
+        return handle.open(request, deliver, keep)
 
     async def planted_view(self, own: View, user: str, kind: str, secret: str) -> View | None:
         async with self._logins.of(own.source):

@@ -1,6 +1,7 @@
 """What the store needs from a SQL database, and SQLite as that database."""
 
 import asyncio
+import functools
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,8 @@ class SQLite:
     def _connect(self) -> sqlite3.Connection:
         self._path.touch(mode=0o600)  # it holds the farm's secret
         connection = sqlite3.connect(self._path, BUSY_TIMEOUT_S, isolation_level=None)
+        # Otherwise one damaged row would fail every query that meets it.
+        connection.text_factory = functools.partial(str, encoding="utf-8", errors="replace")
         connection.execute("PRAGMA journal_mode = WAL")
         # A commit outlasts a killed process. A power cut may lose the last few, but never tears.
         connection.execute("PRAGMA synchronous = NORMAL")

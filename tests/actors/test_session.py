@@ -46,7 +46,13 @@ async def test_shells_on_two_nodes_outlast_the_death_of_every_actor(tmp_path):
         direct = sorted(bool(member.host._local) for member in farm.sessions.pool.members)
         assert direct == [False, True], "both ways of calling an actor are to be tested"
         await idle.run("cd /var; kept=yes")
-        await kill_all(farm)
+        async with farm.connect() as uploader:
+            sftp = await uploader.start_sftp_client()
+            await (await sftp.open("/tmp/open", "w")).write("acknowledged")
+            await kill_all(farm)
+        assert await idle.run("cat /tmp/open; echo") == "acknowledged\n"
+        upload = await farm.event("cowrie.session.file_upload")
+        assert (tmp_path / upload["outfile"]).read_text() == "acknowledged"
         await crowd.progress()
         await crowd.check_nothing_lost()
         assert await idle.run("pwd; echo $kept") == "/var\nyes\n"

@@ -14,9 +14,12 @@ import psutil
 import pytest
 
 from cluster import cli, data_dir, ray_node, ray_runtime
+from tests.support.captures import captured, on_disk
 from tests.support.crowd import crowd_at
 from tests.support.farm import PATIENCE_S, Farm, free_port, kill, running, shellgames
 from tests.support.models import until
+
+BROUGHT = {b"never closed", b"uploaded", b"012345", b"written"}
 
 
 @pytest.fixture
@@ -133,10 +136,20 @@ async def test_nothing_is_lost_however_the_farm_ends(farm, scratch):
     with farm:
         await stopped.check_nothing_lost()
         assert (await farm.run("cat note; who")).stdout == "midway\n"
-        async with crowd_at(farm) as crashed:
+        async with crowd_at(farm) as crashed, farm.terminal() as shell, farm.connect() as uploader:
+            sftp = await uploader.start_sftp_client()
+            await (await sftp.open("open", "w")).write("never closed")
+            async with sftp.open("closed", "w") as file:
+                await file.write("uploaded")
+            for number in range(6):
+                await shell.run(f"printf {number} >> appended")
+            await shell.run("printf written > x")
             farm.crash()
+    assert all(on_disk(farm, each) for each in BROUGHT)
 
     with farm:
+        assert {data for _, data in captured(farm)} >= BROUGHT
+        assert (await farm.run("cat open")).stdout == "never closed"
         await crashed.check_nothing_lost()
         processes = farm.descendants()
         async with crowd_at(farm) as orphaned:

@@ -136,10 +136,12 @@ async def test_uploads_stop_at_the_views_quota_and_captures_at_theirs(tmp_path, 
         async with farm.connect() as connection, connection.start_sftp_client() as sftp:
             file = await sftp.open("fits", "wb")
             await file.write(CONTENT)
-            for offset in (len(CONTENT), 1 << 60):
+            await file.write(CONTENT[::-1])
+            for refused in (file.write(CONTENT, 1 << 60), file.close()):
                 with pytest.raises(asyncssh.SFTPFailure):
-                    await file.write(CONTENT[::-1], offset)
-        assert (await farm.event("cowrie.session.file_upload"))["outfile"] == ""
+                    await refused
+        upload = await farm.event("cowrie.session.file_upload")
+        assert (upload["outfile"], upload["size"]) == ("", 2 * len(CONTENT))
     assert not [*tmp_path.glob("captures/*")]
     assert "captures_mb" in caplog.text
 

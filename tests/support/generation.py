@@ -37,7 +37,6 @@ def install(shell, *programs):
     for name in programs:
         path = f"/usr/bin/{name}"
         Files(shell.memory.tree, ROOT).install(path, Listed(path, 50_000), 0o755)
-    shell.memory.tree.journal.clear()
 
 
 class Stage:

@@ -64,6 +64,7 @@ class Visitor:
         self.user = user
         self.events = []
         self.captured = []
+        self._drafts = {}
         self.snapshot = {}  # what a store would hold
         self._fetch = fetch
         self._news = asyncio.Event()
@@ -156,7 +157,19 @@ class Visitor:
                 await self._news.wait()
 
     async def close(self):
-        await self.session.close()
+        last = await self.session.close()
+        self._save(last)
+        for message in last.messages:
+            if isinstance(message, protocol.Brought):
+                await self._note(message)
+
+    def drafts(self):
+        return [bytes(_assembled(pieces)) for pieces in self._drafts.values()]
+
+    def _save(self, batch):
+        self.snapshot = {
+            key: value for key, value in (self.snapshot | batch.delta).items() if value
+        }
 
     def _open(self, **options):
         channel = next(self._numbers)
@@ -166,10 +179,7 @@ class Visitor:
         return channel, self._seen[channel]
 
     async def _collect(self):
-        batch = self.session.take()
-        self.snapshot = {
-            key: value for key, value in (self.snapshot | batch.delta).items() if value
-        }
+        self._save(batch := self.session.take())
         for message in batch.messages:
             seen = self._seen[message.channel]
             match message:
@@ -194,12 +204,25 @@ class Visitor:
         match message:
             case protocol.Captured():
                 self.captured.append(message)
+                self._drafts.pop(message.draft, None)
+            case protocol.Drafted():
+                self._drafts.setdefault(message.draft, []).extend(message.pieces)
+            case protocol.DraftEnded():
+                del self._drafts[message.draft]
             case protocol.Fetch():
                 content = await self._fetch(message.url)
                 self.session.receive(protocol.Fetched(message.channel, message.id, content))
             case protocol.Logged():
                 self.events.append(message.event)
                 assert not isinstance(message.event, Fault), message.event.traceback
+
+
+def _assembled(pieces):
+    content = bytearray()
+    for offset, data in pieces:
+        content += bytes(max(0, offset - len(content)))
+        content[offset : offset + len(data)] = data
+    return content
 
 
 async def open_shell(

@@ -76,7 +76,7 @@ class Database:
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self.files = call.files.acting_as()
+        self.files = call.files.acting_as().generated()
         self.files.umask = 0o022
         self.passwd = Table(self.files, "/etc/passwd", 7)
         self.shadow = Table(self.files, "/etc/shadow", 9)

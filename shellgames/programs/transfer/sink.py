@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
+from shellgames.memory.watcher import Provenance
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.files.common import join
@@ -26,6 +27,7 @@ class Sink:
     def __init__(self, call: Call, peer: Peer, flags: str) -> None:
         self._call, self._peer, self._flags = call, peer, flags
         self._files = call.files
+        self._files.provenance = Provenance.UPLOADED
         self._entered: list[_Entry] = []
         self._times: tuple[int, int] | None = None  # for the next entry
 
@@ -95,15 +97,12 @@ class Sink:
         self._entered.append(entry)
 
     async def _receive_file(self, entry: _Entry, size: int) -> None:
-        process, real_path = self._call.process, self._files.real_path(entry.path)
+        process = self._call.process
         file = await process.open(entry.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, entry.mode)
         try:
             await self._peer.acknowledge()
             failure = await self._copy(file, size)
-        finally:  # an upload that broke off is evidence too
-            if file.inode and file.inode.is_file:
-                inode = self._files.current(file.inode)
-                process.login.capture(real_path, bytes(self._files.content(inode)), uploaded=True)
+        finally:
             file.release()
         await self._peer.agrees()
         if failure:

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from shellgames.events import DownloadFailed, GuardVerdict, ModelCalled
+from shellgames.events import DownloadFailed, GuardVerdict, ModelCalled, StateChanged
 from shellgames.generation import placeholders as placeholders
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
@@ -138,6 +138,15 @@ async def test_effects_are_applied_in_order_and_saved(stage):
     shell = await stage.visit(snapshot=first.snapshot)
     assert await shell.run("cd /tmp/d; echo *; cat l; stat -c %a f") == "f l\none\ntwo\n600\n"
     assert "nonesuch" not in shell.memory.machine.services
+
+
+async def test_what_a_model_invents_is_logged_as_a_change_and_not_captured(stage):
+    stage.replies(stdout="invented\n", effects=[effect("write_file", "/tmp/f", "made up\n")])
+    shell = await stage.visit()
+    install(shell, "lint")
+    assert await shell.run("lint > /tmp/out; cat /tmp/out /tmp/f") == "invented\nmade up\n"
+    assert {*shell.logged(StateChanged)[-1].files} == {"/tmp/out", "/tmp/f"}
+    assert shell.captured == []
 
 
 async def test_an_effect_beyond_the_users_rights_becomes_the_error(stage):

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from tests.support.captures import captured
 from tests.support.crowd import crowd_at
 from tests.support.gateway import local_farm
 from tests.support.models import until
@@ -47,6 +48,7 @@ async def test_shells_go_on_and_all_is_saved_once_there_is_room(disk, caplog):
 
         (disk / "filler").unlink()
         await until(lambda: not farm.sessions.stats()["sessions_unsaved"])
+        await until(lambda: b"new\n" in [data for _, data in captured(farm)])
     assert caplog.text.count("Cannot use the store") == 1
     assert "disk is full" in caplog.text
     assert "store.db works again" in caplog.text
