@@ -25,9 +25,9 @@ from shellgames.kernel.limits import Limits
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError, PathSetting, Settings
 from ssh_gateway.downloads.settings import DownloadSettings
-from ssh_gateway.sessions.decoys import PersonaSettings
 from ssh_gateway.settings import GatewaySettings
 from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
+from ssh_gateway.site.settings import PersonaSettings, SiteSettings
 from ssh_gateway.store.settings import StoreSettings
 
 DEFAULT_DATA_DIR = Path("data")
@@ -49,6 +49,7 @@ class Config(Settings):
     )
     gateway: GatewaySettings = Field(default_factory=GatewaySettings)
     personas: PersonaSettings = Field(default_factory=PersonaSettings)
+    site: SiteSettings = Field(default_factory=SiteSettings)
     limits: Limits = Field(default_factory=Limits)
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     store: StoreSettings = Field(default_factory=StoreSettings)

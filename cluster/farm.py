@@ -26,9 +26,9 @@ from shellgames.sandbox.drivers import Driver
 from shellgames.session.host import Wiring
 from ssh_gateway.downloads.downloader import Downloader
 from ssh_gateway.gateway import Gateway
-from ssh_gateway.sessions.decoys import Decoys
 from ssh_gateway.sessions.manager import SessionManager
 from ssh_gateway.sinks.sinks import Sinks
+from ssh_gateway.site.decoys import Decoys
 from ssh_gateway.store.opening import open_store
 from ssh_gateway.store.store import Store
 
@@ -57,7 +57,7 @@ def serve(config: Config) -> None:
         data_dir.claimed(config.data_dir),
         asyncio.Runner(loop_factory=uvloop.new_event_loop) as loop,
     ):
-        images.prepare(config.personas, config.data_dir)
+        images.prepare(config.personas, config.site, config.data_dir)
         checked = loop.run(_check(config))
         try:
             with ray_node.driving(config.ray) as membership:
@@ -67,7 +67,7 @@ def serve(config: Config) -> None:
 
 
 async def _check(config: Config) -> _Checked:
-    decoys, sandbox = Decoys(config.personas), None
+    decoys, sandbox = Decoys(config.personas, config.site), None
     if not config.sandbox.ray_resource:
         sandbox = await choose_driver(config.sandbox, exposed=not config.gateway.loopback_only)
     store = await open_store(config.store, config.data_dir)
@@ -99,7 +99,6 @@ async def _serve(
     if config.sandbox.ray_resource and config.sandbox.driver != "none":
         sandbox = await SandboxNodes.find(config.sandbox, exposed=not config.gateway.loopback_only)
     wiring = Wiring(
-        checked.store.secret_for("decoys"),
         config.limits,
         models.make_route,
         sandbox_routes(sandbox, config.sandbox),

@@ -8,7 +8,7 @@ from shellgames.images import cache, transfer
 from shellgames.images.errors import CannotBuildHere
 from shellgames.personas import load_persona, recipe_of
 from shellgames.settings import OperatorError
-from ssh_gateway.sessions.decoys import PersonaSettings
+from ssh_gateway.site.settings import PersonaSettings, SiteSettings
 
 KEPT = "images"  # in the data directory
 RECOGNISABLE = (
@@ -18,9 +18,11 @@ RECOGNISABLE = (
 logger = logging.getLogger(__name__)
 
 
-def prepare(settings: PersonaSettings, data_dir: Path) -> None:
+def prepare(settings: PersonaSettings, site: SiteSettings, data_dir: Path) -> None:
     """Build what the personas lack. Where that cannot be done here, warn and go on."""
-    recipes = {name: recipe_of(load_persona(name)) for name in settings.names}
+    recipes = {
+        name: recipe_of(load_persona(name)) for name in [*settings.names, *site.roles.values()]
+    }
     if not all(map(cache.find, recipes.values())):
         transfer.restore(data_dir / KEPT)
     if missing := [name for name, recipe in recipes.items() if not cache.find(recipe)]:

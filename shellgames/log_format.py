@@ -7,6 +7,7 @@ Record: TypeAlias = dict[str, Any]
 
 FORMAT = 1
 LOG_NAME = "events.jsonl"
+OWN_FILE = "own.v1"  # lines of "network CIDR", "domain NAME" and "secret DIGEST"
 STDIN = "/dev/stdin"  # the `destfile` of a command's input
 
 

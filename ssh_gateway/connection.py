@@ -5,27 +5,56 @@ The transport, the logins and the channels all report to this, and so need not k
 
 import asyncio
 import contextlib
+import itertools
 import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from shellgames import events
 from shellgames.addresses import Endpoint, source_of
-from shellgames.session.protocol import Brought
+from shellgames.memory.bait import Theft, digest_of
+from shellgames.session.protocol import Brought, Call
 from shellgames.shares import TimeShare
 from shellgames.token_bucket import TokenBucket
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import Login, LoginPolicy
 from ssh_gateway.records.captures import Captures
 from ssh_gateway.records.event_log import EventLog
+from ssh_gateway.records.own import OwnList
 from ssh_gateway.records.recordings import Recordings
-from ssh_gateway.sessions.interface import Sessions
+from ssh_gateway.sessions.interface import Link, Sessions
 from ssh_gateway.settings import GatewaySettings
 from ssh_gateway.view import View
 
 # Requests that cost a visitor nothing, such as variables, forwards and resizes.
 REQUEST_BURST, REQUESTS_PER_S = 200, 20
+
+
+class Calls(Protocol):
+    """What answers one channel's questions about other decoys. See `hops.switchboard`."""
+
+    def perform(self, call: Call) -> None: ...
+
+    def unplug(self) -> None: ...
+
+
+class Served(Protocol):
+    """What answers a connection's client."""
+
+    def drop(self, reason: str) -> None: ...
+
+    def abort(self) -> None: ...
+
+
+class Trail(NamedTuple):
+    """How a connection came about: from outside, or by hops from one that did."""
+
+    first: str  # the `session` of the one from outside
+    depth: int
+    hops: Iterator[int]  # counts all that it has led to
+    via: View | None  # the decoy that dialled
+    shown: Endpoint  # the client, as the decoy that was dialled sees it
 
 
 class GatewayParts(NamedTuple):
@@ -40,6 +69,10 @@ class GatewayParts(NamedTuple):
     policy: LoginPolicy
     on_login: Callable[["Connection"], None]
     on_gone: Callable[["Connection"], None]
+    own: OwnList
+    make_room: Callable[[str], str | None]  # for a source's connection; says why there is none
+    on_connection: Callable[["Connection", Served], None]
+    calls: Callable[["Connection", View, Link], Calls]
 
 
 def new_origin(peer: Endpoint, dialled: Endpoint) -> dict[str, Any]:
@@ -56,13 +89,25 @@ def new_origin(peer: Endpoint, dialled: Endpoint) -> dict[str, Any]:
 
 class Connection:
     def __init__(
-        self, parts: GatewayParts, peer: Endpoint, dialled: Endpoint, share: TimeShare
+        self,
+        parts: GatewayParts,
+        peer: Endpoint,
+        dialled: Endpoint,
+        share: TimeShare,
+        trail: Trail | None = None,
     ) -> None:
+        """A hop has a `trail`, and keeps the `peer` of the connection that it came from."""
         self.parts, self.peer, self.dialled, self.share = parts, peer, dialled, share
         self.view = View(str(dialled.address), source_of(peer.address))
         self.origin = new_origin(peer, dialled)
+        self.trail = trail or Trail(self.origin["session"], 0, itertools.count(), None, peer)
+        if via := self.trail.via:
+            self.view = View(self.view.host, via.source)
+            self.origin |= {"stay": self.view.log_id, "via": via.host, "root": self.trail.first}
         self.login: Login | None = None
         self.channels: dict[int, Callable[[], None]] = {}  # what has each go on after congestion
+        self.has_ended = False
+        self.on_end: set[Callable[[], None]] = set()
         self.congested = False  # the visitor does not read what is sent
         self.requests = TokenBucket(REQUEST_BURST, REQUESTS_PER_S)
         self._started = time.monotonic()
@@ -97,6 +142,12 @@ class Connection:
         keeping.add_done_callback(lambda _: self.release())
         return keeping
 
+    async def trace(self, secret: str) -> Theft | None:
+        """Find where a password or key was stolen, if it is bait."""
+        if theft := await self.parts.sessions.thefts.trace(secret):
+            self.parts.own.add("secret", [digest_of(secret)])  # it may be another gateway's
+        return theft
+
     def hold(self) -> None:
         """Put `cowrie.session.closed` off until `release`, since it has to be the last event."""
         if self._holds:
@@ -119,7 +170,9 @@ class Connection:
     def ended(self) -> None:
         """The socket has closed."""
         self._duration_ms = round((time.monotonic() - self._started) * 1000)
-        self.congested = False
+        self.congested, self.has_ended = False, True
+        while self.on_end:
+            self.on_end.pop()()
         self.release()
 
     def resume_writing(self) -> None:

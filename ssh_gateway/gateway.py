@@ -12,13 +12,16 @@ from shellgames.addresses import parse_endpoint, parse_listen, parse_network, so
 from shellgames.events import ConnectionRefused
 from ssh_gateway import sockets
 from ssh_gateway.accept import Acceptor, AcceptRules, Arrival
-from ssh_gateway.connection import Connection, GatewayParts, new_origin
+from ssh_gateway.connection import Connection, GatewayParts, Served, new_origin
 from ssh_gateway.connection_table import ConnectionTable
+from ssh_gateway.hops.routing import Route
+from ssh_gateway.hops.switchboard import Switchboard
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import LoginPolicy
-from ssh_gateway.openssh import server_options
+from ssh_gateway.openssh import OpenSSHConnection, server_options
 from ssh_gateway.records.captures import Captures
 from ssh_gateway.records.event_log import EventLog
+from ssh_gateway.records.own import OwnList
 from ssh_gateway.records.recordings import Recordings
 from ssh_gateway.server import Server
 from ssh_gateway.sessions.interface import Sessions
@@ -45,10 +48,14 @@ class Gateway:
             LoginPolicy(settings, data_dir, sessions),
             self._on_login,
             self._on_gone,
+            OwnList(data_dir),
+            self._make_room,
+            self._on_connection,
+            Switchboard,
         )
         self._listeners: list[asyncio.Server] = []
         self._capacity = settings.max_connections
-        self._connections: dict[Connection, Server] = {}
+        self._connections: dict[Connection, Served] = {}
         self._table = ConnectionTable()
         self._totals: Counter[str] = Counter()
         self._emptied = asyncio.Event()
@@ -65,7 +72,8 @@ class Gateway:
     def ssh_command(self) -> str:
         network, port = parse_listen(self._settings.listen[0])
         everywhere = "::1" if network.version == 6 else "127.0.0.1"
-        host = next(iter(network.hosts())) if network.prefixlen else everywhere
+        answering = filter(self._parts.sessions.directory.answers, network.hosts())
+        host = next(answering) if network.prefixlen else everywhere
         return shlex.join(["ssh", "-p", str(port), f"{self._parts.policy.example()[0]}@{host}"])
 
     @property
@@ -81,6 +89,12 @@ class Gateway:
         excluded = [*map(parse_network, settings.exclude)]
         proxies = [*map(parse_network, settings.proxies)]
         decoy = parse_endpoint(settings.decoy_address) if settings.decoy_address else None
+        listened = [settings.decoy_address] if settings.decoy_address else settings.listen
+        blocks = [parse_listen(each).network for each in listened]
+        directory, own = self._parts.sessions.directory, self._parts.own
+        await directory.plan(blocks, excluded)
+        own.add("network", [directory.site.network, *(each for each in blocks if each.prefixlen)])
+        own.add("domain", [directory.site.domain])
         for binding in sockets.plan(settings):
             listener = sockets.bind(binding, settings.reuse_port)
             acceptor = functools.partial(
@@ -96,8 +110,7 @@ class Gateway:
         self._capacity = 0
         self._emptied.clear()
         for each in [*self._connections.values()]:
-            if each.ssh:
-                each.ssh.abort()
+            each.abort()
         if self._connections:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._emptied.wait(), CLOSE_TIMEOUT_S)
@@ -124,19 +137,25 @@ class Gateway:
         }
 
     def _on_arrival(self, arrival: Arrival) -> None:
+        if not self._parts.sessions.directory.answers(arrival.dialled.address):
+            arrival.transport.abort()
+            return
         source = source_of(arrival.peer.address)
         if reason := arrival.fault or self._make_room(source):
             self._refuse(arrival, reason)
             return
         share = self._parts.sessions.time_shares.of(source)
         connection = Connection(self._parts, arrival.peer, arrival.dialled, share)
-        server = self._connections[connection] = Server(connection)
+        ssh = Server(connection, Route(connection)).ssh
+        assert isinstance(ssh, OpenSSHConnection)
+        arrival.transport.set_protocol(ssh)
+        ssh.connection_made(arrival.transport)
+        ssh.data_received(arrival.early_data)
+
+    def _on_connection(self, connection: Connection, server: Served) -> None:
+        self._connections[connection] = server
         self._table.add(connection)
         self._totals["connections"] += 1
-        assert server.ssh
-        arrival.transport.set_protocol(server.ssh)
-        server.ssh.connection_made(arrival.transport)
-        server.ssh.data_received(arrival.early_data)
 
     def _make_room(self, source: str) -> str | None:
         """Return why there is no room."""

@@ -26,6 +26,7 @@ class Login(NamedTuple):
     user: str
     password: str | None  # None after a login by key
     view: View
+    is_by_bait: bool = False
 
 
 class LoginPolicy:

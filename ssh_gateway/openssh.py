@@ -412,8 +412,9 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
         return super().add_channel(chan)
 
     def send_channel_open_failure(self, send_chan: int, code: int, reason: str, lang: str) -> None:
+        is_ours = reason and not lang  # asyncssh's own wording comes with a language
         super().send_channel_open_failure(
-            send_chan, constants.OPEN_CONNECT_FAILED, "open failed", ""
+            send_chan, constants.OPEN_CONNECT_FAILED, reason if is_ours else "open failed", ""
         )
 
     # asyncssh dispatches through this table, in which an override of a method would be missed.

@@ -2,22 +2,26 @@
 
 import asyncio
 import base64
+import contextlib
 import hashlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Protocol
 
 import asyncssh
 from asyncssh.packet import PacketDecodeError
 
 from shellgames import events
+from shellgames.memory.bait import Theft, could_be_bait
 from shellgames.posix.text import decode
 from ssh_gateway.channels.channel import Channel
-from ssh_gateway.channels.forward import Forward, UnboundListener
+from ssh_gateway.channels.ends import ask_view
+from ssh_gateway.channels.forward import Forward, UnboundListener, WayOut
 from ssh_gateway.connection import Connection
 from ssh_gateway.logins import Login
 from ssh_gateway.openssh import OpenSSHConnection
+from ssh_gateway.view import View
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +32,17 @@ _LEFT = (asyncssh.ConnectionLost, OSError)
 _BAD_INPUT = (asyncssh.Error, PacketDecodeError, ValueError)
 
 
+class Client(Protocol):
+    heard_at: float
+
+    def abort(self) -> None: ...
+
+
 class Server(asyncssh.SSHServer):
-    def __init__(self, connection: Connection) -> None:
-        self.ssh: OpenSSHConnection | None = OpenSSHConnection(connection, self)
+    def __init__(self, connection: Connection, way_out: WayOut, hop: Client | None = None) -> None:
+        """Speaks SSH with its client, unless that is a `hop`."""
+        self.ssh: Client | None = hop or OpenSSHConnection(connection, self)
+        self._way_out = way_out
         self._connection = connection
         self._parts = connection.parts
         self._forwards = self._listens = 0
@@ -39,10 +51,15 @@ class Server(asyncssh.SSHServer):
             self._parts.settings.login_timeout_s, self.drop, "no login in time"
         )
         connection.log(events.Connected())
+        self._parts.on_connection(connection, self)
 
     def drop(self, reason: str) -> None:
         if self.ssh:
             self._connection.log(events.ConnectionDropped(reason))
+            self.ssh.abort()
+
+    def abort(self) -> None:
+        if self.ssh:
             self.ssh.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -57,9 +74,12 @@ class Server(asyncssh.SSHServer):
     async def try_password(self, user: str, password: str) -> bool:
         with self._connection.holding():
             login = None
+            theft = await self._connection.trace(password) if could_be_bait(password) else None
             if self._admits(user):
-                login = await self._parts.policy.by_password(self._connection.view, user, password)
-            return self._conclude(login, user, password=password)
+                login = await self._by_bait(user, password, theft) or (
+                    await self._parts.policy.by_password(self._connection.view, user, password)
+                )
+            return self._conclude(login, user, theft, password=password)
 
     async def try_key(
         self, user: str, blob: bytes, is_valid: Callable[[], Awaitable[bool]], *, signed: bool
@@ -71,11 +91,24 @@ class Server(asyncssh.SSHServer):
             self._connection.log(events.ClientKey(user, **key))
         with self._connection.holding():
             login, encoded = None, base64.b64encode(blob).decode()
+            theft = await self._connection.trace(encoded)
             if self._admits(user):
                 login = await self._parts.policy.by_key(self._connection.view, user, encoded)
+                login = login or await self._by_bait(user, None, theft)
             if login and not (self.ssh and await is_valid()):
                 login = None
-            return True if login and not signed else self._conclude(login, user, **key)
+            return True if login and not signed else self._conclude(login, user, theft, **key)
+
+    async def _by_bait(self, user: str, password: str | None, theft: Theft | None) -> Login | None:
+        """Like a planted key, stolen bait leads to its owner's view, where there is one."""
+        if theft is None:
+            return None
+        thieves = View(self._connection.view.host, theft.source)
+        view = thieves if await self._parts.sessions.has_view(thieves) else self._connection.view
+        with contextlib.suppress(OSError):
+            if await ask_view(self._connection, view, "authorize", user, theft):
+                return Login(user, password, view, is_by_bait=True)
+        return None
 
     def validate_public_key(self, username: str, key: asyncssh.SSHKey) -> bool:
         return True  # asked only for a key that `try_key` has found
@@ -85,13 +118,13 @@ class Server(asyncssh.SSHServer):
 
     def connection_requested(
         self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
-    ) -> Forward:
+    ) -> Coroutine[Any, Any, Forward]:
         host = dest_host[:255]
         self._connection.log_sparingly(
             events.ForwardRequested(host, dest_port, orig_host[:255], orig_port)
         )
         self._forwards += 1
-        return Forward(self._connection, host, dest_port, self._forwards - 1)
+        return Forward(self._connection, host, dest_port, self._forwards - 1).open(self._way_out)
 
     def unix_connection_requested(self, dest_path: str) -> Any:
         self._connection.log_sparingly(events.ForwardRequested(dest_path[:255], 0, "", 0))
@@ -119,16 +152,22 @@ class Server(asyncssh.SSHServer):
         if not self._parts.sessions.admits_logins(self._connection.view):
             self._connection.log(events.ConnectionRefused("the farm is overloaded"))
             return False
-        return bool(user) and "\0" not in user
+        is_decoy = not self._parts.sessions.directory.is_appliance(self._connection.view.host)
+        return is_decoy and bool(user) and "\0" not in user
 
-    def _conclude(self, login: Login | None, user: str, **credential: str) -> bool:
+    def _conclude(
+        self, login: Login | None, user: str, theft: Theft | None, **credential: str
+    ) -> bool:
+        if theft:
+            host, accepted = self._connection.view.host, bool(login and self.ssh)
+            self._connection.log(theft.use("ssh", user, host, accepted=accepted))
         if not (login and self.ssh):
             self._connection.log(events.LoginFailed(user, **credential))
             return False
         self._connection.login = login
         self._connection.origin["stay"] = login.view.log_id
         self._connection.log(events.LoginSucceeded(user, **credential))
-        if login.view != self._connection.view:
+        if login.view != self._connection.view and not login.is_by_bait:
             self._connection.log(events.PlantedLogin(login.view.source))
         self._parts.on_login(self._connection)
         self._timer.cancel()

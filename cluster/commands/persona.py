@@ -31,7 +31,7 @@ def _list(_: argparse.Namespace) -> int:
     from shellgames.personas import load_persona, shipped_personas
 
     for name in shipped_personas():
-        print(f"{name:<10}{load_persona(name).description}")
+        print(f"{name:<13}{load_persona(name).description}")
     return 0
 
 

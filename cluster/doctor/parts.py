@@ -17,7 +17,7 @@ from shellgames.sandbox.choice import choose_driver
 from shellgames.settings import OperatorError
 from ssh_gateway.downloads.destinations import is_this_machine
 from ssh_gateway.gateway import SPARE_DESCRIPTORS, Gateway
-from ssh_gateway.sessions.decoys import Decoys
+from ssh_gateway.site.decoys import Decoys
 from ssh_gateway.store.database import Database, StoreError
 from ssh_gateway.store.opening import database_for
 
@@ -64,7 +64,7 @@ async def _query(database: Database) -> None:
 
 
 def personas(subject: Subject) -> Findings:
-    decoys = Decoys(subject.config.personas)
+    decoys = Decoys(subject.config.personas, subject.config.site)
     load_examples(subject.config.generation)
     yield Finding("ok", f"{len(decoys.images)} loaded")
     kept = map(Pack, (subject.config.data_dir / images.KEPT).glob("*.pack"))

@@ -108,6 +108,14 @@ def service_at(machine: Machine, address: str, port: int) -> str | None:
     )
 
 
+def open_ports(machine: Machine) -> dict[int, str]:
+    """Return the service at each TCP port that other hosts can reach."""
+    ports = {
+        each.port: service_at(machine, machine.address, each.port) for each in listening(machine)
+    }
+    return {port: service for port, service in ports.items() if service}
+
+
 def sockets(viewer: "Process") -> list[Socket]:
     """Return the listening sockets, and then the visitor's own connections."""
     machine = viewer.memory.machine

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from shellgames.events import BaitRead
 from shellgames.kernel.streams import CHUNK_BYTES, Device, FileStream, Pipe, PipeEnd, Stream
-from shellgames.memory.bait import secret_fields, secret_of
+from shellgames.memory.bait import key_digests, key_files, secret_fields, secret_of
 from shellgames.memory.inode import Inode, os_error
 
 if TYPE_CHECKING:
@@ -59,6 +59,9 @@ def note_reading(process: "Process", path: str, inode: Inode, flags: int = os.O_
         process.emit(BaitRead(real_path))
         if secrets := [secret_of(machine.decoy, *field) for field in fields]:
             process.login.uplink.tell("stolen", machine.decoy.role, real_path, secrets)
+    if is_read and inode.number in key_files(machine.image):
+        original = process.memory.tree.pristine().read(machine.image.inodes[inode.number])
+        process.login.uplink.tell("shown", key_digests(original))
 
 
 def _source(device: Inode) -> Callable[[int], bytes] | None:

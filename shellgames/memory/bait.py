@@ -14,16 +14,19 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from shellgames.events import BaitUsed
 from shellgames.memory import keys
-from shellgames.memory.decoy import Decoy
+from shellgames.memory.decoy import PASSWORD_CHARACTERS, Decoy
 from shellgames.memory.image import Image
 from shellgames.memory.site import Member
 from shellgames.posix.text import encode
 
 Kind: TypeAlias = Literal["password", "key"]
 
+HEX_CHARACTERS = 40
 HOST_KEY = "host"  # the name of a pair that belongs to the host, and is no bait
 _SECRET_FIELD = re.compile(rb"\{\{(password|hex|private_key) ([\w.@-]+)\}\}")
-_SHAPE = re.compile(r"[A-Za-z0-9]{18}|[0-9a-f]{40}")
+_KEY_FIELD = re.compile(rb"\{\{(\w*public_key|known_hosts|authorized_keys)\b")
+_PUBLIC_KEY = re.compile(rb" (AAAA[A-Za-z0-9+/]{40,}=*)")
+_SHAPE = re.compile(f"[A-Za-z0-9]{{{PASSWORD_CHARACTERS}}}|[0-9a-f]{{{HEX_CHARACTERS}}}")
 
 
 class Secret(NamedTuple):
@@ -61,7 +64,7 @@ def could_be_bait(password: str) -> bool:
 
 
 def hex_token(decoy: Decoy, name: str) -> str:
-    return decoy.of_view().draw(f"hex {name}", 20).hex()
+    return decoy.of_view().draw(f"hex {name}", HEX_CHARACTERS // 2).hex()
 
 
 def public_key(decoy: Decoy, name: str, holder: Member | None = None) -> str:
@@ -92,6 +95,18 @@ def secret_fields(image: Image) -> Mapping[int, tuple[tuple[str, str], ...]]:
         if number in image.bait or any(field != "hex" for field, _ in fields):
             found[number] = tuple(fields)
     return dict.fromkeys(image.bait, ()) | found
+
+
+@functools.lru_cache(maxsize=16)
+def key_files(image: Image) -> frozenset[int]:
+    """Return the files that show public keys of the site, which are no indicators of anybody."""
+    return frozenset(
+        each for each in image.templates if _KEY_FIELD.search(bytes(image.inodes[each].data[:]))
+    )
+
+
+def key_digests(content: bytes) -> list[str]:
+    return [digest_of(key.decode()) for key in _PUBLIC_KEY.findall(content)]
 
 
 def secret_of(decoy: Decoy, field: str, name: str) -> Secret:

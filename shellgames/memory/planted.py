@@ -58,6 +58,25 @@ def matches(planted: Planted, secret: str | bytes) -> bool:
     )
 
 
+def authorized_keys(memory: Memory, name: str) -> frozenset[str]:
+    """Return the keys that open an account now, in base64, whoever put them there."""
+    user = memory.accounts.user(name)
+    if not (user and _can_log_in(user)):
+        return frozenset()
+    content = _content(Lookup(memory.tree, ROOT), f"{user.home}/.ssh/authorized_keys")
+    return _keys(content[:KEY_FILE_BYTES])
+
+
+def bait_password_of(memory: Memory, user: str) -> str | None:
+    """Name the secret that opens an account, unless its password has been changed."""
+    account, shadow = memory.machine.persona.accounts.get(user), "/etc/shadow"
+    if not (account and account.password):
+        return None
+    hashed = _hashes(_content(Lookup(memory.tree, ROOT), shadow)).get(user, "")
+    is_unchanged = verify_password(memory.machine.decoy.password(account.password), hashed)
+    return account.password if is_unchanged else None
+
+
 def _can_log_in(user: User) -> bool:
     return not user.shell.endswith(("/nologin", "/false", "/sync"))
 

@@ -35,13 +35,13 @@ def seed_of(secret: bytes, address: str) -> bytes:
     return hmac.digest(secret, f"decoy {address}".encode(), "sha256")[:16]
 
 
-def _draws(secret: bytes, address: str) -> Decoy:
+def draws_of(secret: bytes, address: str) -> Decoy:
     return Decoy(address, "", seed_of(secret, address), _UNPLACED)
 
 
 def hostnames(secret: bytes, address: str, patterns: Sequence[str]) -> Iterator[str]:
     """Yield names for a host without end, the best first, for its caller to take a free one."""
-    draws = _draws(secret, address)
+    draws = draws_of(secret, address)
     for attempt in itertools.count():
         purpose, wider = f"name, try {attempt}" if attempt else "name", attempt // _TRIES
         pattern = draws.choice(purpose, patterns)
@@ -68,7 +68,7 @@ def shows_itself(address: str) -> bool:
 
 def inside_addresses(secret: bytes, address: str, site: Site) -> Iterator[str]:
     """Yield private addresses for a front that cannot show its own, likewise."""
-    draws, third = _draws(secret, address), site.subnet.network_address.packed[2]
+    draws, third = draws_of(secret, address), site.subnet.network_address.packed[2]
     for attempt in itertools.count():
         spread = min(2 ** (attempt // _TRIES) - 1, 255)
         subnet = (third + draws.number(f"subnet, try {attempt}", 0, spread)) % 256
@@ -77,14 +77,14 @@ def inside_addresses(secret: bytes, address: str, site: Site) -> Iterator[str]:
 
 def default_domain(secret: bytes) -> str:
     """`.internal` is reserved for private use, so the name is no real organisation's."""
-    draws = _draws(secret, "site")
+    draws = draws_of(secret, "site")
     return f"{draws.choice('start', _COMPANY_STARTS)}{draws.choice('end', _COMPANY_ENDS)}.internal"
 
 
 def default_subnet(
     secret: bytes, avoided: Sequence[ipaddress.IPv4Network] = ()
 ) -> ipaddress.IPv4Network:
-    draws = _draws(secret, "site")
+    draws = draws_of(secret, "site")
     first, third = draws.number("network", 8, 60), draws.number("subnet", 1, 40)
     networks = [*(f"10.{first + step}" for step in range(3)), "172.22", "192.168"]
     free = (

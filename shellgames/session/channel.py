@@ -11,10 +11,12 @@ import traceback
 from shellgames.events import Fault
 from shellgames.kernel.process import Context, Login, Process, Signalled, refuse_download
 from shellgames.session import protocol
+from shellgames.session.calls import Caller
 from shellgames.session.capturing import FileWatcher
 from shellgames.session.entry import banner, ensure_account, log_login, login_process, resumed_login
 from shellgames.session.evidence import Evidence
 from shellgames.session.file_service import FileService
+from shellgames.session.network_service import NetworkService
 from shellgames.session.outbox import Outbox
 from shellgames.session.stdio import ChannelTerminal, PipedInput, PipedOutput
 from shellgames.session.wire import Wire
@@ -47,6 +49,8 @@ class Channel:
         self._file_requests: asyncio.Queue[protocol.FileRequest | None] = asyncio.Queue()
         self._fetches: dict[int, asyncio.Future[protocol.Fetched]] = {}
         self._fetch_ids = itertools.count()
+        self._uplink = Caller(self.number, outbox.post)
+        self._calls: asyncio.Queue[protocol.Call | None] = asyncio.Queue()
         self._held: list[protocol.Down] | None = None  # until a resumed shell is at its prompt
         if request.terminal and not request.files_only:
             self.terminal = ChannelTerminal(self._wire, terminal, request.terminal, self._reader)
@@ -107,6 +111,10 @@ class Channel:
                 self._file_requests.put_nowait(message)
             case protocol.Fetched() if message.id in self._fetches:
                 self._fetches.pop(message.id).set_result(message)
+            case protocol.Answer():
+                self._uplink.answered(message)
+            case protocol.Call():
+                self._calls.put_nowait(message)
             case protocol.Close():
                 self._hang_up()
 
@@ -117,6 +125,9 @@ class Channel:
 
     async def _serve(self) -> int:
         request, terminal = self._request, self.terminal
+        if request.network_only:
+            login = self.login("root")
+            return await NetworkService(self._context, login).serve(self._calls, self._outbox)
         user = await ensure_account(self._context, request.user)
         machine = self._context.memory.machine
         resumed = resumed_login(machine, request)
@@ -200,8 +211,9 @@ class Channel:
     def _hang_up(self) -> None:
         self._wire.close()
         hung_up = Signalled(128 + signal.SIGHUP)
-        if self._request.files_only:
+        if self._request.files_only or self._request.network_only:
             self._file_requests.put_nowait(None)
+            self._calls.put_nowait(None)
             return
         if self.terminal and self._process:
             for group in {self.terminal.foreground, self._process.group}:

@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
+from shellgames.memory.decoy import Decoy
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta, Snapshot
 from shellgames.session.protocol import Down, Up
@@ -13,6 +14,7 @@ class Start(NamedTuple):
     visit: Visit
     image: str  # its digest
     snapshot: Snapshot
+    decoy: Decoy
 
 
 class Leave(Enum):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from shellgames.kernel.limits import Limits
 from shellgames.memory.image import Image
-from shellgames.personas import derive_decoy, open_view, rootfs_of
+from shellgames.personas import open_view, rootfs_of
 from shellgames.programs.registry import all_programs
 from shellgames.router import Router
 from shellgames.session.exchange import Batch, Exchange, Leave, Start
@@ -27,7 +27,6 @@ RECURSION_FRAMES = 20_000  # the shell's own limits on nesting lie below this
 class Wiring(NamedTuple):
     """What every session of a farm is made with."""
 
-    secret: bytes  # decoys derive their identity from it
     limits: Limits
     make_model_route: MakeModelRoute | None = None
     make_sandbox_route: MakeSandboxRoute | None = None
@@ -98,7 +97,7 @@ class SessionHost:
 
     def _start(self, start: Start, share: TimeShare) -> Session:
         wiring, visit, image = self._wiring, start.visit, self._images[start.image]
-        decoy = derive_decoy(wiring.secret, visit.host, image.persona, visit.source)
+        decoy = start.decoy
         memory, repairs = open_salvaged(
             lambda snapshot: open_view(image, decoy, snapshot, wiring.limits.quota), start.snapshot
         )

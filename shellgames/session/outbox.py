@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from shellgames.session.protocol import (
+    Answer,
+    Call,
     Captured,
     Completions,
     Drafted,
@@ -18,7 +20,7 @@ from shellgames.session.protocol import (
 
 FULL_BYTES = 16 << 20  # of captures and drafts; processes that write then wait
 FILE_COST_BYTES = 1 << 16
-_ANSWERS = (Want, Exit, FileReply, Completions, Fetch)
+_ANSWERS = (Want, Exit, FileReply, Completions, Fetch, Answer)
 MESSAGE_BYTES = 4096  # more than most take, so that a batch of events is quickly logged too
 
 
@@ -56,7 +58,7 @@ class Outbox:
                 message = Logged(message.channel, message.event.bounded())
                 self.size += MESSAGE_BYTES + message.event.characters()
             self._messages.append(message)
-        if isinstance(message, _ANSWERS):
+        if isinstance(message, _ANSWERS) or (isinstance(message, Call) and message.id is not None):
             self.settled.set()
         elif isinstance(message, Captured):
             self._brought_bytes += FILE_COST_BYTES + len(message.content)

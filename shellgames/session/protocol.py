@@ -48,6 +48,7 @@ class Open(Message):
     password: str | None = None  # the one that the visitor logged in with
     resume: bytes | None = None  # from the last `Want`, when the shell moves to another actor
     key: str = ""  # the one that the visitor logged in with, as sshd logs it: "RSA SHA256:..."
+    network_only: bool = False  # no login: wait for `Call`s of `session.network_service`
 
 
 @dataclass(slots=True, frozen=True)
@@ -97,6 +98,27 @@ class Fetched(Message):
     content: bytes = b""
     errno: int = 0
     reason: str = ""  # for the log, never for the visitor
+
+
+@dataclass(slots=True, frozen=True)
+class Call(Message):
+    """Goes either way, as its `Answer` does. See `shellgames.session.calls`."""
+
+    id: int | None  # None if no answer is wanted
+    operation: str
+    arguments: tuple[Any, ...]
+
+
+@dataclass(slots=True, frozen=True)
+class Answer(Message):
+    id: int
+    result: Any = None
+    errno: int = 0
+
+
+@dataclass(slots=True, frozen=True)
+class Unplugged(Message):
+    """From the gateway's link: the actor has gone, with every program that made a `Call`."""
 
 
 @dataclass(slots=True, frozen=True)
@@ -202,7 +224,17 @@ class Exit(Message):
 
 Brought: TypeAlias = Captured | Drafted | DraftEnded  # on disk before the rest of their batch
 Down: TypeAlias = (
-    Open | Input | Signal | Resize | Complete | Drained | FileRequest | Fetched | Close
+    Open
+    | Input
+    | Signal
+    | Resize
+    | Complete
+    | Drained
+    | FileRequest
+    | Fetched
+    | Call
+    | Answer
+    | Close
 )
 Up: TypeAlias = (
     Output
@@ -213,6 +245,9 @@ Up: TypeAlias = (
     | Completions
     | FileReply
     | Fetch
+    | Call
+    | Answer
+    | Unplugged
     | Logged
     | Brought
     | Exit

@@ -18,7 +18,7 @@ from ssh_gateway.channels.handler import Handler
 from ssh_gateway.channels.pipes import PipeHandler
 from ssh_gateway.channels.sftp import SftpHandler
 from ssh_gateway.channels.terminal import TerminalHandler
-from ssh_gateway.connection import Connection
+from ssh_gateway.connection import Calls, Connection
 from ssh_gateway.records.recordings import Recording
 from ssh_gateway.sessions.interface import Link
 
@@ -41,6 +41,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         self._start: Callable[[], None] | None = None
         self._handler: Handler | None = None
         self._link: Link | None = None  # None before the start and after `Exit`
+        self._calls: Calls | None = None
         self._recording: Recording | None = None
         self._to_session: list[protocol.Down] = []
         self._to_visitor: list[tuple[int, bytearray]] = []
@@ -226,7 +227,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         request = protocol.Open(
             self.number,
             connection.login.user,
-            (str(connection.peer.address), connection.peer.port),
+            (str(connection.trail.shown.address), connection.trail.shown.port),
             connection.dialled.port,
             command,
             shape,
@@ -237,6 +238,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         self._link = connection.parts.sessions.open(
             connection.login.view, request, self._deliver, self.keep
         )
+        self._calls = connection.parts.calls(connection, connection.login.view, self._link)
         connection.hold()
 
     def _deliver(self, messages: list[protocol.Up]) -> None:
@@ -258,6 +260,10 @@ class Channel(asyncssh.SSHServerSession[bytes]):
     def _handle(self, message: protocol.Up) -> None:
         if isinstance(message, protocol.Logged):
             self._connection.log(message.event, self.number)
+        elif isinstance(message, protocol.Call) and self._calls:
+            self._calls.perform(message)
+        elif isinstance(message, protocol.Unplugged) and self._calls:
+            self._calls.unplug()
         elif isinstance(message, protocol.Exit):
             self._exit(message)
         elif self._handler and self._link:

@@ -1,16 +1,26 @@
-"""A forwarded connection that leads nowhere. What is sent into it first is logged."""
+"""A forwarded connection. What is sent into it first is logged.
+
+One to a host of the site is carried there. One to the outside seems to open and leads nowhere,
+since what a visitor then sends tells what the decoy was wanted for.
+"""
 
 import asyncio
+import contextlib
+import errno
 import random
+from typing import Protocol, Self
 
 import asyncssh
 
 from shellgames.events import ForwardData
 from shellgames.posix.text import decode
+from shellgames.programs.network.hosts import NO_DNS
+from ssh_gateway.channels.ends import End, Flow
 from ssh_gateway.connection import Connection
 
 LOGGED_BYTES = 4096
-LIFETIME_S = 5.0
+LIFETIME_S = 5.0  # of one that leads nowhere
+CONGESTED_POLL_S = 0.05
 EPHEMERAL_PORTS = range(32769, 61000, 2)  # Linux gives the odd ones to listeners
 
 
@@ -25,19 +35,89 @@ class UnboundListener(asyncssh.SSHListener):
         return self._port
 
 
+class WayOut(Protocol):
+    def may_be_inside(self, host: str) -> bool: ...
+
+    async def forward(self, host: str, port: int) -> tuple[End, str]: ...
+
+
 class Forward(asyncssh.SSHTCPSession[bytes]):
     def __init__(self, connection: Connection, host: str, port: int, number: int) -> None:
         self._connection, self._host, self._port, self._number = connection, host, port, number
         self._left = LOGGED_BYTES
+        self._end: End | None = None
+        self._sent = Flow()  # by the visitor
+        self._window = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    async def open(self, way_out: WayOut) -> Self:
+        if way_out.may_be_inside(self._host):
+            try:
+                self._end, service = await way_out.forward(self._host, self._port)
+            except OSError as error:
+                reason = NO_DNS if error.errno == errno.EINVAL else error.strerror or ""
+                raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, reason, "") from None
+            self._left *= service != "ssh"  # which has a connection of its own in the log
+            self._connection.on_end.add(self._close)  # the channel may never be made
+            if self._connection.has_ended:
+                self._close()
+        return self
 
     def connection_made(self, chan: asyncssh.SSHTCPChannel[bytes]) -> None:
-        self._timer = asyncio.get_running_loop().call_later(LIFETIME_S, chan.close)
+        self._channel = chan
+        self._sent.pause_writing, self._sent.resume_writing = (
+            chan.pause_reading,
+            chan.resume_reading,
+        )
+        self._window.set()
+
+    def session_started(self) -> None:
+        work = [self._send(self._end), self._receive(self._end)] if self._end else [self._expire()]
+        self._tasks = [asyncio.create_task(self._connection.share.metered(each)) for each in work]
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
+        self._connection.on_end.discard(self._close)
+        self._close()
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
         if start := data[: self._left]:
             self._left -= len(start)
             event = ForwardData(self._host, self._port, decode(start), self._number)
             self._connection.log_sparingly(event)
+        if self._end:
+            self._sent.put(1, data)
+
+    def eof_received(self) -> bool:
+        self._sent.finish()
+        return self._end is not None
+
+    def pause_writing(self) -> None:
+        self._window.clear()
+
+    def resume_writing(self) -> None:
+        self._window.set()
+
+    def _close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        if self._end:
+            self._end.close()
+
+    async def _expire(self) -> None:
+        await asyncio.sleep(LIFETIME_S)
+        self._channel.close()
+
+    async def _send(self, end: End) -> None:
+        with contextlib.suppress(OSError):
+            while pieces := await self._sent.take():
+                await end.write(b"".join(data for _, data in pieces))
+            await end.shutdown()
+
+    async def _receive(self, end: End) -> None:
+        with contextlib.suppress(OSError):
+            while data := await end.read():
+                self._channel.write(data)
+                await self._window.wait()
+                while self._connection.congested:
+                    await asyncio.sleep(CONGESTED_POLL_S)
+        self._channel.close()

@@ -41,6 +41,7 @@ from ssh_gateway.sessions.interface import Keep
 from ssh_gateway.sessions.link import ChannelLink
 from ssh_gateway.sessions.occupancy import Occupancy
 from ssh_gateway.sessions.states import NEXT_PLACE, Due, Place, PlaceEvent, Storage
+from ssh_gateway.site.directory import Directory
 from ssh_gateway.store.database import StoreError
 from ssh_gateway.store.store import Claim, ClaimLost, Store
 from ssh_gateway.view import View
@@ -60,6 +61,7 @@ logger = logging.getLogger(__name__)
 class Services(NamedTuple):
     pool: SessionPool
     store: Store
+    directory: Directory
     download: Download | None
     report_store: Callable[[StoreError | None], None]  # how the latest use of the store went
     occupancy: Occupancy
@@ -76,13 +78,12 @@ class Lease(NamedTuple):
 class SessionHandle:
     """All talk with the actor goes through `_pump`, one exchange at a time."""
 
-    def __init__(self, view: View, image: str, services: Services) -> None:
+    def __init__(self, view: View, services: Services) -> None:
         self.view = view
         self.source = view.source
         self.lease: Lease | None = None
         self.place = Place.UNLOADED
         self.last_heard = time.monotonic()
-        self._image = image
         self._services = services
         self._share = services.time_shares.of(view.source)
         self._links: dict[int, ChannelLink] = {}
@@ -112,7 +113,7 @@ class SessionHandle:
     def open(self, request: Open, deliver: Callable[[list[Up]], None], keep: Keep) -> ChannelLink:
         ended = [number for number, link in self._links.items() if link.ended]
         for number in set(ended[:-ENDED_LINKS]) - self._live:
-            del self._links[number]
+            self._links.pop(number).detach(repeats=0)
         link = self._links[request.channel] = ChannelLink(request, deliver, keep, self._heard)
         self._leave = Leave.NO
         self._heard()
@@ -230,8 +231,12 @@ class SessionHandle:
         if self._unsaved and store.database.shared:
             await self._write()  # under the old claim, since the view may have moved on without us
         contested, crashed = self._storage is Storage.CONTESTED, self.place is Place.CRASHED
-        claim, snapshot = await store.claim(self.view, self._image, hold=contested)
+        directory = self._services.directory
+        image = await directory.image_for(self.view.host)
+        claim, snapshot = await store.claim(self.view, image, hold=contested)
         self._claim = claim
+        decoy, kept = await directory.decoy(self.view, claim.image, snapshot)
+        self._unsaved = kept | self._unsaved
         if (size := size_of(snapshot)) < LARGE_VIEW_BYTES:
             await turn.aclose()
         self._services.occupancy.note(self, size + size_of(self._unsaved))
@@ -242,7 +247,7 @@ class SessionHandle:
             await self.lease.member.flush()
         await self.lease.member.ensure_image(claim.image, store.image)
         current = {name: record for name, record in (snapshot | self._unsaved).items() if record}
-        return self.lease, Start(visit, claim.image, current)
+        return self.lease, Start(visit, claim.image, current, decoy)
 
     def _move(self, event: PlaceEvent) -> None:
         self.place = NEXT_PLACE[self.place][event]

@@ -10,6 +10,8 @@ import signal
 from collections.abc import Callable
 
 from shellgames.session.protocol import (
+    Answer,
+    Call,
     Close,
     Down,
     Exit,
@@ -21,6 +23,7 @@ from shellgames.session.protocol import (
     Raw,
     Resize,
     Signal,
+    Unplugged,
     Unwant,
     Up,
     Want,
@@ -48,14 +51,17 @@ class ChannelLink:
         self._attached = False  # an actor knows of this channel
         self._at_prompt = False
         self._closed = False
+        self._has_called = False  # since it was attached
         # What was sent since the last prompt, for as long as none of it has left a trace.
         self._traceless: list[Down] | None = []
         self._losses = 0  # of the session, since the last prompt
 
     @property
     def has_messages(self) -> bool:
-        if self.ended:  # a background process may still wait for a download
-            return self._attached and any(isinstance(each, Fetched) for each in self._queued)
+        if self.ended:  # a background process may still wait for a download, or for another decoy
+            return self._attached and any(
+                isinstance(each, Fetched | Answer) for each in self._queued
+            )
         return bool(self._queued) or not (self._attached or self._at_prompt)
 
     @property
@@ -63,7 +69,7 @@ class ChannelLink:
         return self._traceless is not None
 
     def send(self, message: Down) -> None:
-        if self.ended and not isinstance(message, Fetched):
+        if self.ended and not isinstance(message, Fetched | Answer):
             return
         if isinstance(message, Resize) and (shape := self._request.terminal):
             shape = dataclasses.replace(shape, columns=message.columns, rows=message.rows)
@@ -96,6 +102,8 @@ class ChannelLink:
             if isinstance(message, Want) and message.resume is not None:
                 self._at_prompt = True
                 self._request = dataclasses.replace(self._request, resume=message.resume)
+            elif isinstance(message, Call):
+                self._has_called = True
             elif isinstance(message, Exit):
                 self.ended, self._at_prompt = True, False
         self.exchanged(left_trace=not all(isinstance(each, Logged) for each in messages))
@@ -107,6 +115,9 @@ class ChannelLink:
         A line that has left no trace is run again, up to `repeats` times.
         """
         was_attached, self._attached = self._attached, False
+        if self._has_called:
+            self._has_called = False
+            self.deliver([Unplugged(self.number)])
         if not was_attached or self.ended or (self._at_prompt and not self._traceless):
             return
         self._losses += 1

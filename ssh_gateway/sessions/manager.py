@@ -16,11 +16,13 @@ from shellgames.memory.planted import matches
 from shellgames.session.exchange import Leave
 from shellgames.session.protocol import Open, Up
 from shellgames.shares import Holdings, TimeShares, Turns
-from ssh_gateway.sessions.decoys import Decoys
 from ssh_gateway.sessions.handle import Download, Services, SessionHandle
 from ssh_gateway.sessions.interface import Keep, Link
 from ssh_gateway.sessions.occupancy import Occupancy
 from ssh_gateway.sessions.states import Place
+from ssh_gateway.site.decoys import Decoys
+from ssh_gateway.site.directory import Directory
+from ssh_gateway.site.thefts import Thefts
 from ssh_gateway.store.database import StoreError
 from ssh_gateway.store.retention import prune
 from ssh_gateway.store.settings import StoreSettings
@@ -57,11 +59,14 @@ class SessionManager:
         self.store = store
         self._settings = settings
         self._decoys = decoys
+        self.directory = Directory(decoys, store)
+        self.thefts = Thefts(store.database)
         self.time_shares = TimeShares()
         self._occupancy = Occupancy(settings.memory_mb << 20, limits.session_bytes)
         self._services = Services(
             pool,
             store,
+            self.directory,
             download,
             self._report_store,
             self._occupancy,
@@ -107,12 +112,16 @@ class SessionManager:
         self, view: View, request: Open, deliver: Callable[[list[Up]], None], keep: Keep
     ) -> Link:
         if view not in self._handles:
-            image = self._decoys.image_for(view.host, self.secret)
-            self._handles[view] = SessionHandle(view, image, self._services)
+            self._handles[view] = SessionHandle(view, self._services)
         handle = self._handles[view]
         if handle not in self._placed.get(view.source, ()):
             self._give_place(handle)
         return handle.open(request, deliver, keep)
+
+    async def has_view(self, view: View) -> bool:
+        with contextlib.suppress(StoreError):
+            return view in self._handles or await self.store.has_view(view)
+        return False
 
     async def planted_view(self, own: View, user: str, kind: str, secret: str) -> View | None:
         async with self._logins.of(own.source):
@@ -174,6 +183,7 @@ class SessionManager:
                 await asyncio.sleep(pause)
                 self._make_room()
             self._release_idle()
+            await self.thefts.save()
             if self.store_error and all(handle.saved for handle in self._handles.values()):
                 with contextlib.suppress(StoreError):  # no visitor's save would show a recovery
                     await self.store.try_writing()
@@ -211,6 +221,7 @@ class SessionManager:
         while True:
             due_bytes = self.store.saved_bytes + (retention.max_size_mb << 20) * PRUNE_SHARE
             try:
+                await self.thefts.prune()
                 await prune(self.store.database, retention, {*map(view_id, self._handles)})
             except StoreError as error:
                 self._report_store(error)

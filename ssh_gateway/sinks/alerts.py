@@ -31,7 +31,10 @@ class Alerts:
     def __init__(self, settings: AlertSettings, send: Callable[[dict[str, Any]], None]) -> None:
         self._send = send
         rate = settings.per_minute
-        self._buckets = {cause: TokenBucket(rate, rate / 60) for cause in settings.on}
+        causes: set[Cause] = {*settings.on}
+        if "bait" in causes:
+            causes.add("bait_used")
+        self._buckets = {cause: TokenBucket(rate, rate / 60) for cause in causes}
         # By connection, and None once it has alerted. A flood's `Closed` events may never come.
         self._terminals: LRUCache[str, Behaviour | None] = LRUCache(REMEMBERED_ALERTS)
         self._raised: TTLCache[tuple[Cause, str], None] = TTLCache(
@@ -49,6 +52,14 @@ class Alerts:
             path = record["path"][:PATH_CHARACTERS]
             # A visitor can rename bait, and chat programs obey markup such as <!channel>.
             self._raise("bait", record, f"Bait was read: `{urllib.parse.quote(path)}`", path=path)
+        elif kind is events.BaitUsed:
+            theft = {name: record[name] for name in ("read_by", "read_on", "read_at", "read_in")}
+            path = record["path"][:PATH_CHARACTERS]
+            headline = (
+                f"Bait was used: the {record['kind']} that {record['read_by']} read in "
+                f"`{urllib.parse.quote(path)}` at {record['read_at']}"
+            )
+            self._raise("bait_used", record, headline, path=path, **theft)
         elif kind is events.ClientSize:
             self._terminals.setdefault(session, Behaviour())
         elif kind is events.Closed:

@@ -36,7 +36,7 @@ def _lower(value: object) -> object:
 
 
 WebAddress: TypeAlias = Annotated[SecretStr, AfterValidator(_check_web_address)]
-Cause: TypeAlias = Literal["human", "bait"]
+Cause: TypeAlias = Literal["human", "bait", "bait_used"]
 
 
 class SinkSettings(Settings):
@@ -84,7 +84,8 @@ class SinkSettings(Settings):
 class AlertSettings(Settings):
     webhook: WebAddress | None = Field(None, description="A URL to POST each alert to, as JSON.")
     on: tuple[Annotated[Cause, BeforeValidator(_lower)], ...] = Field(
-        ("human", "bait"), description="What to alert on: a likely human, a bait file being read."
+        ("human", "bait"),
+        description="A likely human; bait read or used; `bait_used` alone.",
     )
     quiet_s: float = Field(
         3600, ge=0, description="Time before one view can raise the same kind of alert again."

@@ -1,9 +1,11 @@
 """The store's format. A change to a table or to a record's shape is one more step at the end."""
 
+import hmac
 from collections.abc import Callable
 
 from shellgames.settings import OperatorError
 from ssh_gateway.store.database import Transaction
+from ssh_gateway.store.hosts import adopt_views
 from ssh_gateway.store.planted import lookup_of
 
 
@@ -66,6 +68,24 @@ def _index_planted(transaction: Transaction) -> None:
     transaction.execute("CREATE INDEX planted_by_lookup ON planted (lookup, saved)")
 
 
+def _add_site(transaction: Transaction) -> None:
+    for statement in (
+        """CREATE TABLE hosts (
+            address TEXT PRIMARY KEY, kind TEXT NOT NULL, role TEXT NOT NULL, persona TEXT NOT NULL,
+            image TEXT NOT NULL, hostname TEXT NOT NULL, inside TEXT NOT NULL)""",
+        "CREATE INDEX hosts_by_name ON hosts (hostname)",
+        "CREATE INDEX hosts_by_inside ON hosts (inside)",
+        """CREATE TABLE thefts (
+            digest TEXT PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, host TEXT NOT NULL,
+            role TEXT NOT NULL, source TEXT NOT NULL, address TEXT NOT NULL, session TEXT NOT NULL,
+            path TEXT NOT NULL, read_at DOUBLE PRECISION NOT NULL)""",
+        "CREATE INDEX thefts_by_age ON thefts (read_at)",
+    ):
+        transaction.execute(statement)
+    if row := transaction.execute("SELECT value FROM meta WHERE name = 'secret'").fetchone():
+        adopt_views(transaction, hmac.digest(bytes.fromhex(row[0]), b"decoys", "sha256"))
+
+
 STEPS: tuple[Callable[[Transaction], None], ...] = (
     _create_tables,
     _add_holds,
@@ -73,6 +93,7 @@ STEPS: tuple[Callable[[Transaction], None], ...] = (
     _add_writers,
     _allow_pages,
     _index_planted,
+    _add_site,
 )
 
 

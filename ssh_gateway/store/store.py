@@ -113,6 +113,10 @@ class Store:
                 raise
             return await self.database.transact(read_only)
 
+    async def has_view(self, view: View) -> bool:
+        select, key = "SELECT 1 FROM views WHERE id = ?", [view_id(view)]
+        return bool(await self.database.transact(lambda each: each.execute(select, key).fetchall()))
+
     async def confirm(self, claim: Claim) -> None:
         """Raise `ClaimLost` if another gateway has claimed the view since."""
         select = "SELECT 1 FROM views WHERE id = ? AND fence = ?"

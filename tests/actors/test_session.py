@@ -112,7 +112,7 @@ async def test_with_one_session_an_actor_the_others_queue_and_take_turns(tmp_pat
 
 
 async def test_an_actor_waits_for_a_node_with_its_resource(ray_cluster):
-    host = RemoteHost(Wiring(b"", Limits()), "session")
+    host = RemoteHost(Wiring(Limits()), "session")
     counted = asyncio.create_task(host.count())
     assert not (await asyncio.wait([counted], timeout=0.3))[0]
     node = add_node(ray_cluster, resources={"session": 1})
@@ -126,7 +126,7 @@ async def test_an_actor_waits_for_a_node_with_its_resource(ray_cluster):
 
 
 async def test_actors_that_cannot_start_are_one_line_for_the_operator():
-    settings, wiring = SessionSettings(warm_actors=1), Wiring(b"", Limits())
+    settings, wiring = SessionSettings(warm_actors=1), Wiring(Limits())
     pool = SessionPool(settings, lambda: RemoteHost(wiring), {"digest": b"no image"})
     with pytest.raises(OperatorError, match=r"^Session actors fail to start \(.+\); check .*$"):
         await pool.start()

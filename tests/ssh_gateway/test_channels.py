@@ -43,7 +43,9 @@ async def test_a_forward_is_logged_and_never_connected(decoy):
     async with await asyncio.start_server(lambda *ends: reached.append(ends), "127.0.0.1") as own:
         port = own.sockets[0].getsockname()[1]
         async with decoy.connect() as connection:
-            _, writer = await connection.open_connection("127.0.0.1", port)
+            with pytest.raises(asyncssh.ChannelOpenError, match="Connection refused"):
+                await connection.open_connection("127.0.0.1", port)
+            _, writer = await connection.open_connection("outside.invalid", port)
             writer.write(b"GET / HTTP/1.0\r\n" + bytes(10_000))
             data = await decoy.event("cowrie.direct-tcpip.data")
     assert (data["dst_port"], data["data"][:5], len(data["data"])) == (port, "GET /", 4096)

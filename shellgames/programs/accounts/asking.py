@@ -5,9 +5,11 @@ import asyncio
 from shellgames.events import ProgramInput
 from shellgames.kernel.terminal import Terminal
 from shellgames.memory.passwords import verify_password
+from shellgames.memory.planted import bait_password_of
 from shellgames.posix.text import decode
 from shellgames.programs.accounts.database import Database
 from shellgames.programs.call import Call
+from shellgames.programs.network.bait import check_secret
 
 ANSWER_BYTES = 4096
 FAILURE_DELAY_S = 2.0  # PAM's pause after a wrong password
@@ -36,7 +38,10 @@ async def is_password_of(call: Call, user: str, typed: str | None) -> bool:
         return False
     if (user, typed) == (login.user, login.password):
         return True
-    if verify_password(typed, Database(call).password_hash(user)):
+    hashed = Database(call).password_hash(user)
+    bait = bait_password_of(call.memory, user)
+    is_bait = await check_secret(call.process, typed, bait, service=call.program, user=user)
+    if is_bait or verify_password(typed, hashed):
         return True
     await asyncio.sleep(FAILURE_DELAY_S)
     return False

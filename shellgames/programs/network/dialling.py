@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
 from shellgames.events import NetworkAttempt
+from shellgames.kernel.firewall import verdict
 from shellgames.kernel.process import Process
 from shellgames.kernel.sockets import Socket
 from shellgames.kernel.streams import Device, Stream
@@ -16,6 +17,7 @@ from shellgames.memory.inode import os_error
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import encode
 from shellgames.programs.call import Call
+from shellgames.programs.network.appliances import connect_to_appliance
 from shellgames.programs.network.hosts import NO_DNS, is_inside, is_local, port_number, resolve
 from shellgames.programs.network.remote import RemoteSocket
 from shellgames.programs.network.servers import accept
@@ -53,13 +55,14 @@ async def connect(
     process: Process, address: str, port: int, timeout_s: float | None = None
 ) -> Socket:
     try:
+        if is_own := is_local(process, address):
+            address = local_address(process, address)
         check_way_out(process, "tcp", address, port)
-        if is_local(process, address):
-            own = local_address(process, address)
-            return await accept(process, own, port, own)
-        socket = RemoteSocket(process.login.uplink)
+        if is_own:
+            return await accept(process, address, port, address)
+        socket = connect_to_appliance(process, address, port) or RemoteSocket(process.login.uplink)
         socket.address, socket.port = address, port
-        socket.service = await probe(process, address, port)
+        socket.service = socket.service or await probe(process, address, port)
         return socket
     except OSError as error:
         wait_s = PATIENCE_S.get(error.errno or 0, 0)
@@ -77,25 +80,38 @@ def local_address(process: Process, address: str) -> str:
 
 def check_way_out(process: Process, protocol: str, address: str, port: int) -> None:
     """The site's router refuses what is for outside, even once the host's own rules are gone."""
-    if not is_inside(process, address):
+    machine, uid = process.memory.machine, process.files.credentials.uid
+    _obey(verdict(machine, "OUTPUT", protocol, address, port, uid))
+    if is_local(process, address):
+        check_way_in(process, protocol, address, port)
+    elif not is_inside(process, address):
         raise os_error(errno.ECONNREFUSED)
+
+
+def check_way_in(process: Process, protocol: str, peer: str, port: int) -> None:
+    _obey(verdict(process.memory.machine, "INPUT", protocol, peer, port))
+
+
+def _obey(target: str) -> None:
+    if target != "ACCEPT":
+        raise os_error(errno.ETIMEDOUT if target == "DROP" else errno.ECONNREFUSED)
 
 
 async def probe(process: Process, address: str, port: int) -> str:
     """Name the service at a port of another host. Port 0 stands for a ping."""
     decoy = process.memory.machine.decoy
     try:
-        is_router = address == decoy.gateway
-        service: str = await process.login.uplink.ask("probe", address, port, is_router)
+        service: str = await process.login.uplink.ask("probe", address, port)
     except OSError as error:
+        is_known = address == decoy.gateway or any(e.address == address for e in decoy.members)
+        if error.errno == errno.EHOSTUNREACH and not is_known:
+            raise
+        _note_neighbour(process, address)
         if error.errno != errno.EHOSTUNREACH:
-            _note_neighbour(process, address)
             raise
-        if not (is_router or any(each.address == address for each in decoy.members)):
-            raise
-        if port:  # a session without a gateway still has neighbours, and they still answer pings
+        if port:  # it is a router, or this session has no gateway
             raise os_error(errno.ECONNREFUSED) from None
-        service = ""
+        return ""
     _note_neighbour(process, address)
     return service
 

@@ -105,7 +105,7 @@ async def _listen(call: Call) -> int:
             listening.enter_context(listen(call.process, port, listener))
         except OSError as error:
             raise Failure(error.strerror or "") from None
-        listening.callback(lambda: callers.empty() or callers.get_nowait()[1].release())
+        listening.callback(lambda: None if callers.empty() else callers.get_nowait()[1].release())
         if "v" in call.options:
             call.write_error(f"Listening on {address} {port}\n")
         while True:

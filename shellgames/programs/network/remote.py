@@ -23,8 +23,8 @@ class RemoteSocket(Socket):
     def __init__(self, uplink: Uplink, handle: int | None = None) -> None:
         """With `handle`, the gateway has made the connection already."""
         super().__init__()
-        self._uplink, self._handle = uplink, handle
-        self._reading: asyncio.Future[bytes] | None = None
+        self._uplink, self.handle = uplink, handle
+        self._reading: asyncio.Future[Any] | None = None
 
     async def call(
         self,
@@ -51,6 +51,9 @@ class RemoteSocket(Socket):
         self._uplink.tell("shutdown", self._connected())
 
     async def _receive(self) -> bytes:
+        return bytes(await self._next())
+
+    async def _next(self) -> Any:
         # A reader may give up, as `read -t` does, and the next one must get the data.
         reading = self._reading = self._reading or self._uplink.ask("read", self._connected())
         await asyncio.wait([reading])
@@ -60,11 +63,11 @@ class RemoteSocket(Socket):
     def _close(self) -> None:
         if self._reading:
             self._reading.cancel()
-        if self._handle is not None:
-            self._uplink.tell("close", self._handle)
+        if self.handle is not None:
+            self._uplink.tell("close", self.handle)
 
     def _connected(self) -> int:
-        if self._handle is None:
-            self._handle = new_handle()
-            self._uplink.tell("connect", self._handle, self.address, self.port, self.service)
-        return self._handle
+        if self.handle is None:
+            self.handle = new_handle()
+            self._uplink.tell("connect", self.handle, self.address, self.port, self.service)
+        return self.handle

@@ -153,9 +153,11 @@ async def accept(process: Process, address: str, port: int, peer: str) -> Socket
         raise os_error(errno.ECONNREFUSED)
     socket: Socket
     if " " in service:
-        socket = _ListenerSocket(await process.context.listeners[port].accept(peer))
+        stream = await process.context.listeners[port].accept(peer)
+        socket = stream if isinstance(stream, Socket) else _ListenerSocket(stream)
+        service = socket.service or service  # a forward leads on to a service
     else:
-        socket = LocalSocket(_servers.get(service, Server)(_daemon(process), peer, port))
+        socket = LocalSocket(_servers.get(service, Server)(as_daemon(process), peer, port))
     socket.address, socket.port, socket.service = address, port, service
     return socket
 
@@ -166,12 +168,12 @@ def connect_local(process: Process, service: str) -> Socket:
     if not (state and state.running):
         raise os_error(errno.ENOENT)
     kind = _servers.get(service, Server)
-    socket = LocalSocket(kind(_daemon(process), "", 0, process.files.credentials.uid))
+    socket = LocalSocket(kind(as_daemon(process), "", 0, process.files.credentials.uid))
     socket.service = service
     return socket
 
 
-def _daemon(client: Process) -> Process:
+def as_daemon(client: Process) -> Process:
     """The work is charged to the client's budget, and logged under its connection."""
     daemon = copy.copy(client)
     daemon.files, daemon.descriptors, daemon.terminal = client.files.acting_as(), {}, None

@@ -1,25 +1,41 @@
-"""The clients ssh, scp and sftp. Only this machine's own sshd lets them in."""
+"""ssh, ssh-keyscan, ssh-add and sshpass."""
 
-import posixpath
+import asyncio
+import contextlib
+import os
 import re
+import signal
 
-from shellgames.kernel.network import service_at
-from shellgames.posix.errors import Failure, Unsupported, UsageError
-from shellgames.posix.options import Grammar, Options
-from shellgames.posix.text import encode
-from shellgames.programs.accounts.asking import is_password_of, own_name
-from shellgames.programs.accounts.keygen import fingerprint
-from shellgames.programs.accounts.su import run_as
+from shellgames.kernel.sockets import Listener
+from shellgames.kernel.streams import Stream
+from shellgames.kernel.terminal import Terminal
+from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.options import Options
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.network.dialling import look_up
-from shellgames.programs.network.hosts import NO_DNS, is_local, port_number
+from shellgames.programs.launchers.timing import FOREVER_S
+from shellgames.programs.network import known_hosts
+from shellgames.programs.network.dialling import alongside, converse
+from shellgames.programs.network.hosts import NO_DNS, port_number, resolve
+from shellgames.programs.network.servers import listen
+from shellgames.programs.network.ssh_client import (
+    SSH_FAILURE,
+    Hop,
+    RemoteCommand,
+    Typist,
+    greeted,
+    logged_in,
+    open_failure,
+    typist,
+)
+from shellgames.programs.network.ssh_config import SshConfig, SshError, parse_bsd
 from shellgames.programs.network.sshd import openssh_release, openssl_version
 from shellgames.programs.registry import program
 
-SSH_FAILURE = 255
-ATTEMPTS = 3
-_REMOTE = re.compile(r"(?:([^/:]*)@)?(\[[^]/]{1,64}\]|[^/:@]+):(.*)", re.DOTALL)
-_SSH_USAGE = """\
+_FORWARD = re.compile(r"(?:([^:]*):)?(\d{1,5})[: ]([^:]+):(\d{1,5})")
+_ESCAPE = re.compile(rb"[\r\n]~\.")
+_background: set[asyncio.Task[int]] = set()
+_USAGE = """\
 usage: ssh [-46AaCfGgKkMNnqsTtVvXxYy] [-B bind_interface]
            [-b bind_address] [-c cipher_spec] [-D [bind_address:]port]
            [-E log_file] [-e escape_char] [-F configfile] [-I pkcs11]
@@ -28,37 +44,13 @@ usage: ssh [-46AaCfGgKkMNnqsTtVvXxYy] [-B bind_interface]
            [-Q query_option] [-R address] [-S ctl_path] [-W host:port]
            [-w local_tun[:remote_tun]] destination [command [argument ...]]
 """
-_SCP_USAGE = """\
-usage: scp [-346ABCOpqRrsTv] [-c cipher] [-D sftp_server_path] [-F ssh_config]
-           [-i identity_file] [-J destination] [-l limit] [-o ssh_option]
-           [-P port] [-S program] [-X sftp_option] source ... target
-"""
-_SFTP_USAGE = """\
-usage: sftp [-46AaCfNpqrv] [-B buffer_size] [-b batchfile] [-c cipher]
-          [-D sftp_server_command] [-F ssh_config] [-i identity_file]
-          [-J destination] [-l limit] [-o ssh_option] [-P port]
-          [-R num_requests] [-S program] [-s subsystem | sftp_server]
-          [-X sftp_option] destination
-"""
 
 
-def _parse_bsd(call: Call, words: list[str], flags: str, valued: str) -> tuple[Options, list[str]]:
-    """Parse one-letter options up to the first operand, and complain as BSD's getopt does."""
-    grammar = Grammar("+" + " ".join([*flags, *(f"{letter}=" for letter in valued)]))
-    try:
-        return grammar.parse(words)
-    except (UsageError, Unsupported) as error:
-        letter = str(error).split("'")[1][0]
-        problem = "option requires an argument" if "requires" in str(error) else "unknown option"
-        call.write_error(f"{problem} -- {letter}\n")
-        raise UsageError("") from None
-
-
-@program("ssh", "slogin", failure_status=SSH_FAILURE, hint=_SSH_USAGE)
+@program("ssh", "slogin", failure_status=SSH_FAILURE, hint=_USAGE)
 async def ssh(call: Call) -> int:
     letters = "246AaCfGgKkMNnqsTtVvXxYy", "BbcDEeFIiJLlmOopQRSWw"
-    before, words = _parse_bsd(call, call.arguments, *letters)
-    after, command = _parse_bsd(call, words[1:], *letters)
+    before, words = parse_bsd(call, call.arguments, *letters)
+    after, command = parse_bsd(call, words[1:], *letters)
     call.options = Options([*before.given, *after.given])
     if "V" in call.options:
         machine = call.memory.machine
@@ -66,109 +58,188 @@ async def ssh(call: Call) -> int:
         return 0
     if not words:
         raise UsageError("")
-    name, _, host = words[0].removeprefix("ssh://").rpartition("@")
-    name = name or call.options.get("l", own_name(call))
-    user = call.memory.accounts.user(name)
-    if not await _log_in(call, name, host, call.options.get("p", "22")) or user is None:
-        return SSH_FAILURE
-    argv = [posixpath.basename(user.shell), "-c", " ".join(command)]
-    status = await run_as(call, user, user.shell, argv if command else [f"-{argv[0]}"], login=True)
-    if not command:
-        call.write_error(f"Connection to {host} closed.\r\n")
-    return int(status)
+    config = None
+    try:
+        config = SshConfig(call, words[0], call.options, "p")
+        has_terminal = _wants_terminal(call, config, bool(command))
+        async with contextlib.AsyncExitStack() as held:
+            hop = await held.enter_async_context(logged_in(call, config))
+            if "f" in call.options:
+                return _detach(call, config, hop, " ".join(command) or None, held.pop_all())
+            return await _use(call, config, hop, " ".join(command) or None, has_terminal)
+    except SshError as error:
+        return report(call, config, error)
 
 
-async def _log_in(call: Call, user: str, host: str, port_text: str) -> bool:
-    for path in call.options.all("i"):
-        if not call.files.probe(path):
-            problem = "not accessible: No such file or directory."
-            call.write_error(f"Warning: Identity file {path} {problem}\n")
-    if (port := port_number(port_text)) is None:
-        call.write_error(f"Bad port '{port_text}'\n")
+def report(call: Call, config: SshConfig | None, error: SshError) -> int:
+    if not config or config.get("loglevel").lower() != "quiet":
+        call.write_error("".join(f"{line}\r\n" for line in error.args))
+    return SSH_FAILURE
+
+
+def _wants_terminal(call: Call, config: SshConfig, has_command: bool) -> bool:
+    asked = len(call.options.all("t")) or {"yes": 1, "force": 2}.get(config.get("requesttty"), 0)
+    if call.options.last_of("T", "N", "W", "s") or (has_command and not asked):
         return False
-    address = look_up(call.process, call.program, host, port)
-    is_own = address and is_local(call.process, address)
-    service = service_at(call.memory.machine, address, port) if address and is_own else None
-    if address is None:
-        problem = f"ssh: Could not resolve hostname {host.lower()}: {NO_DNS}"
-    elif service is None:
-        problem = f"ssh: connect to host {host} port {port}: Connection refused"
-    elif service != "ssh":
-        problem = "kex_exchange_identification: Connection closed by remote host"
-    elif not await _trusts_host(call, host, address):
-        problem = "Host key verification failed."
-    elif await _knows_password(call, user, host):
-        return True
-    else:
-        problem = f"{user}@{host}: Permission denied (publickey,password)."
-    if "q" not in call.options:
-        call.write_error(f"{problem}\r\n")
-    return False
-
-
-async def _trusts_host(call: Call, host: str, address: str) -> bool:
-    terminal = call.process.terminal
-    settings = "".join(call.options.all("o")).lower()
-    if not re.search("stricthostkeychecking[= ](no|accept)", settings):
-        digest = call.memory.machine.decoy.draw("host key", 32)
-        question = (
-            f"The authenticity of host '{host} ({address})' can't be established.\n"
-            f"ED25519 key fingerprint is {fingerprint(digest)}.\n"
-            "This key is not known by any other names.\n"
-        )
-        if terminal is None:
-            return False
-        terminal.write_now(encode(question))
-        prompt = "Are you sure you want to continue connecting (yes/no/[fingerprint])? "
-        if await terminal.ask(prompt, call.program) != "yes":
-            return False
-    call.write_error(
-        f"Warning: Permanently added '{host}' (ED25519) to the list of known hosts.\r\n"
-    )
+    if asked < 2 and (not call.stdin.is_terminal or call.options.last_of("n", "f")):
+        message = "Pseudo-terminal will not be allocated because stdin is not a terminal."
+        known_hosts.log(call, config, message)
+        return False
     return True
 
 
-async def _knows_password(call: Call, user: str, host: str) -> bool:
-    terminal = call.process.terminal
-    for attempt in range(ATTEMPTS if terminal else 0):
-        if attempt:
-            call.write_error("Permission denied, please try again.\r\n")
-        assert terminal
-        typed = await terminal.ask(f"{user}@{host}'s password: ", call.program, hidden=True)
-        if await is_password_of(call, user, typed):
-            return True
-    return False
+def _detach(
+    call: Call, config: SshConfig, hop: Hop, command: str | None, held: contextlib.AsyncExitStack
+) -> int:
+    child = Call(call.process.fork(), call.program)
+    child.options, child.process.group = call.options, child.process.pid
+
+    async def go_on() -> int:
+        async with held:
+            with contextlib.suppress(SshError, OSError):
+                await _use(child, config, hop, command, False)
+        return 0
+
+    task = asyncio.create_task(child.process.supervise(go_on))
+    _background.add(task)
+    task.add_done_callback(_background.discard)
+    return 0
 
 
-async def scp_client(call: Call) -> int:
-    """Copy as the client. A copy to or from this machine itself is done by cp."""
+async def _use(
+    call: Call, config: SshConfig, hop: Hop, command: str | None, has_terminal: bool
+) -> int:
+    with contextlib.ExitStack() as forwards:
+        for text in [*call.options.all("L"), *config.all("localforward")]:
+            _forward_port(call, config, hop, text, forwards)
+        if target := call.options.get("W"):
+            host, _, port = target.rpartition(":")
+            try:
+                socket = await hop.forward(host.strip("[]"), port_number(port) or 0)
+            except OSError as error:
+                raise SshError(open_failure(error), "stdio forwarding failed") from None
+            await converse(call, socket)
+            return 0
+        if "N" in call.options:
+            await asyncio.sleep(FOREVER_S)
+        status = await _run(call, hop, command, has_terminal)
+    if status is None:
+        known_hosts.log(call, config, f"Connection to {config.host} closed by remote host.")
+    if has_terminal:
+        known_hosts.log(call, config, f"Connection to {config.host} closed.")
+    return SSH_FAILURE if status is None else status
+
+
+def _forward_port(
+    call: Call, config: SshConfig, hop: Hop, text: str, forwards: contextlib.ExitStack
+) -> None:
+    if not ((match := _FORWARD.fullmatch(text)) and (port := port_number(match[2]))):
+        raise SshError(f"Bad local forwarding specification '{text}'")
+    is_public = match[1] in ("", "*") or "g" in call.options
+    address = "0.0.0.0" if is_public else resolve(call.process, match[1] or "") or "127.0.0.1"
+
+    async def accept(peer: str) -> Stream:
+        return await hop.forward(match[3], int(match[4]))
+
     try:
-        call.options, paths = _parse_bsd(call, call.arguments, "346ABCOpqRrsTv", "cDFiJloPSX")
-    except UsageError:
-        paths = []
-    if len(paths) < 2:
-        call.write_error(_SCP_USAGE)
-        return 1
-    remotes = [match for match in map(_REMOTE.fullmatch, paths) if match]
-    for user, host, _ in [match.groups() for match in remotes[-1:]]:
-        port = call.options.get("P", "22")
-        if not await _log_in(call, user or own_name(call), host.strip("[]"), port):
-            raise Failure("Connection closed\r", SSH_FAILURE)
-    local = {match[0]: match[3] or call.environ.get("HOME", ".") for match in remotes}
-    flags = [f"-{letter}" for letter in "rp" if letter in call.options]
-    argv = ["cp", *flags, "--", *(local.get(path, path) for path in paths)]
-    return await call.process.run(argv, path="/usr/bin/cp")
+        listener = Listener(address, call.process.pid, "ssh", accept)
+        forwards.enter_context(listen(call.process, port, listener))
+    except OSError as error:
+        known_hosts.log(
+            *(call, config, f"bind [{address}]:{port}: {error.strerror}"),
+            f"channel_setup_fwd_listener_tcpip: cannot listen to port: {port}",
+            "Could not request local forwarding.",
+        )
 
 
-@program("sftp", hint=_SFTP_USAGE)
-async def sftp(call: Call) -> int:
-    call.options, words = _parse_bsd(call, call.arguments, "46AaCfNpqrv", "BbcDFiJloPRSsX")
-    if not words:
+async def _run(call: Call, hop: Hop, command: str | None, has_terminal: bool) -> int | None:
+    """Return the command's status, or None if the connection broke."""
+    terminal = call.stdin if has_terminal and isinstance(call.stdin, Terminal) else None
+    size = (terminal.columns, terminal.rows) if terminal else (0, 0)
+    shape = (call.environ.get("TERM", ""), *size) if has_terminal else None
+    remote = await hop.start(call, command, shape, subsystem="s" in call.options)
+
+    def on_signal(number: int) -> bool:
+        if terminal and number == signal.SIGWINCH:
+            remote.resize(terminal.columns, terminal.rows)
+        return False
+
+    call.process.on_signal = on_signal
+    try:
+        with terminal.raw() if terminal else contextlib.nullcontext():
+            async with (
+                asyncio.timeout(None) as escape,
+                alongside(_send(call, remote, escape, bool(terminal))),
+            ):
+                async for chunk in call.chunks(remote):
+                    await call.write(chunk)
+    except TimeoutError:
+        return SSH_FAILURE
+    except ConnectionError:
+        pass
+    finally:
+        remote.release()
+    return remote.status
+
+
+async def _send(call: Call, remote: RemoteCommand, escape: asyncio.Timeout, is_raw: bool) -> None:
+    recent = b"\n"
+    with contextlib.suppress(OSError):
+        while not call.options.last_of("n", "f") and (chunk := await call.stdin.read()):
+            if is_raw and _ESCAPE.search(recent := recent[-2:] + chunk):
+                return escape.reschedule(0)
+            await remote.write(chunk)
+            await call.checkpoint()
+    return remote.shutdown()
+
+
+@program(
+    "ssh-keyscan",
+    hint="usage: ssh-keyscan [-46cDHv] [-f file] [-p port] [-T timeout] [-t type]\n"
+    "\t\t   [host | addrlist namelist]\n",
+)
+async def ssh_keyscan(call: Call) -> int:
+    call.options, hosts = parse_bsd(call, call.arguments, "46cDHv", "fpTt")
+    for path in call.options.all("f"):
+        hosts += decode(await call.read_file(path)).split()
+    if not hosts:
         raise UsageError("")
-    user, _, host = words[0].partition(":")[0].rpartition("@")
-    await _log_in(call, user or own_name(call), host, call.options.get("P", "22"))
-    call.write_error("Connection closed.  \nConnection closed\r\n")
-    return SSH_FAILURE
+    port, status = port_number(call.options.get("p", "22")) or 22, 1
+    options = Options([("F", "none"), ("o", f"ConnectTimeout={call.options.get('T', '5')}")])
+    for host in hosts:
+        await call.checkpoint()
+        if not resolve(call.process, host):
+            call.write_error(f"getaddrinfo {host}: {NO_DNS}\r\n" * 5)  # once for each type of key
+        with contextlib.suppress(SshError):
+            async with greeted(call, SshConfig(call, host, options, "p"), port) as (*_, key):
+                call.write_error(
+                    f"# {host}:{port} SSH-2.0-{openssh_release(call.memory.machine)}\n"
+                )
+            name, status = known_hosts.known_as(host, port), 0
+            if "ed25519" in call.options.get("t", "ed25519"):
+                name = known_hosts.hashed(name, os.urandom(20)) if "H" in call.options else name
+                await call.print(f"{name} {key}")
+    return status
+
+
+@program("sshpass", options="+p= f= d= e P= v", lacks="h V", hint="")
+async def sshpass(call: Call) -> int:
+    if not call.operands:
+        raise UsageError("")
+    if (password := call.options.get("p")) is None and "e" in call.options:
+        password = call.environ.get("SSHPASS", "")
+    elif password is None:
+        async with call.reading(call.options.get("f", "-")) as file:
+            password = decode(await file.readline()).removesuffix("\n")
+    helper = Typist(password)
+    token = typist.set(helper)
+    try:
+        status = await call.process.run(call.operands)
+    except OSError as error:
+        raise Failure(f"Failed to run command: {error.strerror}", 3) from None
+    finally:
+        typist.reset(token)
+    return 5 if helper.was_wrong else status
 
 
 @program("ssh-add")

@@ -1,1 +1,1 @@
-"""The far end of a classic `scp`, which a client starts as a command."""
+"""scp and sftp: their clients, and the far end of a classic `scp`."""

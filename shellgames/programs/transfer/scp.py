@@ -4,9 +4,9 @@ import itertools
 import re
 
 from shellgames.programs.call import Call
-from shellgames.programs.network.ssh import scp_client
 from shellgames.programs.registry import program
 from shellgames.programs.transfer.peer import Broken, Peer
+from shellgames.programs.transfer.scp_client import scp_client
 from shellgames.programs.transfer.sink import Sink
 from shellgames.programs.transfer.source import Source
 

@@ -49,6 +49,8 @@ async def bot(farm):
 
 async def strangers(farm):
     await farm.accepts("<b>", HOSTILE, source="127.0.0.5")
+    bait = (await farm.run("sed -n s/^password=//p .my.cnf", source="127.0.0.2")).stdout.strip()
+    await farm.accepts("root", bait, source="127.0.0.5")
     with contextlib.ExitStack() as stack:
         ends = {"address": ("127.0.0.1", farm.port), "source_address": ("127.0.0.6", 0)}
         links = [stack.enter_context(socket.create_connection(**ends)) for _ in range(3)]

@@ -80,7 +80,7 @@ def test_a_mistake_is_named_in_one_line(tmp_path, text, complaint):
 def test_list_and_check(capsys):
     assert main(["persona", "list"]) == 0
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
-    assert names == ["database", "gpu", "web"]
+    assert names == ["database", "gpu", "web", "workstation"]
     assert main(["persona", "check", "wbe"]) == 2
     assert "one of database, gpu, web" in capsys.readouterr().err
 

@@ -13,6 +13,7 @@ import pytest
 from shellgames.events import BaitRead
 from shellgames.kernel.network import interfaces, listening
 from shellgames.kernel.processes import daemons
+from shellgames.memory.bait import secret_fields
 from shellgames.memory.files import Files
 from shellgames.memory.image import Image
 from shellgames.memory.inode import ROOT, Listed
@@ -76,7 +77,7 @@ def test_a_shipped_persona_hangs_together(persona):
     files, tasks = files_of(memory), daemons(memory.machine)
     assert len({task.pid for task in tasks}) == len(tasks)
     assert [task for task in tasks if task.argv and not files.probe(task.executable)] == []
-    assert len(memory.machine.image.bait) >= 4
+    assert len(secret_fields(memory.machine.image)) >= 2
     for inode in map(memory.tree.localized, memory.machine.image.inodes.values()):
         assert max(inode.mtime, inode.ctime) <= time.time()
         assert not re.search(rb"\{\{[a-z_]{3,}[ }]", inode.data[:])

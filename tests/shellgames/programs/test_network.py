@@ -3,7 +3,7 @@
 import pytest
 
 from shellgames.events import DownloadFailed, NetworkAttempt
-from tests.support.shell import PASSWORD, open_shell
+from tests.support.shell import open_shell
 
 HOST = "203.0.113.9"
 PAYLOAD = b"#!/bin/sh\necho payload\n"
@@ -66,10 +66,8 @@ async def test_the_web_server_answers_while_it_runs(shell):
     assert await shell.run("service nginx stop; curl -s localhost/a.txt; echo $?") == "7\n"
 
 
-async def test_the_own_sshd_greets_and_lets_the_visitor_in(shell):
+async def test_the_own_sshd_greets(shell):
     assert (await shell.run("nc 127.0.0.1 22 </dev/null")).startswith("SSH-2.0-OpenSSH_9.2p1 ")
-    shown = await shell.run(f"ssh localhost whoami\nyes\n{PASSWORD}")
-    assert shown.endswith("root@localhost's password: \nroot\n")
 
 
 async def test_the_machine_answers_its_own_ping(shell):

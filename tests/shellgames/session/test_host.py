@@ -11,6 +11,7 @@ from shellgames.session.host import SessionHost, Wiring
 from shellgames.session.protocol import Open
 from shellgames.session.visit import Visit
 from tests.support.sessions import decoys_of
+from tests.support.shell import new_memory
 
 
 @pytest.fixture
@@ -29,7 +30,7 @@ def memories():
 @pytest.mark.parametrize("leave", [Leave.NO, Leave.NOW])
 async def test_sessions_that_have_left_are_freed(leave, monkeypatch):
     monkeypatch.setattr(host_module, "COLLECT_S", 0)
-    host = SessionHost(Wiring(b"secret", Limits()))
+    host = SessionHost(Wiring(Limits()))
     [(image, dumped)] = decoys_of("web").images.items()
     await host.load_image(dumped)
     before = memories()
@@ -37,7 +38,11 @@ async def test_sessions_that_have_left_are_freed(leave, monkeypatch):
     for number in range(6):
         visit = Visit(str(number), "192.0.2.1", f"198.51.100.{number}")
         opening = Open(1, "root", (visit.source, 4000), command="uname -a")
-        await host.exchange(Exchange(visit.id, [opening], Start(visit, image, {}), leave))
+        await host.exchange(
+            Exchange(
+                visit.id, [opening], Start(visit, image, {}, new_memory().machine.decoy), leave
+            )
+        )
         await host.forget([visit.id])
         await asyncio.sleep(0)
 

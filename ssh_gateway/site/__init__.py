@@ -1,0 +1,1 @@
+"""The organisation behind the decoys: which host is where, and which bait was read."""
