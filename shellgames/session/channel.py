@@ -73,6 +73,7 @@ class Channel:
             terminal,
             time=since or time.time(),
             password=self._request.password,
+            uplink=self._uplink,
             fetch=self._fetch if self.downloads else refuse_download,
             capture=self.evidence.capture,
             author=self.evidence.author,
