@@ -23,6 +23,7 @@ from ssh_gateway.records.captures import Captures
 from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.records.own import OwnList
 from ssh_gateway.records.recordings import Recordings
+from ssh_gateway.records.syncing import Syncer
 from ssh_gateway.server import Server
 from ssh_gateway.sessions.interface import Sessions
 from ssh_gateway.settings import GatewaySettings
@@ -37,6 +38,7 @@ class Gateway:
     def __init__(self, settings: GatewaySettings, data_dir: Path, sessions: Sessions) -> None:
         data_dir.mkdir(parents=True, exist_ok=True)
         self.log = EventLog(data_dir, settings)
+        self._syncer = Syncer(self.log)
         self._settings = settings
         self._parts = GatewayParts(
             settings,
@@ -117,6 +119,7 @@ class Gateway:
         await self._parts.captures.close()
         for part in (self._parts.recordings, self._parts.host_keys):
             await asyncio.to_thread(part.close)
+        await self._syncer.close()
         self.log.close()
 
     def stats(self) -> dict[str, int]:

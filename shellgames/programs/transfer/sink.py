@@ -5,7 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
-from shellgames.kernel.streams import CHUNK_BYTES, Stream
+from shellgames.kernel.streams import CHUNK_BYTES, FileStream, Stream
 from shellgames.memory.watcher import Provenance
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
@@ -111,17 +111,18 @@ class Sink:
             self._finish(entry)
 
     async def _copy(self, file: Stream, size: int) -> OSError | None:
-        """Read all `size` bytes even if the disk fills up, or they would be taken for records."""
-        failure = None
-        while size:
-            if not (chunk := await self._call.stdin.read(min(size, CHUNK_BYTES))):
+        """Go on if the disk fills up: the rest is captured, and must not be taken for records."""
+        failure, offset = None, 0
+        while offset < size:
+            if not (chunk := await self._call.stdin.read(min(size - offset, CHUNK_BYTES))):
                 raise Broken("Broken pipe")
-            size -= len(chunk)
+            offset += len(chunk)
             try:
-                if failure is None:
-                    await file.write(chunk)
+                await file.write(chunk)
             except OSError as error:
-                failure = error
+                failure = failure or error
+                if isinstance(file, FileStream):
+                    file.seek(offset)
             await self._call.checkpoint()
         return failure
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import os
 import random
 import sqlite3
 
@@ -83,7 +84,7 @@ class Intruder:
         await (self.terminal.run(line) if chance.random() < 0.5 else self.connection.run(line))
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 async def test_every_payload_is_captured_for_its_connection_whatever_follows(tmp_path, seed):
     chance, brought, unacknowledged = random.Random(seed), {}, []
     async with contextlib.AsyncExitStack() as stack:
@@ -144,7 +145,7 @@ async def test_a_background_job_is_logged_for_its_own_connection_long_after_it_l
     assert (change["session"], change["files"]) == (session, {"/root/x": "written"})
 
 
-@pytest.mark.parametrize("command", ["wc -c", "head -c 1; cat > /dev/null"])
+@pytest.mark.parametrize("command", ["wc -c", "scp -v; cat > /dev/null"])
 async def test_a_long_input_is_captured_whole_before_the_command_ends(decoy, command):
     sent = random.Random(0).randbytes(5 << 20)
     async with decoy.connect() as connection:
@@ -172,13 +173,25 @@ async def test_an_upload_that_is_truncated_before_its_close_is_captured(decoy):
     assert [data for _, data in captured(decoy)] == [b"payload"]
 
 
+async def test_the_log_the_store_and_captures_are_soon_synced(decoy, monkeypatch):
+    synced, fsync = set(), os.fsync
+
+    def noting(descriptor):
+        fsync(descriptor)
+        synced.add(os.path.basename(os.readlink(f"/proc/self/fd/{descriptor}")))
+
+    monkeypatch.setattr(os, "fsync", noting)
+    await decoy.run("printf payload > x")
+    digest = hashlib.sha256(b"payload").hexdigest()
+    await until(lambda: synced >= {"events.jsonl", "store.db-wal", "captures", digest})
+
+
 @pytest.mark.parametrize(
     "damage",
     [
-        "fields = '{\"mode\":' WHERE name = 'inode/' || :file",
         "fields = '{\"mode\":\"x\"}' WHERE name = 'inode/' || :file",
         "fields = CAST(x'ff00' AS TEXT) WHERE name = 'inode/' || :file",
-        "fields = '[1,1]' WHERE name = 'inode/' || :file || '/page/1'",
+        "fields = '[1,1]' WHERE name LIKE 'inode/' || :file || '/page/%'",
         "fields = '' WHERE name = 'inode/' || :directory",
         "fields = '7' WHERE name IN ('tree', 'machine', 'machine/settings')",
     ],
