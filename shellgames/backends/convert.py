@@ -13,7 +13,10 @@ from shellgames.backends.contract import Progress, Report
 from shellgames.settings import OperatorError
 
 HEADER_SIZE_BYTES = 8  # a safetensors file starts with the length of its JSON header
-QUANTIZATION = gguf.GGMLQuantizationType.Q8_0
+# Writing a token reads every weight, so fewer bits are faster. These tensors lose most by that, and
+# so do all those of a narrow model: they keep 8 bits, and the others get 4.
+SENSITIVE_TENSORS = ("token_embd", "output", "attn_v", "ffn_down")
+NARROW_MODEL_WIDTH = 1024
 STORED_TYPES = {"F32": np.float32, "F16": np.float16, "BF16": np.uint16}
 # llama.cpp knows a tokenizer's splitting rules only by name. These are the ones called "smollm".
 PRE_TOKENIZERS = ["Digits", "ByteLevel"]
@@ -46,7 +49,7 @@ def convert(folder: Path, target: Path, report: Report) -> None:
     if not tensors:
         raise OperatorError(f"{folder} holds no weights; add the model's .safetensors files")
     for name, stored in tensors.items():
-        kind = _target_type(stored)
+        kind = _target_type(name, stored, config)
         shape = gguf.quant_shape_to_byte_shape(stored.shape, kind)
         writer.add_tensor_info(name, shape, np.dtype(np.uint8), int(np.prod(shape)), kind)
     done, total = 0, sum(stored.nbytes for stored in tensors.values())
@@ -56,7 +59,7 @@ def convert(folder: Path, target: Path, report: Report) -> None:
         writer.write_ti_data_to_file()
         for name, stored in tensors.items():
             values = _reorder_for_rope(name, _as_float(stored), config)
-            writer.write_tensor_data(gguf.quantize(values, _target_type(stored)))
+            writer.write_tensor_data(gguf.quantize(values, _target_type(name, stored, config)))
             done += stored.nbytes
             report(Progress("Converting the model", done, total))
     finally:
@@ -69,7 +72,6 @@ def _read_json(path: Path) -> Any:
 
 def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     heads = config["num_attention_heads"]
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
@@ -114,10 +116,14 @@ def _stored_tensors(folder: Path) -> Iterator[tuple[str, NDArray[Any]]]:
             yield name, stored.reshape(entry["shape"])
 
 
-def _target_type(stored: NDArray[Any]) -> gguf.GGMLQuantizationType:
-    block, _ = gguf.GGML_QUANT_SIZES[QUANTIZATION]
-    fits = stored.ndim == 2 and stored.shape[1] % block == 0
-    return QUANTIZATION if fits else gguf.GGMLQuantizationType.F32
+def _target_type(
+    name: str, stored: NDArray[Any], config: dict[str, Any]
+) -> gguf.GGMLQuantizationType:
+    kinds = gguf.GGMLQuantizationType
+    is_sensitive = name.split(".")[-2] in SENSITIVE_TENSORS
+    kind = kinds.Q8_0 if is_sensitive or config["hidden_size"] < NARROW_MODEL_WIDTH else kinds.Q4_0
+    block, _ = gguf.GGML_QUANT_SIZES[kind]
+    return kind if stored.ndim == 2 and stored.shape[1] % block == 0 else kinds.F32
 
 
 def _as_float(stored: NDArray[Any]) -> NDArray[np.float32]:

@@ -38,7 +38,8 @@ class Dialect:
     def parameters(self, request: Request) -> dict[str, Any]:
         prompt_tokens = len(request.text.encode()) // BYTES_PER_TOKEN
         spare = max(0, self._context_tokens - prompt_tokens - request.max_tokens)
-        limit = request.max_tokens + min(self._reasoning_room, spare)
+        room = self._reasoning_room if request.schema else 0  # nothing is hidden outside a chat
+        limit = request.max_tokens + min(room, spare)
         parameters: dict[str, Any] = dict.fromkeys(LIMITS, limit)
         parameters |= {"temperature": request.temperature, "seed": request.seed}
         if request.stop:

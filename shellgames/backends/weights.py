@@ -13,16 +13,18 @@ from shellgames.backends.contract import Progress, Report
 from shellgames.backends.settings import names_a_path
 from shellgames.settings import OperatorError
 
-FORMAT_VERSION = 1  # raise it when the converter's output changes
+FORMAT_VERSION = 2  # raise it when the converter's output changes
 DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
 HUB_SECONDS = 15
 
 
 def weights_path(name: str, cache: Path) -> Path:
-    """Say where a model's GGUF file is, or will be."""
+    """Say where a model's GGUF file is, or will be. One of an older format still works."""
     if names_a_path(name) and Path(name).is_file():
         return Path(name)
-    return cache / f"{_cache_name(name, _folder(name))}.v{FORMAT_VERSION}.gguf"
+    stem = _cache_name(name, _folder(name))
+    paths = [cache / f"{stem}.v{version}.gguf" for version in range(FORMAT_VERSION, 0, -1)]
+    return next(filter(Path.exists, paths), paths[0])
 
 
 def find_weights(name: str, cache: Path, report: Report) -> Path:

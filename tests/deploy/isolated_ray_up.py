@@ -121,6 +121,7 @@ def test_a_cluster_comes_up_twice_evaluates_and_goes_down(home, tmp_path):
     shipped = (ROOT / "deploy/ray/cluster.yaml").read_text()
     cluster = tmp_path / "cluster.yaml"
     edited = shipped.replace("worker_ips: []", f"worker_ips: [{WORKER}]")
+    edited = edited.replace("~/.ssh", f"{home}/.ssh")  # ssh pays no heed to HOME
     cluster.write_text(edited.replace("ssh_user: ubuntu", "ssh_user: root"))
 
     def ray(*arguments):
@@ -133,8 +134,9 @@ def test_a_cluster_comes_up_twice_evaluates_and_goes_down(home, tmp_path):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            timeout=PATIENCE_S,
         )
-        print(done.stdout)
+        print(done.stdout, flush=True)
         assert done.returncode == 0
         return done.stdout
 

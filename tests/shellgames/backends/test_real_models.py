@@ -112,3 +112,8 @@ def test_a_folder_of_another_architecture_is_told_the_way(tmp_path):
     (folder / "tokenizer.json").write_text("{}")
     with pytest.raises(OperatorError, match="download a GGUF file"):
         find_weights(str(folder), tmp_path / "cache", print)
+
+
+def test_weights_that_an_older_release_converted_need_no_download(tmp_path):
+    (old := tmp_path / "some--model.v1.gguf").touch()
+    assert find_weights("some/model", tmp_path, print) == old
