@@ -33,10 +33,10 @@ setup_commands:
   - grep -qs deploy/ray/environment.sh ~/.bashrc || echo '. ~/shellgames/deploy/ray/environment.sh' >> ~/.bashrc
 
 # Without its address, Ray looks for a route to a public server. Without a number of TPUs, it asks
-# the cloud's metadata service.
+# the cloud's metadata service. Its second autoscaler never starts a worker of this provider.
 head_start_ray_commands:
   - ray stop --force
-  - ray start --head --port=6379 --node-ip-address=$NODE_IP --resources='{"TPU":0}' --autoscaling-config=~/ray_bootstrap_config.yaml
+  - RAY_enable_autoscaler_v2=0 ray start --head --port=6379 --node-ip-address=$NODE_IP --resources='{"TPU":0}' --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop --force
   - ray start --address=$RAY_HEAD_IP:6379 --node-ip-address=$NODE_IP --resources='{"TPU":0}'
