@@ -1,5 +1,6 @@
 """The Ray actor that types cases into a system."""
 
+import functools
 import os
 import sys
 import threading
@@ -7,6 +8,7 @@ import uuid
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from actors.packs import PackReceiver
 from actors.session import STACK_BYTES
 from evaluation.cases import Case
 from evaluation.metering import Exhausted, Meter, Metered, Spend
@@ -19,9 +21,12 @@ from shellgames.backends.contract import Models, Serving
 from shellgames.backends.settings import Role
 from shellgames.generation.demonstrations import Example
 from shellgames.generation.settings import GenerationSettings
+from shellgames.images import open_rootfs
 from shellgames.kernel.limits import Limits
+from shellgames.memory.image import Image
 from shellgames.model_route.factory import RouteFactory
-from shellgames.personas import DEFAULT_PERSONA, build_image, load_persona
+from shellgames.personas import DEFAULT_PERSONA, build_image, load_persona, recipe_of
+from shellgames.personas.listing import Listing
 from shellgames.programs.registry import all_programs
 from shellgames.session.host import RECURSION_FRAMES
 from shellgames.session.visit import MakeSandboxRoute, Visit
@@ -44,16 +49,25 @@ class Equipment(NamedTuple):
     make_sandbox: MakeSandboxRoute | None
     think_s: float
     niceness: int
+    rootfs: str  # its digest, or "" for the listing that serves where no image is built
 
 
-class Examiner:
+class Examiner(PackReceiver):
     def __init__(self, equipment: Equipment) -> None:
+        super().__init__()
         os.nice(equipment.niceness)
         sys.setrecursionlimit(RECURSION_FRAMES)
         all_programs()
         self._equipment = equipment
-        self._image = build_image(load_persona(DEFAULT_PERSONA))
         self._learning = LocalLearning()
+
+    @functools.cached_property
+    def _image(self) -> Image:
+        """Built at the first case, by when this node has been sent the packs."""
+        persona, digest = load_persona(DEFAULT_PERSONA), self._equipment.rootfs
+        return build_image(
+            persona, open_rootfs(digest) if digest else Listing(recipe_of(persona).packages)
+        )
 
     async def examine(self, system: str, case: Case, spend: Spend) -> list[Answer] | None:
         """Return an answer for each step, or None if the tokens ran out.

@@ -15,7 +15,9 @@ from evaluation.terminals.ssh import Target
 from evaluation.traces import replayed
 from shellgames.backends.settings import NO_MODEL, ModelSettings
 from shellgames.generation.settings import GenerationSettings
+from shellgames.images import RootFS
 from shellgames.kernel.limits import Limits
+from shellgames.personas import DEFAULT_PERSONA, load_persona, rootfs_for
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError
 
@@ -73,6 +75,11 @@ class Plan:
         ]
 
     @functools.cached_property
+    def rootfs(self) -> RootFS:
+        """This machine's image of the default persona, on which every node is to run the cases."""
+        return rootfs_for(load_persona(DEFAULT_PERSONA))
+
+    @functools.cached_property
     def conditions(self) -> dict[str, Any]:
         """Return all that decides an answer, apart from the system and the case."""
         return {
@@ -81,6 +88,7 @@ class Plan:
             "limits": self.limits.model_dump(mode="json"),
             "sandbox": self.sandbox.model_dump(mode="json"),
             "target": str(self.target) if self.target else None,
+            "image": self.rootfs.digest,
             "think_seconds": self.think_s,
             "code_digest": _code_digest(),
         }

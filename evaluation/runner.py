@@ -17,6 +17,7 @@ from ray.exceptions import RayError
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
+from actors import packs
 from actors.generator import last_line
 from actors.generator_dispatch import POOL_NAME, PoolClient
 from actors.generator_pool import GeneratorPool
@@ -112,6 +113,7 @@ class Runner:
                 sandbox_routes(await choose_driver(plan.sandbox, exposed=False), plan.sandbox),
                 plan.think_s,
                 NICENESS_ON_A_CLUSTER if self.farm_namespace else 0,
+                plan.rootfs.digest,
             )
             examiners = [_RemoteExaminer.remote(equipment) for _ in range(min(cpus, at_once))]
             purse = _RemotePurse.remote(self.max_tokens, self.journal.tokens) if roles else None
@@ -123,6 +125,10 @@ class Runner:
                 return answers
 
             try:
+                for examiner, pack in itertools.product(examiners, plan.rootfs.pack_files):
+                    await packs.send(
+                        functools.partial(_call, examiner), pack.stem, packs.from_cache
+                    )
                 timed = [job for job in jobs if job.case.task == "latency"]
                 scored = [job for job in jobs if job.case.task != "latency"]
                 await self._work_off(scored, examine, at_once)
@@ -162,6 +168,10 @@ class Runner:
         traces = ray.put(self.plan.traces)
         rows = await asyncio.gather(*(_remote_row.remote(row, traces) for row in ROWS))
         self.predictor = {name: row for name, row in zip(ROWS, rows, strict=True) if row}
+
+
+async def _call(actor: Any, method: str, *arguments: object) -> Any:
+    return await getattr(actor, method).remote(*arguments)
 
 
 async def _spend(purse: Any, tokens: int) -> bool:

@@ -20,6 +20,10 @@ def cautions(results: Results) -> list[str]:
         found.append("This run is incomplete: only the cases that were finished count.")
     if results.sample:
         found.append(f"This is a sample of about {results.sample} commands of each task.")
+    if results.configuration.get("image") == "" and [*results.systems] != ["target"]:
+        found.append(
+            "The cases ran without an image. For a farm's scores, run `shellgames image build`."
+        )
     failed = {
         each.title: sum(score.errors for score in each.tasks.values())
         for each in results.systems.values()

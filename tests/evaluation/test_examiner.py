@@ -15,6 +15,7 @@ from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings
 from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
+from tests.support.evaluation import plan
 from tests.support.scripted import ScriptedEndpoint
 
 PACKAGED = load_cases(packaged_files())
@@ -29,7 +30,17 @@ async def examining(endpoint=None, tokens=10**9):
     settings = ModelSettings(spec="openai:scripted" if endpoint else "none")
     async with Dispatcher(settings, endpoint.environment if endpoint else {}) as models:
         roles, spend = await models.serving(), Purse(tokens).spend
-        equipment = Equipment(models, roles, GenerationSettings(), (), Limits(), None, 0, 0)
+        equipment = Equipment(
+            models,
+            roles,
+            GenerationSettings(),
+            (),
+            Limits(),
+            None,
+            0,
+            0,
+            plan(PACKAGED).rootfs.digest,
+        )
         yield functools.partial(Examiner(equipment).examine, spend=spend)
 
 

@@ -97,3 +97,10 @@ def test_consistency_is_broken_down_by_category_and_length():
         [["ShellGames", "1.000", "0.667"]],
         [["ShellGames", "1.000", "0.000"]],
     ]
+
+
+def test_a_run_without_an_image_says_so():
+    results = scored([case("a", "x")], lambda job: [answer("x")])
+    for digest, warned in (("", True), ("5d1f", False)):
+        results.configuration["image"] = digest
+        assert ("without an image" in text.summary(results)) == warned
