@@ -136,10 +136,15 @@ class Connection:
 
     def keep(self, message: Brought) -> asyncio.Future[None]:
         """Capture and log what the visitor brought."""
+
+        def done(_: object) -> None:
+            self.release()
+            self.parts.log.flush()  # no output may follow, as when the farm stops
+
         origin = {**self.origin, "channel": message.channel}
         keeping = asyncio.create_task(self.parts.captures.take(message, origin, self.view.source))
         self.hold()
-        keeping.add_done_callback(lambda _: self.release())
+        keeping.add_done_callback(done)
         return keeping
 
     async def trace(self, secret: str) -> Theft | None:

@@ -246,6 +246,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         with self._containing_faults():
             for message in messages:
                 self._handle(message)
+        if not self._handler:  # a background job's events, which no output follows
+            self._connection.parts.log.flush()
         self.advance()
 
     @contextlib.contextmanager

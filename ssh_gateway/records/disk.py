@@ -66,7 +66,10 @@ def create_whole(path: Path, data: bytes) -> bool:
 
 def sizes_by_age(directory: Path) -> dict[str, int]:
     """Return the size of each file in a directory, the oldest first."""
-    directory.mkdir(PRIVATE_DIRECTORY, exist_ok=True)
+    try:
+        directory.mkdir(PRIVATE_DIRECTORY, exist_ok=True)
+    except OSError:  # the disk is full, which the first write reports
+        return {}
     with os.scandir(directory) as entries:
         by_age = sorted(entries, key=lambda entry: entry.stat().st_mtime)
     return {entry.name: entry.stat().st_size for entry in by_age}
