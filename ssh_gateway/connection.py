@@ -29,6 +29,7 @@ from ssh_gateway.view import View
 
 # Requests that cost a visitor nothing, such as variables, forwards and resizes.
 REQUEST_BURST, REQUESTS_PER_S = 200, 20
+NO_CHANNEL = -1  # for what a forward brings
 
 
 class Calls(Protocol):
@@ -141,7 +142,8 @@ class Connection:
             self.release()
             self.parts.log.flush()  # no output may follow, as when the farm stops
 
-        origin = {**self.origin, "channel": message.channel}
+        channel = {} if message.channel == NO_CHANNEL else {"channel": message.channel}
+        origin = {**self.origin, **channel}
         keeping = asyncio.create_task(self.parts.captures.take(message, origin, self.view.source))
         self.hold()
         keeping.add_done_callback(done)

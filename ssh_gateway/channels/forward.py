@@ -1,4 +1,4 @@
-"""A forwarded connection. What is sent into it first is logged.
+"""A forwarded connection. What is sent into it first is logged, and more than that is captured.
 
 One to a host of the site is carried there. One to the outside seems to open and leads nowhere,
 since what a visitor then sends tells what the decoy was wanted for.
@@ -15,10 +15,12 @@ import asyncssh
 from shellgames.events import ForwardData
 from shellgames.posix.text import decode
 from shellgames.programs.network.hosts import NO_DNS
+from shellgames.session.protocol import Captured
 from ssh_gateway.channels.ends import End, Flow
-from ssh_gateway.connection import Connection
+from ssh_gateway.connection import NO_CHANNEL, Connection
 
 LOGGED_BYTES = 4096
+CAPTURED_BYTES = 1 << 20
 LIFETIME_S = 5.0  # of one that leads nowhere
 CONGESTED_POLL_S = 0.05
 EPHEMERAL_PORTS = range(32769, 61000, 2)  # Linux gives the odd ones to listeners
@@ -45,6 +47,7 @@ class Forward(asyncssh.SSHTCPSession[bytes]):
     def __init__(self, connection: Connection, host: str, port: int, number: int) -> None:
         self._connection, self._host, self._port, self._number = connection, host, port, number
         self._left = LOGGED_BYTES
+        self._data = bytearray()  # for the capture
         self._end: End | None = None
         self._sent = Flow()  # by the visitor
         self._window = asyncio.Event()
@@ -77,9 +80,14 @@ class Forward(asyncssh.SSHTCPSession[bytes]):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connection.on_end.discard(self._close)
+        if len(self._data) > LOGGED_BYTES:
+            path, data = f"/dev/tcp/{self._host}/{self._port}", bytes(self._data[:CAPTURED_BYTES])
+            self._connection.keep(Captured(NO_CHANNEL, path, data, partial=data != self._data))
         self._close()
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
+        if (self._left or self._data) and len(self._data) <= CAPTURED_BYTES:
+            self._data += data
         if start := data[: self._left]:
             self._left -= len(start)
             event = ForwardData(self._host, self._port, decode(start), self._number)

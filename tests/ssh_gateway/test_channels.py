@@ -49,6 +49,8 @@ async def test_a_forward_is_logged_and_never_connected(decoy):
             writer.write(b"GET / HTTP/1.0\r\n" + bytes(10_000))
             data = await decoy.event("cowrie.direct-tcpip.data")
     assert (data["dst_port"], data["data"][:5], len(data["data"])) == (port, "GET /", 4096)
+    capture = await decoy.event("cowrie.session.file_download")
+    assert (capture["destfile"], capture["size"]) == (f"/dev/tcp/outside.invalid/{port}", 10_016)
     assert decoy.events("cowrie.direct-tcpip.request")[0]["dst_port"] == port
     assert not reached
 
