@@ -44,6 +44,7 @@ class _Checked:
     store: Store
     decoys: Decoys
     sandbox: Driver | None
+    roots: set[str]  # the digests of the personas' root file systems
 
 
 def serve(config: Config) -> None:
@@ -57,8 +58,7 @@ def serve(config: Config) -> None:
         data_dir.claimed(config.data_dir),
         asyncio.Runner(loop_factory=uvloop.new_event_loop) as loop,
     ):
-        images.prepare(config.personas, config.site, config.data_dir)
-        checked = loop.run(_check(config))
+        checked = loop.run(_check(config, images.prepare(config)))
         try:
             with ray_node.driving(config.ray) as membership:
                 loop.run(_run_until_told(config, checked, membership))
@@ -66,12 +66,12 @@ def serve(config: Config) -> None:
             loop.run(checked.store.database.close())
 
 
-async def _check(config: Config) -> _Checked:
+async def _check(config: Config, roots: set[str]) -> _Checked:
     decoys, sandbox = Decoys(config.personas, config.site), None
     if not config.sandbox.ray_resource:
         sandbox = await choose_driver(config.sandbox, exposed=not config.gateway.loopback_only)
     store = await open_store(config.store, config.data_dir)
-    return _Checked(store, decoys, sandbox)
+    return _Checked(store, decoys, sandbox, roots)
 
 
 async def _run_until_told(config: Config, checked: _Checked, membership: Membership) -> None:
@@ -104,8 +104,8 @@ async def _serve(
         sandbox_routes(sandbox, config.sandbox),
         downloads=config.downloads.enabled,
     )
-    find_pack = functools.partial(images.find_pack, config.data_dir)
-    spawn = functools.partial(RemoteHost, wiring, config.sessions.ray_resource, find_pack)
+    packs = images.KeptPacks(config.data_dir, checked.store.database)
+    spawn = functools.partial(RemoteHost, wiring, config.sessions.ray_resource, packs.find)
     pool = SessionPool(config.sessions, spawn, checked.decoys.images)
     download = Downloader(config.downloads, config.gateway) if wiring.downloads else None
     sessions = SessionManager(
@@ -123,6 +123,7 @@ async def _serve(
     running.callback(pool.drain)  # or the gateway would wait for sessions that have no actor
     await gateway.start()
     await running.enter_async_context(endpoints.serving(config.monitoring, monitor))
+    running.callback(asyncio.create_task(packs.maintain(checked.roots)).cancel)
     gc.freeze()  # or each full collection, which stops every shell, would walk all of Ray's code
     _greet(config, gateway)
     await asyncio.Event().wait()

@@ -28,7 +28,26 @@ services:
       interval: 10s
       start_period: 2m
     depends_on:
+      image: {condition: service_completed_successfully, required: false}
       vllm: {condition: service_healthy, required: false}
+
+  # Builds the decoys' images, and ends. Its jail needs namespaces, which Docker's defaults forbid.
+  image:
+    image: shellgames:cpu
+    build: {context: .., dockerfile: deploy/Dockerfile, target: cpu}
+    command: [image, build, --config, /etc/shellgames.toml]
+    volumes:
+      - ./compose.toml:/etc/shellgames.toml:ro
+      - models:/var/cache/shellgames
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    security_opt:
+      - no-new-privileges:true
+      - seccomp=unconfined
+      - apparmor=unconfined
+      - systempaths=unconfined
+    logging: {driver: local}
 
   vllm:
     <<: *confined

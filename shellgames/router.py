@@ -3,7 +3,6 @@
 import errno
 import hashlib
 import posixpath
-import re
 import signal
 import time
 import traceback
@@ -28,7 +27,6 @@ from shellgames.shell import Shell
 
 INTERPRETER_DEPTH = 4  # Linux's limit on scripts whose interpreter is a script
 SHEBANG_BYTES = 256
-_PROGRAM_DIRECTORY = re.compile(r"/(s?bin|games)/[^/]+$")  # other stock scripts are just scripts
 _SYSTEM_DIRECTORIES = {"/bin", "/sbin", "/usr/bin", "/usr/sbin"}
 
 
@@ -109,10 +107,10 @@ class Router:
         inode = process.files.stat(path)
         process.files.tree.watcher.keep(inode.number)
         origin = program_origin(process.memory, inode)
-        if origin and (inode.is_made_up or _PROGRAM_DIRECTORY.search(origin)):
-            return await self.run_program(process, _program_name(origin, path))
-        head = process.memory.tree.read(inode, 0, SHEBANG_BYTES)
-        if origin and head.startswith(ELF_MAGIC):
+        is_command = origin and (_is_in_path(origin) or _is_in_path(path))
+        head = b"" if is_command else process.memory.tree.read(inode, 0, SHEBANG_BYTES)
+        # Other stock scripts, such as those of /etc/init.d, run as any script does.
+        if origin and (is_command or inode.is_made_up or head.startswith(ELF_MAGIC)):
             return await self.run_program(process, _program_name(origin, path))
         if head.startswith(b"#!"):
             if depth >= INTERPRETER_DEPTH:
@@ -198,6 +196,10 @@ def router_of(process: Process) -> Router:
     router = process.context.programs
     assert isinstance(router, Router)
     return router
+
+
+def _is_in_path(path: str) -> bool:
+    return posixpath.dirname(path).endswith(("/bin", "/sbin", "/games"))
 
 
 def _program_name(origin: str, path: str) -> str:

@@ -24,7 +24,7 @@ def pytest_sessionstart(session):
 
         try:
             build_all(
-                [recipe_of(load_persona(name)) for name in shipped_personas()],
+                [recipe_of(load_persona(name)) for name in ("web", *shipped_personas())],
                 MIRROR,
             )
         except OperatorError as error:

@@ -42,10 +42,12 @@ def _add_persona_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _recipes(arguments: argparse.Namespace) -> dict[str, "Recipe"]:
+    from cluster.images import recipes_of
     from shellgames.personas import load_persona, recipe_of, shipped_personas
 
-    configured = load_config(arguments).personas.names if arguments.config else None
-    names = arguments.personas or configured or shipped_personas()
+    if arguments.config and not arguments.personas:
+        return recipes_of(load_config(arguments))
+    names = arguments.personas or sorted(shipped_personas(), key=lambda name: name != "web")
     return {name: recipe_of(load_persona(name)) for name in names}
 
 
@@ -70,11 +72,13 @@ def _list(_: argparse.Namespace) -> int:
     from shellgames.images import cache, cache_directory
     from shellgames.personas import load_persona, recipe_of, shipped_personas
 
-    current = ((name, cache.find(recipe_of(load_persona(name)))) for name in shipped_personas())
-    names = {rootfs.digest: name for name, rootfs in current if rootfs}
+    names: dict[str, list[str]] = {}
+    for name in shipped_personas():
+        if found := cache.find(recipe_of(load_persona(name))):
+            names.setdefault(found.digest, []).append(name)
     print(f"In {cache_directory() / 'packs'}:")
     for rootfs in cache.root_file_systems():
-        print(f"{names.get(rootfs.digest, '-'):<10}{_described(rootfs)}")
+        print(f"{', '.join(names.get(rootfs.digest, ['other']))}: {_described(rootfs)}")
     return 0
 
 

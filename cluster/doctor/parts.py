@@ -12,7 +12,6 @@ from shellgames.addresses import parse_listen
 from shellgames.images import find
 from shellgames.images.pack import Pack
 from shellgames.model_route.factory import load_examples
-from shellgames.personas import load_persona, recipe_of
 from shellgames.sandbox.choice import choose_driver
 from shellgames.settings import OperatorError
 from ssh_gateway.downloads.destinations import is_this_machine
@@ -69,8 +68,7 @@ def personas(subject: Subject) -> Findings:
     yield Finding("ok", f"{len(decoys.images)} loaded")
     kept = map(Pack, (subject.config.data_dir / images.KEPT).glob("*.pack"))
     kept_recipes = {pack.document("about").get("recipe") for pack in kept}
-    for name in subject.config.personas.names:
-        recipe = recipe_of(load_persona(name))
+    for name, recipe in images.recipes_of(subject.config).items():
         if not find(recipe) and recipe.key not in kept_recipes:
             yield Finding("FAIL", f"{name} {images.RECOGNISABLE}; run `shellgames image build`")
 

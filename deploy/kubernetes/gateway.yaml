@@ -21,6 +21,7 @@ spec:
           env:
             # Below the volume's root, which the pod's user does not own.
             - {name: SHELLGAMES_DATA_DIR, value: /var/lib/shellgames/data}
+            - {name: XDG_CACHE_HOME, value: /var/lib/shellgames/cache}
           envFrom:
             - secretRef: {name: shellgames}
           ports:

@@ -10,20 +10,22 @@ import multiprocessing
 import os
 import platform
 import posixpath
+import signal
 import stat
+import sys
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from shellgames.images import cache, debs, installing, optional
+from shellgames.images import cache, debs, installing, optional, progress
 from shellgames.images.archive import Archive, Candidate
 from shellgames.images.control import describe
 from shellgames.images.downloads import Downloads
 from shellgames.images.pack import Entry, PackWriter, with_content
-from shellgames.images.places import cache_directory, publish, workplace
+from shellgames.images.places import cache_directory, lock, publish, workplace
 from shellgames.images.programs import record_programs
 from shellgames.images.recipes import Recipe
 from shellgames.images.rootfs import PackageIndex, RootFS, catalogue_part, manifest_of
@@ -44,29 +46,38 @@ def build(recipe: Recipe, mirror: str | None = None, since: float = 0) -> RootFS
     """Return the recipe's root file system. Unless one was cached `since`, this takes minutes."""
     if found := cache.find(recipe, since):
         return found
-    with workplace(recipe.key) as work, contextlib.closing(Downloads(work)) as downloads:
+    with (
+        workplace(recipe.key) as work,
+        contextlib.closing(Downloads(work)) as downloads,
+        lock(recipe.optional_key, wait=False) as is_first,
+    ):
         if found := cache.find(recipe, since):  # made while this process waited
             return found
         archive = Archive(at_mirror(recipe.sources, mirror), recipe.architecture, downloads)
-        return cache.open_rootfs(_Build(recipe, archive, work, since).run())
+        return cache.open_rootfs(_Build(recipe, archive, work, since).run(is_first))
 
 
 def build_all(
     recipes: Sequence[Recipe], mirror: str | None = None, since: float = 0
 ) -> dict[Recipe, RootFS]:
-    """The first build makes what all share. The others, which use one core each, run together."""
+    """Build the first that is missing here, with progress bars, and the others beside it."""
     missing = [each for each in dict.fromkeys(recipes) if not cache.find(each, since)]
-    for recipe in missing[:1]:
-        build(recipe, mirror, since)
-    if missing[2:]:
-        cores, context = len(os.sched_getaffinity(0)), multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(cores, context) as pool:
-            for each in [pool.submit(_build_only, each, mirror, since) for each in missing[1:]]:
-                each.result()
+    if missing[1:]:
+        context, cores = multiprocessing.get_context("spawn"), len(os.sched_getaffinity(0))
+        with context.Pool(min(len(missing) - 1, cores), progress.hide) as pool:
+            others = [pool.apply_async(_build_aside, (each, mirror, since)) for each in missing[1:]]
+            build(missing[0], mirror, since)
+            with progress.step("Finishing other images", len(others), " images") as bar:
+                for each in others:
+                    each.get()
+                    bar.update()
     return {recipe: build(recipe, mirror, since) for recipe in recipes}
 
 
-def _build_only(recipe: Recipe, mirror: str | None, since: float) -> None:
+def _build_aside(recipe: Recipe, mirror: str | None, since: float) -> None:
+    """Ctrl-C is for the first process, which then ends this one. It cleans up as it goes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     build(recipe, mirror, since)
 
 
@@ -101,27 +112,36 @@ class _Build:
         self.known = {*archive.resolve(base), *self.on_offer}
         self.is_abandoned = threading.Event()
 
-    def run(self) -> str:
+    def run(self, is_first: bool) -> str:
+        """Of builds that run together, the first makes the optional pack. The rest wait for it."""
         self.root.mkdir()
         installing.require_jail(self.root, self.recipe.architecture, host_architecture())
-        shared = cache.find_pack(self.recipe.optional_key, self.since)
         tools = {name: self.archive.named(name) for name in installing.TOOLS}
-        files = self.archive.fetch({**({} if shared else self.on_offer), **self.packages, **tools})
+        offered = self.on_offer if is_first and not self._optional_pack() else {}
+        files = self.archive.fetch({**offered, **self.packages, **tools})
         pack, offer = PackWriter(self.work / "pack"), PackWriter(self.work / "optional")
         with ThreadPoolExecutor(1) as pool:
-            unpacking = pool.submit(self._add_optional, offer, {} if shared else files)
+            unpacking = pool.submit(self._add_optional, offer, files if offered else {})
             try:
                 entries = self._install(pack, files)
+                indexes = self._add_catalogue(pack)
                 unpacking.result()
-            finally:
+            except BaseException:
                 self.is_abandoned.set()
-        with workplace("recording"):  # one build at a time, so that the next reuses its work
+                raise
+        # One at a time from here, so that each reuses the recordings of those before it.
+        with contextlib.nullcontext() if is_first else lock(self.recipe.optional_key):
             self._record(pack, entries, self.packages)
-            shared = shared or cache.find_pack(self.recipe.optional_key, self.since)
-            optional_digest = shared.path.stem if shared else self._finish_optional(offer, entries)
-            about = self._about(self.recipe.key) | {"optional": optional_digest}
-            pack.add_document("about", about | {"indexes": self._add_catalogue(pack)})
+            if not (offered or self._optional_pack()):  # the first build has failed
+                self._add_optional(offer, self.archive.fetch(self.on_offer))
+            optional_pack = self._optional_pack() or self._finish_optional(offer, entries)
+            about = {"optional": optional_pack, "indexes": indexes}
+            pack.add_document("about", self._about(self.recipe.key) | about)
             return cache.add(pack.finish())
+
+    def _optional_pack(self) -> str | None:
+        found = cache.find_pack(self.recipe.optional_key, self.since)
+        return found.path.stem if found else None
 
     def _install(self, pack: PackWriter, files: Mapping[str, Path]) -> list[Entry]:
         started = time.time()

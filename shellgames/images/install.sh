@@ -36,6 +36,7 @@ if [ -x /usr/sbin/update-initramfs ]; then
     RESUME=none SOURCE_DATE_EPOCH=$(date +%s) update-initramfs -c -k all
 fi
 rm /usr/sbin/policy-rc.d
+ln -sf ../proc/self/mounts /etc/mtab
 update-alternatives --set awk /usr/bin/mawk # the one that our shell computes
 
 env find / -xdev -printf '%m %U %G %p\0' >"$build/owners"

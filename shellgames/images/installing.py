@@ -1,9 +1,7 @@
 """Installing packages into an empty directory, as debootstrap does, but without being root."""
 
 import contextlib
-import os
 import shutil
-import stat
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -61,10 +59,7 @@ def install(
     for name in TOOLS:
         unpack(_merged_files(files[name]), build)
     for name in essential:
-        contents = [*_merged_files(files[name])]
-        unpack(contents, root)
-        for entry in (each for each, _ in contents if each.is_directory):
-            os.chmod(f"{root}{entry.path}", stat.S_IMODE(entry.mode))  # dpkg leaves it as it is
+        unpack(_merged_files(files[name]), root)
     for name in packages:
         shutil.copyfile(files[name], build / f"{name}.deb")  # the jail could change a link
     for number, names in enumerate(_rounds(archive, packages, essential)):

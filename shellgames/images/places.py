@@ -5,14 +5,33 @@ import fcntl
 import hashlib
 import os
 import shutil
+import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
-from shellgames.settings import OperatorError
+from shellgames.images.errors import CannotBuildHere
 
 
 def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "shellgames/images"
+
+
+@contextlib.contextmanager
+def lock(name: str, *, wait: bool = True) -> Iterator[bool]:
+    """Hold a name against all who share the cache. Unless it `wait`s, it may yield False."""
+    try:
+        (cache_directory() / "work").mkdir(parents=True, exist_ok=True)
+        with (cache_directory() / f"work/{name}.lock").open("w") as file:
+            is_held = False
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                is_held = True
+            yield is_held
+    except (OSError, sqlite3.OperationalError) as error:
+        raise CannotBuildHere(
+            f"cannot write the image cache {cache_directory()} ({error}); "
+            "make room, or set XDG_CACHE_HOME"
+        ) from error
 
 
 @contextlib.contextmanager
@@ -22,21 +41,13 @@ def workplace(name: str) -> Iterator[Path]:
     It is emptied before use as well, since a killed process leaves its work behind.
     """
     directory = cache_directory() / "work" / name
-    try:
-        directory.parent.mkdir(parents=True, exist_ok=True)
-        with directory.with_name(f"{name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with lock(name):
+        remove_tree(directory)
+        directory.mkdir(mode=0o700)
+        try:
+            yield directory
+        finally:
             remove_tree(directory)
-            directory.mkdir(mode=0o700)
-            try:
-                yield directory
-            finally:
-                remove_tree(directory)
-    except OSError as error:
-        raise OperatorError(
-            f"cannot write the image cache {cache_directory()} ({error.strerror}); "
-            "make room, or set XDG_CACHE_HOME"
-        ) from error
 
 
 def publish(draft: Path, target: Path) -> Path:

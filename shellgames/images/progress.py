@@ -7,10 +7,24 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 REDRAW_IN_LOG_SECONDS = 10.0
+_is_hidden = False
+
+
+def hide() -> None:
+    """For a process that works beside the one that draws."""
+    global _is_hidden
+    _is_hidden = True
 
 
 def step(name: str, total: int, unit: str) -> "tqdm[NoReturn]":
     from tqdm import tqdm
 
     interval = 0.1 if sys.stderr.isatty() else REDRAW_IN_LOG_SECONDS
-    return tqdm(desc=name, total=total, unit=unit, unit_scale=unit == "B", mininterval=interval)
+    return tqdm(
+        desc=name,
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        mininterval=interval,
+        disable=_is_hidden,
+    )

@@ -42,7 +42,7 @@ _USAGE = re.compile(
 _OF_THE_JAIL = re.compile(
     rb"No such file or directory|Read-only file system|Operation not permitted|Permission denied"
     rb"|not been booted|Failed to connect|no new privileges|must be setuid|is /proc mounted"
-    rb"|Traceback \(most|error while loading shared|Can't locate \S+ in @INC",
+    rb"|setresuid|Traceback \(most|error while loading shared|Can't locate \S+ in @INC",
 )
 # Further questions whose answer depends on the program alone.
 _ALSO = {
@@ -218,8 +218,10 @@ def _is_help(recording: Recording) -> bool:
 
 
 def _is_refusal(recording: Recording) -> bool:
-    return bool(recording.status) and UNKNOWN_LONG[1:].encode() in recording.stderr
+    names_it = UNKNOWN_LONG[1:].encode() in recording.stderr
+    return _is_sound(recording) and bool(recording.status) and names_it
 
 
 def _is_version(recording: Recording) -> bool:
-    return _is_sound(recording) and bool(re.search(rb"\d", _text(recording)))
+    """Or the refusal of a program that has no such option."""
+    return _is_sound(recording) and bool(recording.status or re.search(rb"\d", _text(recording)))

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from shellgames.images.control import fields_of, paragraphs
 
-_LINE = re.compile(r"^[ \t]*deb[ \t]+(?:\[.*?\][ \t]+)?(\S+)[ \t]+([\w-]+)[ \t]+([^#\r\n]+)", re.M)
+_LINE = re.compile(
+    r"^[ \t]*deb[ \t]+(?:\[[^]\n]*\][ \t]+)?(\S+)[ \t]+([\w-]+)[ \t]+([^#\r\n]+)", re.M
+)
 
 
 class Source(NamedTuple):

@@ -1,5 +1,6 @@
 """Moving packs: to another machine in a tar file, and between the cache and a data directory."""
 
+import errno
 import os
 import re
 import shutil
@@ -90,6 +91,8 @@ def _link_or_copy(source: Path, target: Path) -> None:
     try:
         os.link(source, target)
     except OSError:
+        if shutil.disk_usage(target.parent).free < 2 * source.stat().st_size:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
         shutil.copy2(source, target)
         with target.open("rb") as copy:
             os.fsync(copy.fileno())

@@ -28,7 +28,8 @@ def unpack(files: Iterable[tuple[Entry, bytes]], directory: Path) -> None:
     for entry, content in files:
         path = _plain(entry.path)
         if entry.is_directory:
-            has_directory(path)
+            if has_directory(path):
+                os.chmod(base + path, entry.mode & 0o3777 | 0o700)
         elif has_directory(posixpath.dirname(path)) and not os.path.lexists(base + path):
             first = _plain(entry.target)
             if entry.is_symlink:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import zlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -58,16 +59,23 @@ class Image:
     def _serialized(self) -> bytes:
         fields = {
             "format": IMAGE_FORMAT,
+            "rootfs": self.rootfs,  # second, for `rootfs_named_in`
             "persona": self.persona.model_dump(mode="json", exclude={"files"}),
             "packages": [*self.packages.values()],
             "inodes": [_row(inode) for inode in self.inodes.values()],
             "templates": sorted(self.templates),
             "bait": sorted(self.bait),
-            "rootfs": self.rootfs,
             "withheld": sorted(self.withheld),
         }
         header = json.dumps(fields, separators=(",", ":")).encode()
         return b"".join([header, b"\n", *(inode.data[:] for inode in self.inodes.values())])
+
+
+def rootfs_named_in(dumped: bytes) -> str:
+    """Return a dumped image's `rootfs`, without the time that loading it takes."""
+    start = zlib.decompressobj().decompress(dumped, 128)
+    match = re.match(rb'\{"format":\d+,"rootfs":"(\w*)"', start)
+    return match[1].decode() if match else ""
 
 
 def _row(inode: Inode) -> tuple[object, ...]:

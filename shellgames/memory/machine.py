@@ -97,7 +97,7 @@ class Machine:
         self.first_seen: int = stored["first_seen"]
         self.steady_ages: bool = stored.get("steady_ages", False)  # see `views.py`
         self.boots: tuple[int, ...] = (
-            decoy.last_boot(self.first_seen),
+            decoy.last_boot(self.first_seen, _kernel_built(image) if image.rootfs else 0),
             *self._parts["boots"].values(),
         )
         self.logbook = Logbook(snapshot)
@@ -429,13 +429,19 @@ class Machine:
 
 
 @functools.lru_cache(maxsize=8)
+def _kernel_built(image: Image) -> int:
+    release = kernel_package(image.packages).removeprefix("linux-image-")
+    boot = image.inodes[(image.inodes[ROOT_NUMBER].entries or {})["boot"]]
+    return int(image.inodes[(boot.entries or {})[f"vmlinuz-{release}"]].mtime)
+
+
+@functools.lru_cache(maxsize=8)
 def kernel_of(image: Image) -> Kernel:
     """Return the kernel whose package is installed, dated as its file is."""
     name = kernel_package(image.packages)
     release = name.removeprefix("linux-image-")
-    boot = image.inodes[(image.inodes[ROOT_NUMBER].entries or {})["boot"]]
-    built = time.gmtime(image.inodes[(boot.entries or {})[f"vmlinuz-{release}"]].mtime)
-    build = f"{image.packages[name].version} ({time.strftime('%Y-%m-%d', built)})"
+    built = _kernel_built(image)
+    build = f"{image.packages[name].version} ({time.strftime('%Y-%m-%d', time.gmtime(built))})"
     return Kernel(release, f"#1 SMP PREEMPT_DYNAMIC Debian {build}")
 
 

@@ -11,11 +11,18 @@ from shellgames.programs.call import Call
 
 SEARCHED_BYTES = 8 << 20  # of a program's file, for the name of an option
 _ABOUT_ITSELF = ("--help", "--version")
+_COMPLAINTS = re.compile(
+    rb"\A(.*(%b|(invalid|illegal|unknown) option).*\n)+" % UNKNOWN_LONG.encode()
+)
 _REFUSED_OPTION = re.compile(r"invalid option -- '(.)'|unrecognized option '(--.*)'", re.DOTALL)
 
 
 def recorded_program(call: Call, name: str | None = None) -> RecordedProgram | None:
-    return rootfs_of(call.memory.machine.image).program(name or call.program)
+    rootfs = rootfs_of(call.memory.machine.image)
+    recorded, typed = rootfs.program(name or call.program), call.process.argv[0].rpartition("/")[2]
+    # One file may be several programs, as xzgrep is also lzgrep.
+    twin = rootfs.program(typed) if recorded and not name and typed != call.program else None
+    return twin if twin and recorded and twin.identity == recorded.identity else recorded
 
 
 def recording_for(call: Call) -> Recording | None:
@@ -25,22 +32,11 @@ def recording_for(call: Call) -> Recording | None:
         return None
     if call.program == "busybox":  # its arguments may be an applet's
         return None
-    recording = run_of(call, call.arguments)
-    if recording and call.program == "sudo" and call.files.credentials.uid:
-        return _without_details(recording)
-    return recording
+    return run_of(call, call.arguments)
 
 
 def _could_be_recorded(word: str) -> bool:
     return word.startswith("-") or word in ("help", "version")
-
-
-def _without_details(recording: Recording) -> Recording:
-    """sudo tells only root how it was built and set up."""
-    if not recording.stdout.startswith(b"Sudo version"):
-        return recording
-    lines = re.findall(rb"(?m)^Sudo[\w /]* version \S+\n", recording.stdout)
-    return recording._replace(stdout=b"".join(lines))
 
 
 def near_match(call: Call, *, may_refuse: bool) -> Recording | None:
@@ -71,9 +67,8 @@ def _refusal_of_unknown(call: Call) -> Recording | None:
 
 def usage_hint(call: Call) -> str | None:
     """Return what the real program prints after the line in which it complains."""
-    refusal = run_of(call, [UNKNOWN_LONG])
-    complaint, _, hint = refusal.stderr.partition(b"\n") if refusal else (b"", b"", b"")
-    return decode(hint) if UNKNOWN_LONG.encode() in complaint else None
+    refusal = run_of(call, [UNKNOWN_LONG]) or run_of(call, [UNKNOWN_SHORT])
+    return decode(_COMPLAINTS.sub(b"", refusal.stderr) + refusal.stdout) if refusal else None
 
 
 async def play(call: Call, recording: Recording) -> int:

@@ -86,6 +86,14 @@ def _add_site(transaction: Transaction) -> None:
         adopt_views(transaction, hmac.digest(bytes.fromhex(row[0]), b"decoys", "sha256"))
 
 
+def _add_packs(transaction: Transaction) -> None:
+    transaction.execute(
+        """CREATE TABLE packs (
+            digest TEXT NOT NULL, number INTEGER NOT NULL, content BYTEA NOT NULL,
+            PRIMARY KEY (digest, number))"""
+    )
+
+
 STEPS: tuple[Callable[[Transaction], None], ...] = (
     _create_tables,
     _add_holds,
@@ -94,6 +102,7 @@ STEPS: tuple[Callable[[Transaction], None], ...] = (
     _allow_pages,
     _index_planted,
     _add_site,
+    _add_packs,
 )
 
 

@@ -45,7 +45,7 @@ def test_compose_publishes_on_loopback_and_the_gpu_profile_serves_the_honeypot()
         environment = {"PATH": os.environ["PATH"]}
         return json.loads(subprocess.check_output(command, cwd=DEPLOY, env=environment))["services"]
 
-    assert [*services()] == ["honeypot"]
+    assert [*services()] == ["honeypot", "image"]
     for service in services("--profile", "*").values():
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
         bound = [each["source"] for each in service["volumes"] if each["type"] == "bind"]

@@ -196,11 +196,6 @@ def today() -> int:
     return int(time.time() // DAY_S)
 
 
-def usage(synopsis: str) -> str:
-    """Return the hint that the shadow suite's programs print after a usage error."""
-    return f"Usage: {{name}} {synopsis}\n\n"
-
-
 def is_field(text: str) -> bool:
     return ":" not in text and "\n" not in text
 

@@ -3,7 +3,7 @@
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts import users
-from shellgames.programs.accounts.database import Database, usage
+from shellgames.programs.accounts.database import Database
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 
@@ -15,7 +15,6 @@ GROUP_FILE_FAILURE = 10
     options="f|force g|gid= K|key= o|non-unique p|password= r|system",
     lacks="h R= P= U=",
     failure_status=users.BAD_SYNTAX,
-    hint=usage("[options] GROUP"),
     short_name=True,
 )
 async def groupadd(call: Call) -> int:
@@ -44,7 +43,6 @@ async def groupadd(call: Call) -> int:
     options="g|gid= n|new-name= o|non-unique",
     lacks="a h p= R= P= U=",
     failure_status=users.BAD_SYNTAX,
-    hint=usage("[options] GROUP"),
     short_name=True,
 )
 async def groupmod(call: Call) -> int:
@@ -78,7 +76,6 @@ async def groupmod(call: Call) -> int:
     options="f|force",
     lacks="h R= P=",
     failure_status=users.BAD_SYNTAX,
-    hint=usage("[options] GROUP"),
     short_name=True,
 )
 async def groupdel(call: Call) -> int:
@@ -98,7 +95,6 @@ async def groupdel(call: Call) -> int:
     options="a|add= d|delete= M|members=",
     lacks="h Q= r R A=",
     failure_status=users.BAD_SYNTAX,
-    hint=usage("[option] GROUP"),
     short_name=True,
 )
 async def gpasswd(call: Call) -> int:

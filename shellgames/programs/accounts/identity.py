@@ -98,7 +98,6 @@ async def whoami(call: Call) -> int:
     "getent",
     options="s|service= i|no-idn",
     lacks="usage V",
-    hint="Try `getent --help' or `getent --usage' for more information.\n",
 )
 async def getent(call: Call) -> int:
     if not call.operands:

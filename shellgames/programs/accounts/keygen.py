@@ -35,7 +35,6 @@ class _Refusal(Exception):
     options="t= b= f= N= P= C= a= m= q o l y",
     lacks="A B c e F= H i p R= s= Y= E= v",
     failure_status=255,
-    hint="usage: ssh-keygen [-q] [-a rounds] [-b bits] [-C comment] [-f output_keyfile]\n",
 )
 async def ssh_keygen(call: Call) -> int:
     kind = call.options.get("t", "rsa")

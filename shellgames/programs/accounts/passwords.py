@@ -8,7 +8,7 @@ from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.text import decode
 from shellgames.programs.accounts import database as db
 from shellgames.programs.accounts.asking import ask, is_password_of, own_name
-from shellgames.programs.accounts.database import Database, Row, usage
+from shellgames.programs.accounts.database import Database, Row
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 
@@ -28,7 +28,6 @@ _CHAGE_FIELDS |= {"d": db.CHANGED, "E": db.EXPIRES}
     "u|unlock w|warndays= x|maxdays=",
     lacks="h r= R=",
     failure_status=6,
-    hint=usage("[options] [LOGIN]"),
     short_name=True,
 )
 async def passwd(call: Call) -> int:
@@ -155,7 +154,6 @@ def day_number(text: str) -> str:
     options="c|crypt-method= e|encrypted m|md5 s|sha-rounds=",
     lacks="h R=",
     failure_status=2,
-    hint=usage("[options]"),
     short_name=True,
 )
 async def chpasswd(call: Call) -> int:
@@ -200,7 +198,6 @@ def _set_through_pam(call: Call, database: Database, number: int, name: str, pas
     options="d|lastday= E|expiredate= I|inactive= l|list m|mindays= M|maxdays= W|warndays=",
     lacks="h i|iso8601 R=",
     failure_status=2,
-    hint=usage("[options] LOGIN"),
     short_name=True,
 )
 async def chage(call: Call) -> int:
@@ -239,7 +236,7 @@ def _aging_report(row: Row) -> list[str]:
     ]
 
 
-@program("chsh", options="s|shell=", lacks="h R=", hint=usage("[options] [LOGIN]"), short_name=True)
+@program("chsh", options="s|shell=", lacks="h R=", short_name=True)
 async def chsh(call: Call) -> int:
     name = call.operands[0] if call.operands else own_name(call)
     is_root = call.files.credentials.uid == 0

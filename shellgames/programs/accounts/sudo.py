@@ -23,15 +23,6 @@ from shellgames.programs.registry import program
 ATTEMPTS = 3
 TICKET_S = 15 * 60
 _KEPT_VARIABLES = re.compile(r"LANG(UAGE)?|LC_\w+|LS_COLORS|TERM|COLORTERM|DISPLAY|PS[12]|TZ")
-_COMMON = "[-g group] [-h host] [-p prompt]"
-_RUNNING = f"[-r role] [-t type] [-C num] [-D directory] {_COMMON} [-R directory] [-T timeout]"
-_USAGE = (
-    "usage: sudo -h | -K | -k | -V\n"
-    f"usage: sudo -v [-ABkNnS] {_COMMON} [-u user]\n"
-    f"usage: sudo -l [-ABkNnS] {_COMMON} [-U user] [-u user] [command [arg ...]]\n"
-    f"usage: sudo [-ABbEHkNnPS] {_RUNNING} [-u user] [VAR=value] [-i | -s] [command [arg ...]]\n"
-    f"usage: sudo -e [-ABkNnS] {_RUNNING} [-u user] file ...\n"
-)
 # When each user last gave a password on each channel.
 _tickets: weakref.WeakKeyDictionary[Login, dict[str, float]] = weakref.WeakKeyDictionary()
 
@@ -40,15 +31,14 @@ _tickets: weakref.WeakKeyDictionary[Login, dict[str, float]] = weakref.WeakKeyDi
     "sudo",
     options="+B|bell b|background E|preserve-env=? g|group= H|set-home i|login K|remove-timestamp "
     "k|reset-timestamp l|list n|non-interactive P|preserve-groups p|prompt= S|stdin s|shell "
-    "U|other-user= u|user= v|validate V|version h|help",
-    lacks="A|askpass e|edit C= D= R= T= r= t=",
-    hint=_USAGE,
+    "U|other-user= u|user= v|validate V|version",
+    lacks="h A|askpass e|edit C= D= R= T= r= t=",
     short_name=True,
 )
 async def sudo(call: Call) -> int:
     options, accounts = call.options, call.memory.accounts
-    if "V" in options or "h" in options:
-        await call.write(_USAGE if "h" in options else _version())
+    if "V" in options:
+        await call.write(_version())
         return 0
     if (caller := accounts.user(call.files.credentials.uid)) is None:
         raise Failure("you do not exist in the passwd database")

@@ -5,7 +5,7 @@ import os
 from shellgames.memory.accounts import USER_GROUPS
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.accounts import database as db
-from shellgames.programs.accounts.database import Database, Row, usage
+from shellgames.programs.accounts.database import Database, Row
 from shellgames.programs.accounts.passwords import day_number
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
@@ -27,7 +27,6 @@ _DEFAULTS = (
     "o|non-unique p|password= r|system s|shell= u|uid= U|user-group",
     lacks="h R= P= Z=",
     failure_status=BAD_SYNTAX,
-    hint=usage("[options] LOGIN\n       useradd -D\n       useradd -D [options]"),
     short_name=True,
 )
 async def useradd(call: Call) -> int:
@@ -132,7 +131,6 @@ def _make_home(call: Call, database: Database, home: str, uid: int, gid: int) ->
     "l|login= L|lock m|move-home o|non-unique p|password= r|remove s|shell= u|uid= U|unlock",
     lacks="h R= P= Z= v= V= w= W=",
     failure_status=BAD_SYNTAX,
-    hint=usage("[options] LOGIN"),
     short_name=True,
 )
 async def usermod(call: Call) -> int:
@@ -215,7 +213,6 @@ def _rename(database: Database, old: str, new: str) -> None:
     options="f|force r|remove",
     lacks="h R= P= Z",
     failure_status=BAD_SYNTAX,
-    hint=usage("[options] LOGIN"),
     short_name=True,
 )
 async def userdel(call: Call) -> int:

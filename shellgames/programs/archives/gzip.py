@@ -147,7 +147,6 @@ def _row(job: Job, name: str) -> str:
     "uncompress",
     options=f"{COMMON_OPTIONS} l|list n|no-name N|name r|recursive S|suffix= rsyncable synchronous",
     lacks="h L V",
-    hint="Try `gzip --help' for more information.\n",
     files_only=True,
 )
 async def gzip(call: Call) -> int:

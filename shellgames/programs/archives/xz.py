@@ -99,7 +99,6 @@ def _amount(size: int) -> str:
     options=f"{COMMON_OPTIONS} 0 z|compress l|list e|extreme T|threads= S|suffix= F|format= "
     "C|check= M|memlimit= Q|no-warn",
     lacks="h H V robot",
-    hint="{name}: Try `{name} --help' for more information.\n",
     files_only=True,
 )
 async def xz(call: Call) -> int:

@@ -12,7 +12,6 @@ from shellgames.programs.registry import program
 
 _COLUMNS = "suSDiadAcEjItTeCxFNPVm"
 _SETTABLE = set("aAcCdDeijPsStTuFxm")
-_CHATTR_USAGE = "Usage: {name} [-RVf] [-+=aAcCdDeijPsStTuFx] [-p project] [-v version] files...\n"
 _BANNER = "{} 1.47.0 (5-Feb-2023)\n"
 _LONG_NAMES = {
     "i": "Immutable",
@@ -33,7 +32,7 @@ def _flags_of(inode: Inode) -> str:
     return inode.flags
 
 
-@program("chattr", hint=_CHATTR_USAGE, files_only=True)
+@program("chattr", files_only=True)
 async def chattr(call: Call) -> int:
     changes, switches, paths = _read_arguments(call.arguments)
     if not changes:
@@ -91,7 +90,6 @@ async def _change(
     "lsattr",
     options="R V a d l",
     lacks="p v",
-    hint="Usage: {name} [-RVadlpv] [files...]\n",
     files_only=True,
 )
 async def lsattr(call: Call) -> int:

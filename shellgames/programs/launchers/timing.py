@@ -105,7 +105,6 @@ async def timeout(call: Call) -> int:
     options="+n|interval= t|no-title x|exec e|errexit g|chgexit d|differences=? c|color b|beep "
     "p|precise w|no-wrap",
     lacks="q|equexit= h v",
-    hint="\nUsage:\n watch [options] command\n\nFor more details see watch(1).\n",
 )
 async def watch(call: Call) -> int:
     if not call.operands:

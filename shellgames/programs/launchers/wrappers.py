@@ -106,7 +106,6 @@ async def chroot(call: Call) -> int:
     options="test list v|verbose report reverse exit-on-error a|arg= u|umask= lsbsysinit "
     "new-session stdin",
     lacks="regex= d|debug h V",
-    hint="Try `run-parts --help' for more information.\n",
 )
 async def run_parts(call: Call) -> int:
     if not call.operands:

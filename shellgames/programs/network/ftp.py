@@ -11,7 +11,6 @@ from shellgames.programs.registry import program
 @program(
     "tftp",
     options="4 6 v l m= R= c",
-    hint="Usage: tftp [-4][-6][-v][-l][-m mode] [host [port]] [-c command]\n",
 )
 async def tftp(call: Call) -> int:
     if not call.operands:

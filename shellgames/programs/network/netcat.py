@@ -17,14 +17,6 @@ from shellgames.programs.network.hosts import NO_DNS, numeric, port_number, reso
 from shellgames.programs.network.servers import listen
 from shellgames.programs.registry import program
 
-_USAGE = (
-    "usage: nc [-46CDdFhklNnrStUuvZz] [-I length] [-i interval] [-M ttl]\n"
-    "\t  [-m minttl] [-O length] [-P proxy_username] [-p source_port]\n"
-    "\t  [-q seconds] [-s sourceaddr] [-T keyword] [-V rtable] [-W recvlimit]\n"
-    "\t  [-w timeout] [-X proxy_protocol] [-x proxy_address[:port]]\n"
-    "\t  [destination] [port]\n"
-)
-
 
 @program(
     "nc",
@@ -32,7 +24,6 @@ _USAGE = (
     "nc.openbsd",
     options="4 6 C D d F k l N n r S t U u v Z z I= i= M= m= O= P= p= q= s= T= V= W= w= X= x=",
     lacks="h",
-    hint=_USAGE,
     short_name=True,
 )
 async def netcat(call: Call) -> int:

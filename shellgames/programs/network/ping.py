@@ -28,7 +28,6 @@ LINGER_S = 10  # for the last answer, unless -W says otherwise
     options="4 6 a A b c= d D f i= I= l= M= n O p= q Q= r R s= S= t= v w= W=",
     lacks="h V",
     failure_status=2,
-    hint="\nUsage\n  ping [options] <destination>\n\nFor more details see ping(8).\n",
 )
 async def ping(call: Call) -> int:
     if not call.operands:

@@ -97,7 +97,7 @@ async def _update(call: Call, operation: str) -> int:
             "Unable to lock directory /var/lib/apt/lists/",
         )
     await asyncio.sleep(FETCH_S)
-    releases = dict.fromkeys(f"{each.mirror} {each.suite}" for each in index.indexes(call))
+    releases = dict.fromkeys(f"{each.mirror} {each.suite}" for each in index.sources(call))
     await _tell(call, *(f"Hit:{n} {each} InRelease" for n, each in enumerate(releases, start=1)))
     await _steps(call, "Reading package lists")
     if call.program == "apt":

@@ -5,12 +5,17 @@ from collections.abc import AsyncIterator, Iterable
 
 from shellgames.images.control import describe, requirements
 from shellgames.images.rootfs import PackageIndex
+from shellgames.images.sources import Source, parse_sources
 from shellgames.memory.packages import Package
 from shellgames.personas import rootfs_of
 from shellgames.personas.packages import on_offer
+from shellgames.personas.recipes import SOURCES_LIST
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 
 MOST_DEPENDENCIES = 300
+MOST_SOURCES = 30
+SOURCES_BYTES = 2048  # of each file
 PIECE_BYTES = 1 << 18
 _DEFAULT = PackageIndex(
     "http://deb.debian.org/debian", "bookworm", "main", "Debian:12/oldstable", ""
@@ -23,6 +28,15 @@ _SUMMARY = re.compile(
 
 def indexes(call: Call) -> list[PackageIndex]:
     return [*rootfs_of(call.memory.machine.image).indexes] or [_DEFAULT]
+
+
+def sources(call: Call) -> list[Source]:
+    """Return what apt's settings name now, a visitor's additions included."""
+    files, directory = call.files, "/etc/apt/sources.list.d"
+    names = sorted(files.list(directory))[:MOST_SOURCES] if files.is_directory(directory) else []
+    inodes = map(files.probe, [SOURCES_LIST, *(f"{directory}/{name}" for name in names)])
+    texts = (files.tree.read(each, 0, SOURCES_BYTES) for each in inodes if each and each.is_file)
+    return [source for text in texts for source in parse_sources(decode(text))][:MOST_SOURCES]
 
 
 def origin_of(call: Call, name: str) -> PackageIndex:

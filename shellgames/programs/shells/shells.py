@@ -3,15 +3,15 @@
 import errno
 import posixpath
 
-from shellgames.posix.errors import Failure
+from shellgames.posix.errors import Failure, Unsupported
 from shellgames.posix.text import decode
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.shell import Shell, history, scripts, startup, subshells
 from shellgames.shell.builtins.registry import MISUSE, Misuse
 from shellgames.shell.builtins.settings import set_letter, set_named
 from shellgames.shell.commands import NOT_EXECUTABLE, NOT_FOUND, locate
-from shellgames.shell.environment import MACHINE, VERSION
 from shellgames.shell.errors import ShellError
 from shellgames.shell.options import SHOPTS
 from shellgames.shell.reading import Reader
@@ -63,32 +63,17 @@ class CommandLine:
                 raise Failure(f"{place}: {error.message.removeprefix('set: ')}") from None
 
 
-def _usage(name: str) -> str:
-    forms = f"{name} [GNU long option] [option]"
-    return (
-        f"Usage:\t{forms} ...\n\t{forms} script-file ...\nGNU long options:\n"
-        + "".join(f"\t--{flag}\n" for flag in _LONG_FLAGS)
-        + "Shell options:\n\t-ilrsD or -c command or -O shopt_option\t\t(invocation only)\n"
-        + "\t-abefhkmnptuvxBCEHPT or -o option"
-    )
-
-
 def _bad_option(call: Call, option: str, dash: bool) -> Failure:
-    return Failure(
-        f"0: Illegal option {option}" if dash else f"{option}: invalid option\n{_usage(call.name)}"
-    )
+    usage = (recorded.usage_hint(call) or "").rstrip("\n")
+    return Failure(f"0: Illegal option {option}" if dash else f"{option}: invalid option\n{usage}")
 
 
 @program("bash", "rbash", "sh", "dash", failure_status=MISUSE)
 async def shell_program(call: Call) -> int:
     line = CommandLine(call)
     flags, operands = line.flags, line.operands
-    if "version" in flags:
-        await call.print(f"GNU bash, version {VERSION} ({MACHINE})", *_LICENSE)
-        return 0
-    if "help" in flags:
-        await call.print(f"GNU bash, version {VERSION}-({MACHINE})", _usage(call.name))
-        return 0
+    if "version" in flags or "help" in flags:
+        raise Unsupported
     if "c" in flags and not operands:
         raise Failure(
             "0: -c requires an argument" if line.dash else "-c: option requires an argument"
@@ -114,15 +99,6 @@ async def shell_program(call: Call) -> int:
         return await (Reader(shell).run() if text is None else shell.execute(text))
 
     return await (startup.live_interactively if interactive else subshells.live)(shell, work)
-
-
-_LICENSE = (
-    "Copyright (C) 2022 Free Software Foundation, Inc.",
-    "License GPLv3+: GNU GPL version 3 or later <http://gnu.org/licenses/gpl.html>",
-    "",
-    "This is free software; you are free to change and redistribute it.",
-    "There is NO WARRANTY, to the extent permitted by law.",
-)
 
 
 def _lack_job_control(shell: Shell) -> None:

@@ -3,9 +3,10 @@
 import functools
 
 from shellgames.posix import escapes
-from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.printf import Dialect, Printf
 from shellgames.posix.quoting import curly, quoted_if_needed
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.shell.builtins.output import echoed
@@ -32,12 +33,6 @@ _TEST_COMPLAINTS = {
     "missing": "missing argument after {}",
     "parenthesis": "‘)’ expected",
 }
-_KILL_USAGE = "\nUsage:\n kill [options] <pid> [...]\n\nFor more details see kill(1).\n"
-
-
-def _refuse_help(call: Call) -> None:
-    if call.arguments in (["--help"], ["--version"]):
-        raise Unsupported(f"unrecognized option '{call.arguments[0]}'")
 
 
 @program("true")
@@ -52,14 +47,12 @@ async def false(call: Call) -> int:
 
 @program("echo")
 async def echo(call: Call) -> int:
-    _refuse_help(call)
     await call.write(echoed(call.arguments, escapes.GNU_ECHO))
     return 0
 
 
 @program("printf")
 async def printf(call: Call) -> int:
-    _refuse_help(call)
     arguments = call.arguments[call.arguments[:1] == ["--"] :]
     if not arguments:
         raise UsageError("missing operand")
@@ -113,7 +106,7 @@ async def kill(call: Call) -> int:
     number = signal_number(name)
     targets = [target for target in targets if target != "--"]
     if number is None or not targets:
-        call.write_error(_KILL_USAGE)
+        call.write_error(recorded.usage_hint(call) or "")
         return 1
     for target in targets:
         if (pid := parse_integer(target)) is None:

@@ -167,7 +167,7 @@ def _names(task: Task, scripts_too: bool) -> Sequence[str]:
     return (*paths, *map(posixpath.basename, paths), task.name)
 
 
-@program("killall", hint="Usage: killall [OPTION]... [--] NAME...\n")
+@program("killall")
 async def killall(call: Call) -> int:
     number, options = _parse(call, _KILLALL, "s"), call.options
     if "l" in options:

@@ -20,7 +20,7 @@ _IPC_TABLES = {
 _CAPABILITIES = {"/usr/bin/ping": "cap_net_raw=ep"}
 
 
-@program("pwdx", options="", lacks="h V", hint="\nUsage:\n {name} [options] pid...\n")
+@program("pwdx", options="", lacks="h V")
 async def pwdx(call: Call) -> int:
     if not call.operands:
         raise UsageError("")

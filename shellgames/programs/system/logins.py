@@ -15,7 +15,7 @@ from shellgames.timeline.timeline import Timeline
 _PERIODS = {"year": 365 * DAY_S, "week": 7 * DAY_S, "day": DAY_S, "hour": 3600, "minute": 60}
 
 
-@program("uptime", options="p|pretty s|since", lacks="h V", hint=procps.hint("[options]"))
+@program("uptime", options="p|pretty s|since", lacks="h V")
 async def uptime(call: Call) -> int:
     machine = call.memory.machine
     if call.operands:
@@ -37,7 +37,6 @@ async def uptime(call: Call) -> int:
     "w",
     options="h|no-header s|short f|from i|ip-addr u|no-current o|old-style",
     lacks="V",
-    hint=procps.hint("[options] [user]"),
 )
 async def w(call: Call) -> int:
     def row(user: str, terminal: str, source: str, since: str, idle: str, rest: str) -> str:

@@ -14,10 +14,6 @@ SHORTEST_PAUSE_S = 0.1  # of a program that repeats, so that it cannot spin
 _START_TURNS = 3  # of the event loop
 
 
-def hint(usage: str, section: int = 1) -> str:
-    return f"\nUsage:\n {{name}} {usage}\n\nFor more details see {{name}}({section}).\n"
-
-
 def number(text: str, complaint: str) -> float:
     """Read a count or a number of seconds."""
     try:

@@ -9,7 +9,7 @@ from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.system.procps import SHORTEST_PAUSE_S, hint, number
+from shellgames.programs.system.procps import SHORTEST_PAUSE_S, number
 
 _BINARY = {"b": 0, "k": 1, "m": 2, "g": 3, "tebi": 4, "pebi": 5}
 _DECIMAL = {"kilo": 1, "mega": 2, "giga": 3, "tera": 4, "peta": 5}
@@ -26,7 +26,6 @@ _VMSTAT_WIDTHS = (2, 2, 6, 6, 6, 6, 4, 4, 5, 5, 4, 4, 2, 2, 2, 2, 2)
     options="b|bytes k|kibi m|mebi g|gibi tebi pebi kilo mega giga tera peta h|human si l|lohi "
     "t|total w|wide s|seconds= c|count=",
     lacks="v|committed V",
-    hint=hint("[options]"),
     short_name=True,
 )
 async def free(call: Call) -> int:
@@ -90,7 +89,6 @@ def _human(size_kb: int, base: int) -> str:
     "vmstat",
     options="n|one-header s|stats S|unit=",
     lacks="a f m d D p= w t y h V",
-    hint=hint("[options] [delay [count]]", 8),
     short_name=True,
 )
 async def vmstat(call: Call) -> int:

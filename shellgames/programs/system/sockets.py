@@ -55,7 +55,6 @@ def chosen_sockets(call: Call) -> list[Socket]:
     "H|no-header s|summary r e o",
     lacks="i m K f= A= h v V",
     failure_status=255,
-    hint="Usage: ss [ OPTIONS ]\n       ss [ OPTIONS ] [ FILTER ]\n",
 )
 async def ss(call: Call) -> int:
     options, tasks = call.options, process_table(call.process)

@@ -121,7 +121,6 @@ def _codec(name: str) -> codecs.CodecInfo | None:
     "iconv",
     options="f|from-code= t|to-code= c o|output= s|silent verbose",
     lacks="l|list V usage",
-    hint="Try `iconv --help' or `iconv --usage' for more information.\n",
     files_only=True,
 )
 async def iconv(call: Call) -> int:

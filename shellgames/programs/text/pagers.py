@@ -5,7 +5,7 @@ import re
 
 from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.terminal import Terminal
-from shellgames.posix.errors import Unsupported, UsageError
+from shellgames.posix.errors import UsageError
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
@@ -34,8 +34,6 @@ _PAGES = {
 
 @program("less", "more", "pager", fallback=True, files_only=True)
 async def pager(call: Call) -> int:
-    if call.arguments in (["--version"], ["-V"]):
-        raise Unsupported
     more = call.program == "more"
     paths = [
         word

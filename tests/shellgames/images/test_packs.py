@@ -56,7 +56,7 @@ def test_an_image_is_carried_to_another_machine(empty_cache, tmp_path, capsys):
     capsys.readouterr()
     assert main(["image", "list"]) == 0
     assert [line.split()[:2] for line in capsys.readouterr().out.splitlines()[1:]] == [
-        ["web", f"{digest[:12]},"]
+        ["web:", f"{digest[:12]},"]
     ]
 
 

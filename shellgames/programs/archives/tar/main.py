@@ -26,7 +26,6 @@ _OPEN_FLAGS = {"c": WRITE_FLAGS, "r": _UPDATE_FLAGS, "u": _UPDATE_FLAGS, "delete
 @program(
     "tar",
     failure_status=2,
-    hint="Try 'tar --help' or 'tar --usage' for more information.\n",
     files_only=True,
 )
 async def tar(call: Call) -> int:

@@ -15,14 +15,6 @@ from shellgames.programs.files.magic.text import Kind, decoded, describe_text
 from shellgames.programs.files.usage import read_names
 from shellgames.programs.registry import program
 
-_USAGE = """\
-Usage: file [-bcCdEhikLlNnprsSvzZ0] [--apple] [--extension] [--mime-encoding]
-            [--mime-type] [-e <testname>] [-F <separator>]  [-f <namefile>]
-            [-m <magicfiles>] [-P <parameter=value>] [--exclude-quiet]
-            <file> ...
-       file -C [-m <magicfiles>]
-       file [--help]
-"""
 _SPECIAL = {
     stat.S_IFDIR: Kind("directory", "inode/directory"),
     stat.S_IFIFO: Kind("fifo (named pipe)", "inode/fifo"),
@@ -39,7 +31,6 @@ _MODE_WORDS = {stat.S_ISUID: "setuid", stat.S_ISGID: "setgid", stat.S_ISVTX: "st
     "f|files-from= F|separator= N|no-pad 0|print0 s|special-files k|keep-going n|no-buffer "
     "p|preserve-date r|raw",
     lacks="c C d E e= l m= P= S v Z apple extension",
-    hint=_USAGE,
     files_only=True,
 )
 async def file(call: Call) -> int:

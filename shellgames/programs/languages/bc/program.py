@@ -32,7 +32,6 @@ _BANNER = (
     "bc",
     options="l|mathlib q|quiet i|interactive s|standard w|warn",
     lacks="h v c",
-    hint="usage: bc [options] [file ...]\n",
     files_only=True,
 )
 async def bc(call: Call) -> int:

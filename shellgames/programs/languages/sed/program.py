@@ -31,7 +31,6 @@ SCRIPT_CHARACTERS = 1 << 17
     "l|line-length= s|separate u|unbuffered z|null-data|zero-terminated posix sandbox b|binary "
     "follow-symlinks",
     lacks="debug",
-    hint="Usage: {name} [OPTION]... {script-only-if-no-other-script} [input-file]...\n",
     files_only=True,
 )
 async def sed(call: Call) -> int:

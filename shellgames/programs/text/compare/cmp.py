@@ -9,8 +9,6 @@ from shellgames.programs.formats import parse_size
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import BLOCK_BYTES, required_input, write_pieces
 
-HINT = "{name}: Try '{name} --help' for more information.\n"
-
 
 def check_operands(call: Call, least: int, most: int) -> None:
     if len(call.operands) < least:
@@ -23,7 +21,6 @@ def check_operands(call: Call, least: int, most: int) -> None:
     "cmp",
     options="b|print-bytes i|ignore-initial= l|verbose n|bytes= s|quiet|silent",
     failure_status=2,
-    hint=HINT,
     files_only=True,
 )
 async def cmp(call: Call) -> int:

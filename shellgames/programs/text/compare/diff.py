@@ -17,7 +17,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.formats import type_name
 from shellgames.programs.registry import program
 from shellgames.programs.text.compare.changes import find_changes
-from shellgames.programs.text.compare.cmp import HINT, check_operands
+from shellgames.programs.text.compare.cmp import check_operands
 from shellgames.programs.text.compare.styles import Comparison, Page
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import complaint, write_pieces
@@ -47,7 +47,7 @@ _SDIFF = Grammar(
 )
 
 
-@program("diff", "sdiff", failure_status=2, hint=HINT, files_only=True)
+@program("diff", "sdiff", failure_status=2, files_only=True)
 async def diff(call: Call) -> int:
     arguments = call.arguments
     if call.program == "sdiff":

@@ -41,7 +41,6 @@ def _parse(arguments: list[str]) -> tuple[dict[str, int], list[str]]:
 @program(
     "xxd",
     failure_status=2,
-    hint="Usage:\n       xxd [options] [infile [outfile]]\n",
     files_only=True,
 )
 async def xxd(call: Call) -> int:

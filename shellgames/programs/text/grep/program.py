@@ -10,7 +10,7 @@ from shellgames.posix.globbing import matches
 from shellgames.posix.options import Grammar
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.registry import GNU_HINT, program
+from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.grep.matcher import PATTERN_OVERHEAD_BYTES, Matcher
 from shellgames.programs.text.grep.scan import NAME_COLOR, Report, Scan
@@ -28,10 +28,9 @@ _GRAMMAR = Grammar(
     lacks="V",
 )
 _ALIASES = {"egrep": ["-E"], "fgrep": ["-F"], "rgrep": ["-r"]}
-_HINT = "Usage: grep [OPTION]... PATTERNS [FILE]...\n" + GNU_HINT
 
 
-@program("grep", *_ALIASES, failure_status=2, hint=_HINT, files_only=True)
+@program("grep", *_ALIASES, failure_status=2, files_only=True)
 async def grep(call: Call) -> int:
     if call.program in _ALIASES:
         call.name = "grep"
