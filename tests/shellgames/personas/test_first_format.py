@@ -8,16 +8,15 @@ import hashlib
 import zlib
 from pathlib import Path
 
-from shellgames.memory.decoy import Decoy
 from shellgames.memory.files import Files
 from shellgames.memory.image import Image, rootfs_named_in
 from shellgames.memory.inode import ROOT
 from shellgames.memory.records import Record
 from shellgames.memory.tree import Quota
-from shellgames.personas import open_view
+from shellgames.personas import derive_decoy, open_view
 
 DUMPED = zlib.compress(Path(__file__).with_name("image-format-1.txt").read_bytes())
-DECOY = Decoy("192.0.2.1", "web23", bytes.fromhex("14bdd8e9f0ea4f77f9c5131f828514bf"))
+SEED = bytes.fromhex("14bdd8e9f0ea4f77f9c5131f828514bf")
 FILES = {
     "/usr/bin/ls": ("849de617c736", 1663687647),
     "/usr/bin/which.debianutils": ("8a3815405240", 1690587995),
@@ -31,7 +30,8 @@ FILES = {
 def test_its_name_files_and_times_are_unchanged():
     image = Image.load(DUMPED)
     assert image.digest.startswith("ea4fa8fb380c") and rootfs_named_in(DUMPED) == ""
-    memory = open_view(image, DECOY, {"machine": Record.of({"first_seen": 1790000000})}, Quota())
+    decoy = derive_decoy(b"s", "192.0.2.1", image.persona)._replace(hostname="web23", seed=SEED)
+    memory = open_view(image, decoy, {"machine": Record.of({"first_seen": 1790000000})}, Quota())
     files = Files(memory.tree, ROOT)
     assert memory.machine.boot_time == 1786590011
     assert {
