@@ -18,6 +18,7 @@ from shellgames.backends.settings import ModelSettings
 from shellgames.events import ModelCalled
 from shellgames.generation.settings import GenerationSettings
 from shellgames.model_route.factory import RouteFactory
+from shellgames.model_route.probes import probes
 from shellgames.router import Router
 from shellgames.session.visit import Visit
 from tests.support import shell as test_shell
@@ -69,8 +70,10 @@ async def run(spec: str, threads: int, show: bool) -> None:
     settings = ModelSettings.model_validate({"spec": spec, "local": traits})
     test_shell.PATIENCE_S = PATIENCE_S
     cpu = time.process_time()
-    async with Dispatcher(settings) as models:
-        print(f"{spec} loaded in {time.process_time() - cpu:.1f} s of CPU\n", flush=True)
+    async with Dispatcher(settings, probes=probes) as models:
+        print(
+            f"{spec} loaded and warmed up in {time.process_time() - cpu:.1f} s of CPU\n", flush=True
+        )
         await type_commands(models, show)
         await price_tokens(models)
 

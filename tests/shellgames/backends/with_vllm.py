@@ -23,15 +23,16 @@ from tests.support.models import (
     ENDLESS,
     FRANCE,
     READY,
-    SMALL_MODEL,
     cause,
     check_backend,
     guess,
     until,
 )
 
-SPEC = f"vllm:{SMALL_MODEL}"
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # the 135M model loops inside a JSON string
+SPEC = f"vllm:{MODEL}"
 SLOW_S = 1800
+SOURCES = (f"127.0.0.{number}" for number in range(2, 99))
 KEY = "secret-of-vllm-serve"
 pytestmark = pytest.mark.timeout(2 * SLOW_S)
 
@@ -62,6 +63,7 @@ def farm(tmp_path_factory, port):
     config = f"""
         [generation]
         speculation = false
+        farm_cache = false
         [model.vllm]
         {traits}
         [model.servers.own]
@@ -104,10 +106,10 @@ def set_model(farm, spec):
     assert done.returncode == 0, done.stderr
 
 
-async def ask(farm, command):
-    """Type a command that no cache holds, and return the generator's call."""
+async def ask(farm):
+    """Type a command as a new visitor, and return the generator's call."""
     before = len(calls(farm))
-    await farm.run(command)
+    await farm.run("udevadm trigger", source=next(SOURCES))
     await until(lambda: calls(farm)[before:])
     return calls(farm)[before]
 
@@ -127,7 +129,7 @@ async def cpu_seconds_until_idle(processes):
 async def test_a_named_model_is_fetched_in_sight_and_listens_on_loopback_alone(farm):
     await until(lambda: "is ready" in farm.output or "Serving without" in farm.output, SLOW_S, 1)
     assert f"The model {SPEC} is ready" in farm.output
-    assert f"Fetching {SMALL_MODEL}" in farm.output
+    assert f"Fetching {MODEL}" in farm.output
     assert engine(farm)
     assert {each.ip for each in farm.listeners()} <= {"127.0.0.1", "::ffff:127.0.0.1"}
 
@@ -140,7 +142,7 @@ async def test_a_replica_reserves_what_its_build_runs_on(models):
 
 
 async def test_a_visitors_command_gets_structured_output(farm, models):
-    call = await ask(farm, "udevadm settle")
+    call = await ask(farm)
     assert (call["role"], call["model"], call["outcome"]) == ("generator", SPEC, "ok")
     await check_backend(models)
 
@@ -148,7 +150,7 @@ async def test_a_visitors_command_gets_structured_output(farm, models):
 async def test_a_visitors_command_goes_before_a_guess(farm, models):
     endless = asyncio.create_task(models.submit(ENDLESS, guess()))
     await asyncio.sleep(2)
-    assert (await ask(farm, "udevadm trigger"))["outcome"] == "ok"
+    assert (await ask(farm))["outcome"] == "ok"
     assert await cause(endless) == "overload"
 
 
@@ -174,7 +176,7 @@ async def test_ctrl_c_cancels_a_visitors_request(farm):
 async def test_a_killed_engine_is_replaced(farm):
     old = engine(farm)
     kill(farm.descendants("VLLM::EngineCore"))
-    assert (await ask(farm, "udevadm control --reload"))["outcome"] == "ok"
+    assert (await ask(farm))["outcome"] == "ok"
     assert "failed its health check" in farm.output
     assert not running(old)
 
@@ -184,7 +186,7 @@ async def test_model_set_goes_to_vllm_serve_and_back(farm, models, port):
 
     options = f"--host 127.0.0.1 --port {port} --api-key {KEY} --max-model-len 4096 --enforce-eager"
     variables = [f"{name}={value}" for name, value in vllm.ENVIRONMENT.items()]
-    serve = [Path(sys.executable).with_name("vllm"), "serve", SMALL_MODEL, *options.split()]
+    serve = [Path(sys.executable).with_name("vllm"), "serve", MODEL, *options.split()]
     if not vllm.is_cpu_build():
         serve += ["--gpu-memory-utilization", "0.05"]  # beside the farm's replica
 
@@ -199,9 +201,9 @@ async def test_model_set_goes_to_vllm_serve_and_back(farm, models, port):
     with subprocess.Popen(["env", *variables, *serve]) as server:
         try:
             await until(is_up, SLOW_S, 1)
-            set_model(farm, f"openai@own:{SMALL_MODEL}")
-            call = await ask(farm, "udevadm settle --timeout=5")
-            assert call["model"].startswith(f"openai:{SMALL_MODEL}@127.0.0.1:{port}")
+            set_model(farm, f"openai@own:{MODEL}")
+            call = await ask(farm)
+            assert call["model"].startswith(f"openai:{MODEL}@127.0.0.1:{port}")
             assert call["outcome"] == "ok"
             await check_backend(models)
             await until(lambda: not running(old))
@@ -209,7 +211,7 @@ async def test_model_set_goes_to_vllm_serve_and_back(farm, models, port):
             if server.poll() is None:
                 kill([*psutil.Process(server.pid).children(recursive=True), server])
     set_model(farm, SPEC)
-    call = await ask(farm, "udevadm settle --timeout=6")
+    call = await ask(farm)
     assert (call["model"], call["outcome"]) == (SPEC, "ok")
 
 
@@ -222,7 +224,7 @@ async def test_a_killed_actor_leaves_no_engine_behind(farm):
 
 
 async def test_the_engine_itself_orders_by_priority_and_aborts():
-    backend = vllm.VllmBackend(SMALL_MODEL, VllmTraits(concurrency=1, context_tokens=4096))
+    backend = vllm.VllmBackend(MODEL, VllmTraits(concurrency=1, context_tokens=4096))
     finished = []
 
     async def complete(request, priority):
