@@ -51,10 +51,11 @@ class Dialect:
     def learn_from_refusal(self, sent: Mapping[str, Any], param: str | None, message: str) -> bool:
         """Say whether the refusal was of a parameter that the next request will do without."""
         unsupported = bool(_UNSUPPORTED.search(message))
-        named = {param, *re.findall(r"\w+", message)} if unsupported else {param}
-        if "reasoning_effort" in sent and unsupported and "thinking" in message:
-            named.add("reasoning_effort")  # Ollama's words for it
-        name = next((name for name in OPTIONAL if name in named and name in sent), None)
+        # A message may go on to name a replacement, so the first name in it is the culprit.
+        named = [param, *re.findall(r"\w+", message)] if unsupported else [param]
+        if unsupported and "thinking" in message:
+            named.append("reasoning_effort")  # Ollama's word for it
+        name = next((name for name in named if name in OPTIONAL and name in sent), None)
         if name is None:
             return False
         if name == "reasoning_effort":

@@ -9,10 +9,11 @@ from evaluation.cases import Case, Step, load_cases, packaged_files, sample
 from evaluation.examiner import Equipment, Examiner
 from evaluation.metering import Purse
 from evaluation.scoring import judge
-from evaluation.terminals import UNFINISHED
+from evaluation.terminals import UNFINISHED, session
 from evaluation.terminals.guard import held_out_cases
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings
+from shellgames.events import CacheLookup, CommandFinished
 from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
 from tests.support.evaluation import plan
@@ -109,11 +110,11 @@ async def test_the_tokens_of_unusable_replies_count(endpoint):
     assert failed.prompt_tokens == sum(len(seen.prompt) // 4 for seen in endpoint.requests) > 0
 
 
-async def test_an_answer_that_a_fallback_gave_is_not_the_models(endpoint):
-    async with examining(endpoint) as examine:
-        endpoint.faults.append(400)
-        failed, served = await examine("shellgames", typing("nginx -T", "udevadm settle"))
-    assert (failed.fell_back, served.fell_back) == (True, False)
+@pytest.mark.parametrize(("last_route", "fell_back"), [("generator", False), ("exact", True)])
+def test_an_output_that_a_fallback_gave_is_not_the_models(last_route, fell_back):
+    finished = CommandFinished("udevadm | wc", 0, 1.0, {"udevadm": last_route, "wc": "exact"})
+    answer = session._answer("", [CacheLookup("udevadm", "miss", 1.0), finished])
+    assert (answer.route, answer.fell_back) == ("generator", fell_back)
 
 
 async def test_a_baseline_remembers_only_its_conversation(endpoint):

@@ -90,6 +90,7 @@ async def test_ollama_gets_the_limit_that_it_reads_and_stops_thinking(endpoint):
     ("words", "kept"),
     [
         ("max_tokens and max_completion_tokens cannot both be set", "max_completion_tokens"),
+        ("max_completion_tokens is not supported; use max_tokens", "max_tokens"),
         ("body.max_completion_tokens: Extra inputs are not permitted", "max_tokens"),
     ],
 )
