@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from cluster.config import Config
@@ -39,15 +39,7 @@ def prepare(config: Config) -> set[str]:
         if config.store.postgresql:
             asyncio.run(_take_from_store(config, recipes.values()))
         transfer.restore(data_dir / KEPT)
-    if missing := [name for name, recipe in recipes.items() if not cache.find(recipe)]:
-        from shellgames.images.builder import build_all
-
-        logger.info("Building the image of %s. This takes minutes, once.", ", ".join(missing))
-        try:
-            build_all([recipes[name] for name in missing], config.personas.mirror)
-        except CannotBuildHere as error:
-            for name in (each for each in missing if not cache.find(recipes[each])):
-                logger.warning("The persona %s %s. The cause: %s.", name, RECOGNISABLE, error)
+    build_missing(recipes, config.personas.mirror)
     found = [*filter(None, map(cache.find, recipes.values()))]
     for rootfs in found:
         try:
@@ -58,6 +50,18 @@ def prepare(config: Config) -> set[str]:
                 *(data_dir / KEPT, error.strerror, cache_directory()),
             )
     return {rootfs.digest for rootfs in found}
+
+
+def build_missing(recipes: Mapping[str, Recipe], mirror: str | None) -> None:
+    if missing := [name for name, recipe in recipes.items() if not cache.find(recipe)]:
+        from shellgames.images.builder import build_all
+
+        logger.info("Building the image of %s. This takes minutes, once.", ", ".join(missing))
+        try:
+            build_all([recipes[name] for name in missing], mirror)
+        except CannotBuildHere as error:
+            for name in (each for each in missing if not cache.find(recipes[each])):
+                logger.warning("The persona %s %s. The cause: %s.", name, RECOGNISABLE, error)
 
 
 async def _take_from_store(config: Config, recipes: Iterable[Recipe]) -> None:

@@ -144,16 +144,20 @@ def _announce(plan: "Plan", done: Container[str], max_tokens: int) -> None:
 
 
 def _run(plan: "Plan", arguments: argparse.Namespace, config: Config) -> int:
-    from cluster import ray_node
+    from cluster import images, ray_node
     from evaluation.journal import open_journal
     from evaluation.runner import Runner
     from evaluation.scoring import score_run
     from shellgames.backends.factory import check_models
     from shellgames.model_route.factory import load_examples
+    from shellgames.personas import DEFAULT_PERSONA, load_persona, recipe_of
 
     check_models(config.model, runs_here=config.ray.address is None)
     load_examples(config.generation)
     ray_runtime.check(config.ray)
+    if not arguments.target:
+        recipes = {DEFAULT_PERSONA: recipe_of(load_persona())}
+        images.build_missing(recipes, config.personas.mirror)
     with open_journal(arguments.out, plan.conditions, again=arguments.again) as journal:
         _announce(plan, journal.answers, arguments.max_tokens)
         farm_namespace = config.ray.namespace if config.ray.address else None

@@ -22,7 +22,7 @@ from shellgames.settings import OperatorError
 
 FORMAT = 1
 CHUNK_BYTES = 1 << 17
-CHUNKS_HELD = 32
+CHUNKS_HELD = 16
 _SCHEMA = f"""
 PRAGMA user_version = {FORMAT};
 PRAGMA journal_mode = OFF;

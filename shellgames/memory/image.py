@@ -1,10 +1,12 @@
 """A persona, built: the read-only file tree that all of its views share."""
 
 import hashlib
+import io
+import itertools
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +17,7 @@ from shellgames.memory.persona import Persona
 from shellgames.settings import OperatorError
 
 IMAGE_FORMAT = 2  # 1 has no root file system, and no digests
+ROWS_PER_PART = 500  # parsed all at once, they would leave an actor 10 MB larger
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,19 +37,23 @@ class Image:
         return hashlib.sha256(self._serialized()).hexdigest()
 
     def dump(self) -> bytes:
-        return zlib.compress(self._serialized(), 1)
+        serialized = self._serialized()
+        vars(self).setdefault("digest", hashlib.sha256(serialized).hexdigest())
+        return zlib.compress(serialized, 1)
 
     @classmethod
     def load(cls, dumped: bytes) -> "Image":
         serialized = zlib.decompress(dumped)
-        header, _, contents = serialized.partition(b"\n")
-        fields = json.loads(header)
+        lines = io.BytesIO(serialized)
+        fields = json.loads(lines.readline())
         if fields["format"] > IMAGE_FORMAT:
             raise OperatorError("a stored image is from a newer ShellGames: upgrade this one")
+        parts = [lines.readline() for _ in range(fields.get("parts", 0))]
+        rows = itertools.chain(fields.get("inodes", ()), *map(_rows_of, parts))
         image = cls(
             Persona.model_validate(fields["persona"]),
             packages_of(fields["packages"]),
-            _inodes(fields["inodes"], contents),
+            _inodes(rows, lines.read()),
             frozenset(fields["templates"]),
             frozenset(fields["bait"]),
             fields.get("rootfs", ""),
@@ -57,18 +64,22 @@ class Image:
         return image
 
     def _serialized(self) -> bytes:
+        rows = [_row(inode) for inode in self.inodes.values()]
+        parts = [rows[at : at + ROWS_PER_PART] for at in range(0, len(rows), ROWS_PER_PART)]
         fields = {
             "format": IMAGE_FORMAT,
             "rootfs": self.rootfs,  # second, for `rootfs_named_in`
             "persona": self.persona.model_dump(mode="json", exclude={"files"}),
             "packages": [*self.packages.values()],
-            "inodes": [_row(inode) for inode in self.inodes.values()],
+            "parts": len(parts),
             "templates": sorted(self.templates),
             "bait": sorted(self.bait),
             "withheld": sorted(self.withheld),
         }
-        header = json.dumps(fields, separators=(",", ":")).encode()
-        return b"".join([header, b"\n", *(inode.data[:] for inode in self.inodes.values())])
+        lines = (
+            json.dumps(each, separators=(",", ":")).encode() + b"\n" for each in (fields, *parts)
+        )
+        return b"".join([*lines, *(inode.data[:] for inode in self.inodes.values())])
 
 
 def rootfs_named_in(dumped: bytes) -> str:
@@ -85,10 +96,16 @@ def _row(inode: Inode) -> tuple[object, ...]:
     return (*common, *(inode.listed or (len(inode.data), inode.device)))
 
 
+def _rows_of(part: bytes) -> Iterator[list[Any]]:
+    yield from json.loads(part)
+
+
 def _inodes(rows: Iterable[list[Any]], contents: bytes) -> dict[int, Inode]:
     inodes, offset = {}, 0
+    shared: dict[Any, Any] = {}  # one object for each mode and time
     for row in rows:
-        inode = inodes[row[0]] = Inode(*row[:6])
+        mode, mtime = shared.setdefault(row[1], row[1]), shared.setdefault(row[5], row[5])
+        inode = inodes[row[0]] = Inode(row[0], mode, row[2], row[3], row[4], mtime)
         if isinstance(row[6], str):
             inode.listed = Listed(*row[6:])
         elif isinstance(row[6], dict):

@@ -80,7 +80,8 @@ class Decoys:
 def _summary(spec: str, image: Image) -> Built:
     persona = image.persona
     ports = open_ports(Machine(image, derive_decoy(b"", "::1", persona), {}))
-    return Built(spec, persona.name, persona.host.names, image.digest, image.dump(), ports)
+    dumped = image.dump()  # which gives the digest too
+    return Built(spec, persona.name, persona.host.names, image.digest, dumped, ports)
 
 
 def _check_links(
