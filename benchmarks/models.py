@@ -33,7 +33,7 @@ PATIENT = {"deadline_seconds": 600}
 
 
 async def ask(models: Models, client: int) -> tuple[float, Reply]:
-    question = f"systemctl status job-{uuid.uuid4().hex[:6]}"
+    question = f"udevadm info job-{uuid.uuid4().hex[:6]}"
     request = Request(
         "generator", (Message("system", FIXED_PART), Message("user", question)), SCHEMA
     )

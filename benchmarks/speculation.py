@@ -32,10 +32,10 @@ LOADING_S = 1800  # a local model may have to be fetched
 SETUP = "echo 'events {{ worker_connections {0}; }}' > /tmp/site.conf"
 COMMANDS = (
     "nginx -t -c /tmp/site.conf",
-    "journalctl --file /tmp/site.conf",
-    "dmesg -F /tmp/site.conf",
+    "logrotate -d /tmp/site.conf",
+    "e2fsck -n /tmp/site.conf",
     "nginx -T -c /tmp/site.conf",
-    "systemctl link /tmp/site.conf",
+    "systemd-analyze verify /tmp/site.conf",
     "nginx -s reload -c /tmp/site.conf",
 )
 CONFIG = """

@@ -244,6 +244,21 @@ class MachineChanged(Event, id="shellgames.machine.changed", message="{kind} {na
     change: str
 
 
+class JobStarted(Event, id="shellgames.job.started", message="{kind} {name} runs: {input}"):
+    kind: str  # cron, at or unit
+    name: str  # the crontab's path, or the unit's name
+    username: str
+    input: str
+
+
+class JobFinished(Event, id="shellgames.job.finished", message="Status {status}: {input}"):
+    kind: str
+    name: str
+    input: str
+    status: int
+    output: str  # the start of it
+
+
 class BaitRead(Event, id="shellgames.bait.read", message="Bait file read: {path}"):
     path: str
 

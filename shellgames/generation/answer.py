@@ -47,7 +47,7 @@ class Answer(BaseModel):
     stderr: str = ""
     status: int = 0
     effects: tuple[Effect, ...] = ()
-    lasting: bool = False  # it changed something that no effect describes, so remember the command
+    lasting: bool = False  # it changed something that no effect describes, which is logged
     waiting: bool = False  # the program now shows `prompt`, and waits for a line
     prompt: str = ""
 

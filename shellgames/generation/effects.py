@@ -5,7 +5,7 @@ import os
 import re
 
 from shellgames.generation.answer import Effect
-from shellgames.generation.services import known_services
+from shellgames.generation.scene import named_services
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import Device
 from shellgames.memory.files import Files
@@ -32,7 +32,7 @@ async def apply_effect(process: Process, effect: Effect) -> None:
         case "make_link" if files.probe(path, follow=False) is None:
             files.symlink(effect.content, path)
         case kind if kind.endswith("_service"):
-            for name in known_services(process, [effect.target]):
+            for name in named_services(process, [effect.target]):
                 await _change_service(process, name, kind.removesuffix("_service"))
 
 

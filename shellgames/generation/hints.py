@@ -16,9 +16,8 @@ class ProgramHints(NamedTuple):
     prompt: str = ""  # where it holds a dialogue
     full_screen: bool = False  # on a terminal, which a model cannot draw
     # These two are patterns, which are looked for in the arguments or a line of the dialogue.
-    changes: str = NEVER  # what lasts if it succeeds, whether or not the model says so
+    changes: str = NEVER  # what is logged as a change if it succeeds, whatever the model says
     computed: str = NEVER  # what our own fallback does better than any model
-    family: tuple[str, ...] = ()  # the programs whose lasting commands it shows, if not just itself
     password: str = ""  # its prompt for one, after a bare `-p` or `--password`
     # How it rejects an argument, and how it fails when no model answers. `{name}` is the program.
     rejection: str = "{name}: invalid argument '{argument}'"
@@ -33,13 +32,9 @@ _SQL = _FILTER._replace(
     changes=r"(?i)\b(?<!show )(?:create|drop|alter|insert|update|delete|truncate|grant|revoke) "
 )
 _DATABASE = _SQL._replace(directory="nothing")
-_FIREWALL = _SYSTEM._replace(
-    changes=r"(?:^| )(?:-[ADEFINPRX]|--(?:append|delete|flush|insert|policy))\b"
-)
 _MYSQL = _DATABASE._replace(
     services=("mariadb", "mysql"),
     prompt="MariaDB [(none)]> ",
-    family=("mysql", "mariadb"),
     password="Enter password: ",
     rejection=(
         "ERROR 1064 (42000): You have an error in your SQL syntax; check the manual that "
@@ -50,23 +45,6 @@ _MYSQL = _DATABASE._replace(
 )
 _EDITORS = ("nano", "pico", "rnano", "editor", "vi", "vim", "view", "vim.basic", "vim.tiny")
 _HABITS = {
-    "systemctl": _SERVICES._replace(
-        changes=r"\b(?:mask|unmask|set-default) ",
-        computed=r"^(?:-\S+ )*(?:reboot|poweroff|halt)\b",
-        rejection="Unknown command verb {argument}.",
-        outage="Failed to connect to bus: Connection timed out",
-    ),
-    "journalctl": _SERVICES._replace(
-        changes="--vacuum-",
-        rejection="Failed to add match '{argument}': Invalid argument",
-        outage="Failed to iterate through journal: Bad message",
-    ),
-    "service": _SERVICES._replace(rejection="{argument}: unrecognized service"),
-    "dmesg": _SYSTEM._replace(
-        changes=r"(?:^| )(?:-[Cc]|--(?:read-)?clear)\b",
-        rejection="dmesg: bad usage\nTry 'dmesg --help' for more information.",
-        outage="dmesg: read kernel buffer failed: Resource temporarily unavailable",
-    ),
     "nginx": _SYSTEM._replace(
         services=("nginx",),
         files=("/etc/nginx/nginx.conf", "/etc/nginx/sites-enabled", "/etc/nginx/conf.d"),
@@ -100,10 +78,6 @@ _HABITS = {
         outage="Error: database is locked",
     ),
     **dict.fromkeys(("ps", "top", "ss", "netstat", "lsof", "systemd-analyze"), _SERVICES),
-    "iptables": _FIREWALL,
-    "ip6tables": _FIREWALL,
-    "iptables-save": _SYSTEM._replace(family=("iptables",)),
-    "ip6tables-save": _SYSTEM._replace(family=("ip6tables",)),
     "ufw": _SYSTEM._replace(changes=r"\b(?:enable|disable|allow|deny|delete|reset)\b"),
     "git": _PROJECT._replace(computed=r"\bclone .*://"),  # which logs the address
     # A model could pass on no more than the excerpt that it is shown.

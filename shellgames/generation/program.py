@@ -14,13 +14,7 @@ from shellgames.generation.askers import Asker
 from shellgames.generation.effects import apply_effect
 from shellgames.generation.hints import EVERY_SERVICE, hints_for
 from shellgames.generation.pipeline import Blocked
-from shellgames.generation.scene import Scene
-from shellgames.generation.services import (
-    contradicts_state,
-    implied_effects,
-    known_services,
-    unit_file,
-)
+from shellgames.generation.scene import Scene, named_services
 from shellgames.kernel.opening import note_reading
 from shellgames.programs.call import Call
 from shellgames.programs.registry import all_programs
@@ -77,14 +71,7 @@ class GeneratedProgram:
         except (Blocked, ModelError) as error:
             self._leave_to_fallback()
             return self._complain(error, self._likeliest_culprit())
-        if contradicts_state(self._process, call.arguments, answer):
-            self._leave_to_fallback()
-        implied = (
-            [] if answer.status else implied_effects(self._process, call.program, call.arguments)
-        )
-        effects = tuple(dict.fromkeys([*answer.effects, *implied]))
         answer = self._noting_changes(answer, self._arguments)
-        answer = answer.model_copy(update={"effects": effects})
         status = await self._serve(answer, self._command, first=True)
         if reads and stdin:
             await call.stdin.read(len(stdin))
@@ -145,14 +132,10 @@ class GeneratedProgram:
             return Scene(process, command, state, given)
         if hints.directory == "listing":
             given["listing"] = inputs.listing(call.files, ".")
-        named = known_services(process, call.arguments)
-        unasked = [path for path in map(unit_file, named) if call.files.probe(path)]
-        unasked += inputs.files_under(call.files, hints.files)
+        named = named_services(process, call.arguments)
+        unasked = inputs.files_under(call.files, hints.files)
         package = call.memory.machine.packages.get(call.program)
-        known = {
-            "version": package.version if package else "",
-            "earlier commands": "\n".join(call.memory.history.of(*hints.family or [call.program])),
-        }
+        known = {"version": package.version if package else ""}
         given = inputs.describe_files(call.files, unasked) | given
         others = hints.services == EVERY_SERVICE and not named
         return Scene(process, command, known | state, given, named or hints.services, others)
@@ -169,7 +152,6 @@ class GeneratedProgram:
                 call.fail(f"{effect.target}: {error.strerror}")
                 return call.status
         if answer.lasting:
-            call.memory.history.remember(remembered)
             self._process.emit(MachineChanged("program", call.program, remembered[:TURN_CHARS]))
         if answer.stdout:
             await call.write(answer.stdout)

@@ -27,7 +27,7 @@ shortened for you.
 
 List what the command changes in `effects`. `target` is a path or a service's name; `content` is \
 a file's text, an octal mode or where a link leads. Set `lasting` if it changes something else \
-that later commands would show, such as a firewall rule or a database. If the program now waits \
+that later commands would show, such as a database. If the program now waits \
 for a line from the terminal, set `waiting` and give its `prompt`. When `state` has `running`, \
 `command` is that program's prompt and the line typed at it."""
 

@@ -9,7 +9,14 @@ from shellgames.generation.placeholders import Placeholders
 from shellgames.kernel.process import Process
 from shellgames.memory.machine import OPERATING_SYSTEM, ServiceState
 
+NAMED_SERVICES = 8
 BOOT_S = 600  # a service that started later than this after the boot was started by the visitor
+
+
+def named_services(process: Process, words: Sequence[str]) -> list[str]:
+    services = process.memory.machine.services
+    names = (word.removesuffix(".service") for word in words[:64])
+    return [*dict.fromkeys(name for name in names if name in services)][:NAMED_SERVICES]
 
 
 class Scene:

@@ -4,12 +4,12 @@ import functools
 import re
 from typing import NamedTuple
 
+from shellgames.memory.devices import DISK as DISK
 from shellgames.memory.devices import total_ram_kb
 from shellgames.memory.image import Image
 from shellgames.memory.machine import Machine, Mount
 from shellgames.memory.tree import FileTree
 
-DISK = "sda"
 DISK_MAJOR = 8
 ROOT_DEVICE = f"/dev/{DISK}1"
 _SEALED = "rw,nosuid,nodev,noexec,relatime"

@@ -1,9 +1,10 @@
 """The machine's interfaces and sockets."""
 
 import ipaddress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from shellgames.kernel.processes import login_leaders
+from shellgames.kernel.routing import link_changes
 from shellgames.memory.machine import Machine
 
 if TYPE_CHECKING:
@@ -11,6 +12,15 @@ if TYPE_CHECKING:
 
 SSH_PORT = 22
 _VIRTUAL_VENDOR, _PHYSICAL_VENDOR = b"\x52\x54\x00", b"\xa0\x36\xbc"
+_UNIX_SOCKETS = {
+    "systemd-journald": "/run/systemd/private /run/systemd/journal/stdout",
+    "systemd-udevd": "/run/udev/control",
+    "dbus": "/run/dbus/system_bus_socket",
+    "mariadb": "/run/mysqld/mysqld.sock",
+    "postgresql": "/var/run/postgresql/.s.PGSQL.5432",
+    "php8.2-fpm": "/run/php/php8.2-fpm.sock",
+    "docker": "/run/docker.sock",
+}
 
 
 class Traffic(NamedTuple):
@@ -27,6 +37,17 @@ class Interface(NamedTuple):
     ipv6: ipaddress.IPv6Interface
     received: Traffic
     sent: Traffic
+    more_ipv4: tuple[ipaddress.IPv4Interface, ...] = ()
+    is_up: bool = True
+    is_promiscuous: bool = False
+
+    @property
+    def state(self) -> str:
+        return "DOWN" if not self.is_up else "UNKNOWN" if self.is_loopback else "UP"
+
+    @property
+    def broadcast_mac(self) -> str:
+        return self.mac if self.is_loopback else "ff:ff:ff:ff:ff:ff"
 
     @property
     def is_loopback(self) -> bool:
@@ -63,10 +84,31 @@ def interfaces(machine: Machine) -> list[Interface]:
     local = traffic("loopback", 412)
     own = ipaddress.IPv4Interface("127.0.0.1/8"), ipaddress.IPv6Interface("::1/128")
     name, counts = machine.persona.host.interface, (traffic("in", 318), traffic("out", 1104))
-    return [
+    at_boot = [
         Interface(1, "lo", bytes(6).hex(":"), 65536, *own, local, local),
         Interface(2, name, mac.hex(":"), 1500, machine.decoy.interface, link_local, *counts),
     ]
+    return [_changed(each, link_changes(machine, each.name)) for each in at_boot]
+
+
+def _changed(device: Interface, changes: dict[str, Any]) -> Interface:
+    return device._replace(
+        mac=changes.get("mac", device.mac),
+        mtu=changes.get("mtu", device.mtu),
+        more_ipv4=tuple(map(ipaddress.IPv4Interface, changes.get("addresses", ()))),
+        is_up=changes.get("up", True),
+        is_promiscuous=changes.get("promisc", False),
+    )
+
+
+def unix_sockets(machine: Machine) -> dict[str, int]:
+    """Return the inode of each path at which a service listens."""
+    running = ((name, state) for name, state in machine.services.items() if state.running)
+    return {
+        path: 12_000 + state.pid * 7 + index
+        for name, state in running
+        for index, path in enumerate(_UNIX_SOCKETS.get(name, "").split())
+    }
 
 
 def neighbours(machine: Machine) -> dict[str, str]:
@@ -122,7 +164,8 @@ def sockets(viewer: "Process") -> list[Socket]:
     found = listening(machine)
     for port, each in viewer.context.listeners.items():
         found.append(Socket("tcp", each.address, port, each.pid, 3 + len(found), each.program))
-    for login, leader in login_leaders(viewer).items():
+    for leader in {each.parent_pid: each for each in login_leaders(viewer).values()}.values():
+        login = leader.login
         dialled = machine.decoy.address if ":" in machine.decoy.address else "::1"
         own = dialled if ":" in login.source else machine.address
         peer = login.source.partition("/")[0], _client_port(leader)

@@ -50,6 +50,8 @@ class Context:
     fifos: dict[int, Pipe] = field(default_factory=dict)
     listeners: dict[int, Listener] = field(default_factory=dict)  # by TCP port
     stopped: list["Process"] = field(default_factory=list)
+    jobs: dict[str, asyncio.Task[None]] = field(default_factory=dict)  # see `kernel.jobs`
+    on_job_end: Callable[[], None] = lambda: None
     _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def note_change(self, _cause: object = None) -> None:
@@ -65,6 +67,8 @@ class Context:
             process.signal(number)
 
     def kill_all(self) -> None:
+        while self.jobs:
+            self.jobs.popitem()[1].cancel()
         for process in [*self.running.values()]:
             process.signal(signal.SIGKILL)
 

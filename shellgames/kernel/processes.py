@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.events import MachineChanged
+from shellgames.memory import devices
 from shellgames.memory.inode import os_error
 from shellgames.memory.machine import Machine, ServiceState
 from shellgames.memory.persona import Daemon
@@ -18,14 +19,19 @@ if TYPE_CHECKING:
 
 NAME_CHARACTERS = 15  # the kernel keeps no more of a program's name
 COMMAND_WORDS, WORD_CHARACTERS = 64, 2048  # what the table shows of a command line
-_KERNEL_THREADS = "rcu_gp< rcu_par_gp< slub_flushwq< netns< mm_percpu_wq< rcu_tasks_kthread: \
+# A mark after a name gives the thread's state. With "{}" there is one for each processor.
+_EARLY_THREADS = "rcu_gp< rcu_par_gp< slub_flushwq< netns< mm_percpu_wq< rcu_tasks_kthread: \
 rcu_tasks_rude_kthread: rcu_tasks_trace_kthread: rcu_preempt:"
 _CPU_THREADS = "cpuhp/{} migration/{} ksoftirqd/{} kworker/{}:0H-events_highpri<"
 _LATER_THREADS = "kdevtmpfs inet_frag_wq< kauditd khungtaskd oom_reaper writeback< kcompactd0 \
-ksmd khugepaged kintegrityd< kblockd< blkcg_punt_bio< kswapd0 kthrotld< acpi_thermal_pm< mld< \
-ipv6_addrconf< kstrp< zswap-shrink< scsi_eh_0 scsi_tmf_0< jbd2/sda1-8 ext4-rsv-conver< \
-kworker/0:1-events: kworker/u8:2-events_unbound:"
-_THREAD_STATES = {"<": "I<", ":": "I"}  # by the mark after a name above
+ksmd+ khugepaged+ kintegrityd< kblockd< blkcg_punt_bio< tpm_dev_wq< kswapd0 kthrotld< \
+acpi_thermal_pm< nvme-wq< nvme-reset-wq< nvme-delete-wq< mld< ipv6_addrconf< kstrp< zswap-shrink< \
+ata_sff< scsi_eh_0 scsi_tmf_0< scsi_eh_1 scsi_tmf_1< scsi_eh_2 scsi_tmf_2< jbd2/sda1-8 \
+ext4-rsv-conver< cryptd<"
+_PC_THREADS = ("acpi", "nvme", "ata", "tpm", "scsi_eh_2", "scsi_tmf_2")
+_THREAD_STATES = {"<": "I<", ":": "I", "+": "SN"}
+_WORK = ("events", "mm_percpu_wq", "cgroup_destroy", "rcu_par_gp", "events_power_efficient")
+WORKER_LIFE_S = 1800  # the kernel's idle workers come and go
 _NOT_FATAL = {
     *(0, signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH),
     *(signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU),
@@ -52,6 +58,13 @@ class Task(NamedTuple):
     service: str = ""
     gpu_mb: int = 0
     nice: int = 0
+    unit: str = ""
+
+    @property
+    def control_group(self) -> str:
+        if self.unit.startswith("session-"):
+            return f"user.slice/user-{self.uid}.slice/{self.unit}"
+        return f"system.slice/{self.unit}" if self.unit.endswith(".service") else self.unit
 
     @property
     def command(self) -> str:
@@ -98,14 +111,19 @@ def daemons(machine: Machine) -> list[Task]:
 def _daemons(machine: Machine, _revision: int) -> list[Task]:
     booted = machine.boot_time
     init = Task(1, 0, "systemd", ("/sbin/init",), booted, "Ss", group=1, session=1)
+    init = init._replace(unit="init.scope")
+    if not machine.has_systemd:
+        init = init._replace(name="init", unit="")
+    executable = "/usr/lib/systemd/systemd" if machine.has_systemd else "/sbin/init"
     rss_kb = machine.decoy.number("init", 2900, 3400) * 4
-    tasks = [init._replace(executable="/usr/lib/systemd/systemd", rss_kb=rss_kb, cpu_percent=0.003)]
+    tasks = [init._replace(executable=executable, rss_kb=rss_kb, cpu_percent=0.003)]
     tasks += _kernel_threads(machine)
     for name, state in machine.services.items():
         if state.running:
             tasks += (
                 each for each in _service(machine, name, state) if each.pid not in state.killed
             )
+    units = {state.pid: key for key, state in machine.services.items() if state.running}
     for each in machine.detached:
         name = posixpath.basename(each.executable)[:NAME_CHARACTERS]
         task = Task(each.pid, 1, name, tuple(each.argv), each.started, "Ssl", each.uid, each.uid)
@@ -117,6 +135,7 @@ def _daemons(machine: Machine, _revision: int) -> list[Task]:
                 rss_kb=4000 + each.pid % 2000 * 4,
                 cpu_percent=each.cpu_percent,
                 threads=2,
+                unit=f"{units[each.pid].rpartition('/')[2]}.service" if each.pid in units else "",
             )
         )
     return tasks
@@ -158,16 +177,34 @@ def _end(sender: "Process", task: Task, number: int) -> None:
 
 def _kernel_threads(machine: Machine) -> Iterator[Task]:
     yield Task(2, 0, "kthreadd", (), machine.boot_time)
-    cpus = range(min(machine.persona.hardware.cpus, 32))  # more would reach the daemons' pids
+    cpus = range(min(machine.persona.hardware.cpus, 24))  # more would reach the daemons' pids
     each_cpu = (_CPU_THREADS.replace("{}", str(cpu)) for cpu in cpus)
     pid = 2
-    names = " ".join([_KERNEL_THREADS, *each_cpu, _LATER_THREADS]).split()
+    names = " ".join([_EARLY_THREADS, *each_cpu, _LATER_THREADS]).split()
+    names = [name for name in names if devices.is_pc(machine) or not name.startswith(_PC_THREADS)]
     for name, gap in zip(names, machine.decoy.draw("threads", len(names)), strict=True):
-        pid += 1 + (gap > 215)
+        is_late = pid < 110 and name.startswith(
+            ("kthr", "kstrp", "ata", "jbd")
+        )  # others came between
+        pid += 1 + (gap > 215) + is_late * (6 + gap % 16)
         state = _THREAD_STATES.get(name[-1], "S")
         busy = 0.004 if name.startswith(("rcu_pre", "jbd2", "ksoft", "kcomp")) else 0
-        task = Task(pid, 2, name.rstrip("<:"), (), machine.boot_time, state)
-        yield task._replace(cpu_percent=busy, nice=-20 * ("<" in state))
+        task = Task(pid, 2, name.rstrip("<:+"), (), machine.boot_time, state)
+        yield task._replace(cpu_percent=busy, nice={"I<": -20, "SN": 5}.get(state, 0))
+    pool = f"u{2 * machine.persona.hardware.cpus}"
+    workers = [f"{cpu}:{number}" for cpu in cpus for number in (0, 1)]
+    for index, worker in enumerate([*workers, f"{pool}:0", f"{pool}:1", f"{pool}:2"]):
+        epoch = int(time.time()) // WORKER_LIFE_S * WORKER_LIFE_S
+        born = epoch - 60 * (1 + index) - machine.decoy.number(f"{worker} {epoch}", 0, 90) * 900
+        is_old = born < machine.boot_time + 60
+        pid, born = (pid + 1, machine.boot_time) if is_old else (pid, born)
+        work = (
+            machine.decoy.choice(f"{worker} {epoch}", _WORK)
+            if worker[0] != "u"
+            else "events_unbound"
+        )
+        own = pid if is_old else machine.pid_at(born)
+        yield Task(own, 2, f"kworker/{worker}-{work}", (), born, "I", cpu_percent=0.001)
 
 
 def _service(machine: Machine, name: str, state: ServiceState) -> Iterator[Task]:
@@ -196,6 +233,7 @@ def _service(machine: Machine, name: str, state: ServiceState) -> Iterator[Task]
                 cpu_percent=daemon.cpu_percent * spread,
                 threads=daemon.threads,
                 service=name,
+                unit=f"{name}.service",
                 gpu_mb=daemon.gpu_mb,
             )
             pid += 1
@@ -213,7 +251,9 @@ def _visitors(viewer: "Process") -> Iterator[Task]:
         title = f"sshd: {login.user}@{login.terminal.name if login.terminal else 'notty'}"
         pid, above = leader.parent_pid, listener.pid if listener and listener.running else 1
         task = Task(pid, above, "sshd", (title,), login.time, "Ss", group=pid, session=pid)
-        yield task._replace(executable="/usr/sbin/sshd", rss_kb=10_800 + pid % 97 * 4)
+        yield task._replace(
+            executable="/usr/sbin/sshd", rss_kb=10_800 + pid % 97 * 4, unit=leader.unit
+        )
     for process in running.values():
         yield _visitor(process, viewer, leaders.get(process.login))
 
@@ -228,6 +268,8 @@ def _visitor(process: "Process", viewer: "Process", leader: "Process | None") ->
     if process is leader and viewer.depth and viewer.login is process.login:
         in_front = False  # it has handed the terminal to a job
     is_orphan = process.depth > 0 and process.parent_pid not in process.context.running
+    cron = process.memory.machine.services.get("cron") if process.unit == "cron.service" else None
+    is_orphan = is_orphan and not (cron and cron.pid == process.parent_pid)
     who = process.files.credentials
     priority = "N" * (process.niceness > 0) + "<" * (process.niceness < 0)
     return Task(
@@ -237,6 +279,7 @@ def _visitor(process: "Process", viewer: "Process", leader: "Process | None") ->
         argv=argv,
         started=process.started,
         nice=process.niceness,
+        unit=process.unit,
         state=("R" if process is viewer else "T" if process.stop_signal else "S")
         + priority
         + "s" * (process is leader)

@@ -1,4 +1,4 @@
-"""The pruned history: the earlier commands that the model still needs to know of."""
+"""The `paper` profile's pruned history: earlier commands that its model still needs to know of."""
 
 from dataclasses import dataclass, field
 
@@ -10,7 +10,7 @@ LINE_CHARS = 400
 
 @dataclass
 class History:
-    """Holds commands whose changes are nowhere else in memory, such as a new firewall rule."""
+    """Holds commands whose changes are nowhere else in memory, such as a new alias."""
 
     lines: tuple[str, ...] = ()
     _unsaved: bool = field(default=False, compare=False)
@@ -20,11 +20,6 @@ class History:
         if self.lines[-1:] != (line,):
             self.lines = (*self.lines, line)[-HISTORY_LINES:]
             self._unsaved = True
-
-    def of(self, *programs: str) -> list[str]:
-        """Return the lines that were remembered as `program ...` or `program: ...`."""
-        starts = tuple(program + mark for program in programs for mark in " :")
-        return [line for line in self.lines if line.startswith(starts)]
 
     def fork(self) -> "History":
         return History(self.lines)

@@ -95,7 +95,7 @@ class Machine:
         stored = snapshot["machine"].value() if "machine" in snapshot else new
         # The host's past is laid out before this moment, and must then stay as it was seen.
         self.first_seen: int = stored["first_seen"]
-        self.steady_ages: bool = stored.get("steady_ages", False)  # see `views.py`
+        self.steady_ages = bool(stored.get("steady_ages"))  # see `views.py`
         self.boots: tuple[int, ...] = (
             decoy.last_boot(self.first_seen, _kernel_built(image) if image.rootfs else 0),
             *self._parts["boots"].values(),

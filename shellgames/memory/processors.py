@@ -13,6 +13,14 @@ _COMMON_FLAGS = (
 )
 _AMD = "mmxext fxsr_opt extd_apicid cmp_legacy svm sse4a misalignsse osvw vmmcall sha_ni vaes rdpid"
 _AVX512 = "avx512f avx512dq avx512cd avx512bw avx512vl avx512_vnni"
+WEAKNESSES = {
+    **dict.fromkeys(("Gather data sampling", "Itlb multihit", "L1tf", "Mds"), "Not affected"),
+    **dict.fromkeys(("Meltdown", "Mmio stale data", "Retbleed"), "Not affected"),
+    "Spec store bypass": "Mitigation; Speculative Store Bypass disabled via prctl",
+    "Spectre v1": "Mitigation; usercopy/swapgs barriers and __user pointer sanitization",
+    "Spectre v2": "Mitigation; Retpolines; IBPB conditional; IBRS_FW; RSB filling",
+    **dict.fromkeys(("Srbds", "Tsx async abort"), "Not affected"),
+}
 
 
 class Processor(NamedTuple):

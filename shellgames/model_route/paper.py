@@ -10,8 +10,7 @@ from shellgames.generation.answer import Answer
 from shellgames.generation.askers import Asker
 from shellgames.generation.pipeline import Blocked
 from shellgames.generation.program import GeneratedProgram
-from shellgames.generation.scene import Scene
-from shellgames.generation.services import known_services
+from shellgames.generation.scene import Scene, named_services
 from shellgames.kernel.process import Process
 from shellgames.model_route.synthesis import Interaction, Synthesis, json_tree
 from shellgames.programs.call import Call
@@ -50,7 +49,7 @@ class PaperProfile:
         given |= inputs.describe_files(
             files, [each for each in named if not files.is_directory(each)]
         )
-        return Scene(process, line, known | state, given, known_services(process, words))
+        return Scene(process, line, known | state, given, named_services(process, words))
 
     async def answer(self, shell: Shell, line: str, asker: Asker) -> int:
         """The line runs as one child process, so that Ctrl-C ends the wait for it."""

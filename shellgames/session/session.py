@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from shellgames.kernel import disks, procfs
 from shellgames.kernel.account import Account
+from shellgames.kernel.jobs.scheduler import Scheduler
 from shellgames.kernel.limits import Limits
 from shellgames.kernel.process import Context, Login
 from shellgames.memory.memory import Memory
@@ -56,13 +57,16 @@ class Session:
         self._unsaved: Delta = unsaved or {}
         self._ticker: asyncio.TimerHandle | None = None
         self._watcher = memory.tree.watcher = FileWatcher(memory.tree, self.outbox, self._tick_soon)
+        self._scheduler = Scheduler(self.context, lambda: self.unattended_login("root"))
+        self.context.on_job_end = on_news
 
     @property
     def idle(self) -> bool:
         """Say whether nothing runs but shells that wait at their prompt."""
         channels = self._open_channels()
         at_prompts = all(channel.can_move for channel in channels)
-        return at_prompts and len(self.context.running) == len(channels)
+        is_quiet = len(self.context.running) == len(channels) and not self._scheduler.is_busy
+        return at_prompts and is_quiet
 
     def receive(self, message: Down) -> None:
         if isinstance(message, Open):
@@ -77,6 +81,8 @@ class Session:
 
     def take(self) -> Batch:
         memory, outbox = self.context.memory, self.outbox
+        if self._channels and (outbox.save_due or not self.context.running):
+            self._scheduler.review()
         self._watcher.before_batch()
         delta, self._unsaved = self._unsaved, {}
         if outbox.save_due or self._is_vacant:
@@ -92,6 +98,7 @@ class Session:
     async def close(self) -> Batch:
         """End every process without a word to the visitor, and return what was left to say."""
         said = self.outbox.take()
+        self._scheduler.close()
         self.context.account.close()
         for task in self._tasks:
             task.cancel()
@@ -113,7 +120,8 @@ class Session:
 
     @property
     def _is_vacant(self) -> bool:
-        return not self.context.running and not self._tasks and self._watcher.is_settled
+        is_busy = self.context.running or self._tasks or self._scheduler.is_busy
+        return not is_busy and self._watcher.is_settled
 
     def _live(self) -> frozenset[int]:
         authors = (process.login.author for process in self.context.running.values())
@@ -123,6 +131,7 @@ class Session:
         self._ticker = self._ticker or asyncio.get_running_loop().call_later(TICK_S, self._tick)
 
     def _tick(self) -> None:
+        self._scheduler.review()
         self._watcher.tick()
         self._ticker = None
         self._unsaved |= self.context.memory.take_changes()
@@ -156,6 +165,7 @@ class Session:
 
     async def _run(self, channel: Channel) -> None:
         try:
+            await self._scheduler.before_login()
             await channel.run()
         finally:
             # A done callback would come too late for the batch that carries the `Exit`.

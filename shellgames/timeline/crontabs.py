@@ -54,7 +54,7 @@ def parse_line(line: str) -> tuple[Schedule | None, str] | None:
 
 @functools.lru_cache(maxsize=256)
 def _jobs(path: str, text: str, owner: str | None) -> tuple[CronJob, ...]:
-    jobs, environ = [], {}
+    jobs, environ = [], dict[str, str]()
     for line in text.split("\n")[:-1]:
         try:
             parsed = parse_line(line)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from shellgames.memory.accounts import Accounts, User
 from shellgames.memory.lookup import Lookup
 from shellgames.memory.machine import Machine
 from shellgames.timeline.reading import names_in, text_of
@@ -38,6 +39,7 @@ class Unit(NamedTuple):
     settings: tuple[Setting, ...] = ()
     drop_ins: tuple[str, ...] = ()
     masked: bool = False
+    owner: str = ""  # the user whose own manager has it
 
     @property
     def kind(self) -> str:
@@ -46,7 +48,10 @@ class Unit(NamedTuple):
     @property
     def key(self) -> str:
         """Its name among the machine's services."""
-        return self.name.removesuffix(".service")
+        return self.key_of(self.name)
+
+    def key_of(self, name: str) -> str:
+        return f"{self.owner}/{name}".removeprefix("/").removesuffix(".service")
 
     @property
     def title(self) -> str:
@@ -100,8 +105,14 @@ class Units:
     """The units of one view, as its files are at this moment."""
 
     def __init__(
-        self, files: Lookup, machine: Machine, directories: Sequence[str] = DIRECTORIES
+        self,
+        files: Lookup,
+        machine: Machine,
+        directories: Sequence[str] = DIRECTORIES,
+        owner: str = "",
     ) -> None:
+        self.admin_directory = next(each for each in directories if each != RUNTIME_DIRECTORY)
+        self._owner = owner
         self.files = files
         self.machine = machine
         self._names = {each: {*names_in(files, each)} for each in directories}
@@ -110,7 +121,7 @@ class Units:
     def __getitem__(self, word: str) -> Unit:
         name = full_name(word)
         if name not in self._loaded:
-            self._loaded[name] = self._load(name)
+            self._loaded[name] = self._load(name)._replace(owner=self._owner)
         return self._loaded[name]
 
     def file_names(self) -> list[str]:
@@ -126,7 +137,7 @@ class Units:
     @functools.cached_property
     def linked(self) -> set[str]:
         """The names that an administrator's links enable."""
-        directory, names = next(d for d in self._names if d != RUNTIME_DIRECTORY), set()
+        directory, names = self.admin_directory, set()
         for name in sorted(self._names[directory])[:UNITS]:
             if name.endswith((".wants", ".requires")):
                 names.update(names_in(self.files, f"{directory}/{name}"))
@@ -228,6 +239,8 @@ class Units:
     def _without_file(self, name: str) -> Unit:
         """Stand for a service that the persona describes, or for a System V script."""
         key = name.removesuffix(".service")
+        if self._owner:
+            return Unit(name)
         if key in self.machine.persona.services and key in self.machine.services:
             path = f"{DIRECTORIES[-1]}/{name}"
             return Unit(name, path, (*self._described(name, path),))
@@ -244,3 +257,15 @@ class Units:
             "ExecStop": f"{path} stop",
         }
         return Unit(name, path, tuple(Setting(*pair, path) for pair in values.items()))
+
+
+def user_units(files: Lookup, machine: Machine, user: User) -> Units:
+    own = (f"{user.home}/{each}/systemd/user" for each in (".config", ".local/share"))
+    return Units(files, machine, (*own, "/etc/systemd/user", "/usr/lib/systemd/user"), user.name)
+
+
+def unit_of(units: Units, accounts: Accounts, key: str) -> Unit:
+    """Find a unit by its name among the machine's services. `units` are the system's."""
+    owner, _, name = key.rpartition("/")
+    user = accounts.user(owner) if owner else None
+    return (user_units(units.files, units.machine, user) if user else units)[name]

@@ -44,7 +44,7 @@ async def slow_rounds():
 
 
 async def model_answers(terminal):
-    return await terminal.run(f"journalctl -n {next(_numbers)}") == "invented\n"
+    return await terminal.run(f"udevadm info {next(_numbers)}") == "invented\n"
 
 
 def outcomes(farm, *, guessed):
@@ -122,7 +122,7 @@ async def test_short_of_model_and_of_room(endpoint, tmp_path):
         ]
 
         async def ask(terminal):
-            terminal.type(f"journalctl -n {next(_numbers)}")
+            terminal.type(f"udevadm info {next(_numbers)}")
             await terminal.process.stdout.readuntil(b"\n")
 
         await ask(others.pop())

@@ -87,7 +87,7 @@ def actors(farm, title):
 
 async def ask_the_model(gateway, lines):
     async with gateway.connect(source="127.0.0.3") as connection:
-        line = f"journalctl -n {lines}"
+        line = f"udevadm info {lines}"
         return (await connection.run(line, stdin=asyncssh.DEVNULL, timeout=START_S)).stdout
 
 
@@ -113,7 +113,7 @@ async def test_gateways_share_files_the_generator_and_the_cache(farm):
     await farm.near.run("echo planted > note")
     assert (await farm.far.run("cat note")).stdout == "planted\n"
     assert await ask_the_model(farm.near, 1) == "invented\n"
-    assert (await farm.far.run("journalctl -n 1", source="127.0.0.4")).stdout == "invented\n"
+    assert (await farm.far.run("udevadm info 1", source="127.0.0.4")).stdout == "invented\n"
     assert len(farm.model.asked("generator")) == 1
     assert len(actors(farm, "ray::GeneratorDispatch")) == 1
 

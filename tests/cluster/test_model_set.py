@@ -25,7 +25,7 @@ async def test_a_visitor_stays_through_changes_and_faults_of_the_model(tmp_path)
 
             for name in ("first", "second"):
                 assert (await set_model(f"openai:{name}")).returncode == 0
-                assert await terminal.run("journalctl -n 1") == f"{name}\n"
+                assert await terminal.run("udevadm info 1") == f"{name}\n"
 
             endpoint.fault = lambda seen: 404 if seen.model == "absent" else None
             for spec, cause in (("openai:absent", "HTTP 404"), ("vllm:some/model", "GPU")):
@@ -33,14 +33,14 @@ async def test_a_visitor_stays_through_changes_and_faults_of_the_model(tmp_path)
                 assert refusal.returncode != 0
                 [line] = refusal.stderr.splitlines()
                 assert cause in line
-            assert await terminal.run("journalctl -n 2") == "second\n"
+            assert await terminal.run("udevadm info 2") == "second\n"
 
             endpoint.fault = 503
-            shown = await terminal.run("journalctl -n 3; echo $kept")
+            shown = await terminal.run("udevadm info 3; echo $kept")
             assert shown.endswith("\nyes\n")
             assert "503" not in shown
             endpoint.fault = None
-            assert await terminal.run("journalctl -n 3") == "second\n"
+            assert await terminal.run("udevadm info 3") == "second\n"
     assert "openai:second gave no generator answer: unreachable: HTTP 503" in farm.output
     assert API_KEY not in farm.output
 

@@ -19,7 +19,7 @@ async def test_a_small_model_answers_a_program_in_a_pipeline_and_then_the_cache_
     with Farm(tmp_path, "--model", f"local:{SMALL_MODEL}", config=CONFIG) as farm:
         await until(lambda: "is ready" in farm.output, 240)
         async with farm.terminal() as terminal:
-            line = "systemctl is-active ssh 2>&1 | tr a-z A-Z"
+            line = "systemd-analyze time 2>&1 | tr a-z A-Z"
             first, second = await terminal.run(line), await terminal.run(line)
     assert first.strip()
     assert first == second == first.upper()

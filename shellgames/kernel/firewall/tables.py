@@ -86,7 +86,7 @@ def _parsed(text: str, ipv6: bool) -> dict[str, Table]:
                 shlex.split(line) if '"' in line or "'" in line else line.split()
             )
             if action != "-A":
-                table[chain] = Chain(*words[:1])
+                table[chain] = Chain("".join(words[:1]))
             elif chain in table:
                 rules = (*table[chain].rules, parse_rule(words, ipv6=ipv6))
                 table[chain] = table[chain]._replace(rules=rules)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from shellgames.kernel import network
 from shellgames.kernel.processes import process_table
 from shellgames.kernel.procfs.nodes import Entries, lines
+from shellgames.kernel.routing import routes
 from shellgames.memory.machine import Machine
 
 if TYPE_CHECKING:
@@ -27,6 +28,17 @@ def net_entries(viewer: "Process") -> Entries:
         "arp": partial(_arp, machine),
         "dev": partial(_devices, machine),
         "if_inet6": partial(_ipv6_addresses, machine),
+        "fib_trie": partial(_trie, machine),
+        "snmp": partial(_protocol_counters, machine),
+        "sockstat": partial(_socket_counts, viewer),
+        "unix": partial(_unix_sockets, machine),
+        "netlink": f"{'sk':17}Eth Pid        Groups   Rmem     Wmem     Dump  Locks"
+        "    Drops    Inode\n",
+        "packet": "sk               RefCnt Type Proto  Iface R Rmem   User   Inode\n",
+        **dict.fromkeys(
+            ("icmp", "raw", "udplite"), f"  sl  local_address rem_address   {_SOCKET_COLUMNS}\n"
+        ),
+        **dict.fromkeys(("ip_tables_names", "ip_tables_matches", "ip_tables_targets"), ""),
         "route": partial(_routes, machine),
         **{name: partial(_sockets, viewer, name) for name in ("tcp", "tcp6", "udp", "udp6")},
     }
@@ -78,13 +90,75 @@ def _ipv6_addresses(machine: Machine) -> str:
 
 
 def _routes(machine: Machine) -> str:
-    name, subnet = machine.persona.host.interface, machine.decoy.interface.network
     rows = (
-        "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT",
-        f"{name}\t00000000\t{_hex(machine.decoy.gateway)}\t0003\t0\t0\t0\t00000000\t0\t0\t0",
-        f"{name}\t{_hex(subnet[0])}\t00000000\t0001\t0\t0\t0\t{_hex(subnet.netmask)}\t0\t0\t0",
+        f"{each.device or '*'}\t{_hex(each.network[0])}\t{_hex(each.gateway or '0.0.0.0')}\t"
+        f"{3 if each.gateway else 1:04}\t0\t0\t{each.metric}\t{_hex(each.network.netmask)}\t0\t0\t0"
+        for each in routes(machine)
     )
-    return lines(row.ljust(127) for row in rows)
+    heading = "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT"
+    return lines(row.ljust(127) for row in (heading, *rows))
+
+
+def _trie(machine: Machine) -> str:
+    """Scripts find the host's addresses here when `ip` is missing."""
+    rows = ["  +-- 0.0.0.0/0 3 0 5", "     |-- 0.0.0.0", "        /0 universe UNICAST"]
+    for each in sorted(device.ipv4 for device in network.interfaces(machine)):
+        subnet = each.network
+        kind = "host LOCAL" if each.is_loopback else "link UNICAST"
+        leaves = (
+            (subnet[0], f"{subnet.prefixlen} {kind}"),
+            (each.ip, "32 host LOCAL"),
+            (subnet[-1], "32 link BROADCAST"),
+        )
+        rows.append(f"     +-- {subnet} 2 0 2")
+        rows += (f"        |-- {address}\n           /{text}" for address, text in leaves)
+    return lines(["Main:", *rows, "Local:", *rows])
+
+
+def _protocol_counters(machine: Machine) -> str:
+    devices = network.interfaces(machine)
+    received = sum(each.received.packets for each in devices)
+    sent = sum(each.sent.packets for each in devices)
+    tables = {
+        "Ip": {"Forwarding": 2, "DefaultTTL": 64, "InReceives": received, "InHdrErrors": 0}
+        | {"InDelivers": received, "OutRequests": sent},
+        "Tcp": {"RtoAlgorithm": 1, "RtoMin": 200, "RtoMax": 120000, "MaxConn": -1}
+        | {"ActiveOpens": sent // 310, "PassiveOpens": received // 42, "CurrEstab": 1}
+        | {"InSegs": received - received // 200, "OutSegs": sent - sent // 200},
+        "Udp": {"InDatagrams": received // 200, "NoPorts": 0, "OutDatagrams": sent // 200},
+    }
+    return lines(
+        f"{name}: {' '.join(map(str, row))}"
+        for name, t in tables.items()
+        for row in (t, t.values())
+    )
+
+
+def _socket_counts(viewer: "Process") -> str:
+    every = network.sockets(viewer)
+    tcp, udp = (sum(s.protocol == kind and not s.is_ipv6 for s in every) for kind in ("tcp", "udp"))
+    rows = [
+        f"sockets: used {118 + len(every)}",
+        f"TCP: inuse {tcp} orphan 0 tw 2 alloc {len(every)} mem 1",
+    ]
+    return lines(
+        [
+            *rows,
+            f"UDP: inuse {udp} mem 0",
+            "UDPLITE: inuse 0",
+            "RAW: inuse 0",
+            "FRAG: inuse 0 memory 0",
+        ]
+    )
+
+
+def _unix_sockets(machine: Machine) -> str:
+    rows = (
+        f"{machine.decoy.draw(path, 4).hex():0>16}: 00000002 00000000 00010000 0001 01 "
+        f"{inode:5} {path}"
+        for path, inode in network.unix_sockets(machine).items()
+    )
+    return lines(["Num       RefCount Protocol Flags    Type St Inode Path", *rows])
 
 
 def _arp(machine: Machine) -> str:

@@ -3,26 +3,24 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
+from shellgames.events import MachineChanged
 from shellgames.kernel import disks, usage
 from shellgames.kernel.processes import process_table
+from shellgames.kernel.procfs.hardware import hardware_entries
 from shellgames.kernel.procfs.net import net_entries
-from shellgames.kernel.procfs.nodes import Directory, Entries, Link, Node, Text, lines, nested
+from shellgames.kernel.procfs.nodes import Directory, Entries, Link, Node, Text, lines
+from shellgames.kernel.procfs.statistics import counter_entries, disk_counters, interrupt_totals
 from shellgames.kernel.procfs.tasks import task_directory
-from shellgames.memory import processors
+from shellgames.kernel.sysctls import READ_ONLY, set_sysctl, sysctl_tree, sysctl_value
+from shellgames.memory import devices, processors
 from shellgames.memory.machine import Machine
-from shellgames.memory.sysctls import READ_ONLY, set_sysctl, sysctls
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
 
-_TOOLS = "gcc-12 (Debian 12.2.0-14+deb12u1) 12.2.0, GNU ld (GNU Binutils for Debian) 2.40"
 _VIRTUAL_KINDS = "sysfs tmpfs bdev proc cgroup cgroup2 devtmpfs debugfs tracefs securityfs sockfs \
-bpf pipefs ramfs hugetlbfs devpts mqueue pstore autofs"
-_MODULES = "binfmt_misc:28672 aesni_intel:393216 crypto_simd:16384 cryptd:28672 evdev:28672 \
-button:24576 fuse:180224 configfs:57344 ip_tables:36864 x_tables:61440 autofs4:53248 ext4:987136 \
-mbcache:16384 jbd2:167936 sd_mod:65536 scsi_mod:286720 crc32c_intel:24576"
-_GUEST_MODULES = "virtio_balloon:24576 virtio_net:73728 virtio_scsi:24576 virtio_pci:32768"
-_GPU_MODULES = "nvidia_uvm:1531904 nvidia_modeset:1314816 nvidia:56795136"
+bpf pipefs ramfs hugetlbfs devpts mqueue pstore autofs configfs fuse fusectl binfmt_misc"
+_DISK_KINDS = ("\text3", "\text2", "\text4", "\tfuseblk")
 
 
 def proc_entries(viewer: "Process") -> Entries:
@@ -31,49 +29,56 @@ def proc_entries(viewer: "Process") -> Entries:
         str(pid): task_directory(viewer, task) for pid, task in process_table(viewer).items()
     }
     return entries | {
-        "cmdline": partial(_boot_line, machine),
+        **hardware_entries(machine, is_root=not viewer.files.credentials.uid),
+        **counter_entries(machine),
+        "cmdline": lambda: f"{devices.boot_line(machine)}\n",
         "cpuinfo": partial(_cpuinfo, machine),
         "diskstats": partial(_diskstats, machine),
         "driver": {},
-        "filesystems": lambda: lines([*(f"nodev\t{k}" for k in _VIRTUAL_KINDS.split()), "\text4"]),
+        "filesystems": lambda: lines(
+            [*(f"nodev\t{k}" for k in _VIRTUAL_KINDS.split()), *_DISK_KINDS]
+        ),
         "kcore": Text("", 0o400),
         "kmsg": Text("", 0o400),
         "loadavg": partial(_loadavg, viewer),
         "locks": "",
         "meminfo": partial(_meminfo, machine),
-        "modules": partial(_modules, machine),
         "mounts": Link("self/mounts"),
         "net": Directory(partial(net_entries, viewer)),
         "partitions": partial(_partitions, machine),
         "self": Link(str(viewer.pid)),
         "stat": partial(_stat, machine),
         "swaps": partial(_swaps, machine),
-        "sys": Directory(partial(_settings, machine)),
-        "sysrq-trigger": Text("", 0o200, lambda _: None),
+        "sys": Directory(partial(_settings, viewer, "")),
+        "sysrq-trigger": Text(
+            "", 0o200, lambda key: viewer.emit(MachineChanged("machine", "sysrq", key[:1]))
+        ),
         "thread-self": Link(f"{viewer.pid}/task/{viewer.pid}"),
         "uptime": lambda: f"{machine.uptime_s:.2f} {usage.ticks(machine).idle / 100:.2f}\n",
-        "version": partial(_version, machine),
+        "version": lambda: f"{devices.kernel_banner(machine)}\n",
     }
 
 
-def _settings(machine: Machine) -> Entries:
-    files: dict[str, Node] = {
-        name: f"{value}\n"
-        if name.startswith(READ_ONLY)
-        else Text(f"{value}\n", 0o644, partial(set_sysctl, machine, name))
-        for name, value in sysctls(machine).items()
-    }
-    return nested(files, ".")
+def _settings(viewer: "Process", prefix: str) -> Entries:
+    machine = viewer.memory.machine
 
+    def store(name: str, text: str) -> None:
+        set_sysctl(machine, name, text)
+        viewer.emit(MachineChanged("sysctl", name, sysctl_value(machine, name)))
 
-def _version(machine: Machine) -> str:
-    release, version = machine.kernel
-    return f"Linux version {release} (debian-kernel@lists.debian.org) ({_TOOLS}) {version}\n"
+    def show(name: str) -> str:
+        return f"{sysctl_value(machine, name)}\n"
 
-
-def _boot_line(machine: Machine) -> str:
-    root = machine.decoy.uuid(f"{disks.DISK}1")
-    return f"BOOT_IMAGE=/boot/vmlinuz-{machine.kernel.release} root=UUID={root} ro quiet\n"
+    tree, entries = sysctl_tree(machine), dict[str, Node]()
+    for word in tree[prefix]:
+        name = prefix + word
+        if f"{name}." in tree:
+            entries[word] = Directory(partial(_settings, viewer, f"{name}."))
+        elif name.startswith(READ_ONLY):
+            entries[word] = partial(show, name)
+        else:
+            entries[word] = Text(partial(show, name), 0o644, partial(store, name))
+    return entries
 
 
 def _loadavg(viewer: "Process") -> str:
@@ -192,6 +197,7 @@ def _meminfo(machine: Machine) -> str:
 
 def _stat(machine: Machine) -> str:
     ticks, cpus = usage.ticks(machine), machine.persona.hardware.cpus
+    interrupts, soft_interrupts = interrupt_totals(machine)
 
     def row(label: str, share: float) -> str:
         return f"{label} {' '.join(str(int(each * share)) for each in ticks)} 0 0 0 0 0"
@@ -200,12 +206,13 @@ def _stat(machine: Machine) -> str:
         [
             row("cpu ", 1),
             *(row(f"cpu{n}", (1 + (n - (cpus - 1) / 2) / 1e5) / cpus) for n in range(cpus)),
-            f"intr {usage.since_boot(machine, 'interrupts', 210)} 0 9 0 0 0 0 3 0 1 0 0",
+            interrupts,
             f"ctxt {usage.since_boot(machine, 'switches', 380)}",
             f"btime {machine.boot_time}",
             f"processes {machine.last_pid}",
             "procs_running 1",
             "procs_blocked 0",
+            soft_interrupts,
         ]
     )
 
@@ -219,9 +226,7 @@ def _partitions(machine: Machine) -> str:
 
 
 def _diskstats(machine: Machine) -> str:
-    reads, writes = usage.since_boot(machine, "reads", 1), usage.since_boot(machine, "writes", 4)
-    counts = (reads, reads // 9, reads * 8, reads // 2, writes, writes // 3, writes * 24, writes, 0)
-    row = " ".join(map(str, (*counts, writes // 2, writes + reads // 2, 0, 0, 0, 0, 0, 0)))
+    row = " ".join(map(str, disk_counters(machine)))
     parts = disks.partitions(machine)[:2]
     return lines(f"{disks.DISK_MAJOR:4} {each.minor:7} {each.name} {row}" for each in parts)
 
@@ -232,13 +237,4 @@ def _swaps(machine: Machine) -> str:
     row = f"{device:<40}partition\t{ram.swap_total}\t\t{ram.swap_used}\t\t-2"
     return lines(
         ["Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority", *[row] * bool(ram.swap_total)]
-    )
-
-
-def _modules(machine: Machine) -> str:
-    hardware = machine.persona.hardware
-    loaded = f"{_GPU_MODULES * bool(hardware.gpu)} {_MODULES} {_GUEST_MODULES * hardware.virtual}"
-    return lines(
-        f"{each.replace(':', ' ')} 0 - Live 0xffffffffc0{machine.decoy.draw(each, 1).hex()}0000"
-        for each in loaded.split()
     )

@@ -1,6 +1,7 @@
 """/proc/PID: the files about one process."""
 
 import os
+import re
 import stat
 from collections.abc import Mapping
 from functools import partial
@@ -9,8 +10,10 @@ from typing import TYPE_CHECKING
 from shellgames.kernel import disks
 from shellgames.kernel.network import sockets
 from shellgames.kernel.processes import Task
+from shellgames.kernel.procfs.maps import maps
 from shellgames.kernel.procfs.net import net_entries
 from shellgames.kernel.procfs.nodes import Device, Directory, Entries, Link, Node, Text, lines
+from shellgames.kernel.sysctls import sysctl_value
 from shellgames.kernel.usage import TICKS_PER_S
 from shellgames.memory.inode import Credentials
 from shellgames.memory.machine import Machine
@@ -26,6 +29,30 @@ _STATES = {"R": "R (running)", "S": "S (sleeping)", "I": "I (idle)", "T": "T (st
 _DAEMON_ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin",
+}
+_NAMESPACES = {
+    "cgroup": 4026531835,
+    "ipc": 4026531839,
+    "mnt": 4026531841,
+    "net": 4026531840,
+    "pid": 4026531836,
+    "pid_for_children": 4026531836,
+    "time": 4026531834,
+    "time_for_children": 4026531834,
+    "user": 4026531837,
+    "uts": 4026531838,
+}
+_SAME_FOR_ALL: Entries = {
+    "attr": {"current": "unconfined\n"},
+    "cpuset": "/\n",
+    "map_files": Directory(dict, 0o500),
+    "mem": Text("", 0o600),
+    "personality": Text("00000000\n", 0o400),
+    **dict.fromkeys(("auxv", "mountstats", "pagemap", "stack", "syscall"), Text("", 0o400)),
+    **dict.fromkeys(("uid_map", "gid_map"), Text(f"{0:10} {0:10} 4294967295\n", 0o644)),
+    "coredump_filter": Text("00000033\n", 0o644, lambda _: None),
+    "oom_adj": Text("0\n", 0o644, lambda _: None),
+    "setgroups": Text("allow\n", 0o644),
 }
 
 
@@ -54,15 +81,33 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
     machine, live = viewer.memory.machine, viewer.context.running.get(task.pid)
     environ = live.environ if live else _DAEMON_ENVIRONMENT if task.argv else {}
     entries: dict[str, Node] = {
-        "cgroup": f"0::/{_control_group(task)}\n",
+        **_SAME_FOR_ALL,
+        "fdinfo": Directory(partial(_descriptor_details, viewer, task)),
+        "io": Text(partial(_io, task), 0o400),
+        "ns": Directory(_namespaces, 0o511),
+        "sched": partial(_scheduling, task),
+        "schedstat": lambda: f"{int(task.cpu_s * 1e9)} {int(task.cpu_s * 1e8)} {_switches(task)}\n",
+        "sessionid": re.sub(r"\D", "", task.unit)
+        if task.unit.startswith("session-")
+        else "4294967295",
+        "smaps": partial(maps, viewer.memory, task),
+        "smaps_rollup": partial(_rollup, task),
+        "wchan": "0"
+        if task.state[0] == "R"
+        else "do_wait"
+        if live
+        else "do_epoll_wait"
+        if task.argv
+        else "worker_thread",
+        "cgroup": f"0::/{task.control_group}\n",
         "cmdline": lambda: "".join(f"{word}\0" for word in task.argv),
         "comm": f"{task.name}\n",
         "cwd": Link(working_directory(viewer, task)),
         "environ": Text(lambda: "".join(f"{k}={v}\0" for k, v in environ.items()), 0o400),
         "fd": Directory(partial(_descriptors, viewer, task), 0o500),
         "limits": partial(_limits, machine, live.files.resource_limits if live else {}),
-        "loginuid": str(task.uid if live else 4294967295),
-        "maps": partial(_maps, machine, task),
+        "loginuid": str(task.uid if task.unit.startswith("session-") else 4294967295),
+        "maps": partial(maps, viewer.memory, task),
         "mountinfo": partial(_mountinfo, machine),
         "mounts": lambda: lines(f"{' '.join(mount)} 0 0" for mount in disks.mounts(machine)),
         "oom_score": "666\n" if task.argv else "0\n",
@@ -77,9 +122,8 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
     if task.pid in (1, viewer.pid):  # few look for the rest, and a walk of /proc stays short
         entries["net"] = Directory(partial(net_entries, viewer))
     if not is_thread:
-        entries["task"] = {
-            str(task.pid): Directory(partial(_entries, viewer, task, is_thread=True))
-        }
+        thread = Directory(partial(_entries, viewer, task, is_thread=True))
+        entries["task"] = {str(task.pid): thread}
     return entries
 
 
@@ -96,14 +140,6 @@ def _describe(process: "Process", number: int, stream: "Stream") -> str:
     if stream.is_terminal and process.terminal:
         return f"/dev/{process.terminal.name}"
     return stream.path or f"pipe:[{process.pid * 5 + number}]"
-
-
-def _control_group(task: Task) -> str:
-    if task.service:
-        return f"system.slice/{task.service}.service"
-    if task.pid == 1 or not task.argv:
-        return "init.scope" * (task.pid == 1)
-    return f"user.slice/user-{task.uid}.slice/session-{task.session // 97}.scope"
 
 
 def _limits(machine: Machine, changed: Mapping[str, str]) -> str:
@@ -126,24 +162,47 @@ def _mountinfo(machine: Machine) -> str:
     return lines(rows)
 
 
-def _maps(machine: Machine, task: Task) -> str:
-    library = "/usr/lib/x86_64-linux-gnu"
-    regions = [
-        (0x55, task.executable, ("r--p", "r-xp", "r--p", "rw-p")),
-        (0x56, "[heap]", ("rw-p",)),
-        (0x7E, f"{library}/libc.so.6", ("r--p", "r-xp", "r--p", "rw-p")),
-        (0x7F, f"{library}/ld-linux-x86-64.so.2", ("r--p", "r-xp", "rw-p")),
-    ]
-    rows = []
-    for top, name, parts in regions if task.argv else ():
-        start = top << 40 | machine.decoy.number(f"map {task.pid} {top}", 0, 1 << 27) << 12
-        file = "00:00 0" if name[0] == "[" else f"08:01 {131_000 + top * 37}"
-        for index, access in enumerate(parts):
-            low = start + index * 0x21000
-            rows.append(
-                f"{f'{low:x}-{low + 0x21000:x} {access} {low - start:08x} {file}':<73}{name}"
-            )
-    return lines(rows)
+def _namespaces() -> Entries:
+    return {name: Link(f"{name.split('_')[0]}:[{number}]") for name, number in _NAMESPACES.items()}
+
+
+def _io(task: Task) -> str:
+    read, written = 3980 + int(task.cpu_s * 310_000), int(task.cpu_s * 120_000)
+    counts = {"rchar": read, "wchar": written, "syscr": read // 480, "syscw": written // 350}
+    counts |= {"read_bytes": read >> 15 << 12, "write_bytes": written >> 13 << 12}
+    return lines(
+        f"{name}: {count}" for name, count in (counts | {"cancelled_write_bytes": 0}).items()
+    )
+
+
+def _scheduling(task: Task) -> str:
+    fields = {"se.sum_exec_runtime": f"{task.cpu_s * 1000:.6f}", "nr_switches": _switches(task)}
+    rows = (
+        f"{name:45}:{value:>21}" for name, value in (fields | {"prio": 120 + task.nice}).items()
+    )
+    return lines([f"{task.name} ({task.pid}, #threads: {task.threads})", "-" * 67, *rows])
+
+
+def _switches(task: Task) -> int:
+    return 1 + int(task.cpu_s * 2300)
+
+
+def _rollup(task: Task) -> str:
+    private = task.rss_kb - task.shared_kb
+    sizes = {
+        "Rss": task.rss_kb,
+        "Pss": private + task.shared_kb // 6,
+        "Shared_Clean": task.shared_kb,
+    }
+    sizes |= {"Private_Dirty": private, "Anonymous": private, "Swap": 0}
+    return lines(f"{name + ':':16}{size:8} kB" for name, size in sizes.items() if task.argv)
+
+
+def _descriptor_details(viewer: "Process", task: Task) -> Entries:
+    details = "pos:\t0\nflags:\t02\nmnt_id:\t24\nino:\t{}\n"
+    return {
+        str(number): details.format(task.pid * 5 + number) for number in open_files(viewer, task)
+    }
 
 
 def _stat(machine: Machine, task: Task) -> str:
@@ -203,7 +262,9 @@ def _status(machine: Machine, task: Task) -> str:
         "NSsid": task.session,
         **{name: f"{size:8} kB" for name, size in sizes.items() if task.argv},
         "Threads": task.threads,
+        "SigQ": f"0/{sysctl_value(machine, 'user.max_user_namespaces')}",
         "SigPnd": none,
+        "ShdPnd": none,
         "SigBlk": none,
         "SigIgn": none,
         "SigCgt": none,
@@ -215,7 +276,11 @@ def _status(machine: Machine, task: Task) -> str:
         "NoNewPrivs": 0,
         "Seccomp": 0,
         "Seccomp_filters": 0,
+        "Speculation_Store_Bypass": "thread vulnerable",
+        "Cpus_allowed": f"{(1 << machine.persona.hardware.cpus) - 1:x}",
         "Cpus_allowed_list": cpu_range(machine.persona.hardware),
         "Mems_allowed_list": 0,
+        "voluntary_ctxt_switches": _switches(task),
+        "nonvoluntary_ctxt_switches": _switches(task) // 40,
     }
     return lines(f"{name}:\t{value}" for name, value in fields.items())

@@ -1,7 +1,6 @@
-"""crontab. Tables are checked, stored and logged; no job ever runs."""
+"""crontab. `kernel.jobs` runs what it stores."""
 
 import contextlib
-import re
 import secrets
 import time
 
@@ -12,23 +11,12 @@ from shellgames.posix.text import decode, encode
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
+from shellgames.timeline.crontabs import SPOOL, parse_line
 
-TABLE_BYTES = 1 << 15
+TABLE_BYTES = 32_000  # with its header, what the scheduler reads
 LOGGED_CHARACTERS = 4096
 HEADER_LINES = 3
 _GRAMMAR = Grammar("u= l r e i n h")
-_FIELDS = {
-    name: {*map(str, numbers), *words.split()}
-    for name, numbers, words in (
-        ("minute", range(60), ""),
-        ("hour", range(24), ""),
-        ("day-of-month", range(1, 32), ""),
-        ("month", range(1, 13), "jan feb mar apr may jun jul aug sep oct nov dec"),
-        ("day-of-week", range(8), "sun mon tue wed thu fri sat"),
-    )
-}
-_SPECIAL_TIME = re.compile(r"@(reboot|yearly|annually|monthly|weekly|daily|midnight|hourly)")
-_RANGE = re.compile(r"(?:\*|(\w{1,9})(?:-(\w{1,9}))?)(?:/[1-9]\d*)?", re.ASCII)
 _USAGE = "usage:\tcrontab [-u user] [-n] file\n\tcrontab [ -u user ] [ -i ] { -e | -l | -r }\n"
 _NEW_TABLE = b"# m h  dom mon dow   command\n"
 
@@ -58,6 +46,7 @@ async def crontab(call: Call) -> int:
     table = _stored(call, user)
     if actions == ["e"]:
         return await _edit(call, user, table)
+    _log(call, "LIST" if actions == ["l"] else "DELETE", user)
     if table is None:
         return _refuse(call, f"no crontab for {user}")
     if actions == ["l"]:
@@ -69,7 +58,7 @@ async def crontab(call: Call) -> int:
 
 
 def _path(user: str) -> str:
-    return f"/var/spool/cron/crontabs/{user}"
+    return f"{SPOOL}/{user}"
 
 
 def _refuse(call: Call, message: str) -> int:
@@ -116,22 +105,22 @@ def _install(call: Call, user: str, source: str, content: bytes) -> int:
     owner, group = accounts.user(user), accounts.group("crontab")
     files.write(_path(user), encode(header) + content, mode=0o600)
     files.chown(_path(user), owner.uid if owner else None, group.gid if group else None)
+    _log(call, "REPLACE", user)
     call.process.emit(MachineChanged("crontab", user, decode(content)[:LOGGED_CHARACTERS]))
     return 0
 
 
 def _problem(line: str) -> str | None:
-    words = line.split(maxsplit=len(_FIELDS))
-    if not words or words[0].startswith("#") or re.match(r"\s*[^\s=]+\s*=", line):
-        return None
-    if words[0].startswith("@"):
-        return None if _SPECIAL_TIME.fullmatch(words[0]) else "bad time specifier"
-    for index, (name, allowed) in enumerate(_FIELDS.items()):
-        for part in words[index].lower().split(",") if index < len(words) else [""]:
-            match = _RANGE.fullmatch(part)
-            if not match or any((n.lstrip("0") or "0") not in allowed for n in match.groups() if n):
-                return f"bad {name}"
+    try:
+        parse_line(line)
+    except ValueError as error:
+        return str(error)
     return None
+
+
+def _log(call: Call, action: str, user: str) -> None:
+    message = f"({own_name(call)}) {action} ({user})"
+    call.memory.machine.log("crontab", message, call.process.pid, "cron", unit=call.process.unit)
 
 
 async def _edit(call: Call, user: str, table: bytes | None) -> int:

@@ -1,20 +1,17 @@
-"""nginx, sshd, iptables, and the programs that turn the machine off."""
+"""nginx and sshd."""
 
-import asyncio
 import itertools
 import re
 import shlex
-import signal
 
 from shellgames.events import MachineChanged
-from shellgames.posix.errors import Failure, Unsupported
+from shellgames.posix.errors import Failure
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.network.local_services import WEB_SERVERS
 from shellgames.programs.registry import program
 
 NGINX_CONF_BYTES = 1 << 16
-HANG_UP_S = 0.3
 _NGINX_CONF = "/etc/nginx/nginx.conf"
 _NGINX_TOKEN = re.compile(r"""#.*|"[^"]*+"|'[^']*+'|[{};]|(?:\$\{\w+\}|[^\s{};])++""")
 
@@ -83,20 +80,4 @@ async def sshd(call: Call) -> int:
         title = ["sshd:", *call.process.argv, "[listener] 0 of 10-100 startups"]
         call.memory.machine.detach(title, 0, "/usr/sbin/sshd")
         call.process.emit(MachineChanged("service", "sshd", shlex.join(call.process.argv)))
-    return 0
-
-
-@program("reboot", "poweroff", "halt", "shutdown")
-async def reboot(call: Call) -> int:
-    """Hang up on every channel of the session. The machine is the same when it comes back."""
-    if {"--help", "-c", "-k", "--show"} & {*call.arguments}:
-        raise Unsupported("No scheduled shutdown.")
-    if call.files.credentials.uid:
-        method = "Reboot" if call.program == "reboot" else "PowerOff"
-        call.write_error(f"Call to {method} failed: Access denied\n")
-        return 1
-    call.process.emit(MachineChanged("machine", call.memory.machine.hostname, call.program))
-    await asyncio.sleep(HANG_UP_S)
-    for process in [*call.process.context.running.values()]:
-        process.signal(signal.SIGKILL)
     return 0

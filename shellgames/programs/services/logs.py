@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 
 from shellgames.events import MachineChanged
+from shellgames.kernel.sysctls import sysctl_value
 from shellgames.memory.logbook import FACILITIES, PRIORITIES, Entry
 from shellgames.memory.machine import Machine
-from shellgames.memory.sysctls import sysctl_value
 from shellgames.posix.errors import Failure
 from shellgames.posix.text import decode
 from shellgames.programs.accounts.asking import own_name

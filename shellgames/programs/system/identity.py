@@ -4,12 +4,12 @@ import posixpath
 import re
 
 from shellgames.events import MachineChanged
+from shellgames.kernel.sysctls import VALUE_CHARACTERS
 from shellgames.memory.devices import total_ram_kb
 from shellgames.memory.machine import OPERATING_SYSTEM
-from shellgames.memory.sysctls import VALUE_CHARACTERS, sysctls
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.quoting import curly
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 
@@ -138,45 +138,6 @@ def _rename(call: Call, name: str) -> None:
         raise Failure("you must be root to change the host name", 1)
     call.memory.machine.change_setting("kernel.hostname", name)
     call.process.emit(MachineChanged("hostname", name, "set"))
-
-
-@program("hostnamectl", options="static transient pretty no-ask-password", lacks="h H= M= json=")
-async def hostnamectl(call: Call) -> int:
-    machine = call.memory.machine
-    match call.operands:
-        case ["set-hostname" | "hostname", name]:
-            if call.files.credentials.uid:
-                call.write_error("Could not set static hostname: Access denied\n")
-                return 1
-            _rename(call, name)
-            call.files.write("/etc/hostname", encode(f"{name}\n"))
-        case ["hostname"]:
-            await call.print(machine.hostname)
-        case [] | ["status"]:
-            await call.print(*([machine.hostname] if call.options.given else _status(call)))
-        case [verb, *_]:
-            call.write_error(f"Unknown command verb {verb}.\n")
-            return 1
-    return 0
-
-
-def _status(call: Call) -> list[str]:
-    machine = call.memory.machine
-    hardware = machine.persona.hardware
-    fields = {
-        "Static hostname": machine.hostname,
-        "Icon name": "computer-vm" if hardware.virtual else "computer-desktop",
-        "Chassis": "vm 🖴" if hardware.virtual else "desktop 🖥️",
-        "Machine ID": machine.decoy.machine_id,
-        "Boot ID": sysctls(machine)["kernel.random.boot_id"].replace("-", ""),
-        **({"Virtualization": "kvm"} if hardware.virtual else {}),
-        "Operating System": OPERATING_SYSTEM,
-        "Kernel": f"Linux {machine.kernel.release}",
-        "Architecture": "x86-64",
-        "Hardware Vendor": hardware.vendor,
-        "Hardware Model": hardware.product,
-    }
-    return [f"{name:>16}: {value}" for name, value in fields.items()]
 
 
 @program("systemd-detect-virt", options="q|quiet c|container v|vm", lacks="h r list")

@@ -1,35 +1,49 @@
-"""ip: addresses, links, routes and neighbours. Changes are accepted from root, and logged."""
+"""ip: addresses, links, routes and neighbours, as text or JSON."""
 
+import errno
 import ipaddress
-from collections.abc import Callable
-from typing import NamedTuple
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from shellgames.events import MachineChanged
 from shellgames.kernel.network import Interface, interfaces, neighbours
+from shellgames.kernel.routing import Route, route_to, routes
 from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
+from shellgames.programs.system.ip_changes import CHANGERS, Refusal, prefix
 
 _CHANGES = ("add", "delete", "change", "replace", "set", "flush")
-_OTHER_OBJECTS = ("addrlabel", "maddress", "monitor", "netns", "tunnel", "tuntap", "xfrm", "help")
+_OTHER_OBJECTS = ("addrlabel", "maddress", "monitor", "help")
+_OPTIONS = (
+    "4",
+    "6",
+    "stats",
+    "oneline",
+    "brief",
+    "color",
+    "details",
+    "all",
+    "resolve",
+    "json",
+    "pretty",
+)
 _FOREVER = "       valid_lft forever preferred_lft forever"
 _USAGE = "Usage: ip [ OPTIONS ] OBJECT { COMMAND | help }\n       ip [ -force ] -batch filename\n"
-_RULES = [
-    "0:\tfrom all lookup local",
-    "32766:\tfrom all lookup main",
-    "32767:\tfrom all lookup default",
-]
-
-
-class Refusal(Exception):
-    """Carries the message and the exit status."""
+_RULES = {0: "local", 32766: "main", 32767: "default"}
+# Each object's rows are made twice over: as text, and as what `-json` shows.
+Row = tuple[str, dict[str, Any]]
 
 
 class Query(NamedTuple):
     machine: Machine
     options: set[str]
     words: list[str]
+    uid: int
 
     def devices(self) -> list[Interface]:
         words = [word for word in self.words if word not in ("dev", "up", "scope", "global")]
@@ -54,17 +68,25 @@ def _expand(word: str, names: tuple[str, ...]) -> str | None:
     return next((name for name in names if word and name.startswith(word)), None)
 
 
-def _answer(call: Call) -> list[str]:
-    words, options = list(reversed(call.arguments)), set()
+def _options(words: list[str]) -> set[str]:
+    options = set()
     while words and words[-1].startswith("-"):
         word = words.pop()
-        known = ("4", "6", "stats", "oneline", "brief", "color", "details", "all", "resolve")
-        if option := _expand(word.lstrip("-").partition("=")[0], known):
+        name = word.lstrip("-").partition("=")[0]
+        if option := _expand(name, _OPTIONS):
             options.add(option)
-        elif _expand(word.lstrip("-"), ("json", "Version", "family", "help", "netns")):
+        elif _expand(name, ("family",)) and words:
+            options.add({"inet": "4", "inet6": "6"}.get(words.pop(), ""))
+        elif _expand(name, ("Version", "help", "netns")):
             raise Unsupported("Invalid argument")
         else:
             raise Refusal(f'Option "{word}" is unknown, try "ip -help".', 255)
+    return options
+
+
+def _answer(call: Call) -> list[str]:
+    words = list(reversed(call.arguments))
+    options = _options(words)
     if not words:
         raise Refusal(_USAGE, 255)
     typed, *rest = reversed(words)
@@ -73,38 +95,75 @@ def _answer(call: Call) -> list[str]:
         raise Refusal(f'Object "{typed}" is unknown, try "ip help".', 1)
     verbs = ("list", "show", "lst", "get", "help")
     order = (*_CHANGES, *verbs) if subject == "link" else (*verbs, *_CHANGES)
-    verb = _expand(rest[0], order) if rest else "show"
+    verb = "add" if rest[:1] == ["a"] else _expand(rest[0], order) if rest else "show"
+    verb = "show" if verb == "set" and len(rest) < 3 and rest[0] == "s" else verb
     if subject not in _OBJECTS or verb == "help":
         raise Unsupported("Invalid argument")
     if verb is None:
         raise Refusal(f'Command "{rest[0]}" is unknown, try "ip {subject} help".', 255)
     if verb in _CHANGES:
-        if call.files.credentials.uid:
-            raise Refusal("RTNETLINK answers: Operation not permitted", 2)
-        call.process.emit(MachineChanged("network", subject, " ".join(rest)[:200]))
+        _change(call, subject, verb, rest, is_ipv6="6" in options)
         return []
-    query = Query(call.memory.machine, options, rest[1:])
-    return _route_to(query) if (subject, verb) == ("route", "get") else _OBJECTS[subject](query)
+    query = Query(call.memory.machine, options, rest[1:], call.files.credentials.uid)
+    rows = [*(_route_to if (subject, verb) == ("route", "get") else _OBJECTS[subject])(query)]
+    if "json" not in options:
+        return [text for text, _ in rows if text]
+    records = [record for _, record in rows]
+    return [_pretty(records) if "pretty" in options else json.dumps(records, separators=(",", ":"))]
 
 
-def _flags(device: Interface) -> str:
-    return f"<{'LOOPBACK' if device.is_loopback else 'BROADCAST,MULTICAST'},UP,LOWER_UP>"
+def _change(call: Call, subject: str, verb: str, words: list[str], *, is_ipv6: bool) -> None:
+    if call.files.credentials.uid:
+        raise Refusal("RTNETLINK answers: Operation not permitted", 2)
+    try:
+        if subject in CHANGERS and not is_ipv6:
+            CHANGERS[subject](call.memory.machine, verb, words[1:])
+    except OSError as error:
+        if error.errno == errno.ENETUNREACH:
+            raise Refusal("Error: Nexthop has invalid gateway.", 2) from None
+        raise Refusal(f"RTNETLINK answers: {error.strerror}", 2) from None
+    call.process.emit(MachineChanged("network", subject, " ".join(words)[:200]))
 
 
-def _state(device: Interface) -> str:
-    return "UNKNOWN" if device.is_loopback else "UP"
+def _pretty(records: list[dict[str, Any]]) -> str:
+    text = json.dumps(records, indent=4).replace("[]", "[ ]")
+    text = re.sub(
+        r'\[\s+("[^][{]*")\s+\]',
+        lambda m: f"[ {re.sub(r',[^A-Za-z]+', ',' + chr(34), m[1])} ]",
+        text,
+    )
+    return re.sub(r"\}\s+\]", "} ]", re.sub(r"\},\s+\{", "},{", re.sub(r"\[\s+\{", "[ {", text)))
 
 
-def _link(query: Query, device: Interface, mode: str = "") -> list[str]:
+def _flags(device: Interface) -> list[str]:
+    kind = ["LOOPBACK"] if device.is_loopback else ["BROADCAST", "MULTICAST"]
+    return kind + ["PROMISC"] * device.is_promiscuous + ["UP", "LOWER_UP"] * device.is_up
+
+
+def _link(query: Query, device: Interface, *, with_mode: bool) -> tuple[list[str], dict[str, Any]]:
     queue, kind = ("noqueue", "loopback") if device.is_loopback else ("fq_codel", "ether")
-    broadcast = device.mac if device.is_loopback else "ff:ff:ff:ff:ff:ff"
     rows = [
-        f"{device.number}: {device.name}: {_flags(device)} mtu {device.mtu} qdisc {queue} "
-        f"state {_state(device)} {mode}group default qlen 1000",
-        f"    link/{kind} {device.mac} brd {broadcast}",
+        f"{device.number}: {device.name}: <{','.join(_flags(device))}> mtu {device.mtu} "
+        f"qdisc {queue} state {device.state} {'mode DEFAULT ' * with_mode}group default qlen 1000",
+        f"    link/{kind} {device.mac} brd {device.broadcast_mac}",
     ]
+    record: dict[str, Any] = {
+        "ifindex": device.number,
+        "ifname": device.name,
+        "flags": _flags(device),
+        "mtu": device.mtu,
+        "qdisc": queue,
+        "operstate": device.state,
+        **({"linkmode": "DEFAULT"} if with_mode else {}),
+        "group": "default",
+        "txqlen": 1000,
+        "link_type": kind,
+        "address": device.mac,
+        "broadcast": device.broadcast_mac,
+    }
     if "stats" in query.options:
         ways = (("RX", " missed   mcast", device.received), ("TX", "carrier collsns", device.sent))
+        rare = {"RX": ("over_errors", "multicast"), "TX": ("carrier_errors", "collisions")}
         for way, more, (size, packets) in ways:
             wide, narrow = max(10, len(str(size))), max(7, len(str(packets)))
             rows += [
@@ -112,69 +171,167 @@ def _link(query: Query, device: Interface, mode: str = "") -> list[str]:
                 + " " * 11,
                 f"    {size:{wide}} {packets:{narrow}}      0       0       0       0 ",
             ]
-    return rows
+            zeros = dict.fromkeys(("errors", "dropped", *rare[way]), 0)
+            record.setdefault("stats64", {})[way.lower()] = {
+                "bytes": size,
+                "packets": packets,
+                **zeros,
+            }
+    return rows, record
 
 
-def _links(query: Query) -> list[str]:
-    if "brief" in query.options:
-        return [f"{d.name:<16} {_state(d):<14} {d.mac} {_flags(d)} " for d in query.devices()]
-    separator = "\\" if "oneline" in query.options else "\n"
-    return [separator.join(_link(query, device, "mode DEFAULT ")) for device in query.devices()]
-
-
-def _addresses(query: Query) -> list[str]:
-    families, rows = query.options & {"4", "6"}, []
+def _links(query: Query) -> Iterator[Row]:
     for device in query.devices():
-        wide = f"brd {device.ipv4.network.broadcast_address} scope global"
-        scopes = ("scope host", "host noprefixroute") if device.is_loopback else (wide, "link")
-        described = {
-            "4": f"inet {device.ipv4} {scopes[0]} {device.name}",
-            "6": f"inet6 {device.ipv6} scope {scopes[1]} ",
-        }
-        shown = [text for family, text in described.items() if family in (families or described)]
-        shown = shown[: 1 if "global" in query.words else None]
+        rows, record = _link(query, device, with_mode=True)
         if "brief" in query.options:
-            addresses = "".join(f"{text.split()[1]} " for text in shown)
-            rows.append(f"{device.name:<16} {_state(device):<14} {addresses}")
-        elif "oneline" in query.options:
-            rows += (f"{device.number}: {device.name}    {text}\\{_FOREVER}" for text in shown)
+            text = (
+                f"{device.name:<16} {device.state:<14} {device.mac} <{','.join(_flags(device))}> "
+            )
+            yield text, {key: record[key] for key in ("ifname", "operstate", "address", "flags")}
         else:
-            rows += _link(query, device)[: 1 if families else None]
-            rows += (f"    {text}\n{_FOREVER}" for text in shown)
-    return rows
+            yield ("\\" if "oneline" in query.options else "\n").join(rows), record
 
 
-def _routes(query: Query) -> list[str]:
-    decoy, name = query.machine.decoy, query.machine.persona.host.interface
+def _own_addresses(query: Query, device: Interface) -> Iterator[Row]:
+    families = query.options & {"4", "6"} or {"4", "6"}
+    lifetimes = dict.fromkeys(("valid_life_time", "preferred_life_time"), 2**32 - 1)
+    for each in (device.ipv4, *device.more_ipv4) if "4" in families else ():
+        has_broadcast = each is device.ipv4 and not device.is_loopback
+        wide = {"broadcast": str(each.network.broadcast_address)} if has_broadcast else {}
+        scope = "host" if each.is_loopback else "global"
+        second = (
+            {"secondary": True}
+            if each is not device.ipv4 and each.network == device.ipv4.network
+            else {}
+        )
+        words = [
+            f"inet {each}",
+            *(f"brd {b}" for b in wide.values()),
+            "scope",
+            scope,
+            *second,
+            device.name,
+        ]
+        record = {"family": "inet", "local": str(each.ip), "prefixlen": each.network.prefixlen}
+        yield (
+            " ".join(words),
+            record | wide | {"scope": scope, **second, "label": device.name} | lifetimes,
+        )
+    if "6" in families and "global" not in query.words:
+        scope, marks = ("host", {"noprefixroute": True}) if device.is_loopback else ("link", {})
+        record = {
+            "family": "inet6",
+            "local": str(device.ipv6.ip),
+            "prefixlen": device.ipv6.network.prefixlen,
+        }
+        yield (
+            " ".join([f"inet6 {device.ipv6} scope {scope}", *marks, ""]),
+            record | {"scope": scope} | marks | lifetimes,
+        )
+
+
+def _addresses(query: Query) -> Iterator[Row]:
+    for device in query.devices():
+        rows, record = _link(query, device, with_mode=False)
+        own = [*_own_addresses(query, device)]
+        details = [each for _, each in own]
+        if "brief" in query.options:
+            rows = [
+                f"{device.name:<16} {device.state:<14} "
+                + "".join(f"{t.split()[1]} " for t, _ in own)
+            ]
+            record = {key: record[key] for key in ("ifname", "operstate")}
+            details = [{key: each[key] for key in ("local", "prefixlen")} for each in details]
+        elif "oneline" in query.options:
+            rows = [f"{device.number}: {device.name}    {text}\\{_FOREVER}" for text, _ in own]
+        else:
+            rows = rows[: 1 if query.options & {"4", "6"} else None]
+            rows += (f"    {text}\n{_FOREVER}" for text, _ in own)
+        yield "\n".join(rows), record | {"addr_info": details}
+
+
+def _route(machine: Machine, route: Route) -> Row:
+    is_direct = not (route.gateway or route.kind)
+    fields = {
+        "type": route.kind,
+        "dst": "default" if route.target == "0.0.0.0/0" else route.target.removesuffix("/32"),
+        "gateway": route.gateway,
+        "dev": route.device,
+        "protocol": "kernel" * bool(route.source),
+        "scope": "link" * is_direct,
+        "prefsrc": route.source,
+        "metric": route.metric,
+    }
+    labels = {"type": "", "dst": "", "gateway": "via ", "protocol": "proto ", "prefsrc": "src "}
+    record = {name: value for name, value in fields.items() if value}
+    flags = ["onlink"] * (route[:3] == ("0.0.0.0/0", route.device, machine.decoy.gateway))
+    words = (f"{labels.get(name, f'{name} ')}{value}" for name, value in record.items())
+    return " ".join([*words, *flags, ""]), record | {"flags": flags}
+
+
+def _routes(query: Query) -> Iterator[Row]:
+    name, given = query.machine.persona.host.interface, dict(itertools.pairwise(query.words))
     if "6" in query.options:
-        return [f"fe80::/64 dev {name} proto kernel metric 256 pref medium"]
-    return [
-        f"default via {decoy.gateway} dev {name} onlink ",
-        f"{decoy.interface.network} dev {name} proto kernel scope link src {decoy.interface.ip} ",
-    ][: 1 if "default" in query.words else None]
+        record = {"dst": "fe80::/64", "dev": name, "protocol": "kernel", "metric": 256, "flags": []}
+        yield (
+            f"fe80::/64 dev {name} proto kernel metric 256 pref medium",
+            record | {"pref": "medium"},
+        )
+        return
+    first = next(iter(query.words), "")
+    only = str(prefix(first).network) if first == "default" or first[:1].isdigit() else None
+    for route in routes(query.machine) if given.get("table", "main") in ("main", "all") else ():
+        if only in (None, route.target) and given.get("dev", route.device) == route.device:
+            yield _route(query.machine, route)
 
 
-def _route_to(query: Query) -> list[str]:
-    decoy, name = query.machine.decoy, query.machine.persona.host.interface
-    typed = query.words[0] if query.words else ""
-    try:
-        target = ipaddress.IPv4Address(typed + ".0" * (3 - typed.count(".")))
-    except ValueError:
-        raise Refusal(f'Error: any valid prefix is expected rather than "{typed}".', 1) from None
-    via = "" if target in decoy.interface.network else f"via {decoy.gateway} "
-    return [f"{target} {via}dev {name} src {decoy.interface.ip} uid 0 ", "    cache "]
+def _route_to(query: Query) -> Iterator[Row]:
+    machine, target = query.machine, prefix(query.words[0] if query.words else "").ip
+    if target.is_loopback or str(target) == machine.address:
+        record = {
+            "type": "local",
+            "dst": str(target),
+            "dev": "lo",
+            "prefsrc": str(target),
+            "flags": [],
+        }
+        text = f"local {target} dev lo src {target} uid {query.uid} \n    cache <local> "
+        yield text, record | {"uid": query.uid, "cache": ["local"]}
+        return
+    if (route := route_to(machine, ipaddress.IPv4Address(target))) is None or route.kind:
+        raise Refusal(
+            f"RTNETLINK answers: {'Invalid argument' if route else 'Network is unreachable'}", 2
+        )
+    source, via = (
+        route.source or machine.address,
+        {"gateway": route.gateway} if route.gateway else {},
+    )
+    record = {"dst": str(target), **via, "dev": route.device, "prefsrc": source, "flags": []}
+    way = f"{f'via {route.gateway} ' * bool(via)}dev {route.device} src {source} uid {query.uid}"
+    yield f"{target} {way} \n    cache ", record | {"uid": query.uid, "cache": []}
 
 
-def _neighbours(query: Query) -> list[str]:
-    name, table = query.machine.persona.host.interface, neighbours(query.machine)
-    return [f"{address} dev {name} lladdr {mac} REACHABLE " for address, mac in table.items()]
+def _neighbours(query: Query) -> Iterator[Row]:
+    name = query.machine.persona.host.interface
+    for address, mac in neighbours(query.machine).items() if "6" not in query.options else ():
+        record = {"dst": address, "dev": name, "lladdr": mac, "state": ["REACHABLE"]}
+        yield f"{address} dev {name} lladdr {mac} REACHABLE ", record
 
 
-_OBJECTS: dict[str, Callable[[Query], list[str]]] = {
+def _rules(query: Query) -> Iterator[Row]:
+    for priority, table in _RULES.items():
+        yield (
+            f"{priority}:\tfrom all lookup {table}",
+            {"priority": priority, "src": "all", "table": table},
+        )
+
+
+_OBJECTS: dict[str, Callable[[Query], Iterator[Row]]] = {
     "address": _addresses,
     "route": _routes,
-    "rule": lambda _: _RULES,
+    "rule": _rules,
     "neighbor": _neighbours,
     "neighbour": _neighbours,
     "link": _links,
+    **{name: lambda _: iter(()) for name in ("netns", "tunnel", "tuntap", "xfrm")},
 }

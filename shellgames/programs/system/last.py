@@ -11,8 +11,8 @@ from shellgames.posix.options import Grammar
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.services.moments import parse_moment
 from shellgames.programs.system.procps import clock
+from shellgames.programs.systemd.moments import parse_moment
 from shellgames.timeline import utmp
 from shellgames.timeline.timeline import Timeline
 from shellgames.timeline.utmp import Utmp

@@ -1,26 +1,38 @@
 """The older network programs: ifconfig, route, arp and netstat."""
 
+import itertools
+from collections.abc import Callable
+
 from shellgames.events import MachineChanged
-from shellgames.kernel.network import Interface, Socket, Traffic, interfaces, neighbours
+from shellgames.kernel.network import (
+    Interface,
+    Socket,
+    Traffic,
+    interfaces,
+    neighbours,
+    unix_sockets,
+)
 from shellgames.kernel.processes import process_table
+from shellgames.kernel.routing import routes
 from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
+from shellgames.programs.system.ip_changes import Refusal, change_device, change_routes
 from shellgames.programs.system.sockets import chosen_sockets, may_see, port_name
 
 _COUNTERS = "    RX-OK RX-ERR RX-DRP RX-OVR    TX-OK TX-ERR TX-DRP TX-OVR Flg"
-_UNIX_SOCKETS = (
-    "/run/systemd/private",
-    "/run/systemd/journal/stdout",
-    "/run/dbus/system_bus_socket",
-)
 
 
-def _change(call: Call, request: str) -> int:
+def _change(call: Call, request: str, apply: Callable[[], None] = lambda: None) -> int:
     if call.files.credentials.uid:
         call.write_error(f"{request}: Operation not permitted\n")
         return 255
+    try:
+        apply()
+    except (OSError, Refusal) as error:
+        call.write_error(f"{request}: {getattr(error, 'strerror', 'Invalid argument')}\n")
+        return 7
     call.process.emit(MachineChanged("network", call.program, " ".join(call.arguments)[:200]))
     return 0
 
@@ -39,7 +51,13 @@ async def ifconfig(call: Call) -> int:
         call.write_error(f"{words[0]}: error fetching interface information: Device not found\n")
         return 1
     elif len(words) > 1:
-        return _change(call, "SIOCSIFFLAGS")
+        spelled = (
+            " ".join(words).replace(" promisc", " promisc on").replace("-promisc", "promisc off")
+        )
+        settings = spelled.replace("hw ether", "address").split()
+        return _change(
+            call, "SIOCSIFFLAGS", lambda: change_device(call.memory.machine, "set", settings)
+        )
     elif "-s" in call.arguments:
         await call.print(f"Iface      MTU{_COUNTERS}", *map(_counters, devices))
     else:
@@ -53,7 +71,10 @@ def _configuration(device: Interface) -> str:
         flags, broadcast, scope = "73<UP,LOOPBACK,RUNNING>", "", "0x10<host>"
         link = "loop  txqueuelen 1000  (Local Loopback)"
     else:
-        flags, scope = "4163<UP,BROADCAST,RUNNING,MULTICAST>", "0x20<link>"
+        bits: dict[str, int] = {"UP": device.is_up, "BROADCAST": 2, "RUNNING": 64 * device.is_up}
+        bits |= {"PROMISC": 256 * device.is_promiscuous, "MULTICAST": 4096}
+        flags = f"{sum(bits.values())}<{','.join(name for name, bit in bits.items() if bit)}>"
+        scope = "0x20<link>"
         broadcast = f"  broadcast {ipv4.network.broadcast_address}"
         link = f"ether {device.mac}  txqueuelen 1000  (Ethernet)"
     rows = (
@@ -87,29 +108,34 @@ def _counters(device: Interface) -> str:
 @program("route", options="+n|numeric e|extend v 4", lacks="6 A= C h V", hint="")
 async def route(call: Call) -> int:
     if call.operands:
-        return _change(call, "SIOCADDRT")
+        verb = "add" if call.operands[0] == "add" else "delete"
+        return _change(call, f"SIOC{verb[:3].upper()}RT", lambda: _change_route(call, verb))
     await call.print(*_routes(call, like_netstat="e" in call.options))
     return 0
 
 
+def _change_route(call: Call, verb: str) -> None:
+    words = [word for word in call.operands[1:] if word not in ("-net", "-host")] or [""]
+    mask = dict(itertools.pairwise(words)).get("netmask")
+    rest = ("via" if word == "gw" else word for word in words[1:])
+    target = [*["unreachable"] * ("reject" in words), f"{words[0]}/{mask}" if mask else words[0]]
+    change_routes(call.memory.machine, verb, [*target, *rest])
+
+
 def _routes(call: Call, *, like_netstat: bool) -> list[str]:
-    machine = call.memory.machine
-    subnet, name = machine.decoy.interface.network, machine.persona.host.interface
-    header, numbers = "Metric Ref    Use", "0      0        0"
-    if like_netstat:
-        header, numbers = "  MSS Window  irtt", "    0 0          0"
-    rows = (
-        ("Destination", "Gateway", "Genmask", "Flags", header, "Iface"),
-        (
-            "0.0.0.0" if "n" in call.options else "default",
-            machine.decoy.gateway,
-            "0.0.0.0",
-            "UG",
-            numbers,
-            name,
-        ),
-        (str(subnet[0]), "0.0.0.0", str(subnet.netmask), "U", numbers, name),
-    )
+    header = "  MSS Window  irtt" if like_netstat else "Metric Ref    Use"
+    rows = [("Destination", "Gateway", "Genmask", "Flags", header, "Iface")]
+    for each in routes(call.memory.machine):
+        network = each.network
+        target = str(network[0]) if network.prefixlen or "n" in call.options else "default"
+        flags = "!" if each.kind else "U" + "G" * bool(each.gateway)
+        numbers = "    0 0          0" if like_netstat else f"{each.metric:<6} 0        0"
+        way = (
+            each.gateway or "0.0.0.0",
+            str(network.netmask),
+            flags + "H" * (network.prefixlen == 32),
+        )
+        rows.append((target, *way, numbers, each.device or "*"))
     return ["Kernel IP routing table", *("{:<16}{:<16}{:<16}{:<6}{} {}".format(*r) for r in rows)]
 
 
@@ -205,6 +231,6 @@ def _unix_sockets(call: Call, machine: Machine) -> list[str]:
         or "l" not in call.options,
     }
     for start in (start for start, is_wanted in starts.items() if is_wanted):
-        for path in _UNIX_SOCKETS:
+        for path in unix_sockets(call.memory.machine):
             rows.append(row(start, machine.decoy.number(start + path, 11_000, 16_000), owner, path))
     return rows

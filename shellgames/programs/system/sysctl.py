@@ -1,11 +1,11 @@
 """sysctl."""
 
-from shellgames.events import MachineChanged
-from shellgames.memory.sysctls import sysctls
+from shellgames.kernel.sysctls import sysctl_names, sysctl_value
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
+from shellgames.timeline.reading import names_in
 
 _HINT = "\nUsage:\n sysctl [options] [variable[=value] ...]\n\nFor more details see sysctl(8).\n"
 
@@ -19,10 +19,13 @@ _HINT = "\nUsage:\n sysctl [options] [variable[=value] ...]\n\nFor more details 
 )
 async def sysctl(call: Call) -> int:
     if "p" in call.options or "system" in call.options:
-        for path in call.operands or ["/etc/sysctl.conf"]:
+        earlier = _system_files(call) if "system" in call.options else []
+        for path in call.operands or [*earlier, "/etc/sysctl.conf"]:
+            if "system" in call.options and "q" not in call.options:
+                await call.print(f"* Applying {path} ...")
             await _load(call, path)
     elif "a" in call.options:
-        await _show(call, sysctls(call.memory.machine))
+        await _show(call, _below(call, ""))
     elif not call.operands:
         raise UsageError("")
     else:
@@ -32,6 +35,18 @@ async def sysctl(call: Call) -> int:
     return call.status
 
 
+def _below(call: Call, prefix: str) -> dict[str, str]:
+    machine = call.memory.machine
+    names = (name for name in sysctl_names(machine) if f"{name}.".startswith(prefix))
+    return {name: sysctl_value(machine, name) for name in names}
+
+
+def _system_files(call: Call) -> list[str]:
+    directories = ("/usr/lib/sysctl.d", "/etc/sysctl.d")
+    paths = {n: f"{each}/{n}" for each in directories for n in names_in(call.files, each)[:64]}
+    return [paths[name] for name in sorted(paths) if name.endswith(".conf")]
+
+
 async def _load(call: Call, path: str) -> None:
     try:
         content = await call.read_file(path, invent=False)
@@ -39,7 +54,7 @@ async def _load(call: Call, path: str) -> None:
         raise Failure(f'cannot open "{path}": {error.strerror}') from None
     for line in decode(content).split("\n"):
         await call.checkpoint()
-        if "=" in line and not line.lstrip().startswith(("#", ";")):
+        if "=" in line and not line.lstrip().startswith(("#", ";", "-")) and "*" not in line:
             await _handle(call, line)
 
 
@@ -47,8 +62,7 @@ async def _handle(call: Call, operand: str) -> None:
     name, equals, value = (part.strip() for part in operand.partition("="))
     name = name.replace("/", ".")
     path = f"/proc/sys/{name.replace('.', '/')}"
-    settings = sysctls(call.memory.machine)
-    below = {key: each for key, each in settings.items() if f"{key}.".startswith(f"{name}.")}
+    below = _below(call, f"{name}.")
     if not below:
         if "e" not in call.options:
             call.fail(f"cannot stat {path}: No such file or directory")
@@ -68,7 +82,6 @@ async def _set(call: Call, name: str, path: str, value: str) -> None:
     except OSError as error:
         call.fail(f'setting key "{name}": {error.strerror}')
     else:
-        call.process.emit(MachineChanged("sysctl", name, sysctls(call.memory.machine)[name]))
         if "q" not in call.options:
             await _show(call, {name: value})
 

@@ -58,7 +58,7 @@ def farm(tmp_path_factory, endpoint):
         farm = Farm(tmp_path_factory.mktemp("farm"), "--model", "openai:scripted", **options)
         held.enter_context(farm)
         farm.url = ask(farm.data_dir, "status")["monitoring"]
-        for line in (f"ls {MARK} | cat", MARK, *[f"journalctl -u {MARK}"] * 2):
+        for line in (f"ls {MARK} | cat", MARK, *[f"udevadm info {MARK}"] * 2):
             asyncio.run(farm.run(line))
         yield farm
 

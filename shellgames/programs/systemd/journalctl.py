@@ -17,7 +17,7 @@ from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.services.moments import parse_moment, timestamp
+from shellgames.programs.systemd.moments import parse_moment, timestamp
 from shellgames.timeline.schedules import span_s
 from shellgames.timeline.timeline import Timeline
 from shellgames.timeline.units import full_name
