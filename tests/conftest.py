@@ -47,6 +47,15 @@ def default_log_levels():
 
 
 @pytest.fixture
+def clock(monkeypatch):
+    from tests.support.clock import Clock
+
+    moved = Clock()
+    monkeypatch.setattr("time.time", moved.now)
+    return moved
+
+
+@pytest.fixture
 async def shell():
     from tests.support.shell import open_shell
 

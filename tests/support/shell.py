@@ -72,9 +72,9 @@ class Visitor:
         self._numbers = itertools.count()
         self._seen = {}
 
-    async def log_in(self, columns):
+    async def log_in(self, columns, resume=None):
         shape = protocol.TerminalShape("xterm", columns, 50)
-        self._channel, self.terminal = self._open(terminal=shape)
+        self._channel, self.terminal = self._open(terminal=shape, resume=resume)
         self.banner = await self.read()
 
     @property
@@ -236,12 +236,13 @@ async def open_shell(
     host=HOST,
     columns=2000,
     fetch=None,
+    resume=None,
 ):
     memory = memory or new_memory(persona, limits, snapshot, host)
     visitor = Visitor(
         memory, router or Router(), limits or Limits(cpu_seconds=8), user, host, fetch
     )
-    await visitor.log_in(columns)
+    await visitor.log_in(columns, resume)
     return visitor
 
 
