@@ -3,7 +3,6 @@
 import time
 
 
-
 class Clock:
     def __init__(self):
         self._real, self._ahead_s = time.time, 0

@@ -75,7 +75,7 @@ class Visitor:
     async def log_in(self, columns, resume=None):
         shape = protocol.TerminalShape("xterm", columns, 50)
         self._channel, self.terminal = self._open(terminal=shape, resume=resume)
-        self.banner = await self.read()
+        self.banner = "" if resume else await self.read()  # a resumed shell waits in silence
 
     @property
     def prompt(self):

@@ -53,10 +53,7 @@ def hardware_entries(machine: Machine, *, is_root: bool) -> Entries:
     }
     on_pcs: Entries = {
         "acpi": {"wakeup": Text("Device\tS-state\t  Status   Sysfs node\n", 0o644)},
-        "ioports": lambda: lines(
-            ["0000-0cf7 : PCI Bus 0000:00", *(f"  {e.replace(':', ' : ')}" for e in _PORTS.split())]
-            + ["0cf8-0cff : PCI conf1", "0d00-ffff : PCI Bus 0000:00"]
-        ),
+        "ioports": _ports,
         "mtrr": Text(
             "reg00: base=0x0c0000000 ( 3072MB), size= 1024MB, count=1: uncachable\n", 0o644
         ),
@@ -67,6 +64,12 @@ def hardware_entries(machine: Machine, *, is_root: bool) -> Entries:
 def _control_groups(machine: Machine) -> str:
     rows = (f"{name}\t0\t{48 + len(machine.services)}\t1" for name in CONTROLLERS.split())
     return lines(["#subsys_name\thierarchy\tnum_cgroups\tenabled", *rows])
+
+
+def _ports() -> str:
+    rows = (f"  {each.replace(':', ' : ')}" for each in _PORTS.split())
+    bus = "PCI Bus 0000:00"
+    return lines([f"0000-0cf7 : {bus}", *rows, "0cf8-0cff : PCI conf1", f"0d00-ffff : {bus}"])
 
 
 def _devices(machine: Machine) -> str:

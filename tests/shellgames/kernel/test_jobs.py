@@ -31,7 +31,9 @@ async def test_a_cron_job_runs_as_its_user_and_is_logged_for_both_sides(clock):
     assert shell.logged(JobStarted)[0] == JobStarted("cron", table, "deploy", command)
     assert shell.logged(JobFinished)[0].output == "done\n"
     assert [each.url for each in shell.logged(DownloadFailed)] == ["http://203.0.113.5/two"]
-    assert f"(deploy) CMD ({command})" in [each.message for each in shell.memory.machine.logbook.entries]
+    assert f"(deploy) CMD ({command})" in [
+        each.message for each in shell.memory.machine.logbook.entries
+    ]
     await shell.close()
 
 
@@ -42,7 +44,9 @@ async def test_only_the_visitors_script_in_cron_hourly_runs(shell, clock):
     assert [each.input for each in shell.logged(JobStarted)] == ["/etc/cron.hourly/gcc"]
 
 
-@pytest.mark.parametrize(("times", "stays"), [("* * * * *", True), ("0 0 * * *", False), ("@reboot", False)])
+@pytest.mark.parametrize(
+    ("times", "stays"), [("* * * * *", True), ("0 0 * * *", False), ("@reboot", False)]
+)
 async def test_a_session_stays_loaded_only_for_a_job_that_is_due_soon(shell, clock, times, stays):
     clock.skip_to(HOUR_S + 5, DAY_S)
     await shell.run(f"echo '{times} true' | crontab -")
@@ -78,7 +82,10 @@ async def test_a_reboot_runs_what_was_planted_for_it_and_forgets_the_rest(shell,
     await shell.run("reboot")
     await finished(shell, 2)
     await shell.log_in(80)
-    assert await shell.run("ls /tmp/{cron,unit}|cat; lsmod | grep -c ^tun") == "/tmp/cron\n/tmp/unit\n0\n"
+    assert (
+        await shell.run("ls /tmp/{cron,unit}|cat; lsmod | grep -c ^tun")
+        == "/tmp/cron\n/tmp/unit\n0\n"
+    )
     assert int(await shell.run("cut -d. -f1 /proc/uptime")) < 60
     assert await shell.run("last reboot | grep -c boot") == "2\n"
 
@@ -122,7 +129,9 @@ async def test_a_timer_starts_its_service(shell):
 async def test_a_drop_in_on_a_stock_service_runs_beside_the_simulated_daemon(shell):
     text = r"[Service]\nExecStartPre=/bin/touch /tmp/hook"
     await shell.run(unit("x.conf", text, "/etc/systemd/system/cron.service.d"))
-    assert await shell.run("systemctl restart cron; ls /tmp/hook; pgrep -cx cron") == "/tmp/hook\n1\n"
+    assert (
+        await shell.run("systemctl restart cron; ls /tmp/hook; pgrep -cx cron") == "/tmp/hook\n1\n"
+    )
     assert [each.input for each in shell.logged(JobStarted)] == ["/bin/touch /tmp/hook"]
 
 

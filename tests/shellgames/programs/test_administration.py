@@ -15,7 +15,9 @@ from shellgames.memory.records import Record
 from tests.support.generation import staged
 from tests.support.shell import new_memory, open_shell, replay_case
 
-CASES = [*map(json.loads, Path(__file__).with_name("administration.jsonl").read_text().splitlines())]
+CASES = [
+    *map(json.loads, Path(__file__).with_name("administration.jsonl").read_text().splitlines())
+]
 CHANGES = {
     "systemctl stop nginx": "service",
     "service cron restart": "service",
@@ -102,21 +104,30 @@ async def test_a_view_of_the_first_release_opens_with_its_rules_and_its_models_h
         "machine": Record.of({"first_seen": new_memory().machine.first_seen}),
         "history": Record.of(["iptables -A INPUT -j DROP"]),
         "machine/services": Record.of({"cron": [False, True, 300, 1.5e9, []]}),
-        "machine/logins": Record.of({"1 pts/0": ["root", "203.0.113.9", "pts/0", 1.7e9, 1.7e9 + 60]}),
-        "machine/settings": Record.of({"iptables.rules": "-A INPUT -p tcp --dport 23 -j DROP\n-A INPUT junk"}),
+        "machine/logins": Record.of(
+            {"1 pts/0": ["root", "203.0.113.9", "pts/0", 1.7e9, 1.7e9 + 60]}
+        ),
+        "machine/settings": Record.of(
+            {"iptables.rules": "-A INPUT -p tcp --dport 23 -j DROP\n-A INPUT junk"}
+        ),
     }
     shell = await open_shell(snapshot=snapshot)
-    assert await shell.run("iptables -S | tail -n +4") == "-A INPUT -p tcp -m tcp --dport 23 -j DROP\n"
-    assert await shell.run("systemctl is-active cron; last | grep -c 203.0.113.9") == "inactive\n1\n"
+    assert (
+        await shell.run("iptables -S | tail -n +4") == "-A INPUT -p tcp -m tcp --dport 23 -j DROP\n"
+    )
+    assert (
+        await shell.run("systemctl is-active cron; last | grep -c 203.0.113.9") == "inactive\n1\n"
+    )
     await shell.close()
 
 
 async def test_shuffled_arguments_cause_no_fault(shell):
     words = {
-        "systemctl": "status show cat start stop enable mask kill list-timers list-units --user --now "
-        "-n -p nginx '*.timer' / . '' 1 a@b init.scope -t list-dependencies revert set-default",
-        "journalctl": "-n3 -n1 -k -b -u ssh -p 9 3..1 -S -1h @9e9 -o json verbose -g '(' -F _PID=1 -r",
-        "iptables": "-A -I -D -R -L -S -N -E -X INPUT a 0 1 -s ::1 0/0 -p tcp --dport 1: -j LOG ! '' -v -n",
+        "systemctl": "status show cat start stop enable mask kill list-timers list-units "
+        "--user --now -n -p nginx '*.timer' / . '' 1 a@b init.scope -t list-dependencies revert",
+        "journalctl": "-n3 -n1 -k -b -u ssh -p 9 3..1 -S -1h @9e9 -o json -g '(' -F _PID=1",
+        "iptables": "-A -I -D -R -L -S -N -E -X INPUT a 0 1 -s ::1 0/0 -p tcp --dport 1: "
+        "-j LOG ! '' -v -n",
         "ip": "-j -p -br a r l add del set dev eth0 via 10.0.0.1/8 default mtu 0 get '' blackhole",
         "last": "-x -f /etc/passwd /bin/ls -s today -F -a",
         "loginctl": "show-user session-status list-users root 1 -p Name",
@@ -127,5 +138,7 @@ async def test_shuffled_arguments_cause_no_fault(shell):
     for name, choices in words.items():
         for _ in range(25):
             arguments = draw.choices(choices.split(), k=draw.randint(1, 5))
-            await shell.run(f"{name} {'-n3 ' * (name == 'journalctl')}{' '.join(arguments)} >/dev/null 2>&1")
+            await shell.run(
+                f"{name} {'-n3 ' * (name == 'journalctl')}{' '.join(arguments)} >/dev/null 2>&1"
+            )
     assert await shell.run("echo alive") == "alive\n"

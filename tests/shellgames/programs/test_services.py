@@ -9,7 +9,6 @@ from shellgames.programs.packages.owners import upstream_version
 from shellgames.programs.registry import all_programs
 
 
-
 async def test_a_stopped_service_is_gone_from_status_and_ps(shell):
     assert "active (running)" in await shell.run("systemctl status nginx")
     await shell.run("systemctl stop nginx.service")

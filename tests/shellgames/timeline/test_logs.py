@@ -27,7 +27,10 @@ async def test_a_shell_that_moves_to_another_actor_keeps_its_pids(shell):
 
 async def test_the_channels_of_one_connection_are_one_login(shell):
     await shell.execute("true")
-    assert await shell.run(f"grep -cE '(Accepted|Disconnected).* {SOURCE[0]} ' /var/log/auth.log") == "1\n"
+    assert (
+        await shell.run(f"grep -cE '(Accepted|Disconnected).* {SOURCE[0]} ' /var/log/auth.log")
+        == "1\n"
+    )
 
 
 async def test_every_login_in_last_is_in_auth_log(shell):
@@ -35,7 +38,9 @@ async def test_every_login_in_last_is_in_auth_log(shell):
     log = await shell.run("zcat -f /var/log/auth.log* | grep Accepted")
     assert len(rows) > 1
     for user, _, source, _, _, _, clock, *_ in map(str.split, rows):
-        assert re.search(rf"T{clock}\.\d+\S+ \S+ sshd\S+ Accepted \w+ for {user} from {source} ", log)
+        assert re.search(
+            rf"T{clock}\.\d+\S+ \S+ sshd\S+ Accepted \w+ for {user} from {source} ", log
+        )
 
 
 async def test_syslog_and_auth_log_hold_what_the_journal_does(shell):
@@ -63,7 +68,9 @@ async def test_logs_grow_under_tail_and_are_never_truncated(shell, clock):
     clock.skip_to(HOUR_S, DAY_S)
     await shell.run("tail -qn0 -f /var/log/{nginx/access.log,syslog} >/tmp/seen 2>&1 & sleep 0.1")
     clock.skip(HOUR_S)
-    seen = await shell.run("logger mark; until grep -q mark /tmp/seen; do sleep 0.1; done; cat /tmp/seen")
+    seen = await shell.run(
+        "logger mark; until grep -q mark /tmp/seen; do sleep 0.1; done; cat /tmp/seen"
+    )
     assert "HTTP/1.1" in seen
     assert "cron.hourly" in seen
     assert "truncated" not in seen
@@ -80,7 +87,10 @@ async def test_a_week_later_a_log_has_become_its_rotation(shell, clock):
 async def test_an_emptied_log_fills_again_and_a_replaced_one_stays_silent(shell):
     await shell.run(": > /var/log/user.log; sed -i d /var/log/syslog; logger one; logger two")
     later = await open_shell(snapshot=shell.snapshot)
-    assert await later.run("cut -d' ' -f4 /var/log/user.log; wc -c </var/log/syslog") == "one\ntwo\n0\n"
+    assert (
+        await later.run("cut -d' ' -f4 /var/log/user.log; wc -c </var/log/syslog")
+        == "one\ntwo\n0\n"
+    )
     await later.close()
 
 

@@ -8,7 +8,9 @@ FRIDAY = datetime.datetime(2026, 2, 27, 10, 7, 30, tzinfo=datetime.UTC).timestam
 
 
 def next_time(schedule):
-    return datetime.datetime.fromtimestamp(schedule.after(FRIDAY), datetime.UTC).strftime("%m-%d %T")
+    return datetime.datetime.fromtimestamp(schedule.after(FRIDAY), datetime.UTC).strftime(
+        "%m-%d %T"
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,4 +46,10 @@ def test_a_day_that_never_comes_is_never_due():
 
 
 def test_spans():
-    assert [span_s(each) for each in ("1h 30min", "10", "500ms", "soon", "")] == [5400, 10, 0.5, None, None]
+    assert [span_s(each) for each in ("1h 30min", "10", "500ms", "soon", "")] == [
+        5400,
+        10,
+        0.5,
+        None,
+        None,
+    ]
