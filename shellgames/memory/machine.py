@@ -1,13 +1,15 @@
 """The machine beside its files: name, clock, services, packages, mounts, logins and log."""
 
+import calendar
 import copy
 import functools
+import re
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from shellgames.memory import log_messages
-from shellgames.memory.decoy import HOUR_S, Decoy
+from shellgames.memory.decoy import DAY_S, HOUR_S, Decoy
 from shellgames.memory.image import Image
 from shellgames.memory.logbook import PRIORITIES, Entry, Logbook
 from shellgames.memory.logins import PastLogin
@@ -95,9 +97,12 @@ class Machine:
         stored = snapshot["machine"].value() if "machine" in snapshot else new
         # The host's past is laid out before this moment, and must then stay as it was seen.
         self.first_seen: int = stored["first_seen"]
-        self.steady_ages = bool(stored.get("steady_ages"))  # see `views.py`
+        self.steady_ages = bool(stored.get("steady_ages"))
+        self._upgrade_delay_s = (decoy.number("file times", 1 << 20, 1 << 30) | 1) % (
+            6 * DAY_S
+        ) + DAY_S
         self.boots: tuple[int, ...] = (
-            decoy.last_boot(self.first_seen, _kernel_built(image) if image.rootfs else 0),
+            self._first_boot(),
             *self._parts["boots"].values(),
         )
         self.logbook = Logbook(snapshot)
@@ -106,6 +111,24 @@ class Machine:
         self._last_session: int = stored.get("session", 0)
         self.neighbours: tuple[str, ...] = ()  # lately spoken to; like ARP's entries, not saved
         self.revision = 0  # grows with each change
+
+    def _first_boot(self) -> int:
+        """A host cannot have been up for longer than it has had its kernel."""
+        booted = self.decoy.last_boot(self.first_seen)
+        built = re.search(r"\((\d{4})-(\d\d)-(\d\d)\)", self.kernel.version)
+        if not (built and self.steady_ages):
+            return booted
+        installed = self.upgraded_at(calendar.timegm((*map(int, built.groups()), 23, 59, 59)))
+        return max(booted, int(installed) + self.decoy.number("reboot delay", 200, 3000))
+
+    @property
+    def newest_upgrade(self) -> int:
+        """Views that were stored without `steady_ages` keep the times that their visitors saw."""
+        return (self.first_seen // DAY_S - 1) * DAY_S if self.steady_ages else self.boots[0]
+
+    def upgraded_at(self, built: float) -> float:
+        """Return when the host installed a package that was built at this time."""
+        return min(built + self._upgrade_delay_s, self.newest_upgrade)
 
     @property
     def boot_time(self) -> int:

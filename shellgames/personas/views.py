@@ -3,7 +3,7 @@
 import functools
 import re
 
-from shellgames.memory.decoy import DAY_S, HOUR_S, Decoy
+from shellgames.memory.decoy import HOUR_S, Decoy
 from shellgames.memory.history import History
 from shellgames.memory.image import Image
 from shellgames.memory.inode import Inode
@@ -41,10 +41,8 @@ class _Localizer:
         self._installed = machine.decoy.installed
         self._booted = machine.boots[0]
         self._steady = machine.steady_ages
-        # Views that were stored without `steady_ages` keep the times that their visitors saw.
-        self._newest = self._first_seen // DAY_S * DAY_S - DAY_S if self._steady else self._booted
+        self._newest, self._upgraded_at = machine.newest_upgrade, machine.upgraded_at
         self._salt = machine.decoy.number("file times", 1 << 20, 1 << 30) | 1
-        self._upgrade_delay_s = self._salt % (6 * DAY_S) + DAY_S
 
     def localize(self, inode: Inode) -> Inode:
         number = inode.number
@@ -52,7 +50,7 @@ class _Localizer:
         modified = changed = born = self._installed + scatter * _INSTALLATION_S
         if inode.mtime > 0:
             modified = min(inode.mtime, self._newest)
-            upgraded = min(modified + self._upgrade_delay_s, self._newest) + scatter
+            upgraded = self._upgraded_at(modified) + scatter
             changed = born = max(changed, upgraded)
         elif inode.mtime == AT_BOOT:
             modified = changed = born = self._booted + 1 + scatter

@@ -191,7 +191,7 @@ class Units:
             holds = subject in (("vm", "kvm", *_TRUE) if is_guest else ("no", "false"))
         elif kind == "DirectoryNotEmpty":
             holds = bool(names_in(self.files, subject))
-        elif kind.startswith(("Path", "File")):
+        elif kind.startswith(("Path", "File")) and kind != "PathIsMountPoint":
             is_live = subject.startswith(("/proc/", "/sys/kernel/", "/sys/fs/", "/sys/module/"))
             holds = is_live or self.files.probe(subject) is not None
         else:

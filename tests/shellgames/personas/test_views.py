@@ -108,7 +108,7 @@ def test_a_saved_view_keeps_its_past_for_a_year(monkeypatch):
     later = new_memory(snapshot=memory.take_changes())
     assert later.machine.boot_time == memory.machine.boot_time
     assert files_of(later).stat("/var/www/shop/.env").mtime == changed
-    assert 3 * 86400 <= new_memory().machine.uptime_s < 204 * 86400
+    assert 80_000 <= new_memory().machine.uptime_s < 204 * 86400
 
 
 def test_a_package_brings_its_files_account_and_service_and_takes_them_away():

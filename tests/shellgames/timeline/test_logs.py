@@ -58,6 +58,13 @@ async def test_a_log_is_as_old_as_its_last_line(shell, path, date):
     assert (await shell.run(f"tail -1 /var/log/{path}")).startswith(modified)
 
 
+async def test_the_host_booted_after_it_got_its_kernel(shell):
+    installed = await shell.run(
+        "zcat -f /var/log/dpkg.log* | grep 'installed linux-image-6' | sort | tail -1"
+    )
+    assert "2" < installed < await shell.run("uptime -s")
+
+
 async def test_an_install_joins_dpkgs_and_apts_logs(shell):
     await shell.run("apt-get install -y tree")
     assert " status installed tree:" in await shell.run("tail -1 /var/log/dpkg.log")
