@@ -177,7 +177,7 @@ def _end(sender: "Process", task: Task, number: int) -> None:
 
 def _kernel_threads(machine: Machine) -> Iterator[Task]:
     yield Task(2, 0, "kthreadd", (), machine.boot_time)
-    cpus = range(min(machine.persona.hardware.cpus, 24))  # more would reach the daemons' pids
+    cpus = range(min(machine.persona.hardware.cpus, 32))  # more would reach the daemons' pids
     each_cpu = (_CPU_THREADS.replace("{}", str(cpu)) for cpu in cpus)
     pid = 2
     names = " ".join([_EARLY_THREADS, *each_cpu, _LATER_THREADS]).split()
@@ -195,15 +195,19 @@ def _kernel_threads(machine: Machine) -> Iterator[Task]:
     workers = [f"{cpu}:{number}" for cpu in cpus for number in (0, 1)]
     for index, worker in enumerate([*workers, f"{pool}:0", f"{pool}:1", f"{pool}:2"]):
         epoch = int(time.time()) // WORKER_LIFE_S * WORKER_LIFE_S
-        born = epoch - 60 * (1 + index) - machine.decoy.number(f"{worker} {epoch}", 0, 90) * 900
+        born = (
+            epoch
+            - 20 * (1 + index)
+            - machine.decoy.number(f"{worker} {epoch}", 0, 45) * WORKER_LIFE_S
+        )
         is_old = born < machine.boot_time + 60
-        pid, born = (pid + 1, machine.boot_time) if is_old else (pid, born)
+        born = machine.boot_time if is_old else born
         work = (
             machine.decoy.choice(f"{worker} {epoch}", _WORK)
             if worker[0] != "u"
             else "events_unbound"
         )
-        own = pid if is_old else machine.pid_at(born)
+        own = 3000 + index if is_old else machine.pid_at(born)
         yield Task(own, 2, f"kworker/{worker}-{work}", (), born, "I", cpu_percent=0.001)
 
 
