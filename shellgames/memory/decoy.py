@@ -108,12 +108,8 @@ class Decoy(NamedTuple):
     def installed(self) -> int:
         return _EARLIEST_INSTALLATION + self.number("installed", 0, 500 * DAY_S)
 
-    def last_boot(self, now: float, kernel_built: int = 0) -> int:
-        """Hosts seem to reboot every few months, each on its own schedule, and for a kernel."""
+    def last_boot(self, now: float) -> int:
+        """Hosts seem to reboot every few months, each on its own schedule."""
         period = self.number("reboot period", 60 * DAY_S, 200 * DAY_S)
         latest = int(now) - _SHORTEST_UPTIME_S
-        scheduled = latest - (latest - self.number("reboot phase", 0, period)) % period
-        upgraded = kernel_built + self.number("kernel delay", DAY_S, 6 * DAY_S)
-        if upgraded > latest:
-            upgraded = latest - (latest - upgraded) % DAY_S
-        return max(scheduled, upgraded) if kernel_built else scheduled
+        return latest - (latest - self.number("reboot phase", 0, period)) % period

@@ -98,9 +98,8 @@ class Machine:
         # The host's past is laid out before this moment, and must then stay as it was seen.
         self.first_seen: int = stored["first_seen"]
         self.steady_ages = bool(stored.get("steady_ages"))
-        self._upgrade_delay_s = (decoy.number("file times", 1 << 20, 1 << 30) | 1) % (
-            6 * DAY_S
-        ) + DAY_S
+        salt = decoy.number("file times", 1 << 20, 1 << 30) | 1
+        self._upgrade_delay_s = salt % (6 * DAY_S) + DAY_S
         self.boots: tuple[int, ...] = (
             self._first_boot(),
             *self._parts["boots"].values(),
