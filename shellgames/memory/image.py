@@ -104,7 +104,10 @@ def _inodes(rows: Iterable[list[Any]], contents: bytes) -> dict[int, Inode]:
     inodes, offset = {}, 0
     shared: dict[Any, Any] = {}  # one object for each mode and time
     for row in rows:
-        mode, mtime = shared.setdefault(row[1], row[1]), shared.setdefault(row[5], row[5])
+        mode, mtime = (
+            shared.setdefault(row[1], row[1]),
+            row[5] and shared.setdefault(row[5], row[5]),
+        )
         inode = inodes[row[0]] = Inode(row[0], mode, row[2], row[3], row[4], mtime)
         if isinstance(row[6], str):
             inode.listed = Listed(*row[6:])
