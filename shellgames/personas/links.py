@@ -48,12 +48,18 @@ def keys_standing_for(decoy: Decoy, theft: bait.Theft) -> set[str]:
     return {bait.public_key(decoy, theft.name, each).split()[1] for each in holders}
 
 
+def home_of(persona: Persona, user: str) -> str | None:
+    """Only root and the persona's own accounts can be the end of a link."""
+    account = persona.accounts.get(user)
+    return account.home_of(user) if account else "/root" if user == "root" else None
+
+
 def with_links(persona: Persona, roles: Collection[str], links: Iterable[Link]) -> Persona:
     """Add the files that the links of `roles` need, where the persona does not have them."""
     files = dict(persona.files)
 
     def provide(user: str, name: str, field: str, rest: str = "", mode: str = "600") -> None:
-        directory = f"{persona.accounts[user].home_of(user)}/.ssh"
+        directory = f"{home_of(persona, user)}/.ssh"
         files.setdefault(directory, File(mode="700", owner=user))
         path, text = f"{directory}/{name}", f"{{{{{field} {user}}}}}"
         if path not in files:
@@ -64,12 +70,12 @@ def with_links(persona: Persona, roles: Collection[str], links: Iterable[Link]) 
             files[path] = files[path].model_copy(update={"text": kept + text + rest})
 
     for link in links:
-        if link.role in roles and link.user in persona.accounts:
+        if link.role in roles and home_of(persona, link.user):
             provide(link.user, "id_ed25519", "private_key", "\n")
             comment = f" {link.user}@{{{{hostname}}}}\n"
             provide(link.user, "id_ed25519.pub", "public_key", comment, "644")
             provide(link.user, "config", "ssh_config")
             provide(link.user, "known_hosts", "known_hosts")
-        if link.to_role in roles and link.to_user in persona.accounts:
+        if link.to_role in roles and home_of(persona, link.to_user):
             provide(link.to_user, "authorized_keys", "authorized_keys")
     return persona.model_copy(update={"files": files})

@@ -21,7 +21,7 @@ DEFAULT_LINKS = (
     "admin@workstation -> root@db",
     "admin@workstation -> root@front",
 )
-APPLIANCES = ("mirror", "mail", "backup", "git")
+APPLIANCES = ("mirror", "mail", "backup", "git", "balancer")
 MEMBER_HOSTS = range(4, 64)  # of the subnet
 FRONT_HOSTS = range(64, 251)
 _TRIES = 12  # at one width of number, or in the first subnet

@@ -57,6 +57,9 @@ class NetworkService:
             raise os_error(errno.ECONNREFUSED)
         return service or ""
 
+    async def do_ports(self, peer: str) -> list[int]:
+        return servers.ports_open_to(self._process, self._machine.address, peer)
+
     async def do_accept(self, port: int, peer: str) -> None:
         await self.do_probe(port, peer)
         self._socket = await servers.accept(self._process, self._machine.address, port, peer)

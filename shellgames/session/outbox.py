@@ -60,6 +60,8 @@ class Outbox:
             self._messages.append(message)
         if isinstance(message, _ANSWERS) or (isinstance(message, Call) and message.id is not None):
             self.settled.set()
+            # A login may need the key that the same line has just planted.
+            self.save_due |= isinstance(message, Call) and message.operation == "ssh"
         elif isinstance(message, Captured):
             self._brought_bytes += FILE_COST_BYTES + len(message.content)
         elif isinstance(message, Drafted):

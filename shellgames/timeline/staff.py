@@ -14,7 +14,10 @@ RETRY_S = 4.3  # after a mistyped password
 
 
 def workstation(decoy: Decoy, user: str) -> str:
-    """Return a person's address on the VPN: private, so that no real host gets blamed."""
+    """Return the site's workstation, or an address on the VPN: no real host gets blamed."""
+    desk = decoy.member("workstation")
+    if desk and desk.address != decoy.inside and decoy.source is not None:
+        return desk.address
     return f"10.{decoy.number('vpn', 64, 250)}.0.{decoy.number(f'desk {user}', 2, 60)}"
 
 

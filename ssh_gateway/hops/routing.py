@@ -14,7 +14,6 @@ from ssh_gateway.server import Server
 from ssh_gateway.store.database import StoreError
 from ssh_gateway.view import View
 
-SSH_PORT = 22
 CLIENT_PORTS = range(32768, 61000, 2)
 
 
@@ -37,16 +36,18 @@ class Route:
     async def probe(self, address: str, port: int) -> str:
         """Name the service at a port. A view is loaded only if the source may have changed it."""
         target, peer = await self._locate(address)
-        service: str | None
-        if self._directory.is_appliance(target.host):
-            service = "ssh" if port == SSH_PORT else None
-        elif await self._sessions.has_view(target):
+        if await self._sessions.has_view(target):
             return str(await ask_view(self._connection, target, "probe", port, peer))
-        else:
-            service = await self._directory.service_at(target.host, port)
+        service = (await self._directory.ports_of(target.host)).get(port, "")
         if port and not service:
             raise os_error(errno.ECONNREFUSED)
-        return service or ""
+        return service
+
+    async def ports(self, address: str) -> list[int]:
+        target, peer = await self._locate(address)
+        if await self._sessions.has_view(target):
+            return [*await ask_view(self._connection, target, "ports", peer)]
+        return [*await self._directory.ports_of(target.host)]
 
     async def connect(self, address: str, port: int, service: str) -> End:
         if service == "ssh":

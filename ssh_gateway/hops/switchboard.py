@@ -74,6 +74,9 @@ class Switchboard:
     async def do_probe(self, address: str, port: int) -> str:
         return await self._route.probe(address, port)
 
+    async def do_ports(self, address: str) -> list[int]:
+        return await self._route.ports(address)
+
     async def do_connect(self, handle: int, address: str, port: int, service: str) -> None:
         await self._make(handle, lambda: self._route.connect(address, port, service))
 

@@ -10,7 +10,7 @@ from shellgames.memory.image import Image
 from shellgames.memory.machine import Machine
 from shellgames.memory.site import FRONT
 from shellgames.personas import Persona, build_image, derive_decoy, load_persona
-from shellgames.personas.links import with_links
+from shellgames.personas.links import home_of, with_links
 from shellgames.personas.planning import APPLIANCES
 from shellgames.personas.templates import neighbours_in
 from shellgames.posix.text import decode
@@ -93,7 +93,7 @@ def _check_links(
             if not players:
                 known = ", ".join(sorted(set[str]().union(*roles.values())))
                 raise OperatorError(f"site.links: there is no host {role!r}; use one of {known}")
-            if not any(user in persona.accounts for persona in players):
+            if not any(home_of(persona, user) for persona in players):
                 raise OperatorError(
                     f"site.links: {role} has no account {user!r}; add it to the persona"
                 )

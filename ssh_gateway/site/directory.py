@@ -9,7 +9,7 @@ import functools
 import hmac
 import ipaddress
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cachetools import LRUCache
 
@@ -27,6 +27,7 @@ from ssh_gateway.view import View
 
 CACHED = 1 << 16
 SMALLEST_BLOCK = 4  # in a smaller one, every address is a decoy
+_ONLY_SSH = {22: "ssh"}
 _EDGES = "SELECT address FROM hosts WHERE " + " OR ".join(["address LIKE ?"] * 3)
 
 logger = logging.getLogger(__name__)
@@ -84,11 +85,8 @@ class Directory:
             return None
         if any(address in each for each in self.site.blocks):
             return inside
-        with contextlib.suppress(StoreError):
-            find = functools.partial(find_host, column="inside", value=inside)
-            row = await self._store.database.transact(find)
-            return row.address if row and row.kind == "front" else None
-        return None
+        row = await self._find("inside", inside)
+        return row.address if row and row.kind == "front" else None
 
     async def host(self, address: str) -> HostRow:
         """Return a host, which from now on counts as visited. Raises `StoreError`."""
@@ -117,12 +115,13 @@ class Directory:
             self._stored_images.add(built.digest)
         return built.digest
 
-    async def service_at(self, address: str, port: int) -> str | None:
+    async def ports_of(self, address: str) -> Mapping[int, str]:
         """Say what listens at an untouched host. Asking does not count as a visit."""
-        find = functools.partial(find_host, column="address", value=address)
-        row = self._hosts.get(address) or await self._store.database.transact(find)
+        if self.is_appliance(address):
+            return _ONLY_SSH
+        row = self._hosts.get(address) or await self._find("address", address)
         built = self._persona_of(row) if row else self._new_persona(address)
-        return (built.ports if built else {22: "ssh"}).get(port)
+        return built.ports if built else _ONLY_SSH
 
     async def decoy(self, view: View, image: str, snapshot: Snapshot) -> tuple[Decoy, Delta]:
         """Return the host as a view has it, and what the view must keep of that."""
@@ -150,6 +149,11 @@ class Directory:
     def host_key(self, address: str) -> str:
         seed = hmac.digest(self._store.secret, f"host key ssh-ed25519 {address}".encode(), "sha256")
         return keys.public_text(keys.public_half(seed))
+
+    async def _find(self, column: str, value: str) -> HostRow | None:
+        with contextlib.suppress(StoreError):
+            return await self._store.database.transact(lambda each: find_host(each, column, value))
+        return None
 
     def _member(self, row: HostRow) -> Member:
         seed = planning.seed_of(self._secret, row.address)

@@ -112,10 +112,18 @@ _SERVICES: dict[tuple[str, int], tuple[str, type[Server]]] = {
 }
 
 
+def _role_at(process: Process, address: str) -> str:
+    decoy = process.memory.machine.decoy
+    roles = {each.address: each.role for each in decoy.members if each.kind == "appliance"}
+    return ROUTER if address == decoy.gateway else roles.get(address, "")
+
+
+def appliance_ports(process: Process, address: str) -> list[int]:
+    return [port for role, port in _SERVICES if role == _role_at(process, address)]
+
+
 def connect_to_appliance(process: Process, address: str, port: int) -> Socket | None:
-    machine = process.memory.machine
-    roles = {each.address: each.role for each in machine.decoy.members if each.kind == "appliance"}
-    role = ROUTER if address == machine.decoy.gateway else roles.get(address, "")
+    machine, role = process.memory.machine, _role_at(process, address)
     if (role, port) not in _SERVICES:
         return None
     service, kind = _SERVICES[role, port]

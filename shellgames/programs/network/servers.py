@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, Concatenate, TypeVar
 
 from shellgames.events import Fault
-from shellgames.kernel.network import service_at
+from shellgames.kernel.firewall import verdict
+from shellgames.kernel.network import listening, service_at
 from shellgames.kernel.process import Process
 from shellgames.kernel.sockets import Listener, P, Socket, T, socket_pair
 from shellgames.kernel.streams import Stream
@@ -131,6 +132,18 @@ def listener_at(process: Process, address: str, port: int) -> str | None:
     if listener and listener.address in (address, "0.0.0.0", "::"):
         return f"{listener.program} {listener.pid}"  # which is no service's name
     return service_at(process.memory.machine, address, port)
+
+
+def ports_open_to(process: Process, address: str, peer: str) -> list[int]:
+    """Return what a scan from `peer` finds at one of this machine's addresses."""
+    machine = process.memory.machine
+    ports = {*process.context.listeners, *(each.port for each in listening(machine))}
+    return [
+        port
+        for port in ports
+        if listener_at(process, address, port)
+        and verdict(machine, "INPUT", "tcp", peer, port) == "ACCEPT"
+    ]
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from shellgames.kernel.routing import routes
 from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
+from shellgames.programs.network.hosts import name_of
 from shellgames.programs.registry import program
 from shellgames.programs.system.ip_changes import Refusal, change_device, change_routes
 from shellgames.programs.system.sockets import chosen_sockets, may_see, port_name
@@ -144,13 +145,16 @@ async def arp(call: Call) -> int:
     if call.options.last_of("d", "s"):
         return _change(call, "SIOCDARP(dontpub)")
     name, table = call.memory.machine.persona.host.interface, neighbours(call.memory.machine)
+    names = {ip: None if "n" in call.options else name_of(call.process, ip) for ip in table}
     if "a" in call.options:
-        await call.print(*(f"? ({ip}) at {mac} [ether] on {name}" for ip, mac in table.items()))
+        rows = (
+            f"{names[ip] or '?'} ({ip}) at {mac} [ether] on {name}" for ip, mac in table.items()
+        )
+        await call.print(*rows)
         return 0
     header = "Address                  HWtype  HWaddress           Flags Mask            Iface"
-    await call.print(
-        header, *(f"{ip:<25}ether   {mac}   {'C':<22}{name}" for ip, mac in table.items())
-    )
+    rows = (f"{names[ip] or ip:<25.23}ether   {mac}   {'C':<22}{name}" for ip, mac in table.items())
+    await call.print(header, *rows)
     return 0
 
 
