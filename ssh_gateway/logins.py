@@ -27,6 +27,7 @@ class Login(NamedTuple):
     password: str | None  # None after a login by key
     view: View
     is_by_bait: bool = False
+    key: str = ""  # as sshd logs it: "ED25519 SHA256:..."
 
 
 class LoginPolicy:

@@ -97,6 +97,7 @@ class Server(asyncssh.SSHServer):
                 login = login or await self._by_bait(user, None, theft)
             if login and not (self.ssh and await is_valid()):
                 login = None
+            login = login and login._replace(key=_as_sshd_logs(key["type"], blob))
             return True if login and not signed else self._conclude(login, user, theft, **key)
 
     async def _by_bait(self, user: str, password: str | None, theft: Theft | None) -> Login | None:
@@ -181,6 +182,11 @@ class Server(asyncssh.SSHServer):
                 self._timer = asyncio.get_running_loop().call_later(left_s, self._watch_silence)
             else:
                 self.drop("idle for too long")
+
+
+def _as_sshd_logs(kind: str, blob: bytes) -> str:
+    name = next((each for each in ("ED25519", "ECDSA") if each.lower() in kind), "RSA")
+    return f"{name} SHA256:{base64.b64encode(hashlib.sha256(blob).digest()).decode().rstrip('=')}"
 
 
 def _describe_key(blob: bytes) -> dict[str, str]:

@@ -281,6 +281,10 @@ class Machine:
         """The services that the untouched host runs."""
         return _running_at_boot(self.image, self.decoy, self.boot_time)
 
+    @property
+    def changed_services(self) -> Mapping[str, ServiceState]:
+        return self._parts["services"]
+
     def service_definition(self, name: str) -> Service:
         """Return a service's description, processes and sockets: none, if a visitor added it."""
         return self.persona.services.get(name) or Service()

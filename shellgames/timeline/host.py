@@ -33,6 +33,7 @@ class Stock:
     def __init__(self, machine: Machine, tree: FileTree) -> None:
         self._files = Lookup(tree.pristine(), ROOT)
         self._machine = Machine.untouched(machine.image, machine.decoy, machine.first_seen)
+        self.job_inodes: frozenset[int] = frozenset()  # what the scheduler reads, once it has
 
     @functools.cached_property
     def jobs(self) -> frozenset[CronJob]:

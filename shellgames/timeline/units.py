@@ -120,9 +120,10 @@ class Units:
 
     def __getitem__(self, word: str) -> Unit:
         name = full_name(word)
-        if name not in self._loaded:
-            self._loaded[name] = self._load(name)._replace(owner=self._owner)
-        return self._loaded[name]
+        unit = self._loaded.get(name) or self._load(name)._replace(owner=self._owner)
+        if len(self._loaded) < UNITS:  # the image's own set outlives every visitor
+            self._loaded[name] = unit
+        return unit
 
     def file_names(self) -> list[str]:
         names = {name for each in self._names.values() for name in sorted(each)[:UNITS]}

@@ -234,6 +234,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self._environ,
             files_only,
             password=connection.login.password,
+            key=connection.login.key,
         )
         self._link = connection.parts.sessions.open(
             connection.login.view, request, self._deliver, self.keep

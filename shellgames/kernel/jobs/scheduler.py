@@ -31,7 +31,8 @@ from shellgames.kernel.process import Context, Login
 from shellgames.kernel.streams import Buffer
 from shellgames.memory import log_messages
 from shellgames.memory.files import Files
-from shellgames.memory.inode import ROOT
+from shellgames.memory.inode import ROOT, Inode
+from shellgames.memory.tree import FileTree
 from shellgames.posix.text import encode
 from shellgames.timeline import host
 from shellgames.timeline.crontabs import CronJob, cron_jobs, parts_of
@@ -57,15 +58,29 @@ class Job(NamedTuple):
     log_missed: Callable[[float], None] = lambda moment: None
 
 
+class _NotingFiles(Files):
+    """Notes each inode that a path led through, since only a change to one can change the jobs."""
+
+    def __init__(self, tree: FileTree) -> None:
+        super().__init__(tree, ROOT)
+        self.seen: set[int] = set()
+
+    def _child(self, directory: Inode, name: str, path: str) -> Inode | None:
+        child = super()._child(directory, name, path)
+        self.seen.update((directory.number, (child or directory).number))
+        return child
+
+
 class Scheduler:
     def __init__(self, context: Context, login: Callable[[], Login]) -> None:
         """`login` gives the one to which a job is attributed."""
         self._context, self._login = context, login
         self._memory, self._machine = context.memory, context.memory.machine
-        self._files = Files(context.memory.tree, ROOT)
+        self._files = _NotingFiles(context.memory.tree)
         self._stock = host.stock_of(self._machine, context.memory.tree)
         self._due: dict[str, float | None] = {}
-        self._reviewed: tuple[int, int] | None = None
+        self._reviewed: object = None
+        self._watched = self._stock.job_inodes
         self._alarm: asyncio.TimerHandle | None = None
         self._next = float("inf")
         self._runs = itertools.count()
@@ -91,9 +106,12 @@ class Scheduler:
 
     def review(self, *, now: bool = False) -> None:
         """Start what is due and set the alarm, if anything has changed or `now` says so."""
-        if self._is_closed or not (now or self._reviewed != self._revisions):
+        state, is_first, moment = self._state(), self._reviewed is None, time.time()
+        if is_first and self._watched and not any(state):
+            self._reviewed = state  # as most views are, and as the timeline has it
+        if self._is_closed or not (now or self._reviewed != state):
             return
-        is_first, moment = self._reviewed is None, time.time()
+        self._files.seen = set()
         if self._machine.boot_time + BOOT_S > moment:
             self._due, self._next = {}, self._machine.boot_time + BOOT_S + 0.01
         else:
@@ -102,16 +120,23 @@ class Scheduler:
             jobs = {job.key: job for job in itertools.islice(self._jobs(), JOBS)}
             self._due = {key: self._advance(job, moment, is_first) for key, job in jobs.items()}
             self._next = min(filter(None, self._due.values()), default=float("inf"))
-        self._reviewed = self._revisions
+        self._watched = frozenset(self._files.seen)
+        self._reviewed = state = self._state()
+        if not any(state):
+            self._stock.job_inodes = self._watched
         if self._alarm:
             self._alarm.cancel()
         if self._next < float("inf"):
             wake = functools.partial(self.review, now=True)
             self._alarm = asyncio.get_running_loop().call_later(self._next - moment + 0.005, wake)
 
-    @property
-    def _revisions(self) -> tuple[int, int]:
-        return self._memory.tree.revision, self._machine.revision
+    def _state(self) -> tuple[object, ...]:
+        """Return all that jobs depend on. Each part is empty while it is as in the image."""
+        machine, tree = self._machine, self._memory.tree
+        changed = ((n, tree.get(n)) for n in self._watched if tree.get(n) is not tree.image.get(n))
+        files = {number: each and (each.ctime, each.size, each.mode) for number, each in changed}
+        services = machine.changed_services
+        return files, services, services and machine.detached, machine.boots[1:]
 
     def _advance(self, job: Job, now: float, is_first: bool) -> float | None:
         """Run a job if it is due, and return when it next is."""
@@ -137,8 +162,6 @@ class Scheduler:
         return any(state and state.running for state in states)
 
     def _jobs(self) -> Iterator[Job]:
-        if next(self._memory.tree.layer(), None) is None:
-            return
         for job, command in self._cron_jobs():
             if schedule := job.schedule:
                 yield Job(
@@ -233,7 +256,7 @@ class Scheduler:
 
     def _is_visitors(self, unit: Unit) -> bool:
         commands = (each for each in unit.settings if each.key.startswith("Exec") and each.value)
-        return any(is_visitors_command(self._memory, unit, each) for each in commands)
+        return any(is_visitors_command(self._stock, self._files, unit, each) for each in commands)
 
     def _launch(self, unit: Unit) -> None:
         supervisor = Supervisor(self._context, self._login(), unit)

