@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import functools
 import random
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import ray
 from ray.exceptions import RayError
@@ -14,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.placement import ON_A_WORKING_NODE
 from shellgames.sandbox.choice import choose_driver
-from shellgames.sandbox.drivers import Connection, Driver, SandboxError
+from shellgames.sandbox.drivers import Connection, Driver, SandboxError, try_out
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError
 
@@ -22,10 +24,12 @@ POLL_S = 5  # a session that is alive asks at least this often
 ABANDONED_S = 20
 CALLS_AT_ONCE = 10_000
 
+ChooseDriver: TypeAlias = Callable[[], Awaitable[Driver | None]]
+
 
 class SandboxNode:
-    def __init__(self, settings: SandboxSettings, exposed: bool) -> None:
-        self._settings, self._exposed = settings, exposed
+    def __init__(self, choose: ChooseDriver) -> None:
+        self._choose = choose
         self._driver: Driver | None = None
         self._connections: dict[str, Connection] = {}
         self._reads: dict[str, asyncio.Task[bytes]] = {}
@@ -37,9 +41,7 @@ class SandboxNode:
 
     async def _working_driver(self) -> Driver:
         try:
-            self._driver = self._driver or await choose_driver(
-                self._settings, exposed=self._exposed
-            )
+            self._driver = self._driver or await self._choose()
         except OperatorError as error:
             raise SandboxError(str(error)) from None
         if self._driver is None:
@@ -47,9 +49,12 @@ class SandboxNode:
         self._reaper = self._reaper or asyncio.create_task(self._close_abandoned())
         return self._driver
 
-    async def start(self, disk_bytes: int) -> str:
+    async def keep_spare(self, disk_bytes: int) -> None:
+        (await self._working_driver()).keep_spare(disk_bytes)
+
+    async def start(self, disk_bytes: int, source: str) -> str:
         name, driver = uuid.uuid4().hex, await self._working_driver()
-        self._connections[name] = await driver.start(disk_bytes)
+        self._connections[name] = await driver.start(disk_bytes, source)
         self._asked[name] = time.monotonic()
         return name
 
@@ -88,21 +93,25 @@ _RemoteNode = ray.remote(  # type: ignore[call-overload]  # Ray's types omit the
 class SandboxDirectory:
     """Owns an actor on each node that has the resource, for nodes come and go."""
 
-    def __init__(self, settings: SandboxSettings, exposed: bool) -> None:
-        self._settings, self._exposed = settings, exposed
+    def __init__(self, resource: str, choose: ChooseDriver) -> None:
+        self._resource, self._choose = resource, choose
         self._actors: dict[str, Any] = {}
 
     def actors(self) -> list[Any]:
         self._actors = {
             node["NodeID"]: self._actors.get(node["NodeID"]) or self._new_actor(node["NodeID"])
             for node in ray.nodes()  # type: ignore[no-untyped-call]
-            if node["Alive"] and self._settings.ray_resource in node["Resources"]
+            if node["Alive"] and self._resource in node["Resources"]
         }
         return [*self._actors.values()]
 
+    def keep_spares(self, disk_bytes: int) -> None:
+        for actor in self.actors():
+            actor.keep_spare.remote(disk_bytes)
+
     def _new_actor(self, node: str) -> Any:
         there = NodeAffinitySchedulingStrategy(node, soft=False)
-        return _RemoteNode.options(scheduling_strategy=there).remote(self._settings, self._exposed)
+        return _RemoteNode.options(scheduling_strategy=there).remote(self._choose)
 
 
 _RemoteDirectory = ray.remote(**ON_A_WORKING_NODE, max_restarts=-1, max_task_retries=1)(
@@ -115,10 +124,14 @@ class SandboxNodes:
     """A `Driver` for the nodes that have `settings.ray_resource`."""
 
     directory: Any
+    name: str
 
     @classmethod
-    async def find(cls, settings: SandboxSettings, *, exposed: bool) -> "SandboxNodes":
-        directory = _RemoteDirectory.remote(settings, exposed)
+    async def find(
+        cls, settings: SandboxSettings, *, exposed: bool, mirror: str | None = None
+    ) -> "SandboxNodes":
+        choose = functools.partial(choose_driver, settings, exposed=exposed, mirror=mirror)
+        directory = _RemoteDirectory.remote(settings.ray_resource, choose)
         try:
             actors = await _call(directory.actors)
             await asyncio.gather(*(_call(actor.check) for actor in actors))
@@ -130,13 +143,19 @@ class SandboxNodes:
                 f"`shellgames node --resource {settings.ray_resource}`, or unset "
                 "sandbox.ray_resource"
             )
-        return cls(directory)
+        return cls(directory, f"{settings.driver}, on other nodes")
 
-    async def start(self, disk_bytes: int) -> Connection:
+    async def check(self, disk_bytes: int) -> None:
+        await try_out(await self.start(disk_bytes, "127.0.0.1"))
+
+    def keep_spare(self, disk_bytes: int) -> None:
+        self.directory.keep_spares.remote(disk_bytes)
+
+    async def start(self, disk_bytes: int, source: str) -> Connection:
         actors, failure = await _call(self.directory.actors), SandboxError("no node for it is up")
         for actor in random.sample(actors, len(actors)):
             try:
-                return _Relayed(actor, await _call(actor.start, disk_bytes))
+                return _Relayed(actor, await _call(actor.start, disk_bytes, source))
             except SandboxError as error:
                 failure = error
         raise failure

@@ -74,7 +74,7 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     flag("--data-dir", metavar="DIR", help=f"default: ./{DEFAULT_DATA_DIR}")
     flag("--login", action="append", metavar="USER:PASSWORD", help="a login to accept")
     flag("--model", metavar="SPEC", help="none, local, openai:NAME or vllm:NAME")
-    flag("--sandbox", metavar="DRIVER", help="none, bubblewrap or docker")
+    flag("--sandbox", metavar="DRIVER", help="none, gvisor, bubblewrap or docker")
     flag("--ray-address", metavar="HOST:PORT", help="join this Ray cluster")
 
 

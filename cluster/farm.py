@@ -69,7 +69,9 @@ def serve(config: Config) -> None:
 async def _check(config: Config, roots: set[str]) -> _Checked:
     decoys, sandbox = Decoys(config.personas, config.site), None
     if not config.sandbox.ray_resource:
-        sandbox = await choose_driver(config.sandbox, exposed=not config.gateway.loopback_only)
+        sandbox = await choose_driver(
+            config.sandbox, exposed=config.gateway.admits_strangers, mirror=config.personas.mirror
+        )
     store = await open_store(config.store, config.data_dir)
     return _Checked(store, decoys, sandbox, roots)
 
@@ -97,7 +99,9 @@ async def _serve(
     running.push_async_callback(_close_models, models, membership)
     sandbox = checked.sandbox
     if config.sandbox.ray_resource and config.sandbox.driver != "none":
-        sandbox = await SandboxNodes.find(config.sandbox, exposed=not config.gateway.loopback_only)
+        sandbox = await SandboxNodes.find(
+            config.sandbox, exposed=config.gateway.admits_strangers, mirror=config.personas.mirror
+        )
     wiring = Wiring(
         config.limits,
         models.make_route,

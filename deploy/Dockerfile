@@ -7,7 +7,8 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 # The bootstrap file keeps Ray from probing cloud metadata. KubeRay starts Ray from a login
 # shell, which resets PATH, hence the links.
-RUN useradd --uid 10001 --create-home --shell /usr/sbin/nologin shellgames \
+RUN groupadd --gid 10001 shellgames \
+    && useradd --uid 10001 --gid 10001 --create-home --shell /usr/sbin/nologin shellgames \
     && echo '{}' >/home/shellgames/ray_bootstrap_config.yaml \
     && install -d -o shellgames -g shellgames -m 700 /var/lib/shellgames /var/cache/shellgames \
     && ln -s /opt/shellgames/bin/shellgames /opt/shellgames/bin/ray /usr/local/bin/
@@ -57,14 +58,25 @@ COPY --from=build-gpu /opt/shellgames /opt/shellgames
 ENV PATH=/opt/shellgames/bin:$PATH NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001
 
-FROM system AS sandbox
+# What the sandbox's agent runs on. Visitors' programs come from the farm's image.
+FROM debian:12-slim AS agent
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends bubblewrap \
+    && apt-get install -y --no-install-recommends libseccomp2 python3 \
     && rm -rf /var/lib/apt/lists/*
-# The image that `shellgames sandbox build --sandbox docker` makes.
-COPY --from=shellgames-sandbox / /var/lib/sysroot
+
+# For a current gVisor, mount its runsc at /usr/local/bin/runsc. The newer of the two is used.
+FROM debian:13-slim AS gvisor
+RUN apt-get update && apt-get install -y --no-install-recommends runsc
+
+FROM system AS sandbox
+# A user of its own, in the group that may use its socket.
+RUN useradd --uid 10002 --gid shellgames --shell /usr/sbin/nologin sandbox \
+    && install -d -o sandbox -g shellgames -m 750 /run/sandbox
+COPY --from=agent / /var/lib/sysroot
+COPY --from=gvisor /usr/bin/runsc /var/lib/sysroot/usr/bin/runsc
 COPY --from=build /opt/shellgames /opt/shellgames
-USER 10001:10001
+USER 10002:10001
+CMD ["sandbox", "serve", "/run/sandbox/socket"]
 
 FROM system AS cpu
 COPY --from=build /opt/shellgames /opt/shellgames

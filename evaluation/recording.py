@@ -1,7 +1,11 @@
 """Fills in cases' expected outputs from a real shell."""
 
 import asyncio
-from collections.abc import Sequence
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from tqdm import tqdm
 
@@ -9,38 +13,49 @@ from evaluation.cases import Case, Step
 from evaluation.terminals import play
 from evaluation.terminals.prompted import NoPrompt
 from evaluation.terminals.real import RealTerminal
-from shellgames.sandbox.rootfs import is_built
+from shellgames.images import find
+from shellgames.images.trees import unpack
+from shellgames.personas import load_persona, recipe_of
+from shellgames.sandbox.choice import RUNTIME_PERSONA
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError
 
 SHELLS_AT_ONCE = 4
+_UNUSED = ("/boot/", "/usr/lib/modules/", "/usr/lib/grub/", "/usr/share/locale/", "/var/lib/")
 
 
 async def record(cases: Sequence[Case], settings: SandboxSettings) -> list[Case]:
     """Type each case twice, since an output that changes could never be matched."""
-    if not is_built(settings.rootfs):
-        raise OperatorError(
-            f"there is no image in {settings.rootfs}; run `shellgames sandbox build`"
-        )
     turns = asyncio.Semaphore(SHELLS_AT_ONCE)
 
     async def in_turn(case: Case) -> Case:
         async with turns:
-            recorded = await _recorded(case, settings)
+            recorded = await _recorded(case, lambda: RealTerminal(root, settings.host_uid))
             bar.update()
             return recorded
 
-    with tqdm(total=len(cases), unit=" cases", disable=None) as bar:
+    with _unpacked_image() as root, tqdm(total=len(cases), unit=" cases", disable=None) as bar:
         try:
             return await asyncio.gather(*map(in_turn, cases))
         except NoPrompt as error:
-            raise OperatorError(f"the sandbox's shell did not start: {error}") from None
+            raise OperatorError(f"the real shell did not start: {error}") from None
 
 
-async def _recorded(case: Case, settings: SandboxSettings) -> Case:
+@contextlib.contextmanager
+def _unpacked_image() -> Iterator[Path]:
+    if (rootfs := find(recipe_of(load_persona(RUNTIME_PERSONA)))) is None:
+        raise OperatorError("there is no image to record on; run `shellgames image build`")
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o755)
+        needed = (each for each in rootfs.entries() if not each.path.startswith(_UNUSED))
+        unpack(((each, rootfs.read(each.digest)) for each in needed), Path(directory))
+        yield Path(directory)
+
+
+async def _recorded(case: Case, new_terminal: Callable[[], RealTerminal]) -> Case:
     if any(step.shows or step.hides for step in case.steps):
         return case  # it is scored by its patterns
-    first, second = [await play(case, RealTerminal(settings)) for _ in range(2)]
+    first, second = [await play(case, new_terminal()) for _ in range(2)]
     steps = (
         Step(input=step.input, output=answer.output)
         for step, answer in zip(case.steps, first, strict=True)

@@ -35,8 +35,11 @@ class Unavailable(Exception):
 
 
 class SandboxRoute(Protocol):
-    def wants(self, program: str) -> bool:
-        """Say whether this program must really run."""
+    def wants(self, process: Process, program: str, path: str) -> bool:
+        """Say whether an installed program that has no computed answer should really run."""
+
+    def allows(self, process: Process, shasum: str) -> bool:
+        """Say whether a binary that is not an installed program may really run."""
 
     async def answer(self, call: Call) -> int:
         """Run the program, or raise `Unavailable`."""
@@ -93,6 +96,49 @@ class Router:
             self.model.line_finished(shell, line, status)
         return status
 
+    async def run_command(self, process: Process, line: str, path: str, argv: list[str]) -> int:
+        """Run what a sandboxed program has started, and log it as `line`."""
+        started, status = time.perf_counter(), 126
+        budget = process.budget = Budget(process.context.limits.cpu_seconds)
+        routes = self._routes.setdefault(budget, {})
+        try:
+            status = await process.execute(path, argv)
+        finally:
+            del self._routes[budget]
+            elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
+            process.emit(CommandFinished(line, int(status), elapsed_ms, routes))
+        return status
+
+    def belongs_in_sandbox(self, process: Process, path: str, depth: int = 0) -> bool:
+        """Say whether what a sandboxed program is about to execute should run right there."""
+        if name := _installed_name(process, path):
+            exact = all_programs().get(name)
+            return not (exact and not exact.fallback) and self._is_for_sandbox(process, name, path)
+        inode, tree = process.files.stat(path), process.memory.tree
+        tree.watcher.keep(inode.number)
+        head = tree.read(inode, 0, SHEBANG_BYTES)
+        if head.startswith(b"#!") and depth < INTERPRETER_DEPTH:
+            return self.belongs_in_sandbox(process, _interpreter(head)[0], depth + 1)
+        if not head.startswith(ELF_MAGIC):
+            raise os_error(errno.ENOEXEC)
+        event = _binary_run(process, path, bytes(inode.data))
+        return self.sandbox is not None and self.sandbox.allows(process, event.shasum)
+
+    def note_sandboxed(self, process: Process, path: str) -> None:
+        """Log what a sandboxed program has executed there."""
+        self._note(process, posixpath.basename(path), "sandbox")
+        inode = process.files.stat(path)
+        is_binary = process.memory.tree.read(inode, 0, len(ELF_MAGIC)) == ELF_MAGIC
+        if is_binary and not _installed_name(process, path):
+            process.emit(_binary_run(process, path, bytes(inode.data)))
+
+    def _is_for_sandbox(self, process: Process, name: str, path: str) -> bool:
+        """Programs that report on the machine stay computed."""
+        exact = all_programs().get(name)
+        if self.sandbox is None or (exact and not exact.files_only):
+            return False
+        return self.sandbox.wants(process, name, path)
+
     def first_prompt(self, shell: Shell) -> None:
         if self.model:
             self.model.line_finished(shell, "", 0)  # so that the first command can be guessed
@@ -106,20 +152,16 @@ class Router:
         await process.files.tree.watcher.room()
         inode = process.files.stat(path)
         process.files.tree.watcher.keep(inode.number)
-        origin = program_origin(process.memory, inode)
-        is_command = origin and (_is_in_path(origin) or _is_in_path(path))
-        head = b"" if is_command else process.memory.tree.read(inode, 0, SHEBANG_BYTES)
-        # Other stock scripts, such as those of /etc/init.d, run as any script does.
-        if origin and (is_command or inode.is_made_up or head.startswith(ELF_MAGIC)):
-            return await self.run_program(process, _program_name(origin, path))
+        if name := _installed_name(process, path):
+            return await self.run_program(process, name)
+        head = process.memory.tree.read(inode, 0, SHEBANG_BYTES)
         if head.startswith(b"#!"):
             if depth >= INTERPRETER_DEPTH:
                 raise os_error(errno.ELOOP, path)
-            line = decode(head[2:].partition(b"\n")[0]).replace("\t", " ").strip(" ")
-            interpreter, _, argument = line.partition(" ")
-            words = [interpreter or "/bin/bash", *filter(None, [argument.strip(" ")])]
+            words = _interpreter(head)
             process.argv = [*words, path, *process.argv[1:]]
             located = process.locate(words[0] if "/" in words[0] else f"./{words[0]}")
+            process.executable = process.files.real_path(located)
             return await self.execute(process, located, depth + 1)
         if head.startswith(ELF_MAGIC) or b"\0" in head.partition(b"\n")[0]:
             return await self._run_foreign(process, path, bytes(inode.data))
@@ -151,7 +193,7 @@ class Router:
                 return await exact.run(process)
             except Unsupported as unsupported:
                 gap = unsupported
-        contained = self.sandbox is not None and self.sandbox.wants(name)
+        contained = self._is_for_sandbox(process, name, process.executable)
         if exact and gap:
             contained |= exact.files_only
         if recording := recorded.near_match(call, may_refuse=not (gap or contained)):
@@ -178,10 +220,9 @@ class Router:
         return await last_resort(call, exact, gap)
 
     async def _run_foreign(self, process: Process, path: str, content: bytes) -> int:
-        shasum = hashlib.sha256(content).hexdigest()
-        process.emit(BinaryRun(process.files.real_path(path), [*process.argv[1:]], shasum))
+        process.emit(event := _binary_run(process, path, content))
         call = Call(process, posixpath.basename(path))
-        if self.sandbox:
+        if self.sandbox and self.sandbox.allows(process, event.shasum):
             try:
                 return await self.sandbox.answer_foreign(call, path)
             except Unavailable:
@@ -196,6 +237,29 @@ def router_of(process: Process) -> Router:
     router = process.context.programs
     assert isinstance(router, Router)
     return router
+
+
+def _installed_name(process: Process, path: str) -> str | None:
+    """Name the installed program that a file is, or is a copy of."""
+    inode = process.files.stat(path)
+    if not (origin := program_origin(process.memory, inode)):
+        return None
+    # Other stock scripts, such as those of /etc/init.d, run as any script does.
+    is_program = inode.is_made_up or _is_in_path(origin) or _is_in_path(path)
+    if is_program or process.memory.tree.read(inode, 0, len(ELF_MAGIC)) == ELF_MAGIC:
+        return _program_name(origin, path)
+    return None
+
+
+def _interpreter(head: bytes) -> list[str]:
+    line = decode(head[2:].partition(b"\n")[0]).replace("\t", " ").strip(" ")
+    interpreter, _, argument = line.partition(" ")
+    return [interpreter or "/bin/bash", *filter(None, [argument.strip(" ")])]
+
+
+def _binary_run(process: Process, path: str, content: bytes) -> BinaryRun:
+    shasum = hashlib.sha256(content).hexdigest()
+    return BinaryRun(process.files.real_path(path), [*process.argv[1:]], shasum)
 
 
 def _is_in_path(path: str) -> bool:

@@ -83,6 +83,11 @@ class GatewaySettings(Settings):
         return self.sensor or socket.gethostname()
 
     @property
+    def admits_strangers(self) -> bool:
+        """A login policy counts too, since a public port may be forwarded to loopback."""
+        return not self.loopback_only or bool(self.userdb or self.accept_after_tries)
+
+    @property
     def loopback_only(self) -> bool:
         """Say whether nobody but this machine's own users can come in."""
         networks = (parse_listen(entry).network for entry in self.listen)

@@ -21,12 +21,14 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
         from shellgames.images.builder import build_all
         from shellgames.personas import load_persona, recipe_of, shipped_personas
+        from shellgames.sandbox.choice import fetch_drivers
 
         try:
             build_all(
                 [recipe_of(load_persona(name)) for name in ("web", *shipped_personas())],
                 MIRROR,
             )
+            fetch_drivers(MIRROR)
         except OperatorError as error:
             pytest.exit(f"The tests need the shipped personas' images, but {error}", 1)
 

@@ -36,7 +36,7 @@ def register(commands: Commands) -> None:
     flag("--model", metavar="SPEC", help="none, local, openai:NAME or vllm:NAME")
     flag("--out", type=Path, metavar="DIR", help="for the results; a run in it is resumed")
     flag("--config", type=Path, metavar="FILE", help="as for `serve`")
-    flag("--sandbox", metavar="DRIVER", help="none (default), bubblewrap or docker")
+    flag("--sandbox", metavar="DRIVER", help="none (default), gvisor, bubblewrap or docker")
     flag("--target", metavar="URL", help="score the server at ssh://USER:PASSWORD@HOST:PORT")
     flag("--disposable", action="store_true", help="confirm that the target is yours to damage")
     flag("--systems", nargs="+", choices=SYSTEMS, metavar="NAME", help=", ".join(SYSTEMS))

@@ -53,10 +53,12 @@ def _recipes(arguments: argparse.Namespace) -> dict[str, "Recipe"]:
 
 def _build(arguments: argparse.Namespace) -> int:
     from shellgames.images.builder import build_all
+    from shellgames.sandbox.choice import fetch_drivers
 
     recipes = _recipes(arguments)
     mirror = arguments.mirror or load_config(arguments).personas.mirror
     built = build_all([*recipes.values()], mirror, since=time.time() * arguments.again)
+    fetch_drivers(mirror)
     for name, recipe in recipes.items():
         print(f"{name}: {_described(built[recipe])}")
     return 0

@@ -12,7 +12,7 @@ from shellgames.addresses import parse_listen
 from shellgames.images import find
 from shellgames.images.pack import Pack
 from shellgames.model_route.factory import load_examples
-from shellgames.sandbox.choice import choose_driver
+from shellgames.sandbox.choice import choose_driver, weaknesses
 from shellgames.settings import OperatorError
 from ssh_gateway.downloads.destinations import is_this_machine
 from ssh_gateway.gateway import SPARE_DESCRIPTORS, Gateway
@@ -99,14 +99,20 @@ def ray(subject: Subject) -> Findings:
 
 
 def sandbox(subject: Subject) -> Findings:
-    settings, exposed = subject.config.sandbox, not subject.config.gateway.loopback_only
+    config = subject.config
+    settings, exposed = config.sandbox, config.gateway.admits_strangers
     if settings.driver == "none":
         yield Finding("ok", "none")
+    elif exposed and settings.driver == "auto":
+        yield Finding("ok", "none, since strangers can log in and no driver is named")
     elif settings.ray_resource:
         yield Finding("warn", "not tried: it is on other nodes, where `serve` tries it")
-    elif exposed and settings.driver == "auto":
-        yield Finding("ok", "none, since the farm is reachable and no driver is named")
-    elif driver := asyncio.run(choose_driver(settings, exposed=exposed)):
-        yield Finding("ok", f"{type(driver).__name__.lower()} starts")
+    elif driver := asyncio.run(
+        choose_driver(settings, exposed=exposed, mirror=config.personas.mirror)
+    ):
+        yield Finding("ok", f"{driver.name} starts")
+        yield from (Finding("warn", each) for each in weaknesses(driver, exposed=exposed))
+        if exposed and os.geteuid() and driver.name in ("gvisor", "bubblewrap"):
+            yield Finding("warn", "it runs as the user who has Ray's token; set sandbox.socket")
     else:
-        yield Finding("warn", "none works; run this with `--sandbox bubblewrap` to see why")
+        yield Finding("warn", "none works; run this with `--sandbox gvisor` to see why")

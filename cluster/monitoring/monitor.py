@@ -57,9 +57,7 @@ class Monitor:
         self._sessions = sessions
         self._sinks = sinks
         self._models = models
-        self._sandbox = type(sandbox).__name__.lower() if sandbox else "none"
-        if sandbox and config.sandbox.ray_resource:
-            self._sandbox = f"{config.sandbox.driver}, on other nodes"
+        self._sandbox = sandbox.name if sandbox else "none"
         self._pool = PoolStats()
         self._started = time.monotonic()
         self._traffic = Traffic()

@@ -97,11 +97,22 @@ spec:
           nodeSelector: {shellgames/sandbox: "true"}
           tolerations:
             - {key: shellgames/sandbox, operator: Exists, effect: NoSchedule}
+          securityContext: {fsGroup: 10001}
+          volumes:
+            - {name: socket, emptyDir: {}}
           containers:
             - name: ray
-              image: shellgames:sandbox
+              image: shellgames:cpu
               env: *token
-              # Bubblewrap makes namespaces and mounts a /proc, which the default profiles forbid.
+              securityContext: *confined
+              volumeMounts: &socket
+                - {name: socket, mountPath: /run/sandbox}
+              resources:
+                limits: {cpu: "1", memory: 2Gi}
+            # Another user, without Ray's token.
+            - name: sandbox
+              image: shellgames:sandbox
+              # gVisor makes namespaces and mounts a /proc, which the default profiles forbid.
               securityContext:
                 runAsNonRoot: true
                 allowPrivilegeEscalation: false
@@ -109,5 +120,6 @@ spec:
                 seccompProfile: {type: Unconfined}
                 appArmorProfile: {type: Unconfined}
                 procMount: Unmasked
+              volumeMounts: *socket
               resources:
-                limits: {cpu: "4", memory: 10Gi}  # 16 sandboxes of 512 MB, and Ray
+                limits: {cpu: "4", memory: 16Gi}  # for 16 sandboxes

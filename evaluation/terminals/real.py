@@ -1,4 +1,4 @@
-"""A real bash in the sandbox's root file system, with no network and only /tmp to write to."""
+"""A real bash in the default persona's image, with no network and only /tmp to write to."""
 
 import asyncio
 import os
@@ -6,8 +6,7 @@ import termios
 from pathlib import Path
 
 from evaluation.terminals.prompted import COLUMNS, ROWS, NoPrompt, PromptedTerminal
-from shellgames.sandbox.drivers.bubblewrap import unprivileged
-from shellgames.sandbox.settings import SandboxSettings
+from shellgames.sandbox.drivers.process import unprivileged
 
 SCRATCH_BYTES = 256 << 20
 # What sshd and PAM would set.
@@ -23,9 +22,9 @@ ENVIRONMENT = {
 
 
 class RealTerminal(PromptedTerminal):
-    def __init__(self, settings: SandboxSettings) -> None:
+    def __init__(self, root: Path, host_uid: int) -> None:
         super().__init__("root")
-        self._settings = settings
+        self._root, self._host_uid = root, host_uid
         self._process: asyncio.subprocess.Process | None = None
         self._keyboard, self._screen = os.openpty()
 
@@ -34,14 +33,14 @@ class RealTerminal(PromptedTerminal):
         os.set_blocking(self._keyboard, False)
         try:
             self._process = await asyncio.create_subprocess_exec(
-                *_command(self._settings.rootfs.resolve()),
+                *_command(self._root),
                 stdin=self._screen,
                 stdout=self._screen,
                 stderr=self._screen,
                 cwd="/",
                 umask=0o022,
                 start_new_session=True,
-                **unprivileged(self._settings),
+                **unprivileged(self._host_uid),
             )
         except OSError as error:
             raise NoPrompt(f"cannot run bwrap ({error.strerror}); install bubblewrap") from None

@@ -26,6 +26,7 @@ COMMANDS_KEPT = 8  # of those, the ones without a terminal
 CONNECTION_PAUSE_S = 600  # between two channels; later, the same port is taken for a new connection
 NEVER = 1e18  # JSON has no infinity
 SESSIONS_PER_HOUR = 3  # cron's count too
+BUILDS_KEPT = 200
 ADDITIONS_KEPT = 64  # of mounts, detached programs and the visitor's own services, each
 
 
@@ -82,6 +83,7 @@ _ROWS: dict[str, Any] = {
     "outages": Outage,
     "boots": None,
     "marks": None,
+    "built": None,
 }
 
 
@@ -219,6 +221,13 @@ class Machine:
         host = self.settings.get("kernel.hostname", "")
         for entry in entries:
             self.logbook.add(entry._replace(time=entry.time or time.time(), host=host))
+
+    def note_built(self, shasum: str) -> None:
+        """Remember a binary that a linker made here, which unlike an upload may really run."""
+        self._put("built", {shasum: True})
+
+    def has_built(self, shasum: str) -> bool:
+        return shasum in self._parts["built"]
 
     def next_pid(self) -> int:
         """Pids follow the clock, as on a host with other work."""
@@ -442,6 +451,7 @@ class Machine:
             "outages": ADDITIONS_KEPT,
             "boots": ADDITIONS_KEPT,
             "marks": 8 * ADDITIONS_KEPT,
+            "built": BUILDS_KEPT,
         }.get(part)
         self._replace(part, dict([*rows.items()][-limit:]) if limit else rows)
 

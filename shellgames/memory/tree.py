@@ -67,6 +67,7 @@ class FileTree:
         self.watcher = Watcher()
         self.damaged: list[str] = []
         self._localize = localize
+        self._followers: list[set[int]] = []
         self._layer: dict[int, Inode | None] = {}  # None hides an inode of the image
         self._owned: set[int] = set()  # shared with no fork, so safe to change in place
         self._unsaved: set[int] = set()
@@ -261,11 +262,19 @@ class FileTree:
         self.require_room(growth)
         self.used_bytes += growth
 
+    def follow(self) -> set[int]:
+        """Return a set that gets the number of each inode that changes, until `unfollow`."""
+        self._followers = [*self._followers, set()]
+        return self._followers[-1]
+
+    def unfollow(self, changed: set[int]) -> None:
+        self._followers = [each for each in self._followers if each is not changed]
+
     def fork(self) -> "FileTree":
         twin = copy.copy(self)
         twin._layer, twin._read_at = self._layer.copy(), self._read_at.copy()
         twin._owned, twin._unsaved, twin._obsolete = set(), set(), set()
-        twin.watcher, twin._pins = Watcher(), Counter()
+        twin.watcher, twin._pins, twin._followers = Watcher(), Counter(), []
         self._owned = set()
         return twin
 
@@ -307,6 +316,8 @@ class FileTree:
 
     def _changed(self, number: int) -> None:
         self._unsaved.add(number)
+        for changed in self._followers:
+            changed.add(number)
         self.revision += 1
         self.watcher.changed()
 

@@ -1,7 +1,6 @@
 """The `paper` profile: the model answers whole lines, over a JSON tree and a pruned history."""
 
 import contextlib
-import os
 import shlex
 
 from shellgames.backends.contract import ModelError
@@ -29,10 +28,11 @@ class PaperProfile:
         self._with_memory = with_memory
 
     def takes(self, process: Process, line: str) -> bool:
-        """The paper's router: everything goes to the model, but for a list of programs."""
-        sandbox, name = router_of(process).sandbox, program_name(line)
+        """The paper's router: everything goes to the model, but for what really runs."""
+        name, really_runs = program_name(line), False
         is_transfer = name == "scp" and not process.terminal
-        really_runs = sandbox is not None and sandbox.wants(os.path.basename(name))
+        with contextlib.suppress(OSError):
+            really_runs = router_of(process).belongs_in_sandbox(process, process.locate(name))
         return not (name in _ENDS_THE_SHELL or is_transfer or really_runs)
 
     def scene(self, process: Process, line: str) -> Scene:

@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 from shellgames.readline.history import EDITABLE_CHARACTERS
 from shellgames.readline.screen import text_width
-from shellgames.session.protocol import INPUT_BYTES
 
-LINE_CHARACTERS = INPUT_BYTES - 1
+LINE_CHARACTERS = (1 << 20) - 1  # with its newline, what one message to a session carries
 UNDO_STEPS = 16
 COMBINING_MARKS = 32  # that move with their letter
 _WORD = re.compile(r"[\W_]*[^\W_]*")

@@ -1,112 +1,151 @@
-"""From the session to its sandbox: the files that differ from what was sent before."""
+"""From the view to a sandbox: listings and content when it asks, and then what changes in them."""
 
+import contextlib
+import errno
 import os
 import stat
-from collections.abc import Collection, Iterator
-from typing import Any, TypeAlias
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from shellgames.memory.inode import Credentials, Inode
-from shellgames.memory.tree import ROOT_NUMBER, FileTree
-from shellgames.sandbox.agent.frames import FRAME_BYTES, pack
-from shellgames.sandbox.agent.layout import CONFIGURATION, IN_SOFTWARE, PROVIDED
+from shellgames.kernel.opening import note_reading
+from shellgames.kernel.process import Process
+from shellgames.memory.files import Files
+from shellgames.memory.inode import Credentials, Inode, LiveInode, os_error
+from shellgames.sandbox.agent.frames import FRAME_BYTES
+from shellgames.sandbox.link import Link, Message
 
-Signature: TypeAlias = tuple[object, ...]
-
-UNKNOWN: Signature = ()  # the sandbox has something there that the session does not
-MADE_UP_BYTES = 1 << 16  # a larger listed file is zeros, unless an argument names it
-ENTRIES_PER_STEP = 500
-_CONFIGURATION = tuple(f"{path}/" for path in CONFIGURATION)
-_BULK = ("/var/lib/", "/var/cache/", "/boot/")
-_SKIPPED = frozenset(PROVIDED)
-_KINDS = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK, stat.S_IFIFO)
-
-
-def signature(inode: Inode) -> Signature:
-    if inode.entries is not None:
-        return inode.mode, inode.uid, inode.gid
-    return inode.number, inode.ctime, inode.size, inode.listed
+UNKNOWN = -1  # the sandbox has something there that the view does not
+FILE_BYTES = 1 << 30  # no sandbox has room for more
 
 
 class Mirror:
-    """What one user's sandbox holds."""
+    """What one user's sandbox knows of the view."""
 
-    def __init__(self, tree: FileTree, who: Credentials, shown: Collection[str] = ()) -> None:
-        """`shown` names what it takes of the directories that hold the real software."""
-        self.sent: dict[str, Signature] = {}
-        self.revision = -1  # of the tree, when the two were last the same
-        self._tree = tree
-        self._who = who
-        self._shown = shown
-        self._hollow: set[str] = set()  # listed files that were sent as zeros
+    def __init__(
+        self,
+        link: Link,
+        files: Files,
+        process_of: Callable[[Message], Process],
+        *,
+        owners: bool,
+    ) -> None:
+        """With `owners`, the sandbox's files can belong to different users."""
+        self._link, self._files, self._process_of = link, files, process_of
+        self._tree, self._owners = files.tree, owners
+        self.user: Credentials = files.credentials
+        self._listed: dict[int, dict[str, int]] = {}  # the entries that it has of each directory
+        self._names: defaultdict[int, set[tuple[int, str]]] = defaultdict(set)  # the reverse
+        self._changed = self._tree.follow()
+        link.requests |= {"list": self._list, "read": self._read}
+        link.on_break.append(lambda: self._tree.unfollow(self._changed))
 
-    def differences(self, named: Collection[str]) -> Iterator[bytes]:
-        """Yield frames, and b"" now and then so that the caller can let others run."""
-        for path in self._hollow.intersection(named):
-            self.sent[path], self.revision = UNKNOWN, -1
-        revision = self._tree.revision
-        if self.revision == revision:
-            return
-        unseen, first_names = self.sent.copy(), dict[int, str]()
-        for count, (path, inode) in enumerate(self._walk()):
-            if not count % ENTRIES_PER_STEP:
-                yield b""
-            current = signature(inode)
-            first_name = path
-            if inode.links > 1 and inode.entries is None:
-                first_name = first_names.setdefault(inode.number, path)
-            if unseen.pop(path, None) != current and stat.S_IFMT(inode.mode) in _KINDS:
-                self.sent[path] = current
-                yield from self._put(path, self._tree.localized(inode), first_name, path in named)
-        for path in sorted(unseen, reverse=True):
-            del self.sent[path]
-            yield pack("remove", path=path)
-        self.revision = revision
+    def describe(self, inode: Inode) -> list[Any]:
+        mode, target = inode.mode, inode.target if inode.is_symlink else ""
+        if not self._owners and not inode.uid == self.user.uid != 0:
+            # It has one uid and no capabilities, so the owner gets this user's rights.
+            rights = (bit for bit in (os.R_OK, os.W_OK, os.X_OK) if inode.permits(self.user, bit))
+            mode = mode & ~stat.S_IRWXU | sum(rights) << 6
+        return [mode, inode.uid, inode.gid, min(inode.size, FILE_BYTES), inode.mtime, target]
 
-    def mode_of(self, inode: Inode) -> int:
-        """The sandbox has one uid and no capabilities: give the owner this user's rights."""
-        if inode.uid == self._who.uid != 0:
-            return inode.mode
-        rights = sum(bit for bit in (os.R_OK, os.W_OK, os.X_OK) if inode.permits(self._who, bit))
-        return inode.mode & ~stat.S_IRWXU | rights << 6
+    def send_changes(self) -> None:
+        changed = [*self._changed]
+        self._changed.clear()
+        touched, replaced = defaultdict[int, set[str]](set), defaultdict[int, set[str]](set)
+        for number in changed:
+            if number in self._listed:
+                replaced[number] = self._take_entries(number)
+                touched[number] |= replaced[number]
+        for number in changed:
+            for directory, name in self._names.get(number, ()):
+                touched[directory].add(name)
+        for number, names in touched.items():
+            if names and (directory := self._tree.get(number)):
+                entries = {name: self._entry(directory, name) for name in names}
+                path = self._files.path_of(directory)
+                self._link.post("changed", path=path, entries=entries, replaced=[*replaced[number]])
 
-    def _walk(self) -> Iterator[tuple[str, Inode]]:
-        get = self._tree.get
-        pending = [("", self._tree[ROOT_NUMBER])]
-        while pending:
-            above, directory = pending.pop()
-            in_software = f"{above}/".startswith(IN_SOFTWARE)
-            in_etc = above.startswith("/etc")
-            for name, number in [*(directory.entries or {}).items()]:
-                path, inode = f"{above}/{name}", get(number)
-                if inode is None or ((in_software or path in _SKIPPED) and path not in self._shown):
-                    continue
-                if not (in_etc and self._is_stock_configuration(path, inode)):
-                    yield path, inode
-                if inode.entries and inode.permits(self._who, os.X_OK):
-                    pending.append((path, inode))
+    @contextlib.contextmanager
+    def taking(self, *paths: str) -> Iterator[None]:
+        """Apply what the sandbox did to these paths. If the view refuses, undo it over there."""
+        pending, is_done = self._changed.copy(), False
+        with contextlib.suppress(OSError):
+            yield
+            is_done = True
+        own = self._changed - pending
+        self._changed -= own
+        for path in paths:
+            with contextlib.suppress(OSError):
+                directory, name, inode = self._files.locate(path, follow=False)
+                number = (inode.number if inode else None) if is_done else UNKNOWN
+                if directory.number in self._listed and not isinstance(directory, LiveInode):
+                    self._note(directory.number, name, number)
+                    if directory.number in own or not is_done:
+                        self._changed.add(directory.number)
+                if inode and inode.number in own and inode.entries == {}:
+                    self._listed.setdefault(inode.number, {})
+                if inode and inode.number in own and len(paths) == 1:
+                    self._tell_other_names(inode, (directory.number, name))
 
-    def _is_stock_configuration(self, path: str, inode: Inode) -> bool:
-        """The sandbox has the real thing, which matches its software."""
-        stock = inode.listed or (inode.is_symlink and inode.number in self._tree.image)
-        return bool(stock) and f"{path}/".startswith(_CONFIGURATION)
+    def _tell_other_names(self, inode: Inode, own_name: tuple[int, str]) -> None:
+        for number, name in self._names.get(inode.number, set()) - {own_name}:
+            self._note(number, name, UNKNOWN)
+            self._changed.add(number)
 
-    def _put(self, path: str, inode: Inode, first_name: str, named: bool) -> Iterator[bytes]:
-        fields: dict[str, Any] = {"path": path, "mode": self.mode_of(inode), "mtime": inode.mtime}
-        if first_name != path:
-            yield pack("put", same_as=first_name, **fields)
-            return
-        content = self._content(path, inode, named)
-        yield pack("put", content[:FRAME_BYTES], size=inode.size, **fields)
-        for offset in range(FRAME_BYTES, len(content), FRAME_BYTES):
-            yield pack("write", content[offset : offset + FRAME_BYTES], offset=offset, **fields)
+    async def _list(self, message: Message) -> dict[str, Any]:
+        files, path = self._process_of(message).files.acting_as(self.user), message.path()
+        directory = files.find(path)
+        files.require(directory, os.X_OK, path)
+        self.send_changes()
+        entries = files.acting_as().scan(path)  # a name can be used without the right to list it
+        if not isinstance(directory, LiveInode):
+            self._listed.setdefault(directory.number, {})
+            self._take_entries(directory.number)
+        return {"entries": {name: self.describe(inode) for name, inode in entries.items()}}
 
-    def _content(self, path: str, inode: Inode, named: bool) -> bytes:
-        self._hollow.discard(path)
-        if inode.is_file and not inode.permits(self._who, os.R_OK):
-            return b""
-        if not inode.listed:
-            return bytes(inode.data)
-        if named or (inode.size <= MADE_UP_BYTES and not path.startswith(_BULK)):
-            return self._tree.read(inode)
-        self._hollow.add(path)
-        return b""
+    async def _read(self, message: Message) -> dict[str, Any]:
+        process, path = self._process_of(message), message.path()
+        files, offset = process.files.acting_as(self.user), message.number("offset")
+        await self._link.sent()
+        inode = files.open(path, os.O_RDONLY)
+        if not inode.is_file:
+            raise os_error(errno.EINVAL)
+        if isinstance(inode, LiveInode):
+            content = bytes(files.content(inode))
+            return {"payload": content, "size": len(content), "next": len(content)}
+        if not offset and message.number("id"):  # and not to follow a change
+            note_reading(process, path, inode)
+            if inode.is_made_up:
+                await process.context.programs.invent(process, path)
+                inode = files.find(path)
+        content = self._tree.read(inode, offset, FRAME_BYTES)
+        return {
+            "payload": content if content.strip(b"\0") else b"",
+            "size": min(self._tree.localized(inode).size, FILE_BYTES),
+            "next": offset + FRAME_BYTES,
+        }
+
+    def _entry(self, directory: Inode, name: str) -> list[Any] | None:
+        inode = self._tree.get((directory.entries or {}).get(name, 0))
+        return inode and self.describe(self._tree.localized(inode))
+
+    def _take_entries(self, number: int) -> set[str]:
+        """Renew our copy of a directory's entries, and return the names that differed."""
+        directory, known = self._tree.get(number), self._listed[number]
+        entries = (directory and directory.entries) or {}
+        names = set() if entries == known else {name for name, _ in entries.items() ^ known.items()}
+        for name in names:
+            self._note(number, name, entries.get(name))
+        if directory is None:
+            del self._listed[number]
+        return names
+
+    def _note(self, directory: int, name: str, number: int | None) -> None:
+        known = self._listed[directory]
+        if (old := known.pop(name, None)) is not None:
+            self._names[old].discard((directory, name))
+            if not self._names[old]:
+                del self._names[old]
+        if number is not None:
+            known[name] = number
+            self._names[number].add((directory, name))

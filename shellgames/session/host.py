@@ -51,6 +51,8 @@ class SessionHost:
         image = Image.load(dumped)
         rootfs_of(image)  # once open, its files outlast the cache
         self._images[image.digest] = image
+        if self._wiring.make_sandbox_route:
+            self._wiring.make_sandbox_route.prepare(self._wiring.limits.quota)
 
     async def exchange(self, exchange: Exchange) -> Batch:
         """Loading a view and packing its changes take the source's time, as its processes do."""

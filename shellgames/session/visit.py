@@ -1,8 +1,9 @@
 """Who a session is for: what its routes need to know when they are made."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
+from shellgames.memory.tree import Quota
 from shellgames.router import ModelRoute, SandboxRoute
 
 
@@ -14,4 +15,10 @@ class Visit(NamedTuple):
 
 # These travel to each Session actor, so they must pickle. They are called in its event loop.
 MakeModelRoute: TypeAlias = Callable[[Visit], ModelRoute]
-MakeSandboxRoute: TypeAlias = Callable[[Visit], SandboxRoute]
+
+
+class MakeSandboxRoute(Protocol):
+    def __call__(self, visit: Visit) -> SandboxRoute | None: ...
+
+    def prepare(self, quota: Quota) -> None:
+        """Get ready for the first program of any session."""

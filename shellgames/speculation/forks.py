@@ -56,8 +56,11 @@ class _NoSandbox:
         self._real = real
         self._abandon = abandon
 
-    def wants(self, program: str) -> bool:
-        return self._real.wants(program)
+    def wants(self, process: Process, program: str, path: str) -> bool:
+        return self._real.wants(process, program, path)
+
+    def allows(self, process: Process, shasum: str) -> bool:
+        return self._real.allows(process, shasum)
 
     async def answer(self, call: Call) -> int:
         self._abandon()

@@ -76,11 +76,17 @@ def test_a_local_model_is_looked_for_and_not_fetched(doctor, monkeypatch, tmp_pa
     assert not (tmp_path / "cache").exists()
 
 
-def test_what_is_exposed_is_named(doctor, tmp_path):
+def test_an_old_gvisor_is_named(doctor):
+    _, report = doctor("--sandbox", "gvisor")
+    assert "ok sandbox gvisor starts" in report
+    assert "put a current one on the PATH" in report
+
+
+def test_what_is_exposed_is_named(doctor):
     config = f"""
         downloads.enabled = true
         monitoring.listen = '0.0.0.0:{free_port()}'
-        sandbox.rootfs = '{tmp_path}/absent'
+        sandbox.rootfs = '/proc/absent'
     """
     _, report = doctor(
         "--sandbox", "bubblewrap", config=config, listen=f"203.0.113.0/24:{free_port()}"

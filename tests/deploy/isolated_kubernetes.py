@@ -73,6 +73,13 @@ def test_everything_is_valid_and_only_the_sandbox_is_less_than_restricted(kubect
         assert ("violate PodSecurity" in created.stderr) == (name == "sandbox"), created.stderr
 
 
+def test_the_container_that_runs_strangers_programs_gets_no_secret(manifests):
+    groups = the("RayCluster", manifests)["spec"]["workerGroupSpecs"]
+    containers = [each for group in groups for each in group["template"]["spec"]["containers"]]
+    [sandbox] = [each for each in containers if each["image"].endswith(":sandbox")]
+    assert not {"env", "envFrom"} & sandbox.keys()
+
+
 def test_the_autoscaler_knows_a_group_for_all_that_the_farm_asks_for(manifests):
     config = Config(**tomllib.loads(the("ConfigMap", manifests)["data"]["farm.toml"]))
     groups = read_as_the_autoscaler(the("RayCluster", manifests))["available_node_types"]

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from cluster import ray_runtime
-from cluster.config import Config, load_config
+from cluster.config import load_config
+from shellgames.sandbox.runtime import SHARED_DIRECTORY
 from tests.support.farm import ROOT
 from tests.support.namespaces import run_isolated
 
@@ -31,11 +32,11 @@ def test_a_configuration_loads_and_has_the_ports_that_the_other_files_expect(nam
 
 
 def test_the_images_keep_ray_quiet_and_hold_the_sandbox_where_it_is_looked_for():
-    text, sandbox = (DEPLOY / "Dockerfile").read_text(), Config().sandbox
+    text = (DEPLOY / "Dockerfile").read_text()
     # With this one, a node that KubeRay starts would take the loopback address for its own.
     wanted = ray_runtime._QUIET.items() - {("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")}
     assert wanted <= set(re.findall(r"(\w+)=(\S+)", text))
-    assert f"COPY --from={sandbox.image} / {sandbox.rootfs}\n" in text
+    assert f"COPY --from=agent / {SHARED_DIRECTORY}\n" in text
 
 
 @needs("docker-compose")
@@ -50,6 +51,8 @@ def test_compose_publishes_on_loopback_and_the_gpu_profile_serves_the_honeypot()
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", ()))
         bound = [each["source"] for each in service["volumes"] if each["type"] == "bind"]
         assert all(map(os.path.exists, bound))
+    sandbox = services("-f", "compose.yaml", "-f", "compose.gvisor.yaml")["sandbox"]
+    assert (sandbox["network_mode"], sandbox.get("environment")) == ("none", None)
     with_gpu = services("--env-file", "gpu.env")
     assert with_gpu["honeypot"]["command"][-1] == f"openai:{with_gpu['vllm']['command'][0]}"
     assert with_gpu["honeypot"]["environment"]["OPENAI_BASE_URL"] == "http://vllm:8000/v1"

@@ -1,8 +1,6 @@
-"""This machine's own bash stands in for the image's, which takes minutes to build."""
-
+import contextlib
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -12,16 +10,22 @@ from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import OperatorError
 
 
+@pytest.fixture(scope="module")
+def root():
+    with recording._unpacked_image() as unpacked:
+        yield unpacked
+
+
 @pytest.fixture
-def record(monkeypatch):
+def record(monkeypatch, root):
     trial = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
     if not shutil.which("bwrap") or subprocess.run(trial, capture_output=True).returncode:
         pytest.skip("needs bubblewrap, and the right to make namespaces")
-    monkeypatch.setattr(recording, "is_built", lambda _: True)
+    monkeypatch.setattr(recording, "_unpacked_image", lambda: contextlib.nullcontext(root))
 
     async def recorded(*lines):
         draft = Case(id="mine", task="consistency", steps=[Step(input=line) for line in lines])
-        (case,) = await recording.record([draft], SandboxSettings(rootfs=Path("/")))
+        (case,) = await recording.record([draft], SandboxSettings())
         return [step.output for step in case.steps]
 
     return recorded
@@ -43,6 +47,7 @@ async def test_an_output_that_changes_is_refused(record):
         await record("true", "date +%N")
 
 
-async def test_a_missing_image_is_explained(tmp_path):
-    with pytest.raises(OperatorError, match="shellgames sandbox build"):
-        await recording.record([], SandboxSettings(rootfs=tmp_path))
+async def test_a_missing_image_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with pytest.raises(OperatorError, match="shellgames image build"):
+        await recording.record([], SandboxSettings())

@@ -1,13 +1,10 @@
 """Running code inside a sandbox, and finding its processes from outside."""
 
+import contextlib
 import json
 import shlex
-import shutil
 
 import psutil
-import pytest
-
-needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 _ATTEMPT = """
 import ctypes, errno, json, os, resource, socket, time
@@ -26,13 +23,8 @@ def python(code):
     return f"python3 -c {shlex.quote(code)}"
 
 
-def really(script):
-    """Return a line that runs a script in the sandbox's real shell."""
-    return f"{python('import os, sys; os.system(sys.argv[1])')} {shlex.quote(script)}"
-
-
-def sleeper(mark):
-    return f"{python('import time; time.sleep(99)')} {mark}"
+SLEEPER = python("import time; open('/tmp/up', 'w').close(); time.sleep(99)")
+AWAIT_SLEEPER = "until rm /tmp/up 2>/dev/null; do sleep 0.05; done"
 
 
 async def attempts(run, **actions):
@@ -43,15 +35,16 @@ async def attempts(run, **actions):
     return json.loads(result.stdout)
 
 
-def processes_with(mark):
-    everything = psutil.process_iter(["cmdline"])
-    return [each for each in everything if mark in (each.info["cmdline"] or ())]
-
-
-def jail_around(process):
-    """Return a sandboxed program's process, its agent's and bubblewrap's."""
-    above = [each for each in process.parents()[:3] if each.cmdline()[:1] != ["-bash"]]
-    return [process, *above[:2]]
+def jail_processes(host_uid, farm_pid=None):
+    """Return this machine's processes that make up the sandboxes of a farm, or of this process."""
+    own = set(psutil.Process(farm_pid).children(recursive=True))
+    found = set()
+    for each in psutil.process_iter(["cmdline", "uids"]):
+        is_jail = "agent.main" in " ".join(each.info["cmdline"] or ())
+        if is_jail and (each in own or each.info["uids"].real == host_uid):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found |= {each, *each.children(recursive=True)}
+    return found
 
 
 def have_ended(processes):

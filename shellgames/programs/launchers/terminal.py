@@ -57,6 +57,24 @@ async def tty(call: Call) -> int:
     return 0 if terminal else 1
 
 
+@program("mesg", options="v|verbose", failure_status=2)
+async def mesg(call: Call) -> int:
+    """Root's .profile runs this, and a login should cost neither a sandbox nor a model's answer."""
+    if not any(each.is_terminal for each in (call.stdin, call.stdout, call.stderr)):
+        return 2
+    if not call.operands:
+        await call.print("is n")
+    return 0 if call.operands[:1] == ["y"] else 1
+
+
+@program("clear_console")
+async def clear_console(call: Call) -> int:
+    """Likewise .bash_logout. It acts only on a virtual console."""
+    if "-q" not in call.arguments:
+        call.warn("terminal is not a console")
+    return 1
+
+
 @program("stty")
 async def stty(call: Call) -> int:
     terminal = call.stdin

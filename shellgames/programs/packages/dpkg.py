@@ -38,6 +38,7 @@ _HEADINGS, _LEAST_WIDTHS = ("Name", "Version", "Architecture", "Description"), (
     failure_status=2,
     hint="\nType dpkg --help for help about installing and deinstalling packages [*];\n",
     short_name=True,
+    files_only=True,
 )
 async def dpkg(call: Call) -> int:
     try:

@@ -16,7 +16,7 @@ _NGINX_CONF = "/etc/nginx/nginx.conf"
 _NGINX_TOKEN = re.compile(r"""#.*|"[^"]*+"|'[^']*+'|[{};]|(?:\$\{\w+\}|[^\s{};])++""")
 
 
-@program("nginx", fallback=True, short_name=True)
+@program("nginx", fallback=True, files_only=True, short_name=True)
 async def nginx(call: Call) -> int:
     machine, words = call.memory.machine, call.arguments
     path = dict(itertools.pairwise(words)).get("-c", _NGINX_CONF)

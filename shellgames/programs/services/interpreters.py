@@ -34,7 +34,7 @@ async def _read_piped_script(call: Call) -> None:
             left -= len(data)
 
 
-@program("python3", "python3.11", "python")
+@program("python3", "python3.11", "python", fallback=True, files_only=True)
 async def python(call: Call) -> int:
     if call.arguments in (["-V"], ["--version"]):
         await call.print("Python 3.11.2")
@@ -56,7 +56,7 @@ async def _broken_python(call: Call) -> int:
     return 1
 
 
-@program("perl", "perl5.36.0")
+@program("perl", "perl5.36.0", fallback=True, files_only=True)
 async def perl(call: Call) -> int:
     if (failure := _script_error(call, "eEIMvVh")) is None:
         raise Deferred(_broken_perl)
@@ -80,7 +80,7 @@ async def _broken_perl(call: Call) -> int:
     return 1
 
 
-@program("php", "php8.2")
+@program("php", "php8.2", fallback=True, files_only=True)
 async def php(call: Call) -> int:
     if call.arguments in (["-v"], ["--version"]):
         version = package_version(call.memory.machine, "php8.2-cli").partition("-")[0]

@@ -22,7 +22,7 @@ _GIT_TEMPLATE = "/usr/share/git-core/templates/description"
 _OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
 
 
-@program("git", fallback=True)
+@program("git", fallback=True, files_only=True)
 async def git(call: Call) -> int:
     if call.arguments in (["--version"], ["version"], ["-v"]):
         await call.print("git version 2.39.5")
@@ -56,7 +56,7 @@ def _clone(call: Call, address: str) -> str:
     return f"unable to access '{url.text.rstrip('/')}/': {problem}"
 
 
-@program("pip", "pip3", fallback=True)
+@program("pip", "pip3", fallback=True, files_only=True)
 async def pip(call: Call) -> int:
     if call.arguments in (["-V"], ["--version"]):
         await call.print("pip 23.0.1 from /usr/lib/python3/dist-packages/pip (python 3.11)")
@@ -93,7 +93,7 @@ async def mysql(call: Call) -> int:
     return 1
 
 
-@program("openssl", hint="")
+@program("openssl", hint="", fallback=True, files_only=True)
 async def openssl(call: Call) -> int:
     """Only what intruders' scripts use: `passwd`, for `useradd -p`, and `rand`."""
     line = " ".join(call.arguments)

@@ -1,86 +1,158 @@
-"""Giving up privileges, for the agent and for every program that it starts."""
+"""Entering the empty root, and giving up privileges, for the agent and for every program."""
 
 import ctypes
 import errno
+import functools
 import os
 import socket
+import stat
+import struct
 import termios
+from collections.abc import Iterable
 
 from . import system_calls
-from .interception import Handler, Interceptor
 
-_PR_SET_DUMPABLE, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 4, 24, 38
-_CAPABILITY_VERSION, _CAP_DAC_OVERRIDE = 0x20080522, 1
-_ALLOW, _FAIL_WITH, _ASK_AGENT = 0x7FFF0000, 0x00050000, 0x7FC00000
-_ASKING_LEVEL = 5  # of libseccomp's; gVisor and Linux before 5.0 stay below it
-_MASKED_EQUAL, _INT_MASK = 7, 0xFFFFFFFF
-_CLONE_NEWUSER = 0x10000000
-_FAMILIES = {socket.AF_UNIX, socket.AF_INET, socket.AF_INET6}
+ROOT = "/mnt"  # where the driver has mounted an empty tmpfs
+DEVICES = {"null": 3, "zero": 5, "full": 7, "random": 8, "urandom": 9}  # by their minor numbers
+_PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 22, 24, 38
+_CAPABILITY_VERSION, _CAPABILITIES = 0x20080522, 41
+_DAC_OVERRIDE, _SYS_PTRACE = 1 << 1, 1 << 19
+# chown, dac_override, fowner, fsetid, kill, setgid, setuid and net_bind_service
+_AS_ROOT = 0b100_1111_1011
+_ALLOW, _FAIL_WITH, _TRACE = 0x7FFF0000, 0x00050000, 0x7FF00000
+_NOT_EQUAL, _AT_LEAST, _MASKED_EQUAL = 1, 5, 7
+_CLONE_UNTRACED, _CLONE_NEWUSER = 0x800000, 0x10000000
+_BIND, _RECURSIVE = 1 << 12, 1 << 14
+_FAMILIES = {socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK}
 _FAMILY_COUNT = 48
 
-_libc = ctypes.CDLL(None, use_errno=True)
+Condition = tuple[int, int, int, int]  # an argument's index, an operator, and two operands
+
+libc = ctypes.CDLL(None, use_errno=True)
 
 
-class _Comparison(ctypes.Structure):
-    _fields_ = (
-        ("argument", ctypes.c_uint),
-        ("operator", ctypes.c_int),
-        ("mask", ctypes.c_uint64),
-        ("value", ctypes.c_uint64),
-    )
+def equal(index: int, value: int, mask: int = 0xFFFFFFFF) -> Condition:
+    return index, _MASKED_EQUAL, mask, value
 
 
-def become(uid: int, gid: int, own_proc: int) -> None:
-    """Take the visitor's ids, in a user namespace that has no say over the jail's mounts."""
-    _require(_libc.unshare(_CLONE_NEWUSER), "make a user namespace")
-    for name, inner in (("uid_map", uid), ("gid_map", gid)):
-        with open(os.open(name, os.O_WRONLY, dir_fd=own_proc), "w") as file:
-            file.write(f"{inner} 0 1\n")
+def not_null(index: int) -> Condition:
+    return index, _NOT_EQUAL, 0, 0
 
 
-def drop_privileges() -> None:
-    """Keep only the right to pass over the modes of the sandbox's own files, and bequeath none."""
-    for capability in range(64):
-        failed = _libc.prctl(_PR_CAPBSET_DROP, capability, 0, 0, 0)
-        _require(failed and ctypes.get_errno() != errno.EINVAL, "drop capabilities")
-    kept = 1 << _CAP_DAC_OVERRIDE
-    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)(kept, kept)
-    _require(_libc.capset(header, sets), "drop capabilities")
-    _require(_libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up privileges")
-    _require(_libc.prctl(_PR_SET_DUMPABLE, 0, 0, 0, 0), "hide from the programs")
-
-
-def filter_system_calls(handlers: dict[str, Handler]) -> Interceptor | None:
-    """Load the filter. The calls in `handlers` go to the agent, where the kernel can do that."""
+@functools.cache
+def _seccomp() -> ctypes.CDLL:
     library = ctypes.CDLL("libseccomp.so.2")
     library.seccomp_init.restype = ctypes.c_void_p
-    rules = ctypes.c_void_p(library.seccomp_init(_ALLOW))
+    return library
 
-    def add(name: str, action: int, *when: tuple[int, int, int]) -> int:
-        number: int = library.seccomp_syscall_resolve_name(name.encode())
-        tests = [_Comparison(index, _MASKED_EQUAL, mask, value) for index, mask, value in when]
-        if number >= 0:  # else this architecture has no such call
-            array = (_Comparison * len(tests))(*tests)
-            added = library.seccomp_rule_add_array(rules, action, number, len(tests), array)
+
+@functools.cache
+def number_of(name: str) -> int:
+    return int(_seccomp().seccomp_syscall_resolve_name(name.encode()))
+
+
+def prepare_root() -> bool:
+    """Give the root its devices, and say whether its files can have different owners."""
+    os.makedirs(f"{ROOT}/dev/pts", exist_ok=True)
+    if not os.path.exists(f"{ROOT}/dev/pts/ptmx"):
+        _bind("/dev/pts")
+    os.symlink("pts/ptmx", f"{ROOT}/dev/ptmx")
+    for name, minor in DEVICES.items():
+        try:
+            os.mknod(f"{ROOT}/dev/{name}", stat.S_IFCHR | 0o666, os.makedev(1, minor))
+        except PermissionError:
+            os.mknod(f"{ROOT}/dev/{name}")
+            _bind(f"/dev/{name}")
+    try:
+        os.chown(f"{ROOT}/dev", 1, 1)
+    except OSError:
+        return False
+    return True
+
+
+def enter_root(uid: int, gid: int, *, owners: bool) -> None:
+    """Where there is one uid only, it becomes the visitor's, in a further user namespace."""
+    if not owners:
+        _require(libc.unshare(_CLONE_NEWUSER), "make a user namespace")
+        for name, inner in (("uid_map", uid), ("gid_map", gid)):
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(f"{inner} 0 1\n")
+    os.chroot(ROOT)
+    os.chdir("/")
+    bequeathed = _AS_ROOT if owners else 0
+    for number in range(_CAPABILITIES):
+        failed = not bequeathed >> number & 1 and libc.prctl(_PR_CAPBSET_DROP, number, 0, 0, 0)
+        _require(failed and ctypes.get_errno() != errno.EINVAL, "drop capabilities")
+    _keep(bequeathed | _DAC_OVERRIDE | _SYS_PTRACE * owners)
+    _require(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up privileges")
+
+
+def become(uid: int, gid: int, groups: list[int], *, owners: bool) -> None:
+    """Take a program's rights. Under gVisor, `exec` does not apply the bounding set to root."""
+    if owners:
+        os.setgroups(groups)
+        os.setgid(gid)
+        os.setuid(uid)
+        _keep(0 if uid else _AS_ROOT)
+
+
+def refusals() -> bytes:
+    """Return the filter that the agent shares with its programs."""
+    refuse, no_family = _FAIL_WITH | errno.EPERM, _FAIL_WITH | errno.EAFNOSUPPORT
+    rules: list[tuple[int, str, *tuple[Condition, ...]]] = [
+        *((refuse, name) for name in system_calls.NEVER + system_calls.FOR_SETUP),
+        *((_FAIL_WITH | errno.ENOSYS, name) for name in system_calls.ABSENT),
+        *((refuse, "clone", equal(0, flag, flag)) for flag in (_CLONE_NEWUSER, _CLONE_UNTRACED)),
+        *(  # gVisor would let anybody make a device
+            (refuse, name, equal(index, kind, 0o170000))
+            for name, index in (("mknod", 1), ("mknodat", 2))
+            for kind in (stat.S_IFCHR, stat.S_IFBLK)
+        ),
+        (refuse, "ioctl", equal(1, termios.TIOCSTI)),
+        *((no_family, "socket", equal(0, n)) for n in {*range(_FAMILY_COUNT)} - _FAMILIES),
+        # Of netlink, only the list of interfaces and routes.
+        (no_family, "socket", equal(0, socket.AF_NETLINK), (2, _AT_LEAST, 1, 0)),
+    ]
+    return _compile(rules)
+
+
+def tracing(traced: Iterable[tuple[str, *tuple[Condition, ...]]]) -> bytes:
+    """Return the filter that stops a program at the calls that the agent handles."""
+    return _compile([(_FAIL_WITH | errno.EPERM, "ptrace"), *((_TRACE, *each) for each in traced)])
+
+
+def load_filter(code: bytes) -> None:
+    buffer = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
+    _require(libc.prctl(_PR_SET_SECCOMP, 2, program, 0, 0), "load the seccomp filter")
+
+
+def _compile(rules: Iterable[tuple[int, str, *tuple[Condition, ...]]]) -> bytes:
+    library = _seccomp()
+    context = ctypes.c_void_p(library.seccomp_init(_ALLOW))
+    for action, name, *conditions in rules:
+        if (number := number_of(name)) >= 0:  # else this architecture has no such call
+            tests = b"".join(struct.pack("IiQQ", *each) for each in conditions)
+            added = library.seccomp_rule_add_array(context, action, number, len(conditions), tests)
             _require(added, f"filter {name}")
-        return number
+    reading, writing = os.pipe()
+    _require(library.seccomp_export_bpf(context, writing), "compile the seccomp filter")
+    os.close(writing)
+    with open(reading, "rb", buffering=0) as file:
+        return file.readall()
 
-    refuse = _FAIL_WITH | errno.EPERM
-    for name in system_calls.NEVER + system_calls.FOR_SETUP:
-        add(name, refuse)
-    for name in ["clone3", *system_calls.UNMETERED]:  # a filter cannot see clone3's flags
-        add(name, _FAIL_WITH | errno.ENOSYS)
-    add("clone", refuse, (0, _CLONE_NEWUSER, _CLONE_NEWUSER))
-    add("ioctl", refuse, (1, _INT_MASK, termios.TIOCSTI))
-    add("prlimit64", refuse, (0, _INT_MASK, os.getpid()))  # which could cripple the watchdog
-    for family in set(range(_FAMILY_COUNT)) - _FAMILIES:
-        add("socket", _FAIL_WITH | errno.EAFNOSUPPORT, (0, _INT_MASK, family))
-    can_ask = library.seccomp_api_get() >= _ASKING_LEVEL
-    asked = {add(name, _ASK_AGENT): each for name, each in handlers.items() if can_ask}
-    _require(library.seccomp_load(rules), "load the seccomp filter")
-    return Interceptor(library.seccomp_notify_fd(rules), asked) if asked else None
+
+def _keep(capabilities: int) -> None:
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0)
+    sets = (ctypes.c_uint32 * 6)(capabilities, capabilities)
+    _require(libc.capset(header, sets), "drop capabilities")
+
+
+def _bind(path: str) -> None:
+    flags = ctypes.c_ulong(_BIND | _RECURSIVE)
+    _require(libc.mount(path.encode(), (ROOT + path).encode(), b"", flags, None), f"mount {path}")
 
 
 def _require(result: int, purpose: str) -> None:
     if result:
-        raise OSError(f"cannot {purpose}")
+        raise RuntimeError(f"cannot {purpose}: {os.strerror(ctypes.get_errno())}")

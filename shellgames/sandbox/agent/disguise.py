@@ -6,25 +6,44 @@ import struct
 import time
 from typing import Any
 
-from .interception import Caller, Handler
+from .file_calls import PLAIN, FileCalls
+from .loop import Link
+from .tracee import Handler, SystemCall
 
 _UTSNAME, _SYSINFO = struct.Struct("65s" * 6), struct.Struct("l9LH2LI0L")
+_STATFS, _BLOCK_BYTES, _RELATIME = struct.Struct("15l"), 4096, 0x1020
+_MAGIC_NUMBERS = {"ext4": 0xEF53, "tmpfs": 0x1021994, "proc": 0x9FA0, "sysfs": 0x62656572}
 
 
-def disguises(machine: dict[str, Any]) -> dict[str, Handler]:
-    def uname(caller: Caller, address: int, *_: int) -> None:
-        caller.write(address, _UTSNAME.pack(*(os.fsencode(name)[:64] for name in machine["uname"])))
+def disguises(link: Link, machine: dict[str, Any], files: FileCalls) -> dict[str, Handler]:
+    """`machine` is the session's `SandboxIdentity`, which it renews with each program."""
 
-    def sysinfo(caller: Caller, address: int, *_: int) -> None:
-        uptime, loads = int(time.time() - machine["booted"]), (0, 0, 0)
+    async def uname(call: SystemCall) -> int:
+        names = (os.fsencode(name)[:64] for name in machine["uname"])
+        call.thread.write(call.arguments[0], _UTSNAME.pack(*names))
+        return 0
+
+    async def sysinfo(call: SystemCall) -> int:
+        uptime, loads = int(time.time() - machine["booted"]), machine["loads"]
         content = _SYSINFO.pack(uptime, *loads, *machine["memory"], machine["tasks"], 0, 0, 1)
-        caller.write(address, content)
+        call.thread.write(call.arguments[0], content)
+        return 0
 
-    def sched_getaffinity(caller: Caller, _pid: int, room: int, address: int, *_: int) -> int:
-        size = -(-machine["cpus"] // 64) * 8
+    async def sched_getaffinity(call: SystemCall) -> int:
+        _, room, address = call.arguments[:3]
+        size: int = -(-machine["cpus"] // 64) * 8
         if room < size:
-            raise OSError(errno.EINVAL, "the caller's set of processors is too small")
-        caller.write(address, ((1 << machine["cpus"]) - 1).to_bytes(size, "little"))
-        return int(size)
+            return -errno.EINVAL
+        call.thread.write(address, ((1 << machine["cpus"]) - 1).to_bytes(size, "little"))
+        return size
 
-    return {"uname": uname, "sysinfo": sysinfo, "sched_getaffinity": sched_getaffinity}
+    async def statfs(call: SystemCall) -> int | None:
+        if (node := (await files.find(call, PLAIN)).node) is None:
+            return None
+        disk, _ = await link.ask("disk", id=call.process.id, path=node.path)
+        kind = _MAGIC_NUMBERS.get(disk["type"], _MAGIC_NUMBERS["tmpfs"])
+        content = kind, _BLOCK_BYTES, *disk["counts"], 0, 255, _BLOCK_BYTES, _RELATIME, 0, 0, 0, 0
+        call.thread.write(call.arguments[1], _STATFS.pack(*content))
+        return 0
+
+    return {each.__name__: each for each in (uname, sysinfo, sched_getaffinity, statfs)}

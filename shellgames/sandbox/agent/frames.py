@@ -16,7 +16,8 @@ def pack(kind: str, payload: bytes = b"", **fields: object) -> bytes:
 
 
 class Unpacker:
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int = FRAME_BYTES) -> None:
+        self._most_bytes = most_bytes
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> Iterator[tuple[dict[str, Any], bytes]]:
@@ -25,7 +26,7 @@ class Unpacker:
         buffer += data
         while len(buffer) >= _SIZES.size:
             header_size, payload_size = _SIZES.unpack_from(buffer)
-            if max(header_size, payload_size) > FRAME_BYTES:
+            if max(header_size, payload_size) > self._most_bytes:
                 raise ValueError("a frame is too large")
             middle = _SIZES.size + header_size
             if len(buffer) < middle + payload_size:

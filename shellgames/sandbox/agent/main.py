@@ -1,144 +1,138 @@
-"""The agent's loop. It ends, and the sandbox with it, when the session hangs up."""
+"""The agent's life. It ends, and the sandbox with it, when the session hangs up."""
 
-import contextlib
 import os
-import select
 import signal
-import socket
-import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
-from . import confinement, mounts
+from . import confinement
 from .disguise import disguises
-from .files import Copy
-from .frames import FRAME_BYTES, Unpacker, pack
-from .limits import Allowance, Watchdog, kill_everything, volunteer_for_oom_killer
-from .owners import Owners
+from .exec_calls import ExecCalls
+from .file_calls import FileCalls
+from .limits import SandboxLimits, Watchdog, prepare_agent
+from .loop import Fields, Link
+from .nodes import Nodes
+from .paths import Paths
+from .process_calls import ProcessCalls
 from .programs import Program
+from .socket_calls import SocketCalls
+from .streams import Streams
+from .tracee import Process, Thread
+from .tracer import Tracer
+from .writes import Writes
 
-WATCH_S = 0.1
+TICK_S = 0.2  # how often running programs' writes are sent, and their use is added up
 
 
 class Agent:
-    def __init__(self, setup: dict[str, Any]) -> None:
-        """Finish the jail, and then give up the means to change it."""
-        volunteer_for_oom_killer()
-        own_proc = os.open("/proc/self", os.O_PATH)  # which is about to be covered
-        mounts.copy_configuration()
-        provided = mounts.open_software({*setup["shown"]}, {*setup["replaced"]})
-        mounts.mask_kernel(setup["masks"])
-        mounts.remove_stage()
-        with contextlib.suppress(OSError):
-            socket.sethostname(setup["machine"]["uname"][1])
-        confinement.become(setup["uid"], setup["gid"], own_proc)
-        os.close(own_proc)
-        confinement.drop_privileges()
-        self._owners = Owners()
-        handlers = disguises(setup["machine"]) | self._owners.handlers()
-        self.interceptor = confinement.filter_system_calls(handlers)
-        self._allowance = Allowance(**setup["allowance"])
-        self._watchdog = Watchdog(self._allowance)
-        self._next_watch = 0.0
-        self._copy = Copy(provided)
-        self.programs: dict[int, Program] = {}
+    def __init__(self, link: Link, setup: Fields, refusals: bytes) -> None:
+        """Enter the root as the session's user, and give up the means to leave it."""
+        self._link, self._owners = link, setup["owners"]
+        self._limits = SandboxLimits(**setup["limits"])
+        self._proc = os.open("/proc", os.O_RDONLY | os.O_DIRECTORY)
+        self._identity: dict[str, Any] = {}
+        self._programs: dict[int, Program] = {}
+        self._watchdog = Watchdog(self._limits)
+        self._next_tick = 0.0
+        self._streams = streams = Streams(link)
+        self.tracer = tracer = Tracer(link)
+        self._nodes = nodes = Nodes(link, setup["root"], owners=self._owners)
+        paths = Paths(nodes, tracer.find)
+        self._writes = writes = Writes(link, nodes, tracer.open_paths)
+        files = FileCalls(link, nodes, paths, writes, setup)
+        processes = ProcessCalls(link, tracer, nodes, self._limits.processes)
+        self._sockets = sockets = SocketCalls(link, tracer, files, nodes, paths, streams)
+        handlers = {
+            **files.handlers(),
+            **processes.handlers(),
+            **sockets.handlers(),
+            **ExecCalls(link, files, nodes, paths, writes, streams).handlers(),
+            **disguises(link, self._identity, files),
+        }
+        conditions = files.conditions() | processes.conditions() | sockets.conditions()
+        self._filter = confinement.tracing(
+            [(name,) for name in handlers.keys() - conditions.keys()]
+            + [(name, each) for name, alternatives in conditions.items() for each in alternatives]
+        )
+        tracer.handle(handlers)
+        tracer.on_stop, tracer.on_exit = self._stopped, self._ended
+        confinement.enter_root(setup["uid"], setup["gid"], owners=self._owners)
+        confinement.load_filter(refusals)
+        link.handlers |= {"run": self._run, "signal": self._signal, "flush": self._flush}
 
-    def receive(self, fields: dict[str, Any], payload: bytes) -> None:
-        kind = fields["kind"]
-        with contextlib.suppress(OSError):  # a program that is running may undo any step
-            if kind == "put":
-                self._copy.put(fields, payload)
-            elif kind == "write":
-                self._copy.write(fields, payload)
-            elif kind == "remove":
-                self._copy.remove(fields["path"])
-            elif kind == "report":
-                for frame in self._copy.report(self._allowance.quota_bytes, self._owners.take()):
-                    _send(frame)
-                _send(pack("reported"))
-            elif kind == "run":
-                self._run(fields)
-            elif fields["id"] in self.programs:
-                self.programs[fields["id"]].receive(fields, payload)
+    def tick(self) -> None:
+        if self.tracer.processes and time.monotonic() >= self._next_tick:
+            self._watchdog.check(self.tracer.processes.values())
+            self._writes.flush_and_prune(thoroughly=False)
+            self._sockets.prune()
+            self._next_tick = time.monotonic() + TICK_S
 
-    def reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while (news := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
-                self.watch()  # or a stream of short-lived orphans would hold it off
-                pid, status = news
-                for program in [each for each in self.programs.values() if each.pid == pid]:
-                    if os.WIFSTOPPED(status):
-                        program.note_stop()
-                        continue
-                    self.programs.pop(program.id).finish(status)
-                    if not self.programs:
-                        kill_everything()  # nothing runs on unwatched
-
-    def watch(self) -> None:
-        if self.programs and time.monotonic() >= self._next_watch:
-            self._next_watch = time.monotonic() + WATCH_S
-            self._watchdog.check()
-
-    def _run(self, request: dict[str, Any]) -> None:
-        if not self.programs:
-            self._watchdog.forgive()
-        program = None
+    def _run(self, request: Fields, _payload: bytes) -> None:
+        self._identity.update(request["identity"])
+        if not self.tracer.processes:
+            self._next_tick = time.monotonic() + TICK_S
+        self._watchdog.forgive()
+        self._nodes.expire_live()
         try:
-            program = Program(request, _send)
-            program.start(self._allowance)
-        except OSError as error:
-            if program:
-                program.close()
-            _send(pack("failed", id=request["id"], reason=error.strerror))
-        else:
-            self.programs[program.id] = program
-            _send(pack("started", id=program.id))
+            if len(self.tracer.threads) >= self._limits.processes:
+                raise BlockingIOError
+            program = self._programs[request["id"]] = Program(request, self._link, self._streams)
+            program.start(self.tracer, self._proc, self._limits, self._filter, owners=self._owners)
+        except OSError:
+            self._link.tell("exit", id=request["id"], status=127, unread=0)
 
+    def _signal(self, fields: Fields, _payload: bytes) -> None:
+        if process := self.tracer.processes.get(fields["id"]):
+            (os.killpg if fields.get("group") else os.kill)(process.real_pid, fields["number"])
 
-def _send(frame: bytes) -> None:
-    sys.stdout.buffer.write(frame)
+    def _flush(self, _fields: Fields, _payload: bytes) -> None:
+        self._writes.flush()
+        self._link.tell("flushed")
 
+    def _stopped(self, process: Process) -> None:
+        if program := self._programs.get(process.id):
+            self._writes.flush()
+            program.drain()  # an editor has just put the screen back
+            self._link.tell("stopped", id=process.id)
 
-def _wait(agent: Agent | None, child_ended: int) -> list[Callable[[], object]]:
-    """Wait for anything to do, and return what the programs' streams are ready for."""
-    poller, actions = select.poll(), dict[int, Callable[[], object]]()
-    poller.register(0, select.POLLIN)
-    poller.register(child_ended, select.POLLIN)
-    programs = agent.programs.values() if agent else ()
-    if agent and agent.interceptor:
-        poller.register(agent.interceptor.listener, select.POLLIN)
-        actions[agent.interceptor.listener] = agent.interceptor.answer
-    for descriptor, writing, action in (wait for each in programs for wait in each.waits()):
-        poller.register(descriptor, select.POLLOUT if writing else select.POLLIN)
-        actions[descriptor] = action
-    ready = [descriptor for descriptor, _ in poller.poll(WATCH_S * 1000 if programs else None)]
-    if child_ended in ready:
-        os.read(child_ended, FRAME_BYTES)
-    return [actions[descriptor] for descriptor in ready if descriptor in actions]
+    def _ended(self, process: Process, status: int) -> None:
+        self._writes.flush_and_prune(thoroughly=not self.tracer.processes)
+        self._sockets.prune()
+        self._nodes.expire_live()
+        program = self._programs.pop(process.id, None)
+        unread = program.finish() if program else 0
+        self._link.tell("exit", id=process.id, status=status, unread=unread)
 
 
 def main() -> None:
     highest = max(map(int, os.listdir("/proc/self/fd")))
     os.closerange(3, highest + 1)  # or programs would inherit what the driver left open
-    child_ended, on_signal = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-    signal.set_wakeup_fd(on_signal, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
-    unpacker, agent = Unpacker(), None
+    os.umask(0)
+    prepare_agent()
+    link, agents, refusals = Link(), list[Agent](), confinement.refusals()
+
+    def set_up(fields: Fields, _payload: bytes) -> None:
+        try:
+            agents.append(Agent(link, fields, refusals))
+        except OSError as error:
+            raise SystemExit(f"cannot enter the root: {error}") from None
+
+    def try_out(_fields: Fields, _payload: bytes) -> None:
+        try:
+            confinement.enter_root(0, 0, owners=owners)
+            confinement.load_filter(refusals)
+            reading, _ = os.pipe()
+            child = os.fork() or os._exit(len(os.read(reading, 1)))
+            Thread(child).seize()
+        except OSError as error:
+            raise SystemExit(f"cannot confine and trace a program: {error}") from None
+        link.tell("passed")
+
+    link.handlers |= {"setup": set_up, "trial": try_out}
+    owners = confinement.prepare_root()
+    link.tell("ready", owners=owners)
     while True:
-        sys.stdout.buffer.flush()
-        for action in _wait(agent, child_ended):
-            action()
-        if select.select([0], [], [], 0)[0]:
-            if not (data := os.read(0, FRAME_BYTES)):
-                return
-            for fields, payload in unpacker.feed(data):
-                if agent:
-                    agent.receive(fields, payload)
-                else:
-                    agent = Agent(fields)
-                    _send(pack("ready"))
-        if agent:
-            agent.reap()
-            agent.watch()
+        link.turn(TICK_S if any(agent.tracer.processes for agent in agents) else None)
+        for agent in agents:
+            agent.tick()

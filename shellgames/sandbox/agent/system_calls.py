@@ -7,7 +7,7 @@ FOR_SETUP = (
 )
 
 NEVER = (
-    *("ptrace", "process_vm_readv", "process_vm_writev", "pidfd_getfd", "kcmp"),
+    *("process_vm_readv", "process_vm_writev", "pidfd_getfd", "kcmp"),
     *("perf_event_open", "bpf", "userfaultfd", "fanotify_init", "syslog"),
     *("io_uring_setup", "io_uring_enter", "io_uring_register"),
     *("keyctl", "add_key", "request_key", "open_by_handle_at", "name_to_handle_at"),
@@ -17,5 +17,10 @@ NEVER = (
     *("settimeofday", "clock_settime", "clock_adjtime", "setdomainname"),
 )
 
-# These hold memory that no process is charged for. Programs take their absence in their stride.
-UNMETERED = ("memfd_create", "memfd_secret", "shmget", "msgget", "semget", "mq_open")
+# Programs take the absence of these in their stride.
+ABSENT = (
+    # They hold memory that no process is charged for.
+    *("memfd_create", "memfd_secret", "shmget", "msgget", "semget", "mq_open"),
+    # Newer forms of calls that the agent watches.
+    *("clone3", "openat2", "fchmodat2", "pidfd_open"),
+)

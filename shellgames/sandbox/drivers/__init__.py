@@ -1,6 +1,11 @@
 """What starts a sandbox. Past its start, a sandbox is a byte stream to its agent."""
 
+import asyncio
 from typing import Protocol
+
+from shellgames.sandbox.agent.frames import pack
+
+TRIAL_S = 60
 
 
 class SandboxError(Exception):
@@ -17,8 +22,41 @@ class Connection(Protocol):
         """End the sandbox and everything in it."""
 
 
-class Driver(Protocol):
-    """Drivers travel to Session actors, so they must pickle."""
+class Jail(Protocol):
+    """One kind of isolation. It must be hashable, and pickle."""
 
-    async def start(self, disk_bytes: int) -> Connection:
-        """Start a jail whose agent waits to be set up, or raise `SandboxError`."""
+    @property
+    def name(self) -> str: ...
+
+    async def spawn(self, disk_bytes: int) -> Connection:
+        """Run `runtime.COMMAND` as process 1, with an empty tmpfs at the agent's `ROOT`."""
+
+
+class Driver(Protocol):
+    """Where sandboxes come from. Drivers travel to Session actors, so they must pickle."""
+
+    @property
+    def name(self) -> str: ...
+
+    async def start(self, disk_bytes: int, source: str) -> Connection:
+        """Return a blank sandbox that counts as this source's, or raise `SandboxError`."""
+
+    async def check(self, disk_bytes: int) -> None:
+        """Start a sandbox and end it, or raise `SandboxError`."""
+
+    def keep_spare(self, disk_bytes: int) -> None:
+        """From now on, have one started before it is asked for."""
+
+
+async def try_out(connection: Connection) -> None:
+    """Have a blank sandbox's agent confine and trace a child, which a machine may forbid."""
+    try:
+        await connection.send(pack("trial"))
+        seen = b""
+        async with asyncio.timeout(TRIAL_S):
+            while pack("passed") not in seen:
+                seen = seen[-100:] + await connection.receive()
+    except TimeoutError:
+        raise SandboxError("it did not answer") from None
+    finally:
+        await connection.close()

@@ -17,18 +17,21 @@ from docker.errors import DockerException, ImageNotFound
 from docker.types import LogConfig
 from docker.utils import parse_repository_tag
 
-from shellgames.sandbox import jail
 from shellgames.sandbox.agent import system_calls
 from shellgames.sandbox.agent.frames import FRAME_BYTES
-from shellgames.sandbox.drivers import SandboxError
-from shellgames.sandbox.drivers.slots import take_slot
+from shellgames.sandbox.drivers import SandboxError, bubblewrap
 from shellgames.sandbox.settings import SandboxSettings
 
 LABEL = "shellgames.sandbox"
 AGENT_BYTES = 64 << 20
 OWN_PROCESSES = 16  # bubblewrap's, the agent's and a runtime's
 UNSTARTED_S = 120
-_FIRST_DESCRIPTOR = 20
+# A container has no network already. gVisor lets bubblewrap make neither a network namespace,
+# nor a user namespace in the same step as the others.
+_NAMESPACES = (
+    *("/usr/bin/unshare", "--map-root-user", "/usr/bin/bwrap"),
+    *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+)
 _STREAM_HEADER, _STDOUT = struct.Struct("!B3xI"), 1
 _SECCOMP = {
     "defaultAction": "SCMP_ACT_ALLOW",
@@ -44,9 +47,17 @@ def engine() -> docker.APIClient:
         raise SandboxError(f"no Docker engine answers ({error}); start it") from None
 
 
-def import_image(rootfs: Path, name: str) -> None:
+def has_image(name: str) -> bool:
+    try:
+        with engine() as api:
+            return bool(api.images(name))
+    except (DockerException, OSError) as error:
+        raise SandboxError(f"Docker refused: {error}") from None
+
+
+def import_image(runtime: Path, name: str) -> None:
     repository, tag = parse_repository_tag(name)
-    pack = ["tar", "--create", "--numeric-owner", "--exclude=./dev/*", "-C", str(rootfs), "."]
+    pack = ["tar", "--create", "--numeric-owner", "--exclude=./dev/*", "-C", str(runtime), "."]
     with engine() as api, subprocess.Popen(pack, stdout=subprocess.PIPE) as archive:
         assert archive.stdout
         chunks = iter(functools.partial(archive.stdout.read, FRAME_BYTES), b"")
@@ -60,13 +71,13 @@ def import_image(rootfs: Path, name: str) -> None:
 @dataclass(frozen=True)
 class Docker:
     settings: SandboxSettings
+    name = "docker"
 
-    async def start(self, disk_bytes: int) -> "_Connection":
+    async def spawn(self, disk_bytes: int) -> "_Connection":
         return await asyncio.to_thread(self._start, disk_bytes)
 
     def _start(self, disk_bytes: int) -> "_Connection":
         with contextlib.ExitStack() as held:
-            held.enter_context(take_slot(self.settings.per_node, self.settings.host_uid))
             api = held.enter_context(engine())
             try:
                 _remove_unstarted(api)
@@ -85,21 +96,9 @@ class Docker:
             return _Connection(channel, held.pop_all())
 
     def _container(self, api: docker.APIClient, disk_bytes: int) -> dict[str, Any]:
-        contents: dict[str, str] = {}
-        redirects = []
-
-        def descriptor_for(content: bytes) -> int:
-            number = _FIRST_DESCRIPTOR + len(contents)
-            contents[f"CONTENT{number}"] = content.decode()
-            redirects.append(f'{number}< <(printf %s "$CONTENT{number}")')
-            return number
-
-        options = jail.options(Path("/"), disk_bytes, descriptor_for, configured=True)
-        words = [*jail.IN_CONTAINER, *options]
         return {
             "image": self.settings.image,
-            "command": ["bash", "-c", f'exec "$@" {" ".join(redirects)}', "bash", *words],
-            "environment": contents,
+            "command": [*_NAMESPACES, *bubblewrap.options(Path("/"), disk_bytes)],
             "user": f"{self.settings.host_uid}:{self.settings.host_uid}",
             "stdin_open": True,  # and closed when we are gone, which ends the container
             "network_disabled": True,

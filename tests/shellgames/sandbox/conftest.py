@@ -1,18 +1,18 @@
-"""Every test of the sandbox runs with both drivers."""
+"""Every test of the sandbox runs with each driver."""
 
 import functools
-import shutil
-from pathlib import Path
 
 import pytest
 
 from shellgames.router import Router
 from shellgames.sandbox import route
-from shellgames.sandbox.drivers.bubblewrap import Bubblewrap
-from shellgames.sandbox.drivers.docker import Docker
+from shellgames.sandbox.choice import prepare_jail
+from shellgames.sandbox.drivers.local import LocalDriver
 from shellgames.sandbox.settings import SandboxSettings
-from tests.support.docker_engine import IMAGE, docker_engine
-from tests.support.shell import open_shell
+from tests.support.docker_engine import docker_engine
+from tests.support.shell import SOURCE, open_shell
+
+HOST_UID = 61_001  # apart from any farm's
 
 
 @pytest.fixture(autouse=True)
@@ -26,13 +26,11 @@ def docker():
         yield
 
 
-@pytest.fixture(params=["bubblewrap", "docker"])
+@pytest.fixture(params=["gvisor", "bubblewrap", "docker"])
 def settings(request):
     if request.param == "docker":
         request.getfixturevalue("docker")
-    elif not shutil.which("bwrap"):
-        pytest.skip("needs bubblewrap")
-    return SandboxSettings(driver=request.param, image=IMAGE, rootfs="/nonexistent")
+    return SandboxSettings(driver=request.param, host_uid=HOST_UID)
 
 
 async def run_to_prompt(shell, line):
@@ -47,11 +45,12 @@ async def sandboxed(settings):
     """Opens shells that have a sandbox. Further arguments change its settings."""
     shells = []
 
-    async def open_one(user="root", limits=None, **changes):
+    async def open_one(user="root", limits=None, source=SOURCE[0], snapshot=None, **changes):
         changed = settings.model_copy(update=changes)
-        driver = Docker(changed) if changed.driver == "docker" else Bubblewrap(changed, Path("/"))
-        router = Router(sandbox=route.Sandboxes(driver, changed))
-        shells.append(await open_shell(user, router=router, limits=limits, columns=100))
+        driver = LocalDriver(prepare_jail(changed.driver, changed, None), changed)
+        router = Router(sandbox=route.Sandboxes(driver, changed, source))
+        options = {"router": router, "limits": limits, "snapshot": snapshot}
+        shells.append(await open_shell(user, columns=100, **options))
         shells[-1].run = functools.partial(run_to_prompt, shells[-1])
         return shells[-1]
 

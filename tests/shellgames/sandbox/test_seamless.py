@@ -1,10 +1,15 @@
-import shutil
-from pathlib import Path
+"""A sandboxed program is on the same machine as the shell."""
 
 import pytest
 
-from shellgames.events import CommandFinished, ProgramInput
-from tests.support.sandbox import python, really
+from shellgames.events import (
+    BaitRead,
+    CommandFinished,
+    CommandInput,
+    NetworkAttempt,
+    ProgramInput,
+)
+from tests.support.sandbox import python
 
 
 async def until_shown(shell, text):
@@ -18,71 +23,128 @@ async def at_prompt(shell):
 
 
 @pytest.mark.parametrize("user", ["root", "deploy"])
-async def test_a_program_sees_the_same_user_host_directory_and_terminal(sandboxed, user):
+async def test_a_program_sees_what_the_shell_sees(sandboxed, user):
     shell = await sandboxed(user)
     await shell.run("cd /var/tmp; export GREETING=hello")
-    expected = await shell.run("echo $(id -u) $(id -un) $(hostname) $PWD $GREETING $COLUMNS")
-    code = (
-        "import os, pwd; print(os.getuid(), pwd.getpwuid(os.getuid())[0], os.uname()[1],"
-        "os.getcwd(), os.environ['GREETING'], os.get_terminal_size()[0])"
-    )
-    assert await shell.run(python(code)) == expected
-    assert shell.logged(CommandFinished)[-1].routes == {"python3": "sandbox"}
-    facts = (
-        "cat /proc/version /proc/sys/kernel/osrelease /proc/mounts /proc/1/cgroup /proc/1/comm;"
-        "head -1 /proc/meminfo; head -5 /proc/cpuinfo; uname -snrvm; nproc; ls /.dockerenv"
-    )
-    assert await shell.run(really(facts)) == await shell.run(facts)
-    code = "import os; print('MemTotal:', os.sysconf('SC_PHYS_PAGES') * 4, 'kB')"
-    memory = await shell.run("head -1 /proc/meminfo")
-    assert (await shell.run(python(code))).split() == memory.split()
-    assert await shell.run(really("cat /proc/kallsyms /proc/zoneinfo /proc/interrupts")) == ""
+    same = {
+        "id -u": "os.getuid()",
+        "uname -snrvm": "' '.join(os.uname())",
+        "echo $PWD $GREETING": "os.getcwd(), os.environ['GREETING']",
+        "echo $COLUMNS": "os.get_terminal_size()[0]",
+        "echo $$": "os.getppid()",
+        "nproc": "len(os.sched_getaffinity(0))",
+        "awk '/MemTotal/ {print $2}' /proc/meminfo": "os.sysconf('SC_PHYS_PAGES') * 4",
+        "ls /usr/bin | wc -l": "len(os.listdir('/usr/bin'))",
+        "ls -A / | sort | xargs": "*sorted(os.listdir('/'))",
+        "stat -c %u /home/deploy /etc | xargs": "os.stat('/home/deploy')[4], os.stat('/etc')[4]",
+        "stat -f -c %b /": "os.statvfs('/').f_blocks",
+        "md5sum < /bin/ls | cut -c-32": "hashlib.md5(open('/bin/ls', 'rb').read()).hexdigest()",
+        "cat /proc/self/mountinfo": "open('/proc/self/mountinfo').read().strip()",
+        "cat /proc/$(pgrep -o sshd)/comm": (
+            "*{open(p).read().strip() for p in glob.glob('/proc/*/comm')} & {'sshd'}"
+        ),
+    }
+    code = "; ".join(["import glob, hashlib, os", *(f"print({each})" for each in same.values())])
+    assert await shell.run(python(code)) == await shell.run("; ".join(same))
+    line = python("import os; print(os.getpid(), os.readlink('/proc/self'))")
+    pids = (await shell.execute(f"{line} & wait; echo $!")).stdout.split()
+    assert pids == pids[:1] * 3
+
+
+async def test_owners_are_real_on_gvisor(sandboxed, settings):
+    if settings.driver != "gvisor":
+        pytest.skip("only gVisor has more than one user")
+    shell = await sandboxed()
+    code = "import os; os.setuid(33); open('/tmp/f', 'w'); os.system('id -un'); open('/etc/shadow')"
+    result = await shell.execute(f"{python(code)}; stat -c %U /tmp/f")
+    assert result.stdout == b"www-data\n" * 2
+    assert b"PermissionError" in result.stderr
 
 
 async def test_pipes_redirects_and_statuses_cross_the_routes(sandboxed):
     shell = await sandboxed()
-    upper = python("import sys; sys.stdout.write(sys.stdin.read().upper())")
+    upper = python("import sys; sys.stdout.write(open('/dev/stdin').read().upper())")
     await shell.run(f"printf 'b\\na\\n' > f; cat f | {upper} | sort > g")
+    assert shell.logged(CommandFinished)[-1].routes["python3"] == "sandbox"
     assert await shell.run("cat g") == "A\nB\n"
     assert await shell.run(f"seq 200000 | {upper} | {upper} | tail -1") == "200000\n"
-    assert await shell.run(
-        python("print(open(__import__('sys').argv[1]).read())") + " <(echo x)"
-    ) == ("x\n\n")
-    assert await shell.run(python("exit(7)") + "; echo $?") == "7\n"
-    assert await shell.run(python("while 1: print('y')") + " 2>/dev/null | head -1") == "y\n"
+    assert await shell.run("perl -pe 's/x/y/' <(echo x)") == "y\n"
+    assert await shell.run("perl -e 'print qq(y\\n) while 1' | head -1") == "y\n"
     result = await shell.execute(python("import sys; print(1); sys.exit('no')"))
     assert result == (b"1\n", b"no\n", 1)
     await shell.run("printf '#!/usr/bin/env python3\\nprint(6 * 7)\\n' > s; chmod +x s")
     assert await shell.run("./s") == "42\n"
     # What a program leaves unread goes to the next command.
-    loop = "seq 3 | while read n; do python3 -c pass; echo $n; done"
-    assert await shell.run(loop) == "1\n2\n3\n"
+    assert await shell.run("seq 3 | while read n; do perl -e 1; echo $n; done") == "1\n2\n3\n"
 
 
-async def test_the_list_and_the_exact_routes_gaps_decide_what_really_runs(sandboxed):
-    async def route_of(shell, line):
-        await shell.run(line)
-        return [*shell.logged(CommandFinished)[-1].routes.values()]
-
-    shell = await sandboxed(programs=("perl*",))
-    assert await route_of(shell, "python3 -c pass") == ["exact"]
-    assert await route_of(shell, "cat --help") == ["sandbox"]
-    assert b"--show-all" in shell.raw_output
-
-
-@pytest.mark.parametrize("allowed", [False, True])
-async def test_an_uploaded_binary_runs_only_if_the_operator_allows(sandboxed, allowed):
-    shell = await sandboxed(run_uploads=allowed)
-    await shell.execute("cat > upload; chmod +x upload", Path("/usr/bin/echo").read_bytes())
-    assert ("really ran" in await shell.run("./upload really ran")) == allowed
-
-
-async def test_what_a_compiler_builds_runs(sandboxed, settings):
-    if settings.driver == "docker" or not shutil.which("gcc", path="/usr/bin"):
-        pytest.skip("needs gcc, which the tests' small image lacks")
+async def test_the_session_answers_and_logs_what_a_program_starts(sandboxed):
     shell = await sandboxed()
-    await shell.run("apt-get install -y gcc; echo 'int main() { return 6 * 7; }' > a.c")
+    code = """
+import os, subprocess as s
+print(os.system('echo $PPID > parent; exit 3') >> 8, int(open('parent').read()) == os.getpid())
+print(s.run(['ss', '-ltn'], capture_output=True).stdout.count(b':22 '))
+print(s.run('perl -pe s/a/b/ | tr b c', shell=True, input=b'a', stdout=s.PIPE).stdout)
+child = s.Popen(['sleep', '99'])
+print(s.getoutput(f'sleep .2; ps -o comm= -p {child.pid}'))
+child.terminate()
+print(child.wait(), flush=True)
+open('/var/www/shop/.env')
+os.execlp('wget', 'wget', '-q', 'http://203.0.113.5/x')
+"""
+    listening = await shell.run("ss -ltn | grep -c ':22 '")
+    result = await shell.execute(python(code))
+    assert result == (f"3 True\n{listening}b'c'\nsleep\n-15\n".encode(), b"", 4)
+    lines = [each.input for each in shell.logged(CommandInput)]
+    assert lines[:2] == ["echo $PPID > parent; exit 3", "ss -ltn"]
+    assert shell.logged(NetworkAttempt) == [NetworkAttempt("wget", "203.0.113.5", 80)]
+    assert shell.logged(BaitRead) == [BaitRead("/var/www/shop/.env")]
+
+
+async def test_a_spawned_shell_is_the_decoys_with_its_keys_and_its_log(sandboxed):
+    shell = await sandboxed()
+    shell.send(python("import pty; pty.spawn('/bin/bash')").encode() + b"\n")
+    await until_shown(shell, b"# ")
+    shell.send(b"echo $((6 * 7)) /etc/host\tn\t\r")
+    await until_shown(shell, b"42 /etc/hostname")
+    shell.send(b"echo a$?; sleep 99\r")
+    await until_shown(shell, b"a0")
+    shell.send(b"\x03")
+    await until_shown(shell, b"# ")
+    shell.send(b"echo b$?; exit\r")
+    assert "b130" in await at_prompt(shell)
+    assert CommandInput("echo $((6 * 7)) /etc/hostname ") in shell.events
+
+
+async def test_sockets_are_on_the_decoys_network(sandboxed):
+    shell = await sandboxed()
+    code = """
+import socket as s
+s.if_nameindex()
+print(s.create_connection(('localhost', 22)).recv(7))
+for attempt in (lambda: s.create_connection(('203.0.113.9', 4444)),
+                lambda: s.gethostbyname('evil.example'), lambda: s.create_server(('', 22))):
+    try: attempt()
+    except OSError as error: print(error.errno)
+"""
+    assert (await shell.execute(python(code))).stdout == b"b'SSH-2.0'\n111\n-2\n98\n"
+    assert NetworkAttempt("python3", "203.0.113.9", 4444) in shell.events
+    assert NetworkAttempt("python3", "evil.example") in shell.events
+
+    await shell.run("mkdir w; cd w; echo served > f; python3 -m http.server 8099 &>/dev/null &")
+    await shell.run("until ss -ltn | grep -q :8099; do sleep 0.1; done")
+    assert await shell.run('ss -ltnp | grep -c "8099.*python3.*pid=$!"') == "1\n"
+    assert await shell.run("curl -s localhost:8099/f") == "served\n"
+    await shell.run("kill $!; wait")
+    assert await shell.run("ss -ltn | grep -c :8099") == "0\n"
+
+
+async def test_what_a_compiler_builds_runs_also_after_the_view_was_unloaded(sandboxed):
+    shell = await sandboxed()
+    await shell.run("apt-get install -y gcc libc6-dev; echo 'int main() { return 6 * 7; }' > a.c")
     assert await shell.run("gcc a.c && ./a.out; echo $?") == "42\n"
+    again = await sandboxed(snapshot=shell.snapshot)
+    assert await again.run("./a.out; echo $?") == "42\n"
 
 
 async def test_keys_resizing_ctrl_z_and_ctrl_c_reach_the_program(sandboxed):
@@ -110,9 +172,7 @@ async def test_keys_resizing_ctrl_z_and_ctrl_c_reach_the_program(sandboxed):
     assert await shell.run("echo $?") == "130\n"
     assert shell.logged(ProgramInput) == [ProgramInput("python3", "Ann")]
 
-
-async def test_a_program_that_suspends_itself_as_vim_does_is_shown_first_and_resumes(sandboxed):
-    shell = await sandboxed()
+    # One that suspends itself, as vim does, is shown first.
     code = (
         "import os, signal; [os.write(1, b'%d ' % n) for n in range(2000)];"
         "os.kill(0, signal.SIGTSTP); os.kill(0, signal.SIGTERM)"
@@ -123,17 +183,7 @@ async def test_a_program_that_suspends_itself_as_vim_does_is_shown_first_and_res
     assert (await shell.run("fg; echo $?")).endswith("143\n")
 
 
-async def test_a_programs_parent_looks_like_a_shell_and_is_closed_to_it(sandboxed):
-    shell = await sandboxed()
-    code = "import os; print(open(f'/proc/{os.getppid()}/cmdline').read().strip(chr(0)))"
-    assert await shell.run(python(code)) == "-bash\n"
-    opened = python("import os; open(f'/proc/{os.getppid()}/mem')")
-    assert "PermissionError" in await shell.run(opened)
-
-
 async def test_nano_edits_a_file(sandboxed):
-    if not shutil.which("nano", path="/usr/bin"):
-        pytest.skip("needs nano")
     shell = await sandboxed()
     await shell.run("echo world > note")
     shell.send(b"nano note\n")
@@ -141,12 +191,5 @@ async def test_nano_edits_a_file(sandboxed):
     assert shell.terminal.raw
     shell.send(b"hello \x13\x18")
     await at_prompt(shell)
+    assert shell.logged(CommandFinished)[-1].routes == {"nano": "sandbox"}
     assert await shell.run("cat note") == "hello world\n"
-
-
-async def test_what_a_killed_program_wrote_is_kept(sandboxed):
-    shell = await sandboxed()
-    code = "import time; open('early', 'w').write('kept'); print('up', flush=True); time.sleep(60)"
-    await shell.run(f"mkfifo up; {python(code)} > up &")
-    await shell.run("read < up; kill -9 $!; wait; python3 -c pass")
-    assert await shell.run("cat early") == "kept"

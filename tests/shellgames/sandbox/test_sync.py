@@ -1,118 +1,103 @@
-import pytest
+"""Files: the sandbox and the shell each see what the other does."""
 
 from shellgames.kernel.limits import Limits
-from shellgames.memory.inode import ROOT
-from shellgames.memory.tree import Quota
-from shellgames.sandbox.mirror import Mirror
-from shellgames.sandbox.report import Report
-from tests.support.sandbox import really
+from tests.support.sandbox import python
 
 SETUP = (
     "mkdir -p /srv/t/d/e /srv/t/old; cd /srv/t; echo one > a; echo two > b; echo in > d/e/f;"
     "echo x > old/x; ln a hard; ln -s a soft; echo same > same; chown -R deploy: d b"
 )
-CHANGES = (
-    "echo more >> hard; mv d moved; mv a tmp; mv b a; mv tmp b; rm -r old; echo file > old;"
-    "chmod 4711 a; mkdir -m 500 ro; ln -s /etc/shadow link; echo new > n; ln n n2; mkfifo p;"
-    "printf x > \"$(printf 'odd\\377')\"; touch -d 2020-01-02 same; rm soft; mkdir soft;"
-    "chown 33:4 n; chgrp -R 33 moved/e; chown -h 1000 link; truncate -s 5000 sparse"
-)
+# Each change as the shell makes it, and as Python does.
+CHANGES = {
+    "echo more >> hard": "print('more', file=open('hard', 'a'))",
+    "mv d moved; mv a tmp; mv b a": "rename('d', 'moved'); rename('a', 'tmp'); rename('b', 'a')",
+    "rm -r old; echo file > old": "shutil.rmtree('old'); print('file', file=open('old', 'w'))",
+    "chmod 4711 a; mkdir -m 500 ro": "chmod('a', 0o4711); mkdir('ro', 0o500)",
+    "ln -s /etc/shadow link; mkfifo p": "symlink('/etc/shadow', 'link'); mkfifo('p')",
+    "echo new > n; ln n n2": "print('new', file=open('n', 'w')); link('n', 'n2')",
+    "printf x > $'odd\\377'": "open(b'odd\\377', 'w').write('x')",
+    "touch -d @86400 same": "utime('same', (86400, 86400))",
+    "rm soft; mkdir soft": "unlink('soft'); mkdir('soft')",
+    "chown 33:4 n; chown -h 1000 link": "chown('n', 33, 4); lchown('link', 1000, -1)",
+    "truncate -s 5000 sparse": "open('sparse', 'w').truncate(5000)",
+}
+IN_SHELL = "; ".join(CHANGES)
+IN_PYTHON = python("; ".join(["import shutil; from os import *; del open", *CHANGES.values()]))
 LISTING = (
     "find . -printf '%p %M %u:%g %l' \\( -type f -printf ' %n %s ' -exec cat {} \\; -o -true \\)"
     " -printf '\\n' | sort; date -r same"
 )
+WALK = python(
+    "import pathlib; [print(ascii(str(p)), p.is_symlink() and p.readlink(), p.is_dir(),"
+    "p.is_fifo(), p.lstat()[4:6], p.is_file() and not p.is_symlink() and p.read_bytes())"
+    "for p in sorted(pathlib.Path().rglob('*'))]"
+)
 
 
-async def test_changes_come_back_as_the_exact_route_makes_them(sandboxed, shell):
-    contained = await sandboxed()
-    await contained.run(SETUP)
-    await shell.run(SETUP)
-    assert await contained.run(really(CHANGES)) == await shell.run(CHANGES) == ""
-    assert await contained.run(LISTING) == await shell.run(LISTING)
+async def test_changes_cross_in_both_directions(sandboxed):
+    by_python, by_shell = await sandboxed(), await sandboxed()
+    await by_python.run(SETUP)
+    await by_shell.run(f"{SETUP}; {WALK}")  # so that its sandbox has the files from before
+    assert await by_python.run(IN_PYTHON) == await by_shell.run(IN_SHELL) == ""
+    assert await by_python.run(LISTING) == await by_shell.run(LISTING)
+    seen = await by_shell.run(WALK)
+    assert "'tmp' False False False (0, 0) b'one\\nmore\\n'" in seen
+    assert await by_python.run(WALK) == seen
 
 
-async def test_edits_that_hide_themselves_or_replace_the_file_come_back_whole(sandboxed):
+async def test_files_can_be_written_all_over_the_tree_and_in_ways_that_hide(sandboxed):
     shell = await sandboxed()
-    await shell.run(
-        "echo old | tee dated saved locked; chown deploy: saved; chmod 440 saved locked"
+    paths = ["/etc/x", "/x", "/dev/shm/x", "/usr/bin/x", "/usr/share/doc/bash/x", "/usr/bin/tac"]
+    await shell.run(python(f"[print(p, file=open(p, 'w')) for p in {paths}]"))
+    assert (await shell.run(f"cat {' '.join(paths)}")).split() == paths
+    backdate = "import os; t = os.stat('/x'); open('/x', 'r+').write('!'); os.utime('/x', t[7:9])"
+    assert await shell.run(f"{python(backdate)}; cat /x") == "!x\n"
+
+
+async def test_a_running_program_and_the_shell_see_each_others_writes(sandboxed):
+    shell = await sandboxed()
+    code = (
+        "import time; f = open('in'); print('up', file=open('out', 'w'), flush=True);"
+        "[time.sleep(.05) for _ in iter(f.read, 'go')]; log = open('out', 'a', 1);"
+        "print('went', file=log); time.sleep(99)"
     )
-    before = await shell.run("stat -c '%n %U:%G %a' saved locked; date -r dated")
-    script = (
-        "touch -r dated t; echo new > dated; touch -r t dated; echo new > locked;"
-        "echo new > t; chmod --reference saved t; mv t saved"
+    await shell.run(f"touch in; {python(code)} & until grep -qs up out; do sleep 0.05; done")
+    await shell.run("printf go >> in; until grep -q went out; do sleep 0.05; done")
+    assert await shell.run("cat out") == "up\nwent\n"
+
+
+async def test_a_payload_is_captured_though_it_is_removed_or_its_session_closes(sandboxed):
+    shell = await sandboxed()
+    code = (
+        "import os, time; open('a', 'w').write('first'); os.unlink('a');"
+        "os.write(os.open('b', os.O_CREAT | os.O_WRONLY), b'second'); print(flush=True);"
+        "time.sleep(99)"
     )
-    assert await shell.run(really(script)) == ""
-    assert await shell.run("cat dated saved locked") == "new\n" * 3
-    assert await shell.run("stat -c '%n %U:%G %a' saved locked; date -r dated") == before
-
-
-async def test_reading_back_follows_no_link_and_opens_no_fifo_or_device(sandboxed):
-    shell = await sandboxed()
-    await shell.run("mkdir d; echo 1 | tee a b c d/f")
-    script = "rm -r a b c d; ln -s /dev/zero a; mkfifo b; ln -s /usr/bin/env c; ln -s /proc d"
-    assert await shell.run(really(script)) == ""
-    assert await shell.run("stat -c '%F %s' a b c d") == (
-        "symbolic link 9\nfifo 0\nsymbolic link 12\nsymbolic link 5\n"
-    )
-
-
-async def test_changes_go_in_as_the_exact_route_made_them(sandboxed):
-    shell = await sandboxed()
-    await shell.run(f"{SETUP}; python3 -c pass; {CHANGES}")
-    listing = "ls -R; stat -c '%n %A' [!r]*; stat -c %h b n; cat a b hard n2 old moved/e/f"
-    assert await shell.run(really(f"({listing}) | cat")) == await shell.run(f"({listing}) | cat")
-
-
-async def test_files_can_be_written_all_over_the_tree(sandboxed):
-    shell = await sandboxed()
-    paths = "/etc/x /opt/x /usr/local/bin/x /var/www/x /x /usr/bin/x /usr/share/x"
-    await shell.run(really(f"for p in {paths}; do echo $p > $p; done"))
-    assert (await shell.run(f"cat {paths}")).split() == paths.split()
-    await shell.run("echo own > /usr/lib/mine; echo changed > /usr/bin/tac")
-    assert await shell.run(really("cd /usr; cat lib/mine bin/tac")) == "own\nchanged\n"
+    await shell.run(f"mkfifo up; {python(code)} > up & read < up")
+    await shell.close()
+    assert {b"first", b"second"} <= {each.content for each in shell.captured}
 
 
 async def test_a_user_keeps_to_their_own_rights(sandboxed):
     shell = await sandboxed("deploy")
-    before = await shell.run("ls -l /etc/passwd /etc/shadow; md5sum /etc/passwd")
-    assert "Permission denied" in await shell.run(really("cat /etc/shadow"))
-    tamper = (
-        "chmod 777 /etc /etc/shadow /etc/passwd; grep -c root /etc/shadow; echo x >> /etc/passwd"
-    )
-    assert await shell.run(really(f"{tamper.replace('grep -c root', 'tr -d -c a-z <')}")) == ""
-    assert "not permitted" in await shell.run(really("touch mine; chown 0 mine"))
+    look = "ls -l /etc/passwd /etc/shadow; md5sum /etc/passwd"
+    before = await shell.run(look)
+    code = """
+import os
+for tamper in (lambda: os.chmod('/etc/shadow', 0o777), lambda: print(open('/etc/shadow').read()),
+               lambda: os.chmod('/etc/passwd', 0o777), lambda: open('/etc/passwd', 'a').write('x'),
+               lambda: open('mine', 'w'), lambda: os.chown('mine', 0, 0)):
+    try: tamper()
+    except PermissionError: pass
+"""
+    assert await shell.execute(python(code)) == (b"", b"", 0)
     assert await shell.run("stat -c %U mine") == "deploy\n"
-    assert await shell.run("ls -l /etc/passwd /etc/shadow; md5sum /etc/passwd") == before
-    assert await shell.run(really("tail -1 /etc/passwd")) == await shell.run("tail -1 /etc/passwd")
+    assert await shell.run(look) == before
+    last_line = python("print(open('/etc/passwd').readlines()[-1], end='')")
+    assert await shell.run(last_line) == await shell.run("tail -1 /etc/passwd")
 
 
 async def test_what_comes_back_keeps_to_the_quota(sandboxed):
     shell = await sandboxed(limits=Limits(disk_mb=1))
-    await shell.run(really("truncate -s 100G huge"))
-    assert await shell.run("stat -c %s huge") == f"{100 << 30}\n"
-    await shell.run(really("head -c 3000000 /dev/zero | tee big > bigger"))
-    assert 0 < shell.memory.tree.used_bytes <= 1 << 20
-    assert "No space left" in await shell.run(really("head -c 90000000 /dev/zero > big"))
-
-
-async def test_only_differences_are_sent(shell):
-    mirror = Mirror(shell.memory.tree, ROOT)
-    assert sum(map(bool, mirror.differences(()))) > 100
-    await shell.run("echo secret > f; cat /etc/passwd")
-    [frame] = filter(None, mirror.differences(()))
-    assert frame.endswith(b"secret\n")
-    assert [*mirror.differences(())] == []
-
-
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"kind": "gone", "path": "relative"},
-        {"kind": "gone", "path": "/a\0b"},
-        {"kind": "entry", "path": "/a", "mode": "x", "mtime": 0, "chmod": True, "rewritten": True},
-        {"kind": "gone", "path": "/" + "a" * 5000},
-    ],
-)
-def test_a_false_report_is_refused(fields):
-    with pytest.raises(ValueError):
-        Report(Quota(bytes=1000, inodes=10)).add(fields, b"")
+    await shell.run(python("import os; open('big', 'wb').write(os.urandom(3 << 20))"))
+    assert shell.memory.tree.used_bytes <= 1 << 20

@@ -143,7 +143,7 @@ async def test_a_guess_that_still_waits_for_its_turn_is_dropped(
 
 
 class Sandbox:
-    def wants(self, program):
+    def wants(self, process, program, path):
         return program == "lint"
 
     async def answer(self, call):

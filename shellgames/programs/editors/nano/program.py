@@ -24,6 +24,7 @@ from shellgames.programs.registry import program
     lacks="h|help V|version",
     hint="Type '{name} -h' for a list of available options.\n",
     fallback=True,
+    files_only=True,
 )
 async def nano(call: Call) -> int:
     terminal = call.process.terminal

@@ -21,6 +21,7 @@ from shellgames.programs.registry import program
     lacks="h|help version e E s d r S=",
     hint='More info with: "vim -h"\n',
     fallback=True,
+    files_only=True,
 )
 async def vi(call: Call) -> int:
     terminal = call.process.terminal
