@@ -20,7 +20,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from shellgames import events
-from shellgames.log_format import FORMAT, LOG_NAME
+from shellgames.log_format import FORMAT, LOG_NAME, to_logged
 from ssh_gateway.records.event_log import to_json
 
 START = datetime(2025, 3, 1, tzinfo=UTC).timestamp()
@@ -136,9 +136,17 @@ class Traffic:
                 now += step_s * pace
                 moment = datetime.fromtimestamp(now, UTC).isoformat(timespec="microseconds")
                 record = {"eventid": event.eventid, "timestamp": f"{moment[:-6]}Z", **origin}
-                message = event.template.format_map(vars(event))[:1024]
+                message = event.message(event.fields())[:1024]
                 constant = {"sensor": "edge-1", "protocol": "ssh", "format": FORMAT}
-                yield to_json(record | event.fields() | {"message": message} | constant) + "\n"
+                yield (
+                    to_json(
+                        record
+                        | to_logged(event.eventid, event.fields())
+                        | {"message": message}
+                        | constant
+                    )
+                    + "\n"
+                )
 
 
 def measure(name, data_dir):

@@ -17,7 +17,8 @@ OWN_PACKAGES = ("shellgames", "actors", "ssh_gateway", "evaluation", "cluster")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    arguments = build_parser(argv[0] if argv else None).parse_args(argv)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
     for package in OWN_PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
@@ -33,12 +34,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(command: str | None = None) -> argparse.ArgumentParser:
+    """Given a command's name, load no other: importing them all takes longer than most run."""
     parser = argparse.ArgumentParser(prog="shellgames", description="An SSH honeypot.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
-        importlib.import_module(module.name).register(subparsers)
+    names = [
+        module.name for module in pkgutil.iter_modules(commands.__path__) if module.name[0] != "_"
+    ]
+    for name in [command] if command in names else names:
+        importlib.import_module(f"{commands.__name__}.{name}").register(subparsers)
     return parser
 
 

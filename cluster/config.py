@@ -19,19 +19,24 @@ from pydantic_settings import (
 from actors.session_settings import SessionSettings
 from cluster.monitoring_settings import MonitoringSettings
 from cluster.ray_runtime import RaySettings
+from shellgames.analysis.settings import AnalysisSettings
 from shellgames.backends.settings import ModelSettings
 from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError, PathSetting, Settings
+from shellgames.settings import (
+    DEFAULT_DATA_DIR,
+    ENVIRONMENT_PREFIX,
+    OperatorError,
+    PathSetting,
+    Settings,
+)
 from ssh_gateway.downloads.settings import DownloadSettings
 from ssh_gateway.settings import GatewaySettings
 from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
 from ssh_gateway.site.settings import PersonaSettings, SiteSettings
 from ssh_gateway.store.settings import StoreSettings
 
-DEFAULT_DATA_DIR = Path("data")
-ENVIRONMENT_PREFIX = "SHELLGAMES_"
 FLAG_KEYS = {
     "data_dir": "data_dir",
     "listen": "gateway.listen",
@@ -59,6 +64,7 @@ class Config(Settings):
     downloads: DownloadSettings = Field(default_factory=DownloadSettings)
     sinks: SinkSettings = Field(default_factory=SinkSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
+    analysis: AnalysisSettings = Field(default_factory=AnalysisSettings)
     monitoring: MonitoringSettings = Field(default_factory=MonitoringSettings)
     ray: RaySettings = Field(default_factory=RaySettings)
 
@@ -76,6 +82,13 @@ def add_config_flags(parser: argparse.ArgumentParser) -> None:
     flag("--model", metavar="SPEC", help="none, local, openai:NAME or vllm:NAME")
     flag("--sandbox", metavar="DRIVER", help="none, gvisor, bubblewrap or docker")
     flag("--ray-address", metavar="HOST:PORT", help="join this Ray cluster")
+
+
+def add_farm_flags(parser: argparse.ArgumentParser) -> None:
+    """For a command that acts on an existing farm."""
+    flag = parser.add_argument
+    flag("--config", type=Path, metavar="FILE", help="the farm's, for its data directory and store")
+    flag("--data-dir", type=Path, metavar="DIR", help=f"default: ./{DEFAULT_DATA_DIR}")
 
 
 def load_config(arguments: argparse.Namespace) -> Config:

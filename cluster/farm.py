@@ -6,6 +6,7 @@ import functools
 import gc
 import logging
 import signal
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import uvloop
@@ -16,9 +17,12 @@ from actors.session import RemoteHost
 from actors.session_pool import SessionPool
 from cluster import control, data_dir, images, ray_node, ray_runtime
 from cluster.config import Config
+from cluster.forgetting import forget
+from cluster.indexing import index_rotated_logs
 from cluster.monitoring import endpoints
 from cluster.monitoring.monitor import Monitor
 from cluster.ray_node import Membership
+from cluster.reloading import Reloader
 from shellgames.backends.factory import check_models
 from shellgames.model_route.factory import load_examples
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
@@ -45,10 +49,11 @@ class _Checked:
     decoys: Decoys
     sandbox: Driver | None
     roots: set[str]  # the digests of the personas' root file systems
+    reread: Callable[[], Config]
 
 
-def serve(config: Config) -> None:
-    """Run until SIGTERM or SIGINT."""
+def serve(config: Config, reread: Callable[[], Config]) -> None:
+    """Run until SIGTERM or SIGINT. `reread` gives the configuration for a reload."""
     Gateway.check(config.gateway)
     endpoints.check(config.monitoring)
     check_models(config.model, runs_here=config.ray.address is None)
@@ -58,7 +63,7 @@ def serve(config: Config) -> None:
         data_dir.claimed(config.data_dir),
         asyncio.Runner(loop_factory=uvloop.new_event_loop) as loop,
     ):
-        checked = loop.run(_check(config, images.prepare(config)))
+        checked = loop.run(_check(config, images.prepare(config), reread))
         try:
             with ray_node.driving(config.ray) as membership:
                 loop.run(_run_until_told(config, checked, membership))
@@ -66,14 +71,14 @@ def serve(config: Config) -> None:
             loop.run(checked.store.database.close())
 
 
-async def _check(config: Config, roots: set[str]) -> _Checked:
+async def _check(config: Config, roots: set[str], reread: Callable[[], Config]) -> _Checked:
     decoys, sandbox = Decoys(config.personas, config.site), None
     if not config.sandbox.ray_resource:
         sandbox = await choose_driver(
             config.sandbox, exposed=config.gateway.admits_strangers, mirror=config.personas.mirror
         )
     store = await open_store(config.store, config.data_dir)
-    return _Checked(store, decoys, sandbox, roots)
+    return _Checked(store, decoys, sandbox, roots, reread)
 
 
 async def _run_until_told(config: Config, checked: _Checked, membership: Membership) -> None:
@@ -120,9 +125,14 @@ async def _serve(
     running.push_async_callback(sessions.close)
     await sessions.start(config.store)
     monitor = Monitor(config, gateway, sessions, models.pool, sandbox, sinks)
-    await running.enter_async_context(
-        control.serving(config.data_dir, {"model.set": models.pool.swap, **monitor.operations})
-    )
+    operations: dict[str, control.Handler] = {
+        "model.set": models.pool.swap,
+        "reload": Reloader(config, checked.reread, gateway, sessions, sinks, checked.roots).reload,
+        "forget": functools.partial(_forget, config, gateway, sessions),
+        **monitor.operations,
+    }
+    await running.enter_async_context(control.serving(config.data_dir, operations))
+    running.callback(asyncio.create_task(index_rotated_logs(config.data_dir)).cancel)
     running.push_async_callback(gateway.close)
     running.callback(pool.drain)  # or the gateway would wait for sessions that have no actor
     await gateway.start()
@@ -131,6 +141,14 @@ async def _serve(
     gc.freeze()  # or each full collection, which stops every shell, would walk all of Ray's code
     _greet(config, gateway)
     await asyncio.Event().wait()
+
+
+async def _forget(
+    config: Config, gateway: Gateway, sessions: SessionManager, source: str
+) -> dict[str, int]:
+    with gateway.shutting_out(source):
+        await sessions.unload(source)
+        return await forget(source, config.data_dir, sessions.store.database, gateway.log.flush)
 
 
 async def _close_models(models: ModelPath, membership: Membership) -> None:

@@ -94,7 +94,7 @@ class KeptPacks:
         return kept if kept.exists() else cache.present(digest)
 
     async def _download(self, digest: str, kept: Path) -> None:
-        self._directory.mkdir(exist_ok=True)
+        self._directory.mkdir(0o700, exist_ok=True)
         draft = self._directory / ".arriving"
         try:
             with draft.open("wb") as file:

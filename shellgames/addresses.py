@@ -1,6 +1,7 @@
 """Addresses as operators write them, and as connections have them."""
 
 import ipaddress
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 Address: TypeAlias = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -57,3 +58,10 @@ def source_of(address: Address) -> str:
     if address.version == 4:
         return str(address)
     return str(ipaddress.IPv6Network((int(address), SOURCE_PREFIX_V6), strict=False))
+
+
+def is_within(address: str, networks: Iterable[Network]) -> bool:
+    try:
+        return any(parse_address(address) in each for each in networks)
+    except ValueError:
+        return False

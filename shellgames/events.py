@@ -28,6 +28,10 @@ class Event:
         """Return the fields that have a value."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
+    def message(self, fields: dict[str, Any]) -> str:
+        """`fields` are its own, made fit for JSON."""
+        return self.template.format_map(vars(self) | fields)
+
     def characters(self) -> int:
         return sum(map(_size, vars(self).values()))
 
@@ -118,16 +122,26 @@ class ClientKey(Event, id="cowrie.client.fingerprint", message="Key {fingerprint
     type: str
 
 
-class LoginSucceeded(Event, id="cowrie.login.success", message="Login of {username} succeeded"):
+class LoginSucceeded(Event, id="cowrie.login.success", message="succeeded"):
     username: str
     password: str | None = None
     fingerprint: str | None = None
     key: str | None = None
     type: str | None = None
 
+    def message(self, fields: dict[str, Any]) -> str:
+        """Word it as Cowrie does, since some tools parse this."""
+        if self.password is None:
+            return f"public key login attempt for [{fields['username']}] {self.template}"
+        return f"login attempt [{fields['username']}/{fields['password']}] {self.template}"
 
-class LoginFailed(LoginSucceeded, id="cowrie.login.failed", message="Login of {username} failed"):
+
+class LoginFailed(LoginSucceeded, id="cowrie.login.failed", message="failed"):
     pass
+
+
+class SessionParameters(Event, id="cowrie.session.params", message="Architecture: {arch}"):
+    arch: str  # Cowrie's name for it, such as linux-x64-lsb
 
 
 class CommandInput(Event, id="cowrie.command.input", message="CMD: {input}"):
@@ -229,6 +243,12 @@ class CommandFinished(Event, id="shellgames.command.finished", message="Status {
     routes: dict[str, Route]  # by program; a builtin has none
 
 
+class CommandEffects(Event, id="shellgames.command.effects", message="Programs run, files read"):
+    programs: list[str]  # with their arguments, after every expansion
+    failed: list[str]  # those of them that ended with an error
+    read: list[str]  # real paths
+
+
 class CommandOutput(Event, id="shellgames.command.output", message="Output of {size} bytes"):
     output: str  # the start of it; a terminal's recording has the rest
     size: int
@@ -287,6 +307,7 @@ class BinaryRun(Event, id="shellgames.binary.run", message="Tried to run the bin
     path: str
     arguments: list[str]
     shasum: str
+    miner: bool | None = None
 
 
 class NetworkAttempt(Event, id="shellgames.network.attempt", message="{program} to {host}"):

@@ -1,5 +1,6 @@
 """The smart router: decides, for each program that is run, who answers it."""
 
+import dataclasses
 import errno
 import hashlib
 import posixpath
@@ -9,6 +10,7 @@ import traceback
 from typing import Protocol
 
 from shellgames.events import BinaryRun, CommandFinished, Fault, Route
+from shellgames.kernel.effects import note_run
 from shellgames.kernel.limits import Budget
 from shellgames.kernel.process import Process
 from shellgames.memory.binaries import ELF_MAGIC
@@ -19,7 +21,7 @@ from shellgames.posix.errors import Killed, Unsupported
 from shellgames.posix.text import decode
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
-from shellgames.programs.foreign import run_foreign
+from shellgames.programs.foreign import is_miner, run_foreign
 from shellgames.programs.last_resort import last_resort
 from shellgames.programs.piped_scripts import capture_piped_script
 from shellgames.programs.registry import Program, all_programs
@@ -154,6 +156,8 @@ class Router:
         process.files.tree.watcher.keep(inode.number)
         if name := _installed_name(process, path):
             return await self.run_program(process, name)
+        if not (inode.listed or depth):
+            note_run(process, process.files.real_path(path), process.argv[1:])
         head = process.memory.tree.read(inode, 0, SHEBANG_BYTES)
         if head.startswith(b"#!"):
             if depth >= INTERPRETER_DEPTH:
@@ -171,8 +175,11 @@ class Router:
     async def run_program(self, process: Process, name: str) -> int:
         """Run an installed program by name, as `process`."""
         capture_piped_script(process, name)
+        note_run(process, name, arguments := process.argv[1:])
         try:
-            return await self._route(process, name, all_programs().get(name))
+            if status := await self._route(process, name, all_programs().get(name)):
+                note_run(process, name, arguments, failed=True)
+            return status
         except MemoryError:
             raise Killed from None
         except Exception as error:
@@ -220,14 +227,16 @@ class Router:
         return await last_resort(call, exact, gap)
 
     async def _run_foreign(self, process: Process, path: str, content: bytes) -> int:
-        process.emit(event := _binary_run(process, path, content))
         call = Call(process, posixpath.basename(path))
+        miner = await is_miner(call, content)
+        event = dataclasses.replace(_binary_run(process, path, content), miner=miner or None)
+        process.emit(event)
         if self.sandbox and self.sandbox.allows(process, event.shasum):
             try:
                 return await self.sandbox.answer_foreign(call, path)
             except Unavailable:
                 pass
-        return await run_foreign(call, path, content)
+        return await run_foreign(call, path, content, miner=miner)
 
     def _note(self, process: Process, name: str, route: Route) -> None:
         self._routes.get(process.budget, {})[name] = route

@@ -18,6 +18,9 @@ def _as_meant(value: object) -> object:
 
 PathSetting: TypeAlias = Annotated[Path, BeforeValidator(_as_meant)]
 
+DEFAULT_DATA_DIR = Path("data")
+ENVIRONMENT_PREFIX = "SHELLGAMES_"
+
 
 class Settings(BaseModel):
     """A section of the configuration. An unknown key is an error, since it is usually a typo."""

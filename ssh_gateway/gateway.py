@@ -6,6 +6,7 @@ import functools
 import resource
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from shellgames.addresses import parse_endpoint, parse_listen, parse_network, source_of
@@ -39,7 +40,8 @@ class Gateway:
         data_dir.mkdir(parents=True, exist_ok=True)
         self.log = EventLog(data_dir, settings)
         self._syncer = Syncer(self.log)
-        self._settings = settings
+        self._settings, self._data_dir = settings, data_dir
+        self._shut_out: list[str] = []
         self._parts = GatewayParts(
             settings,
             sessions,
@@ -122,6 +124,25 @@ class Gateway:
         await self._syncer.close()
         self.log.close()
 
+    def policy_for(self, settings: GatewaySettings) -> LoginPolicy:
+        """May raise `OperatorError`."""
+        return LoginPolicy(settings, self._data_dir, self._parts.sessions)
+
+    def use(self, policy: LoginPolicy) -> None:
+        self._parts.policy.become(policy)
+
+    @contextlib.contextmanager
+    def shutting_out(self, source: str) -> Iterator[None]:
+        """Hang up on a source, and leave no trace of its attempts to come back."""
+        self._shut_out.append(source)
+        try:
+            for connection, served in [*self._connections.items()]:
+                if source_of(connection.peer.address) == source:
+                    served.abort()
+            yield
+        finally:
+            self._shut_out.remove(source)
+
     def stats(self) -> dict[str, int]:
         """Names that end in `_total` count since the start; the others are levels."""
         return {
@@ -140,10 +161,10 @@ class Gateway:
         }
 
     def _on_arrival(self, arrival: Arrival) -> None:
-        if not self._parts.sessions.directory.answers(arrival.dialled.address):
+        source, directory = source_of(arrival.peer.address), self._parts.sessions.directory
+        if source in self._shut_out or not directory.answers(arrival.dialled.address):
             arrival.transport.abort()
             return
-        source = source_of(arrival.peer.address)
         if reason := arrival.fault or self._make_room(source):
             self._refuse(arrival, reason)
             return

@@ -43,6 +43,10 @@ class LoginPolicy:
             password = base64.b32encode(seed)[:12].decode().lower()
             self._rules = [Rule(user, password) for user in DEFAULT_USERS]
 
+    def become(self, other: "LoginPolicy") -> None:
+        """Connections that have yet to log in get the new rules too."""
+        self._rules, self._guessing = other._rules, other._guessing
+
     def example(self) -> tuple[str, str | None]:
         """Return a user, and a password of theirs if the rules name one."""
         for rule in self._rules:

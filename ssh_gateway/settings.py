@@ -46,6 +46,9 @@ class GatewaySettings(Settings):
     sensor: str = Field("", description="The `sensor` field of events; by default the host name.")
     log_file_mb: float = Field(256, gt=0, description="Size at which events.jsonl is rotated.")
     log_files: int = Field(20, gt=0, description="Rotated event logs to keep.")
+    log_group: str | int | None = Field(
+        None, description="A group, by name or number, that may read the event logs."
+    )
     captures_mb: float = Field(4096, ge=0, description="Room for the files that visitors bring.")
     recordings_mb: float = Field(1024, ge=0, description="Room for terminal recordings.")
 

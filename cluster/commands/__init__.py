@@ -1,4 +1,4 @@
-"""One module for each `shellgames` command. Each has `register(commands)`."""
+"""One module for each `shellgames` command. Each has `register(commands)`, but for `_*.py`."""
 
 import argparse
 import contextlib

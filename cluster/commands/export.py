@@ -1,53 +1,106 @@
-"""`shellgames export`: write indicators, or transcripts that can be shared."""
+"""`shellgames export`: write indicators, techniques, transcripts or events for other tools."""
 
 import argparse
+import dataclasses
 import json
+from pathlib import Path
 
-from cluster import reading_flags
-from cluster.commands import Commands
-from shellgames.analysis import indicators
-from shellgames.analysis.masking import Mask
-from shellgames.analysis.transcript import transcripts
+from cluster.commands import Commands, _reading
+from shellgames.analysis.mentions import INDICATOR_TYPES
+from shellgames.settings import OperatorError
 
-_WRITERS = {"csv": indicators.write_csv, "json": indicators.write_json}
+FORMATS = ("csv", "json", "stix", "misp", "blocklist")
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add_parser("export", help="write indicators, or masked transcripts")
+    parser = commands.add_parser("export", help="write indicators, transcripts and more")
     kinds = parser.add_subparsers(required=True, metavar="WHAT")
-
-    found = kinds.add_parser("indicators", help="addresses, URLs, hashes and keys")
-    reading_flags.add_data_dirs(found)
-    reading_flags.add_period(found)
-    found.add_argument("--format", choices=_WRITERS, help="default: csv, or json for a .json FILE")
-    reading_flags.add_out(found)
-    found.set_defaults(run=_indicators)
-
-    told = kinds.add_parser("transcripts", help="one JSON object a session, with addresses masked")
-    reading_flags.add_data_dirs(told)
-    reading_flags.add_selection(told)
-    reading_flags.add_out(told)
-    told.set_defaults(run=_transcripts)
+    for name, summary, run in (
+        ("indicators", "addresses, URLs, hashes, keys, pools and wallets", _indicators),
+        ("navigator", "the techniques that were used, as a layer for ATT&CK Navigator", _navigator),
+        ("transcripts", "one JSON object a session, with addresses masked", _transcripts),
+        ("events", "the events as one Parquet file", _events),
+    ):
+        kind = kinds.add_parser(name, help=summary)
+        _reading.add_data_dirs(kind)
+        _reading.add_selection(kind)
+        kind.set_defaults(run=run)
+        if name == "events":
+            kind.add_argument("--out", type=Path, default=Path("events.parquet"), metavar="FILE")
+        else:
+            _reading.add_out(kind)
+    flag = kinds.choices["indicators"].add_argument
+    flag("--logged-in", action="store_true", help="only from connections that logged in")
+    flag("--format", type=str.lower, choices=FORMATS, help="default: csv, or json for a .json FILE")
+    flag(
+        "--type",
+        dest="types",
+        action="append",
+        type=str.lower,
+        choices=INDICATOR_TYPES,
+        help="default: all, but source_ip alone in a block list",
+    )
 
 
 def _indicators(arguments: argparse.Namespace) -> int:
-    period = reading_flags.period_of(arguments)
+    from shellgames.analysis.indicators import collect
+    from shellgames.analysis.sharing import WRITERS
+
+    selection = dataclasses.replace(
+        _reading.selection_of(arguments), without_login=not arguments.logged_in
+    )
     is_json = arguments.out and arguments.out.suffix.lower() == ".json"
-    write = _WRITERS[arguments.format or ("json" if is_json else "csv")]
+    form = arguments.format or ("json" if is_json else "csv")
+    types = arguments.types or (["source_ip"] if form == "blocklist" else INDICATOR_TYPES)
     with (
-        reading_flags.reading(arguments) as logs,
-        reading_flags.writing(arguments.out, logs) as out,
+        _reading.indexed(arguments) as index,
+        _reading.writing(arguments.out, index) as out,
     ):
-        write(indicators.collect(logs.during(period)), out)
+        WRITERS[form](collect(index, selection, types), out)
+    return 0
+
+
+def _navigator(arguments: argparse.Namespace) -> int:
+    from shellgames.analysis.sharing import navigator_layer
+
+    selection = _reading.selection_of(arguments)
+    with (
+        _reading.indexed(arguments) as index,
+        _reading.writing(arguments.out, index) as out,
+    ):
+        layer = navigator_layer(selection.technique_counts(index), index.rules.by_id)
+        out.write(f"{json.dumps(layer, indent=1)}\n")
     return 0
 
 
 def _transcripts(arguments: argparse.Namespace) -> int:
-    selection, mask = reading_flags.selection_of(arguments), Mask()
+    from shellgames.analysis.indicators import own_of
+    from shellgames.analysis.masking import Mask
+    from shellgames.analysis.transcript import transcripts
+
+    selection = _reading.selection_of(arguments)
     with (
-        reading_flags.reading(arguments) as logs,
-        reading_flags.writing(arguments.out, logs) as out,
+        _reading.indexed(arguments) as index,
+        _reading.writing(arguments.out, index) as out,
     ):
-        for transcript in transcripts(logs.of_sessions(each.id for each in selection.apply(logs))):
-            out.write(f"{json.dumps(mask.transcript(transcript))}\n")
+        mask = Mask(own_of(index))
+        for connections in selection.batches(index):
+            for transcript in transcripts(connections, index.entries(connections)):
+                out.write(f"{json.dumps(mask.transcript(transcript))}\n")
+    return 0
+
+
+def _events(arguments: argparse.Namespace) -> int:
+    from shellgames.analysis.parquet import write_parquet
+
+    selection = dataclasses.replace(_reading.selection_of(arguments), without_login=True)
+    with _reading.indexed(arguments) as index:
+        _reading.check_out(arguments.out, index)
+        try:
+            count = write_parquet(index, selection, arguments.out)
+        except OSError as error:
+            raise OperatorError(
+                f"cannot write {arguments.out}: {error.strerror}; check --out"
+            ) from None
+    print(f"Wrote {count:,} events to {arguments.out}.")
     return 0

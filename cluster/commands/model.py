@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 from cluster.commands import Commands
-from cluster.config import DEFAULT_DATA_DIR, load_config
+from cluster.config import load_config
 from cluster.control import ask
 from shellgames.backends.settings import parse_spec
+from shellgames.settings import DEFAULT_DATA_DIR
 
 
 def register(commands: Commands) -> None:

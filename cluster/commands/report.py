@@ -3,16 +3,16 @@
 import argparse
 from pathlib import Path
 
-from cluster import reading_flags
-from cluster.commands import Commands
+from cluster.commands import Commands, _reading
 
 DEFAULT_PAGE = Path("report.html")
 
 
 def register(commands: Commands) -> None:
     parser = commands.add_parser("report", help="write an HTML page about what was caught")
-    reading_flags.add_data_dirs(parser)
-    reading_flags.add_period(parser)
+    _reading.add_data_dirs(parser)
+    _reading.add_period(parser)
+    _reading.add_geography(parser)
     parser.add_argument(
         "--out", type=Path, default=DEFAULT_PAGE, metavar="FILE", help=f"default: {DEFAULT_PAGE}"
     )
@@ -22,14 +22,15 @@ def register(commands: Commands) -> None:
 def _report(arguments: argparse.Namespace) -> int:
     from shellgames.analysis.report import write_report
 
-    period = reading_flags.period_of(arguments)
+    period, geography = _reading.period_of(arguments), _reading.geography_of(arguments)
     with (
-        reading_flags.reading(arguments) as logs,
-        reading_flags.writing(arguments.out, logs) as out,
+        _reading.indexed(arguments) as index,
+        _reading.writing(arguments.out, index) as out,
     ):
-        found = write_report(logs, period, out)
+        found = write_report(index, period, geography, out)
     print(
-        f"Wrote {arguments.out}. Events: {found.counts.total():,}; "
-        f"likely humans: {found.human_count:,}; campaigns: {len(found.campaigns):,}."
+        f"Wrote {arguments.out}. Events: {found.events:,}; sessions with something new: "
+        f"{found.novel_count:,}; likely humans: {found.human_count:,}; "
+        f"campaigns: {found.campaign_count:,}."
     )
     return 0

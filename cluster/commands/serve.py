@@ -19,5 +19,5 @@ def _serve(arguments: argparse.Namespace) -> int:
     prepare_environment(embedded=config.ray.address is None)
     from cluster.farm import serve
 
-    serve(config)
+    serve(config, lambda: load_config(arguments))
     return 0

@@ -1,11 +1,11 @@
 """`shellgames show`: print a session's transcript and the files that it changed."""
 
 import argparse
+from collections import defaultdict
 
-from cluster import reading_flags
-from cluster.commands import Commands
-from shellgames.analysis.plain_text import transcript_lines
-from shellgames.analysis.transcript import transcripts
+from cluster.commands import Commands, _reading
+from shellgames.analysis.plain_text import story_lines
+from shellgames.analysis.transcript import Transcript, transcripts
 
 
 def register(commands: Commands) -> None:
@@ -13,12 +13,19 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "id", metavar="ID", help="a connection's or a view's id, or the start of one"
     )
-    reading_flags.add_data_dirs(parser)
+    _reading.add_data_dirs(parser)
+    _reading.add_geography(parser)
     parser.set_defaults(run=_show)
 
 
 def _show(arguments: argparse.Namespace) -> int:
-    with reading_flags.reading(arguments) as logs:
-        for index, transcript in enumerate(transcripts(logs.of_sessions(logs.named(arguments.id)))):
-            print("\n" * bool(index) + "\n".join(transcript_lines(transcript)))
+    geography = _reading.geography_of(arguments)
+    stories: dict[str, list[Transcript]] = defaultdict(list)
+    with _reading.indexed(arguments) as index:
+        connections = index.named(arguments.id)
+        told = transcripts(connections, index.entries(connections))
+        for each in sorted(told, key=lambda each: each.connection.start):
+            stories[each.connection.root or each.connection.id].append(each)
+        for number, story in enumerate(stories.values()):
+            print("\n" * bool(number) + "\n".join(story_lines(story, index.rules, geography)))
     return 0

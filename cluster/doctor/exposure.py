@@ -8,6 +8,7 @@ import psutil
 from cluster.doctor.findings import Finding, Findings, Subject
 from shellgames.addresses import parse_address
 from shellgames.backends.settings import kind_of
+from ssh_gateway.sinks.settings import listed_sinks
 
 
 def inbound(subject: Subject) -> Findings:
@@ -37,12 +38,7 @@ def outbound(subject: Subject) -> Findings:
         yield Finding("ok", "downloads are off")
     if any(kind_of(spec) == "openai" for spec in config.model.specs()):
         yield Finding("ok", "what visitors type is sent to the model's server")
-    sinks = {
-        "sinks.syslog": config.sinks.syslog,
-        "sinks.http": config.sinks.http,
-        "alerts.webhook": config.alerts.webhook,
-    }
-    if named := [key for key, address in sinks.items() if address]:
+    if named := [key for key, _ in listed_sinks(config.sinks, config.alerts).values()]:
         yield Finding("ok", f"what visitors do is sent to {', '.join(named)}")
 
 

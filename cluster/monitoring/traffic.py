@@ -57,7 +57,7 @@ class Traffic:
 
     def _count_line(self, record: Record) -> None:
         slowest: Route = "exact"
-        for route in record["routes"].values():
+        for route in (each["route"] for each in record["routes"]):
             self.programs[route] += 1
             if route != "exact" and slowest != "generator":
                 slowest = route

@@ -1,95 +1,76 @@
-"""Grouping the sessions that run the same script, whatever names and addresses it was given."""
+"""Grouping the connections that run the same script, whatever names and addresses it was given.
 
+A script's shape is its programs with their options and system paths. A new shape joins the most
+similar earlier campaign that had the same effects, so a campaign's id never changes.
+"""
+
+import functools
+import hashlib
 import posixpath
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict, deque
+from collections.abc import Iterable
 
-from shellgames.analysis.sessions import Session
+from cachetools import LRUCache
 
-SHAPES = 4000  # past this many different scripts, the rarer half is forgotten
-CAMPAIGNS = 300  # that a script is compared with
-COUNTED_SOURCES = 300_000  # of all scripts together
+from shellgames.analysis.connections import Connection
+
+COMPARED = 300  # the latest campaigns with the same effects
+REMEMBERED_SHAPES = 20_000
 STEPS, STEP_WORDS = 48, 6
 SIMILAR = 0.6  # the steps that two scripts share, as a part of the steps of either
 _DATA = re.compile(r"""\w+://[^\s;|&'"]*|'[^']*'|"(?:[^"$`]|\$(?!\())*"|\d*>&\d""")
 _BETWEEN_STEPS = re.compile(r"[;|&\n()`]+")
 _PROGRAM = re.compile(r"(?:(?:/usr)?/s?bin/)?[a-z][\w.+-]{0,30}")
-_FIXED_WORD = re.compile(r"--?[a-zA-Z][a-zA-Z-]{0,20}|/(?:proc|etc|sys|ip)(?:/[a-z_.-]{1,30}){0,2}")
+_FIXED_WORD = re.compile(
+    r"--?[a-zA-Z][a-zA-Z-]{0,20}|/(?:proc|etc|sys|ip|s?bin|usr|var/(?:log|www))(?:/[a-z_.-]{1,30}){0,2}"
+)
 
-
-@dataclass(slots=True)
-class Campaign:
-    example: Session  # its first session with the commonest form of the script
-    first: float
-    last: float
-    sessions: int = 0
-    variants: int = 1
-    sources: set[str] = field(default_factory=set)
-
-    def absorb(self, other: "Campaign") -> None:
-        self.first, self.last = min(self.first, other.first), max(self.last, other.last)
-        self.sessions += other.sessions
-        self.variants += 1
-        self.sources |= other.sources
+Shape = frozenset[str]
 
 
 class Campaigns:
-    def __init__(self) -> None:
-        self.is_exact = True
-        self._by_shape: dict[frozenset[int], Campaign] = {}
-        self._sources_left = COUNTED_SOURCES
+    def __init__(self, known: Iterable[tuple[str, str, list[str]]]) -> None:
+        """`known` has the id, effects and steps of each campaign, the oldest first."""
+        self.founded: list[tuple[str, str, list[str]]] = []  # since then
+        self._leaders: dict[str, deque[tuple[str, Shape]]] = defaultdict(
+            lambda: deque(maxlen=COMPARED)
+        )
+        self._of_shape: LRUCache[tuple[str, Shape], str] = LRUCache(REMEMBERED_SHAPES)
+        for name, effects, steps in known:
+            self._leaders[effects].append((name, frozenset(steps)))
 
-    def add(self, session: Session) -> None:
-        if not (shape := shape_of(session)):
-            return
-        if not (campaign := self._by_shape.get(shape)):
-            if len(self._by_shape) >= SHAPES:
-                self._by_shape, self.is_exact = dict(self._largest_first()[: SHAPES // 2]), False
-            campaign = self._by_shape[shape] = Campaign(session, session.start, session.end)
-        elif session.start < campaign.first:
-            campaign.example, campaign.first = session, session.start
-        campaign.sessions += 1
-        campaign.last = max(campaign.last, session.end)
-        if session.source not in campaign.sources:
-            self._sources_left -= 1
-            self.is_exact &= self._sources_left >= 0
-            if self._sources_left >= 0 or not campaign.sources:
-                campaign.sources.add(session.source)
+    def of(self, connection: Connection) -> str:
+        """A connection that only uploads is known by its files, and an idle one has no campaign."""
+        steps = dict.fromkeys(step for line in connection.opening for step in _steps(line))
+        if not (shape := frozenset([*steps][:STEPS] or connection.payloads)):
+            return ""
+        effects = " ".join([*connection.techniques, *["bait"] * bool(connection.bait_reads)])
+        if (key := (effects, shape)) not in self._of_shape:
+            self._of_shape[key] = self._closest(effects, shape) or self._found(effects, shape)
+        return self._of_shape[key]
 
-    def finish(self) -> list[Campaign]:
-        """Join each script to the most similar commoner one. Return the largest first."""
-        leaders: dict[frozenset[int], Campaign] = {}
-        rest = []
-        for shape, campaign in self._largest_first():
-            closest = max(leaders, key=lambda other: _similarity(shape, other), default=None)
-            if closest and _similarity(shape, closest) >= SIMILAR:
-                leaders[closest].absorb(campaign)
-            elif len(leaders) < CAMPAIGNS:
-                leaders[shape] = campaign
-            else:
-                rest.append(campaign)
-        self._by_shape = {}
-        return sorted([*leaders.values(), *rest], key=lambda campaign: -campaign.sessions)
+    def _closest(self, effects: str, shape: Shape) -> str | None:
+        best, chosen = SIMILAR, None
+        for name, other in reversed(self._leaders[effects]):
+            shared = len(shape & other)
+            if (similarity := shared / (len(shape) + len(other) - shared)) >= best:
+                best, chosen = similarity, name
+        return chosen
 
-    def _largest_first(self) -> list[tuple[frozenset[int], Campaign]]:
-        return sorted(self._by_shape.items(), key=lambda item: -item[1].sessions)
+    def _found(self, effects: str, shape: Shape) -> str:
+        name = hashlib.sha256(repr((effects, sorted(shape))).encode()).hexdigest()[:10]
+        self._leaders[effects].append((name, shape))
+        self.founded.append((name, effects, sorted(shape)))
+        return name
 
 
-def shape_of(session: Session) -> frozenset[int]:
-    """A session that only uploads is known by its files."""
-    steps = dict.fromkeys(step for line in session.opening for step in _steps(line))
-    return frozenset(map(hash, [*steps][:STEPS] or session.payloads))
-
-
-def _steps(line: str) -> Iterator[str]:
+@functools.lru_cache(4096)
+def _steps(line: str) -> tuple[str, ...]:
     """Give each program with its options and system paths, without what a bot would vary."""
+    steps = []
     for command in _BETWEEN_STEPS.split(_DATA.sub("?", line)):
         if words := command.split(None, STEP_WORDS)[:STEP_WORDS]:
             program = posixpath.basename(words[0]) if _PROGRAM.fullmatch(words[0]) else "?"
-            yield " ".join([program, *filter(_FIXED_WORD.fullmatch, words[1:])])
-
-
-def _similarity(one: frozenset[int], other: frozenset[int]) -> float:
-    shared = len(one & other)
-    return shared / (len(one) + len(other) - shared)
+            steps.append(" ".join([program, *filter(_FIXED_WORD.fullmatch, words[1:])]))
+    return tuple(steps)

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaValidator, core_schema, from_json
 
 from shellgames.events import CATALOGUE, Event
-from shellgames.log_format import FORMAT, Record
+from shellgames.log_format import FORMAT, Record, from_logged
 from shellgames.settings import OperatorError
 
 LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
 _COMMON = {
-    **dict.fromkeys(("stay", "sensor", "message", "src_ip", "dst_ip"), str),
+    **dict.fromkeys(("stay", "root", "via", "sensor", "message", "src_ip", "dst_ip"), str),
     **dict.fromkeys(("src_port", "dst_port", "channel", "format"), int),
 }
 _SCALARS: dict[type, core_schema.CoreSchema] = {
@@ -39,6 +39,9 @@ def parse_entry(line: bytes) -> Entry:
         raise ValueError("not an event")
     if isinstance(version := found.get("format"), int) and version > FORMAT:
         raise OperatorError(f"the event log has format {version}; upgrade ShellGames to read it")
+    if not isinstance(found.get("message"), str):  # Cowrie writes [] for none
+        found.pop("message", None)
+    found = from_logged(found["eventid"], found)
     kind = CATALOGUE.get(found["eventid"], Event)
     record = _validator(getattr(kind, "eventid", None)).validate_python(found)
     time = parse_time(record["timestamp"])

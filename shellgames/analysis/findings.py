@@ -1,148 +1,162 @@
-"""All that the report says, gathered in one pass and in bounded memory."""
+"""All that the report says, as queries of the index."""
 
-import heapq
-import itertools
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from shellgames import events
-from shellgames.analysis.activity import Activity
-from shellgames.analysis.campaigns import Campaigns
-from shellgames.analysis.entries import Entry
-from shellgames.analysis.indicators import urls_in
-from shellgames.analysis.inert import clipped
-from shellgames.analysis.sessions import Session, summarize
-from shellgames.analysis.tally import OncePerSession, Tally
-from shellgames.log_format import Record
+from shellgames.analysis.activity import Bar, bar_starts
+from shellgames.analysis.connections import Connection
+from shellgames.analysis.index.reading import Index
+from shellgames.analysis.logs import Period
+from shellgames.analysis.selection import Selection
 
-HUMANS = 50  # the newest
+ROWS = 100
+LEADS = 50  # connections with something new, and likely people or agents
+CAMPAIGNS = 2000  # on the page; `sessions --campaign` opens any
 SENSORS = 20
-KEY_CHARACTERS = 300
-_SERIES = {
-    events.Connected: "Connections",
-    events.LoginSucceeded: "Logins",
-    events.CommandInput: "Commands",
-}
+# A hop is part of the intrusion that made it, and no connection from outside.
+_ARRIVALS = "connections WHERE finish >= $1 AND start < $2 AND root = ''"
+_SIGHTINGS = "sightings WHERE last >= $1 AND first < $2 AND kind = $3"
+
+
+class Row(NamedTuple):
+    key: str
+    times: int
+    marked: int
+    last: float
+    connection: str
+    detail: str
+
+
+class Table(NamedTuple):
+    rows: list[Row]  # the commonest
+    distinct: int
+    total: int
+
+
+class Campaign(NamedTuple):
+    id: str
+    connections: int
+    sources: int
+    first: float  # ever, also before the period and the logs
+    last: float
+    example: Connection
+    is_new: bool
 
 
 class Findings:
-    """A key of two parts has NUL between them, which `_pair` keeps out of the first."""
+    def __init__(self, index: Index, period: Period) -> None:
+        self._index, self._period = index, period
+        everything = Selection(period)
+        self.new_since = everything.new_since(index)
+        self.events, self.first, self.last, sensors = index.one(
+            "SELECT coalesce(sum(event_count), 0), greatest(min(start), $1), "
+            "least(max(finish), $2), "
+            "list(DISTINCT sensor) FROM connections WHERE finish >= $1 AND start < $2",
+            *period,
+        )
+        self.sensors = sorted(sensors or ())[:SENSORS]
+        ranked = everything.apply(index, by_importance=True, limit=LEADS)
+        self.novel = [each for each in ranked if each.new]
+        (self.novel_count,) = index.one(
+            "SELECT count(*) FROM connections WHERE got_in AND finish >= $1 AND start < $2 "
+            "AND id IN (SELECT connection FROM firsts WHERE time >= $3)",
+            *period,
+            self.new_since,
+        )
+        self.humans, self.human_count = self._marked("human")
+        self.agents, self.agent_count = self._marked("agent")
+        self.sources, self.decoys, self.clients = map(
+            self._of_connections, ("source", "decoy", "client")
+        )
+        self.logins = int(index.one(f"SELECT count(*) FROM {_ARRIVALS} AND got_in", *period)[0])
+        self.tables = {
+            kind: self._of_sightings(kind, "sum(times)")
+            for kind in (
+                "password",
+                "fingerprint",
+                "command",
+                "missing",
+                "file",
+                "forward",
+                "injection",
+                "bait_used",
+            )
+        } | {
+            kind: self._of_sightings(kind, "count(DISTINCT connection)")
+            for kind in ("url", "bait", "technique", "pool", "wallet")
+        }
+        self.campaigns, self.campaign_count = self._campaigns()
+        self.starts = bar_starts(self.first, self.last) if self.events else range(0)
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self.counts: Counter[type[events.Event]] = Counter()
-        self.sensors: set[str] = set()
-        self.activity = Activity(*_SERIES.values())
-        self.sources, self.decoys, self.clients = Tally(), Tally(), Tally()
-        self.passwords, self.keys = Tally(), Tally()
-        self.commands, self.missing = Tally(), Tally()
-        self.files, self.urls, self.forwards = Tally(), Tally(), Tally()
-        self.bait, self.injections = Tally(), Tally()
-        self.human_count = 0
-        self._humans: list[tuple[float, int, Session]] = []
-        self._once = OncePerSession()
-        self._order = itertools.count()
-        campaigns = Campaigns()
-        for session in summarize(self._counted(entries)):
-            self._add_session(session)
-            if not session.likely_human:
-                campaigns.add(session)
-        self.campaigns = campaigns.finish()
-        self.campaigns_are_exact = campaigns.is_exact
+    def activity(self) -> dict[str, list[Bar]]:
+        series = {
+            "Connections": f"start AS time, 1 AS n FROM {_ARRIVALS}",
+            "Logins": f"start AS time, 1 AS n FROM {_ARRIVALS} AND got_in",
+            "Commands": "first AS time, times AS n FROM " + _SIGHTINGS.replace("$3", "'command'"),
+        }
+        bars = {}
+        for name, part in series.items() if self.starts else ():
+            start = "floor(greatest(time, $1) / $3)::BIGINT * $3"
+            query = f"SELECT {start}, sum(n) FROM (SELECT {part}) GROUP BY 1"
+            counts = dict(self._index.rows(query, *self._period, self.starts.step))
+            bars[name] = [Bar(start, counts.get(start, 0)) for start in self.starts]
+        return bars
 
-    @property
-    def humans(self) -> list[Session]:
-        return [session for *_, session in sorted(self._humans, reverse=True)]
+    def _marked(self, mark: str) -> tuple[list[Connection], int]:
+        selection = Selection(self._period, marks=[mark])
+        return [*selection.apply(self._index, by_importance=True, limit=LEADS)], selection.count(
+            self._index
+        )
 
-    def _counted(self, entries: Iterable[Entry]) -> Iterator[Entry]:
-        activity = self.activity
-        for entry in entries:
-            time, kind, record = entry
-            self.counts[kind] += 1
-            if not activity.first <= time <= activity.last:
-                activity.cover(time)
-            if kind in _SERIES:
-                activity.add(_SERIES[kind], time)
-            if count := _COUNTERS.get(kind):
-                count(self, time, record)
-            yield entry
+    def _of_connections(self, column: str) -> Table:
+        part = (
+            f"SELECT {column} AS value, got_in::INT AS marked, finish AS last, "
+            "id AS connection, '' AS detail"
+        )
+        return self._table(
+            f"({part} FROM {_ARRIVALS} AND {column} <> '')", "count(*)", *self._period
+        )
 
-    def _add_session(self, session: Session) -> None:
-        if len(self.sensors) < SENSORS:
-            self.sensors.add(session.sensor)
-        for tally, key in (
-            (self.sources, session.source),
-            (self.decoys, session.decoy),
-            (self.clients, session.client),
-        ):
-            if key:
-                tally.add(key, session.end, session.id, marked=session.got_in)
-        if session.likely_human:
-            self.human_count += 1
-            heapq.heappush(self._humans, (session.start, next(self._order), session))
-            if len(self._humans) > HUMANS:
-                heapq.heappop(self._humans)
+    def _of_sightings(self, kind: str, count: str) -> Table:
+        return self._table(f"(FROM {_SIGHTINGS})", count, *self._period, kind)
 
-    def _add_login(self, time: float, record: Record) -> None:
-        password = record["password"]
-        tally = self.keys if password is None else self.passwords
-        key = _pair(record["username"], record["fingerprint"] or password or "")
-        succeeded = record["eventid"] == events.LoginSucceeded.eventid
-        tally.add(key, time, record["session"], marked=succeeded)
+    def _table(self, rows: str, count: str, *parameters: object) -> Table:
+        """Counts go by digest, so that a flood of long, different values needs little memory."""
+        sql = self._index.sql
+        sql.execute(
+            f"CREATE OR REPLACE TEMP TABLE counts AS "
+            f"SELECT hash(value) AS digest, {count} AS times FROM {rows} GROUP BY 1",
+            parameters,
+        )
+        top = sql.execute(
+            f"""WITH top AS (FROM counts ORDER BY times DESC, digest LIMIT {ROWS})
+            SELECT value, any_value(top.times), sum(marked), max(last), arg_max(connection, last),
+                arg_max(detail, last)
+            FROM {rows} JOIN top ON hash(value) = digest
+            GROUP BY value ORDER BY 2 DESC, 4 DESC, 1""",
+            parameters,
+        ).fetchall()
+        totals = self._index.one("SELECT count(*), coalesce(sum(times), 0) FROM counts")
+        return Table([Row(*row) for row in top], *totals)
 
-    def _add_command(self, time: float, record: Record) -> None:
-        self.commands.add(clipped(record["input"], KEY_CHARACTERS), time, record["session"])
-        self._add_mentions(time, record)
-
-    def _add_mentions(self, time: float, record: Record) -> None:
-        for url in urls_in(record["input"]):
-            self._add_once(self.urls, url, time, record)
-
-    def _add_missing(self, time: float, record: Record) -> None:
-        self.missing.add(clipped(record["input"], KEY_CHARACTERS), time, record["session"])
-
-    def _add_file(self, time: float, record: Record) -> None:
-        path = clipped(record["destfile"], KEY_CHARACTERS)
-        kept = bool(record["outfile"])
-        self.files.add(record["shasum"], time, record["session"], marked=kept, detail=path)
-        self._add_url(time, record)
-
-    def _add_url(self, time: float, record: Record) -> None:
-        if url := record.get("url"):
-            self._add_once(self.urls, url, time, record)
-
-    def _add_forward(self, time: float, record: Record) -> None:
-        target = _pair(record["dst_ip"], str(record["dst_port"]))
-        self.forwards.add(target, time, record["session"])
-
-    def _add_bait(self, time: float, record: Record) -> None:
-        self._add_once(self.bait, record["path"], time, record)
-
-    def _add_verdict(self, time: float, record: Record) -> None:
-        if record["verdict"] != "benign":
-            key = _pair(record["verdict"], record["input"])
-            reason = clipped(record["reason"], KEY_CHARACTERS)
-            self.injections.add(key, time, record["session"], detail=reason)
-
-    def _add_once(self, tally: Tally, text: str, time: float, record: Record) -> None:
-        if self._once.is_new(record["session"], key := clipped(text, KEY_CHARACTERS)):
-            tally.add(key, time, record["session"])
-
-
-_COUNTERS = {
-    events.LoginSucceeded: Findings._add_login,
-    events.LoginFailed: Findings._add_login,
-    events.CommandInput: Findings._add_command,
-    events.ProgramInput: Findings._add_mentions,
-    events.CommandFailed: Findings._add_missing,
-    events.FileUploaded: Findings._add_file,
-    events.FileDownloaded: Findings._add_file,
-    events.DownloadFailed: Findings._add_url,
-    events.ForwardRequested: Findings._add_forward,
-    events.BaitRead: Findings._add_bait,
-    events.GuardVerdict: Findings._add_verdict,
-}
-
-
-def _pair(first: str, second: str) -> str:
-    first = clipped(first, KEY_CHARACTERS).replace("\0", r"\x00")
-    return f"{first}\0{clipped(second, KEY_CHARACTERS)}"
+    def _campaigns(self) -> tuple[list[Campaign], int]:
+        """The new come first, and then those that got furthest."""
+        rows = self._index.sql.execute(
+            f"""SELECT campaign, connections, sources, coalesce(time, first) AS since, last,
+                example, since >= $3 AS is_new, count(*) OVER ()
+            FROM (
+                SELECT campaign, count(*) AS connections, count(DISTINCT address) AS sources,
+                    min(start) AS first, max(finish) AS last, max(depth) AS depth,
+                    arg_min(id, start) AS example
+                FROM {_ARRIVALS} AND campaign <> ''
+                    AND episode NOT IN (SELECT id FROM episodes WHERE visitor <> 'script')
+                GROUP BY 1
+            ) LEFT JOIN (SELECT value, time FROM firsts WHERE kind = 'script') ON value = campaign
+            ORDER BY is_new DESC, depth DESC, connections DESC, campaign LIMIT {CAMPAIGNS}""",
+            [*self._period, self.new_since],
+        ).fetchall()
+        examples = self._index.connections((row[5] for row in rows), self.new_since)
+        campaigns = [
+            Campaign._make([*row[:5], each, row[6]])
+            for row, each in zip(rows, examples, strict=True)
+        ]
+        return campaigns, rows[0][7] if rows else 0

@@ -9,18 +9,22 @@ from io import BufferedReader
 from pathlib import Path
 
 from shellgames.analysis.entries import Entry, parse_entry
-from shellgames.analysis.logs import open_log
 from shellgames.log_format import LOG_NAME, log_files
+from shellgames.settings import OperatorError
 
 Line = tuple[Entry, bytes]
+
+COWRIE_LOG = "cowrie.json"
 
 
 class Follower:
     """Starts at the end of a data directory's log."""
 
     def __init__(self, directory: Path, wanted: Callable[[Entry], bool]) -> None:
+        self.damaged = 0  # lines that were no events
         self._directory, self._wanted = directory, wanted
-        self._file = open_log(directory / LOG_NAME)
+        self._current = directory / (COWRIE_LOG if (directory / COWRIE_LOG).exists() else LOG_NAME)
+        self._file = open_log(self._current)
         self._seen = {path for path in self._rotated() if not self._is_open(path)}
         if self._file:
             size = self._file.seek(0, os.SEEK_END)
@@ -49,14 +53,14 @@ class Follower:
     def _new_lines(self) -> Iterator[bytes]:
         while True:
             # Asked first, so that the file is read to its end after its writer has moved on.
-            replaced = not self._is_open(self._directory / LOG_NAME)
+            replaced = not self._is_open(self._current)
             if self._file:
                 yield from _whole_lines(self._file)
             if not replaced:
                 return
             self._seen.update([path for path in self._rotated() if self._is_open(path)])
             self.close()
-            self._file = open_log(self._directory / LOG_NAME)
+            self._file = open_log(self._current)
             for path in self._rotated():
                 if self._is_open(path):
                     break
@@ -68,6 +72,8 @@ class Follower:
                 return
 
     def _rotated(self) -> list[Path]:
+        if self._current.name == COWRIE_LOG:
+            return sorted(self._directory.glob(f"{COWRIE_LOG}.*[0-9]"))
         return [path for path in log_files(self._directory) if path.name != LOG_NAME]
 
     def _is_open(self, path: Path) -> bool:
@@ -82,9 +88,22 @@ class Follower:
             try:
                 entry = parse_entry(line := line.removeprefix(codecs.BOM_UTF8))
             except ValueError:
+                self.damaged += bool(line.strip())
                 continue
             if self._wanted(entry):
                 yield entry, line
+
+
+def open_log(path: Path) -> BufferedReader | None:
+    """Return None for a file that rotation has taken away."""
+    try:
+        return path.open("rb")
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise OperatorError(
+            f"cannot read {path}: {error.strerror}; run as the farm's user"
+        ) from None
 
 
 def _whole_lines(file: BufferedReader) -> Iterator[bytes]:

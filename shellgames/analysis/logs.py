@@ -1,117 +1,109 @@
-"""The event logs of one or several data directories, read as one."""
+"""The event logs in a directory: ours and Cowrie's, current, rotated or gzipped."""
 
 import codecs
-import heapq
+import contextlib
+import gzip
+import hashlib
 import math
-import operator
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator
-from io import BufferedReader
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import IO, NamedTuple
 
-from shellgames.analysis.entries import Entry, parse_entry
-from shellgames.log_format import LOG_NAME, log_files
-from shellgames.posix.controls import visible
+from shellgames.log_format import LOG_NAME
 from shellgames.settings import OperatorError
 
-# Says cheaply whether a line is worth parsing. It may pass too many.
-Sieve: TypeAlias = Callable[[bytes], bool]
-
-_SESSION = re.compile(rb'"session": ?"([^"]*)"')
+PATTERNS = ("events*.jsonl*", "cowrie*.json*")
+LINE_BYTES = 1 << 20  # a longer line is no event
+UNREADABLE = (OSError, EOFError, zlib.error)
 
 
 class Period(NamedTuple):
     since: float = 0
     until: float = math.inf
 
-    def meets(self, start: float, end: float) -> bool:
-        return self.since <= end and start < self.until
+
+class LogFile(NamedTuple):
+    path: Path
+    id: str  # a digest of its first line, which outlasts renaming and compression
+    stamp: str  # changes whenever its content may have
 
 
 class Logs:
-    def __init__(self, data_dirs: Iterable[Path]) -> None:
-        self.data_dirs = [*{each.resolve(): each for each in data_dirs}.values()]
-        self.damaged: dict[Path, int] = {}  # how many lines of each file were no events
-        for directory in self.data_dirs:
-            if not os.access(directory, os.R_OK | os.X_OK) or not os.path.isdir(directory):
-                raise OperatorError(
-                    f"{directory} is no directory that you may read; "
-                    "give --data-dir the farm's, as the farm's user"
-                )
-            if not (log_files(directory) or (directory / "lock").exists()):
-                raise OperatorError(f"{directory} has no {LOG_NAME}; give --data-dir the farm's")
+    """`place` is a directory, or one file. `problems` says by path what could not be read."""
 
-    def entries(self, sieve: Sieve | None = None) -> Iterator[Entry]:
-        """Yield the events, the oldest first."""
-        streams = [self._entries_in(directory, sieve) for directory in self.data_dirs]
-        return heapq.merge(*streams, key=operator.attrgetter("time"))
-
-    def during(self, period: Period) -> Iterator[Entry]:
-        return (entry for entry in self.entries() if period.since <= entry.time < period.until)
-
-    def of_sessions(self, ids: Iterable[str]) -> Iterator[Entry]:
-        wanted = {each.encode() for each in ids}
-        return self.entries(lambda line: not wanted.isdisjoint(_SESSION.findall(line)))
-
-    def named(self, prefix: str) -> set[str]:
-        """Return the one session whose id starts so, or the sessions of the one such stay."""
-        prefix = prefix.strip().lower()
-        needle = os.fsencode(f'"{prefix}')
-        sessions: dict[str, set[str]] = {}  # by the id that leads to them
-        for _, _, record in self.entries(lambda line: needle in line):
-            for name in record["session"], record["stay"]:
-                if name and name.startswith(prefix):
-                    sessions.setdefault(name, set()).add(record["session"])
-        if not sessions:
+    def __init__(self, place: Path) -> None:
+        self.is_one_file = place.is_file()
+        self.directory = place.parent if self.is_one_file else place
+        self.problems: dict[Path, str] = {}
+        self._place = place
+        if not (self.directory.is_dir() and os.access(self.directory, os.R_OK | os.X_OK)):
             raise OperatorError(
-                f"no session has the id {prefix!r}; `shellgames sessions` lists them"
+                f"{place} is no directory that you may read; "
+                "give --data-dir the farm's, as the farm's user"
             )
-        if len(sessions) > 1 and prefix not in sessions:
-            names = " or ".join(map(visible, sorted(sessions)[:2]))
-            raise OperatorError(f"{prefix!r} could be {names}; give more of the id")
-        return sessions[min(sessions, key=len)]
+        if not (self.paths() or (place / "lock").exists()):
+            raise OperatorError(
+                f"{place} has no {LOG_NAME} or cowrie.json; give --data-dir the folder of the log"
+            )
 
-    def _entries_in(self, directory: Path, sieve: Sieve | None) -> Iterator[Entry]:
-        for path, file in _opened_in_order(directory):
-            damaged = 0
-            if file.peek().startswith(codecs.BOM_UTF8):
-                file.read(len(codecs.BOM_UTF8))
-            for line in filter(sieve, file):
-                try:
-                    yield parse_entry(line)
-                except ValueError:
-                    # Without its newline it is being written, or was torn by a power cut.
-                    damaged += line.endswith(b"\n") and not line.isspace()
-            if damaged > self.damaged.get(path, 0):
-                self.damaged[path] = damaged
+    def paths(self) -> list[Path]:
+        if self.is_one_file:
+            return [self._place]
+        found = {path for pattern in PATTERNS for path in self.directory.glob(pattern)}
+        return sorted(path for path in found if path.is_file())
+
+    def files(self) -> list[LogFile]:
+        """Return each log that has a whole line, once, the one that was written first first."""
+        while True:
+            paths, files = self.paths(), dict[str, LogFile]()
+            for path in paths:
+                with self.reading(path) as file:
+                    if file and (first := _first_line(file)):
+                        status = path.stat()
+                        name = hashlib.sha256(first).hexdigest()[:16]
+                        stamp = f"{status.st_mtime_ns:020} {status.st_size}"
+                        files.setdefault(name, LogFile(path, name, stamp))
+            if paths == self.paths():  # or else a rotation could have hidden one
+                return sorted(files.values(), key=lambda each: each.stamp)
+
+    @contextlib.contextmanager
+    def reading(self, path: Path) -> Iterator[IO[bytes] | None]:
+        """Note a failure, and go on after the block. None is a file that could not be opened."""
+        with contextlib.ExitStack() as stack:
+            file = None
+            try:
+                file = stack.enter_context(open_log(path))
+            except FileNotFoundError:
+                pass  # rotation has taken it
+            except OSError as error:
+                self.problems[path] = f"cannot be read: {error.strerror}"
+            try:
+                yield file
+            except UNREADABLE as error:
+                self.problems[path] = f"cannot be read to its end: {error}"
 
 
-def open_log(path: Path) -> BufferedReader | None:
-    """Return None for a file that rotation has taken away."""
-    try:
-        return path.open("rb")
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise OperatorError(
-            f"cannot read {path}: {error.strerror}; run as the farm's user"
-        ) from None
+def open_log(path: Path) -> IO[bytes]:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
 
 
-def _opened_in_order(directory: Path) -> Iterator[tuple[Path, BufferedReader]]:
-    """Open the current log first, so that a rotation meanwhile neither hides nor repeats it."""
-    current = open_log(directory / LOG_NAME)
-    try:
-        for path in log_files(directory):
-            if path.name != LOG_NAME and (file := open_log(path)):
-                with file:
-                    if current and os.path.sameopenfile(file.fileno(), current.fileno()):
-                        break
-                    yield path, file
-        if current:
-            yield directory / LOG_NAME, current
-    finally:
-        if current:
-            current.close()
+def is_same(file: IO[bytes], log: LogFile) -> bool:
+    """Say whether the path still leads to that log, and not to its successor."""
+    return hashlib.sha256(_first_line(file)).hexdigest().startswith(log.id)
+
+
+def lines(file: IO[bytes], start: int) -> Iterator[tuple[int, bytes]]:
+    """Yield each line from an offset on, with the offset of its end. The last may lack its own."""
+    end = file.seek(start)
+    while line := file.readline(LINE_BYTES):
+        end, rest = end + len(line), line
+        while len(rest) == LINE_BYTES and not rest.endswith(b"\n"):
+            end, line = end + len(rest := file.readline(LINE_BYTES)), b"too long\n"
+        yield end, line.removeprefix(codecs.BOM_UTF8)
+
+
+def _first_line(file: IO[bytes]) -> bytes:
+    line = next((line for _, line in lines(file, 0) if line.strip()), b"")
+    return line if line.endswith((b"\n", b"}")) else b""

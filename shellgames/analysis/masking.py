@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from shellgames.analysis.entries import iso_time
+from shellgames.analysis.own import Own
 from shellgames.analysis.transcript import Command, Transcript
 
 FORMAT = 1
@@ -22,11 +23,12 @@ _ADDRESS = re.compile(
 class Mask:
     """Names are numbered in the order of their first use, so nothing can be computed from them."""
 
-    def __init__(self) -> None:
+    def __init__(self, own: Own) -> None:
+        self._own = own
         self._numbers: dict[str, dict[str, int]] = {"address": {}, "stay": {}, "sensor": {}}
 
     def transcript(self, transcript: Transcript) -> dict[str, Any]:
-        session = transcript.session
+        connection = transcript.connection
         steps = [
             {"type": "command" if isinstance(step, Command) else "note"}
             | dataclasses.asdict(step)
@@ -34,17 +36,19 @@ class Mask:
             for step in transcript.steps
         ]
         masked = {
-            "src_ip": self._name("address", session.source),
-            "dst_ip": self._name("address", session.decoy),
-            "stay": self._name("stay", session.stay),  # a digest of two addresses can be reversed
-            "sensor": self._name("sensor", session.sensor),
+            "src_ip": self._name("address", connection.source),
+            "dst_ip": self._name("address", connection.decoy),
+            "stay": self._name(
+                "stay", connection.view
+            ),  # a digest of two addresses can be reversed
+            "sensor": self._name("sensor", connection.sensor),
         }
-        content = session.as_json() | {"steps": steps, "changed_files": transcript.changed_files}
+        content = connection.as_json() | {"steps": steps, "changed_files": transcript.changed_files}
         return {"format": FORMAT, **self._within(content | masked)}
 
     def _within(self, value: Any) -> Any:
         if isinstance(value, str):
-            return _ADDRESS.sub(self._replace, value)
+            return _ADDRESS.sub(self._replace, self._own.masked(value))
         if isinstance(value, list):
             return [self._within(each) for each in value]
         if isinstance(value, dict):

@@ -1,45 +1,63 @@
-"""Sessions, transcripts and events as lines for a terminal. Every line that leaves is inert."""
+"""Connections, transcripts and events as lines for a terminal. Every line that leaves is inert."""
 
 from collections.abc import Iterator, Sequence
 
+from shellgames.analysis.behaviour import SIGNS
+from shellgames.analysis.connections import Connection
 from shellgames.analysis.entries import Entry, clock_time, duration
-from shellgames.analysis.humans import SIGNS
+from shellgames.analysis.geography import Geography
 from shellgames.analysis.inert import clipped, undecorated, visible_lines
-from shellgames.analysis.selection import marks_of
-from shellgames.analysis.sessions import Session
+from shellgames.analysis.techniques import Rules
 from shellgames.analysis.transcript import Command, Transcript
 from shellgames.posix.controls import visible
 
 USER_CHARACTERS, COMMAND_CHARACTERS, MESSAGE_CHARACTERS = 16, 40, 300
 # No line of a visitor's starts at the margin, where it could pass for one of ours.
 _MARGIN = " " * len("00:00:00")
-_HEADINGS = [
-    "SESSION",
-    "START (UTC)",
-    "LENGTH",
-    "SOURCE",
-    "DECOY",
-    "USER",
-    "COMMANDS",
-    "MARKS",
-    "FIRST COMMAND",
-]
+_NOVELTIES = {"ssh_key": "key"}
 
 
-def session_table(sessions: Sequence[Session]) -> Iterator[str]:
-    widths = [*map(len, _HEADINGS)]
-    for session in sessions:
-        widths = [*map(max, widths, map(len, _row(session)))]
-    yield "  ".join(map(str.ljust, _HEADINGS, widths)).rstrip()
-    for session in sessions:
-        yield "  ".join(map(str.ljust, _row(session), widths)).rstrip()
+def table(rows: Sequence[dict[str, str]]) -> Iterator[str]:
+    """Each row goes from heading to text. A column that is empty throughout is left out."""
+    columns = [name for name in rows[0] if any(row[name] for row in rows)]
+    texts = [columns, *([visible(row[name]) or "-" for name in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
 
 
-def transcript_lines(transcript: Transcript) -> Iterator[str]:
-    yield from map(visible, _heading(transcript.session))
+def connection_row(connection: Connection, geography: Geography) -> dict[str, str]:
+    first_command = connection.opening[0][: COMMAND_CHARACTERS + 1] if connection.opening else ""
+    return {
+        "SESSION": connection.id,
+        "START (UTC)": clock_time(connection.start),
+        "LENGTH": duration(connection.end - connection.start) + "+" * (not connection.closed),
+        "SOURCE": connection.source,
+        "FROM": str(geography.of(connection.source)._replace(organization=None)),
+        "DECOY": connection.decoy,
+        "USER": clipped(visible(connection.username or "-"), USER_CHARACTERS),
+        "COMMANDS": str(connection.commands),
+        "REACHED": connection.reached,
+        "NEW": ",".join(novelties(connection)),
+        "MARKS": ",".join(connection.marks) or "-",
+        "FIRST COMMAND": clipped(visible(first_command), COMMAND_CHARACTERS),
+    }
+
+
+def novelties(connection: Connection) -> list[str]:
+    return [*dict.fromkeys(_NOVELTIES.get(kind, kind) for kind, _ in connection.new)]
+
+
+def story_lines(story: Sequence[Transcript], rules: Rules, geography: Geography) -> Iterator[str]:
+    """Tell of a connection and of its hops to other decoys, in the order in which all happened."""
+    yield from map(visible, _heading([each.connection for each in story], rules, geography))
     yield ""
-    for step in transcript.steps:
+    steps = ((step, each.connection) for each in story for step in each.steps)
+    here = story[0].connection
+    for step, connection in sorted(steps, key=lambda pair: pair[0].time):
         time = clock_time(step.time)[-len(_MARGIN) :]
+        if connection is not here:
+            here = connection
+            yield visible(f"{time} @ on {here.decoy}, in session {here.id}")
         if isinstance(step, Command):
             yield from _block(f"{time} $", ">", step.input)
             if step.output:
@@ -48,11 +66,13 @@ def transcript_lines(transcript: Transcript) -> Iterator[str]:
                 yield f"{_MARGIN} * {visible(remarks)}"
         else:
             yield from _block(f"{time} *", ":", step.text)
-    if transcript.changed_files:
-        yield from ("", "Changed files")
-    for path, change in sorted(transcript.changed_files.items()):
-        kept = transcript.kept_files.get(path)
-        yield visible(f"  {change:<11}{path}" + (f"  (kept as {kept})" if kept else ""))
+    for each in story:
+        if each.changed_files:
+            yield ""
+            yield visible("Changed files" + f" on {each.connection.decoy}" * (len(story) > 1))
+        for path, change in sorted(each.changed_files.items()):
+            kept = each.kept_files.get(path)
+            yield visible(f"  {change:<11}{path}" + (f"  (kept as {kept})" if kept else ""))
 
 
 def remarks_on(command: Command) -> str:
@@ -73,30 +93,25 @@ def event_line(entry: Entry) -> str:
     return visible(f"{origin} {name:<19} {clipped(text, MESSAGE_CHARACTERS)}")
 
 
-def _row(session: Session) -> list[str]:
-    first_command = session.opening[0][: COMMAND_CHARACTERS + 1] if session.opening else ""
-    return [
-        visible(session.id),
-        clock_time(session.start),
-        duration(session.end - session.start) + ("" if session.closed else "+"),
-        visible(session.source),
-        visible(session.decoy),
-        clipped(visible(session.username or "-"), USER_CHARACTERS),
-        str(session.commands),
-        ",".join(marks_of(session)) or "-",
-        clipped(visible(first_command), COMMAND_CHARACTERS),
-    ]
-
-
-def _heading(session: Session) -> Iterator[str]:
-    length = duration(session.end - session.start) + ("" if session.closed else " so far")
-    yield f"Session  {session.id}, of the view {session.stay}"
-    yield f"From     {session.source} to {session.decoy}, on {session.sensor}"
-    yield f"Start    {clock_time(session.start)} UTC, for {length}"
-    if session.client:
-        yield f"Client   {session.client}"
-    if session.behaviour and session.likely_human:
-        yield f"Human    likely: {'; '.join(SIGNS[sign] for sign in session.behaviour.signs)}"
+def _heading(story: Sequence[Connection], rules: Rules, geography: Geography) -> Iterator[str]:
+    first = story[0]
+    length = duration(first.end - first.start) + ("" if first.closed else " so far")
+    origin = str(geography.of(first.source))
+    source = f"{first.source} ({origin})" if origin else first.source
+    yield f"Session  {first.id}" + f", of the view {first.view}" * bool(first.view)
+    yield f"From     {source} to {first.decoy}, on {first.sensor}"
+    yield f"Start    {clock_time(first.start)} UTC, for {length}"
+    if first.client:
+        yield f"Client   {first.client}"
+    if label := {"person": "Human", "agent": "AI agent"}.get(first.behaviour.visitor):
+        yield f"{label:8} likely: {'; '.join(SIGNS[sign] for sign in first.behaviour.signs)}"
+    techniques = sorted({name for each in story for name in each.techniques})
+    for index, name in enumerate(techniques):
+        rule = rules.by_id[name]
+        yield f"{'' if index else 'ATT&CK':8} {name:9} {rule.name} ({rule.tactic})"
+    new = [pair for each in story for pair in each.new if pair[0] != "technique"]
+    for index, (kind, value) in enumerate(new):
+        yield f"{'' if index else 'First':8} {kind} {clipped(value, MESSAGE_CHARACTERS)}"
 
 
 def _block(start: str, continuation: str, text: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ import json
 import re
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -18,6 +18,8 @@ from shellgames.settings import OperatorError
 
 LARGEST = (500, 200)  # columns and rows, whatever the visitor's window claimed
 FRAME_S = 0.02  # what follows sooner than this is painted together
+POLL_S = 0.2
+CAUGHT_UP = "caught up"  # the kind of a frame that says that the recording has no more yet
 _TOKEN = re.compile(
     r"(?P<clear>\x1b\[[23];?J|\x1b\[H\x1b\[J|\x1b\[\?(?:1049|1047|47)[hl]|\x1bc)"
     r"|(?P<emulated>\x1b\[[0-9;]{0,40}[@A-HJ-MPXadfmr]|\x1b[78DEM]|[\b\t\n\r])"
@@ -55,6 +57,14 @@ class _Screen(pyte.Screen):
         if self.cursor.y == bottom and top == 0:
             self.finished.append(self._row(0))
         super().index()
+
+    def finish_rows_above(self) -> None:
+        """Scroll the cursor's row to the top, so that a pipe gets what is done so far."""
+        done, self.cursor.y = self.cursor.y, 0
+        self.finished += map(self._row, range(done))
+        rest = {y - done: row for y, row in self.buffer.items() if y >= done}
+        self.buffer.clear()
+        self.buffer.update(rest)
 
     def turn_page(self) -> None:
         self.finished += self.rows()
@@ -115,22 +125,29 @@ class _Emulator:
                     self._unfinished = token[0]
 
 
-def print_text(path: Path, out: TextIO) -> None:
+def print_text(frames: Iterable[Frame], out: TextIO) -> None:
     """Write at once all that was on the screen, as plain lines."""
     emulator = _Emulator(LARGEST, coloured=False)
-    for frame in read_frames(path):
+    for frame in frames:
         emulator.take(frame)
+        if frame.kind == CAUGHT_UP:
+            emulator.screen.finish_rows_above()
         out.writelines(f"{line}\n" for line in emulator.screen.finished)
         emulator.screen.finished.clear()
+        if frame.kind == CAUGHT_UP:
+            out.flush()
     emulator.screen.turn_page()
     out.writelines(f"{line}\n" for line in emulator.screen.finished)
 
 
-def play(path: Path, out: TextIO, window: tuple[int, int], pace: Pace) -> None:
+def play(frames: Iterable[Frame], out: TextIO, window: tuple[int, int], pace: Pace) -> None:
     """Paint the emulated screen below the cursor, again after each pause."""
     emulator = _Emulator((max(1, window[0]), max(1, window[1] - 1)), coloured=True)
     screen, cursor_row, shown_until = emulator.screen, 0, 0.0
-    for frame in read_frames(path):
+    for frame in frames:
+        if frame.kind == CAUGHT_UP:
+            cursor_row = _paint(screen, out, cursor_row)
+            continue
         pause_s = min((frame.time - shown_until) / pace.speed, pace.longest_pause_s)
         if pause_s >= FRAME_S or len(screen.finished) > screen.lines:
             cursor_row, shown_until = _paint(screen, out, cursor_row), frame.time
@@ -140,28 +157,39 @@ def play(path: Path, out: TextIO, window: tuple[int, int], pace: Pace) -> None:
     _paint(screen, out, cursor_row)
 
 
-def read_frames(path: Path) -> Iterator[Frame]:
-    """Yield the header as a resize, and then each whole line."""
+def read_frames(path: Path, is_live: Callable[[], bool] = lambda: False) -> Iterator[Frame]:
+    """Yield the header as a resize, and then each whole line, waiting for more while `is_live`."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-        header = json.loads(lines[0])
-        version, size = header["version"], f"{header['width']}x{header['height']}"
+        file = path.open("rb")
     except OSError as error:
         raise OperatorError(
             f"cannot read {path}: {error.strerror}; run as the farm's user"
         ) from None
-    except (ValueError, KeyError, TypeError):
-        version = None
-    if version != 2:
-        raise OperatorError(f"{path} is no recording in asciicast 2; `shellgames show` needs none")
-    yield Frame(0, "r", size)
-    for line in lines[1:]:
-        found: Any = None
-        with contextlib.suppress(ValueError):
-            found = json.loads(line)
-        match found:
-            case [int() | float(), str(), str()]:
-                yield Frame(*found)
+    with file:
+        match _json(file.readline()):
+            case {"version": 2, "width": width, "height": height}:
+                yield Frame(0, "r", f"{width}x{height}")
+            case _:
+                raise OperatorError(
+                    f"{path} is no recording in asciicast 2; `shellgames show` needs none"
+                )
+        line, goes_on = b"", True
+        while goes_on:
+            goes_on = is_live()  # asked first, so that the last frames are read after the end
+            while (line := line + file.readline()).endswith(b"\n") or (line and not goes_on):
+                match _json(line):
+                    case [int() | float() as moment, str(kind), str(text)]:
+                        yield Frame(moment, kind, text)
+                line = b""
+            if goes_on:
+                yield Frame(0, CAUGHT_UP, "")
+                time.sleep(POLL_S)
+
+
+def _json(line: bytes) -> Any:
+    with contextlib.suppress(ValueError):
+        return json.loads(line)
+    return None
 
 
 def _paint(screen: _Screen, out: TextIO, cursor_row: int) -> int:

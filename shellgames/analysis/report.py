@@ -6,27 +6,27 @@ from typing import TextIO
 
 import jinja2
 
-from shellgames import events
+from shellgames.analysis.behaviour import SIGNS
 from shellgames.analysis.entries import clock_time, duration
 from shellgames.analysis.findings import Findings
-from shellgames.analysis.humans import SIGNS
+from shellgames.analysis.geography import Geography
+from shellgames.analysis.index.reading import Index
+from shellgames.analysis.index.sightings import SEPARATOR
 from shellgames.analysis.inert import clipped, visible_lines
-from shellgames.analysis.logs import Logs, Period
-from shellgames.analysis.plain_text import remarks_on
-from shellgames.analysis.selection import marks_of
-from shellgames.analysis.sessions import Session
-from shellgames.analysis.transcript import Command, Transcript
+from shellgames.analysis.logs import Period
+from shellgames.analysis.plain_text import novelties, remarks_on
+from shellgames.analysis.transcript import Command, transcripts
 from shellgames.posix.controls import visible
 
-ROWS, OPEN_ROWS = 100, 10  # of a table; the rest unfolds
-CAMPAIGNS = 30
+OPEN_ROWS = 10  # of a table; the rest unfolds
 STEPS = 150  # of a transcript; `shellgames show` has all
 STEP_LINES, STEP_CHARACTERS = 12, 1000
 _UNITS_S = {"week": 604800, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
 
 
-def write_report(logs: Logs, period: Period, out: TextIO) -> Findings:
-    found = Findings(logs.during(period))
+def write_report(index: Index, period: Period, geography: Geography, out: TextIO) -> Findings:
+    found = Findings(index, period)
+    told = [*{each.id: each for each in (*found.novel, *found.humans, *found.agents)}.values()]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -40,17 +40,21 @@ def write_report(logs: Logs, period: Period, out: TextIO) -> Findings:
         "duration": duration,
         "number": "{:,}".format,
         "excerpt": _excerpt,
-        "marks": marks_of,
+        "novelties": novelties,
+        "origin": lambda address: str(geography.of(address)),
         "remarks": remarks_on,
         "span": _span,
     }
     environment.tests["command"] = lambda step: isinstance(step, Command)
     page = environment.get_template("report.html").generate(
         found=found,
-        transcripts=_beginnings(logs, found.humans),
-        events=events,
+        transcripts={
+            each.connection.id: each for each in transcripts(told, index.entries(told), STEPS)
+        },
+        rules=index.rules.by_id,
         signs=SIGNS,
-        most={"rows": ROWS, "open_rows": OPEN_ROWS, "campaigns": CAMPAIGNS},
+        separator=SEPARATOR,
+        open_rows=OPEN_ROWS,
     )
     out.writelines(page)
     return found
@@ -59,17 +63,6 @@ def write_report(logs: Logs, period: Period, out: TextIO) -> Findings:
 def _inert(value: object) -> object:
     """Every value passes here on its way into the page, and is then escaped as HTML."""
     return visible(value) if type(value) is str else value
-
-
-def _beginnings(logs: Logs, sessions: list[Session]) -> dict[str, Transcript]:
-    transcripts: dict[str, Transcript] = {}
-    for entry in logs.of_sessions(each.id for each in sessions) if sessions else ():
-        if not (transcript := transcripts.get(entry.record["session"])):
-            transcript = transcripts[entry.record["session"]] = Transcript(entry, STEPS)
-        if line := entry.record.get("input"):
-            entry.record["input"] = line[: STEP_CHARACTERS + 1]
-        transcript.add(entry)
-    return transcripts
 
 
 def _excerpt(text: str) -> Iterable[str]:

@@ -1,70 +1,115 @@
-"""Choosing sessions."""
+"""Choosing connections, and putting first those that matter most."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from shellgames.addresses import Network, parse_address
-from shellgames.analysis.logs import Logs, Period
-from shellgames.analysis.sessions import Session, summarize
+from shellgames.addresses import Network
+from shellgames.analysis.connections import Connection
+from shellgames.analysis.index.database import as_list, listed, within
+from shellgames.analysis.index.reading import Index
+from shellgames.analysis.index.sightings import KEY_CHARACTERS
+from shellgames.analysis.logs import Period
 from shellgames.events import CommandInput
 
-MARKS: dict[str, Callable[[Session], object]] = {
-    "human": lambda session: session.likely_human,
-    "bait": lambda session: session.bait_reads,
-    "injection": lambda session: session.injections,
-    "file": lambda session: session.files,
-    "url": lambda session: session.urls,
-}
-
-
-def marks_of(session: Session) -> list[str]:
-    return [mark for mark, applies in MARKS.items() if applies(session)]
-
-
-def is_within(address: str, networks: Sequence[Network]) -> bool:
-    """With no networks, every address is."""
-    try:
-        return not networks or any(parse_address(address) in each for each in networks)
-    except ValueError:
-        return False
+NEW_FOR_S = 86_400  # before the latest event, unless the period says since when
+AT_ONCE = 20_000
+_VISITORS = {"human": "person", "agent": "agent"}
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A session must meet every condition that is set."""
+    """A connection must meet every condition that is set."""
 
     period: Period
-    sources: Sequence[Network]
-    decoys: Sequence[Network]
-    user: str | None
-    command: str | None  # a part of a line that was entered
-    marks: Sequence[str]
-    without_login: bool
+    sources: Sequence[Network] = ()
+    decoys: Sequence[Network] = ()
+    user: str | None = None
+    command: str | None = None  # a part of a line that was entered
+    marks: Sequence[str] = ()
+    techniques: Sequence[str] = ()
+    campaign: str | None = None
+    without_login: bool = False
 
-    def apply(self, logs: Logs) -> list[Session]:
-        """Return the sessions in the order of their starts."""
-        entered = {
+    def new_since(self, index: Index) -> float:
+        latest = index.one("SELECT max(finish) FROM connections WHERE start < ?", self.period.until)
+        return self.period.since or (latest[0] or 0) - NEW_FOR_S
+
+    def condition(self, index: Index) -> tuple[str, list[object]]:
+        """Return SQL for a row of `connections`, and its parameters."""
+        parts: list[tuple[object, ...]] = [("finish >= ? AND start < ?", *self.period)]
+        parts += [("got_in",)] * (not self.without_login)
+        parts += [(within("address", self.sources),)] * bool(self.sources)
+        parts += [(within("decoy_address", self.decoys),)] * bool(self.decoys)
+        parts += [("username = ?", self.user)] * (self.user is not None)
+        parts += [("starts_with(campaign, ?)", self.campaign)] * bool(self.campaign)
+        for mark in self.marks:
+            visitors = "episode IN (SELECT id FROM episodes WHERE visitor = ?)"
+            parts.append((visitors, _VISITORS[mark]) if mark in _VISITORS else ("? IN marks", mark))
+        for each in self.techniques:  # a technique stands for its sub-techniques too
+            parts.append(("contains(' ' || array_to_string(techniques, ' '), ?)", f" {each}"))
+        if self.command:
+            entered = (
+                "SELECT connection FROM sightings WHERE kind = 'command' AND contains(value, ?)"
+            )
+            parts.append(
+                (
+                    f"(id IN ({entered}) OR id IN {listed('?')})",
+                    self.command,
+                    as_list(self._in_long_lines(index)),
+                )
+            )
+        return " AND ".join(str(each[0]) for each in parts), [v for each in parts for v in each[1:]]
+
+    def _in_long_lines(self, index: Index) -> list[str]:
+        """The index has only the start of a line, so the logs are read for the rest."""
+        long = index.rows(
+            "SELECT DISTINCT connection FROM sightings WHERE kind = 'command' "
+            "AND length(value) >= ? AND last >= ? AND first < ?",
+            KEY_CHARACTERS,
+            *self.period,
+        )
+        return [
             record["session"]
-            for _, kind, record in (logs.entries(_is_input) if self.command else ())
-            if kind is CommandInput and self.command in record["input"]
-        }
-        chosen = []
-        for session in summarize(logs.entries()):
-            if self._takes(session) and (not self.command or session.id in entered):
-                del session.opening[1:]  # a list shows no more, and may be long
-                chosen.append(session)
-        return sorted(chosen, key=lambda session: session.start)
+            for connections in _fetched(index, long, 0)
+            for _, kind, record in index.entries(connections)
+            if kind is CommandInput and str(self.command) in record["input"]
+        ]
 
-    def _takes(self, session: Session) -> bool:
-        return (
-            (session.got_in or self.without_login)
-            and self.period.meets(session.start, session.end)
-            and self.user in (None, session.username)
-            and all(MARKS[mark](session) for mark in self.marks)
-            and is_within(session.source, self.sources)
-            and is_within(session.decoy, self.decoys)
+    def count(self, index: Index) -> int:
+        condition, parameters = self.condition(index)
+        return int(index.one(f"SELECT count(*) FROM connections WHERE {condition}", *parameters)[0])
+
+    def technique_counts(self, index: Index) -> dict[str, int]:
+        condition, parameters = self.condition(index)
+        used = f"SELECT unnest(techniques) AS name FROM connections WHERE {condition}"
+        return dict(index.rows(f"SELECT name, count(*) FROM ({used}) GROUP BY 1", *parameters))
+
+    def batches(
+        self, index: Index, *, by_importance: bool = False, limit: int | None = None
+    ) -> Iterator[list[Connection]]:
+        """Yield the oldest first, or else those that showed something new, the deepest first."""
+        condition, parameters = self.condition(index)
+        order, since = "start, id", self.new_since(index)
+        if by_importance:
+            is_new = "id IN (SELECT connection FROM firsts WHERE time >= ?)"
+            order = f"{is_new} DESC, finish >= ? DESC, depth DESC, start DESC, id"
+            parameters += [since, since]
+        query = f"SELECT id FROM connections WHERE {condition} ORDER BY {order}"
+        return _fetched(
+            index, index.rows(query + f" LIMIT {limit}" * bool(limit), *parameters), since
+        )
+
+    def apply(
+        self, index: Index, *, by_importance: bool = False, limit: int | None = None
+    ) -> Iterator[Connection]:
+        return itertools.chain.from_iterable(
+            self.batches(index, by_importance=by_importance, limit=limit)
         )
 
 
-def _is_input(line: bytes) -> bool:
-    return CommandInput.eventid.encode() in line
+def _fetched(
+    index: Index, rows: Iterator[tuple[str, ...]], since: float
+) -> Iterator[list[Connection]]:
+    while ids := [name for (name,) in itertools.islice(rows, AT_ONCE)]:
+        yield index.connections(ids, since)

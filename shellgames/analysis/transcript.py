@@ -2,13 +2,13 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from shellgames import events
+from shellgames.analysis.connections import Connection
 from shellgames.analysis.entries import Entry
 from shellgames.analysis.inert import undecorated
-from shellgames.analysis.sessions import CLOSED_SESSIONS, Session
 from shellgames.log_format import Record
 from shellgames.posix.text import encode
 
@@ -24,6 +24,7 @@ _NOTES: dict[type[events.Event], str] = {
     events.ListenRequested: "asked to listen on {address}",
     events.MachineChanged: "{kind} {name}: {change}",
     events.BaitRead: "read the bait {path}",
+    events.BaitUsed: "tried on {service}, as {username}, the bait that {read_by} read in {path}",
     events.FileTaken: "copied {path} away",
     events.BinaryRun: "ran the binary {path}, SHA-256 {shasum}",
     events.NetworkAttempt: "{program} tried to reach {host}",
@@ -52,9 +53,9 @@ class Note:
 
 
 class Transcript:
-    def __init__(self, first: Entry, most_steps: float = math.inf) -> None:
+    def __init__(self, connection: Connection, most_steps: float = math.inf) -> None:
         self.is_cut = False
-        self.session = Session.begun_by(first)
+        self.connection = connection
         self.steps: list[Command | Note] = []
         self.changed_files: dict[str, str] = {}  # by path: what happened to it last
         self.kept_files: dict[str, str] = {}  # by path: the copy in the data directory
@@ -63,7 +64,6 @@ class Transcript:
 
     def add(self, entry: Entry) -> None:
         time, kind, record = entry
-        self.session.add(entry)
         is_step = kind is events.CommandInput or kind in _NOTES
         self.is_cut |= is_step and len(self.steps) >= self._most_steps
         if self.is_cut:
@@ -85,19 +85,18 @@ class Transcript:
                 self.kept_files[record["destfile"]] = record["outfile"]
 
 
-def transcripts(entries: Iterable[Entry]) -> Iterator[Transcript]:
-    """Yield each some time after its end. Only the recent ones are in memory."""
-    unsent: dict[str, Transcript] = {}
-    closed: deque[str] = deque()
+def transcripts(
+    connections: Sequence[Connection], entries: Iterable[Entry], most_steps: float = math.inf
+) -> Iterator[Transcript]:
+    """Yield each once its last event has come, so that only those that overlap are in memory."""
+    unsent = {each.id: Transcript(each, most_steps) for each in connections}
+    left = {each.id: each.event_count for each in connections}
     for entry in entries:
-        name = entry.record["session"]
-        if name not in unsent:
-            unsent[name] = Transcript(entry)
-        if entry.kind is events.Closed and not unsent[name].session.closed:
-            closed.append(name)
-        unsent[name].add(entry)
-        if len(closed) > CLOSED_SESSIONS:
-            yield unsent.pop(closed.popleft())
+        if transcript := unsent.get(name := entry.record["session"]):
+            transcript.add(entry)
+            left[name] -= 1
+            if not left[name]:
+                yield unsent.pop(name)
     yield from unsent.values()
 
 

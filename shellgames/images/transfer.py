@@ -72,7 +72,7 @@ def keep(packs: Iterable[Path], directory: Path) -> None:
     """Give `directory` its own name for each pack, or across file systems its own copy."""
     for path in packs:
         if not (directory / path.name).exists():
-            directory.mkdir(exist_ok=True)
+            directory.mkdir(0o700, exist_ok=True)
             _link_or_copy(path, directory / ".partial")
             publish(directory / ".partial", directory / path.name)
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from shellgames.events import BaitRead
+from shellgames.kernel.effects import note_read
 from shellgames.kernel.streams import CHUNK_BYTES, Device, FileStream, Pipe, PipeEnd, Stream
 from shellgames.memory.bait import key_digests, key_files, secret_fields, secret_of
 from shellgames.memory.inode import Inode, os_error
@@ -51,9 +52,11 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
 
 
 def note_reading(process: "Process", path: str, inode: Inode, flags: int = os.O_RDONLY) -> None:
-    """Tell the operator if what was opened is bait, wherever it has been moved to."""
+    """Tell the operator what was read, and if it is bait, wherever it has been moved to."""
     is_read = inode.is_file and flags & os.O_ACCMODE != os.O_WRONLY
     machine = process.memory.machine
+    if is_read:
+        note_read(process, process.files.real_path(path))
     if is_read and (fields := secret_fields(machine.image).get(inode.number)) is not None:
         real_path = process.files.real_path(path)
         process.emit(BaitRead(real_path))

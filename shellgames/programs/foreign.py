@@ -28,7 +28,7 @@ class Segment(NamedTuple):
     size: int
 
 
-async def run_foreign(call: Call, path: str, content: bytes) -> int:
+async def run_foreign(call: Call, path: str, content: bytes, *, miner: bool) -> int:
     """Fail as the kernel would, or seem to become a daemon, as nearly all that bots bring does."""
     segments = _segments(content)
     if not segments:
@@ -43,7 +43,7 @@ async def run_foreign(call: Call, path: str, content: bytes) -> int:
     if not loaded or any(offset + size > len(content) for _, offset, size in loaded):
         raise Killed(signal.SIGSEGV)
     machine = call.memory.machine
-    load = machine.persona.hardware.cpus * 98.7 if await _is_miner(call, content) else 0.1
+    load = machine.persona.hardware.cpus * 98.7 if miner else 0.1
     machine.detach(
         [*call.process.argv], call.files.credentials.uid, call.files.real_path(path), load
     )
@@ -65,7 +65,7 @@ def _segments(content: bytes) -> list[Segment]:
     return [Segment(*fields) for fields in segment.iter_unpack(table)]
 
 
-async def _is_miner(call: Call, content: bytes) -> bool:
+async def is_miner(call: Call, content: bytes) -> bool:
     """Packed miners show no marks, but their arguments may."""
     arguments = encode(" ".join(call.process.argv))
     for mark in _MINER_MARKS:

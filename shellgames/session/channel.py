@@ -8,7 +8,7 @@ import signal
 import time
 import traceback
 
-from shellgames.events import Fault
+from shellgames.events import Fault, SessionParameters
 from shellgames.kernel.process import Context, Login, Process, Signalled, refuse_download
 from shellgames.session import protocol
 from shellgames.session.calls import Caller
@@ -25,6 +25,7 @@ from shellgames.timeline.timeline import Timeline
 
 HANG_UP_GRACE_S = 1.0  # for a shell to write its history
 REFUSED = 254  # sshd's status when it cannot start a shell
+_COWRIES_NAMES = {"x86_64": "linux-x64-lsb", "armv7l": "linux-arm-lsb"}
 
 
 class Channel:
@@ -148,6 +149,11 @@ class Channel:
         if request.files_only:
             process.argv = ["/usr/lib/openssh/sftp-server"]
             return await process.supervise(lambda: self._serve_files(process))
+        if request.resume is None:
+            architecture = self._context.memory.machine.architecture
+            process.emit(
+                SessionParameters(_COWRIES_NAMES.get(architecture, f"linux-{architecture}-lsb"))
+            )
         pipes = [] if terminal else [PipedOutput(self._wire, 1), PipedOutput(self._wire, 2)]
         streams = [terminal.hold() for _ in range(3)] if terminal else [PipedInput(self._wire)]
         process.descriptors = dict(enumerate([*streams, *pipes]))

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable
 
-from shellgames.events import CommandFinished, Event
+from shellgames.events import CommandEffects, CommandFinished, Event
 from shellgames.memory.watcher import Author
 from shellgames.session.capturing import FileWatcher
+from shellgames.session.effects import EffectBuffer
 from shellgames.session.outbox import Outbox
 from shellgames.session.protocol import Logged
 from shellgames.token_bucket import TokenBucket
@@ -26,17 +27,25 @@ class Evidence:
         self._limits: dict[type[Event], TokenBucket] = defaultdict(
             lambda: TokenBucket(EVENT_BURST, EVENTS_PER_S)
         )
+        self._effects = EffectBuffer(self._log)
 
     def emit(self, event: Event) -> None:
-        if self._limits[type(event)].take():
-            self._outbox.post(Logged(self.author.channel, event))
+        if isinstance(event, CommandEffects):
+            self._effects.add(event)
+            return
+        self._log(event)
         self._watcher.changed()  # an event often tells of a change beside the files
         if isinstance(event, CommandFinished):
             self.line_ended()
+
+    def _log(self, event: Event) -> None:
+        if self._limits[type(event)].take():
+            self._outbox.post(Logged(self.author.channel, event))
 
     def capture(self, path: str, content: bytes, url: str | None = None) -> None:
         self._watcher.keep_content(self.author, path, content, url)
 
     def line_ended(self, *, last: bool = False) -> None:
+        self._effects.flush()
         self._watcher.line_ended(self.author, last=last)
         self._outbox.save_due = True

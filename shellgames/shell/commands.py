@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from shellgames.events import CommandFailed
+from shellgames.kernel.effects import TELLING_VARIABLES, note_builtin, note_run
 from shellgames.kernel.process import Process, Signalled
 from shellgames.memory.lookup import PATH_BYTES
 from shellgames.posix.errors import Killed
@@ -66,6 +67,7 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
         if definition := shell.functions.get(argv[0]):
             return await functions.call(shell, definition, argv)
         if builtin := find_builtin(shell, argv[0]):
+            note_builtin(shell.process, argv)
             return await builtin.run(shell, argv)
         is_final = node is shell.final_command and not any(shell.traps.actions.values())
         return await run_program(shell, argv, redirection, replace=is_final)
@@ -111,6 +113,8 @@ async def _assign(shell: "Shell", word: tree.Word) -> None:
         await assign_array(shell, name, await shell.expand.elements(value.parts[0]), append=append)
         return
     text = await shell.expand.string(value)
+    if name in TELLING_VARIABLES:
+        note_run(shell.process, f"{name}={text}", ())
     if "xtrace" in shell.options:
         target = word.source[: len(word.source) - len(value.source)]
         await trace(shell, target + (text if shell.dash else text and traced(text)))

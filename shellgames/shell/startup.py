@@ -4,6 +4,7 @@ import contextlib
 import signal
 from collections.abc import Awaitable, Callable
 
+from shellgames.kernel.effects import unnoted_if_stock
 from shellgames.kernel.stopping import until_in_front
 from shellgames.posix.errors import Killed
 from shellgames.shell import Shell, history, scripts, subshells
@@ -15,7 +16,8 @@ async def _source_first(shell: Shell, *paths: str) -> None:
     for path in paths:
         try:
             async with shell.traps.interruptible():
-                await scripts.source(shell, path.replace("~", home, 1))
+                with unnoted_if_stock(shell.process, path := path.replace("~", home, 1)):
+                    await scripts.source(shell, path)
         except OSError:
             continue
         except Killed as death:

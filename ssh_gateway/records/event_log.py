@@ -12,8 +12,9 @@ from typing import Any
 
 from shellgames.addresses import parse_address, source_of
 from shellgames.events import Event, EventsDropped
-from shellgames.log_format import FORMAT, LOG_NAME, Record, log_files
+from shellgames.log_format import FORMAT, LOG_NAME, Record, log_files, to_logged
 from shellgames.posix.text import printable
+from ssh_gateway.records import readers
 from ssh_gateway.records.disk import APPEND, PRIVATE_FILE, FailureReporter, append_whole
 from ssh_gateway.records.log_quota import LogQuota
 from ssh_gateway.settings import GatewaySettings
@@ -43,6 +44,8 @@ class EventLog:
         self.lost = 0
         self.dropped = 0
         self._settings = settings
+        group = settings.log_group
+        self._group = None if group is None else readers.open_to_group(data_dir, group)
         self._constant = {"sensor": settings.sensor_name, "protocol": "ssh", "format": FORMAT}
         self._subscribers: list[Callable[[Record], None]] = []
         self._quota = LogQuota(settings.log_file_mb * settings.log_files * (1 << 20))
@@ -112,8 +115,8 @@ class EventLog:
             "eventid": event.eventid,
             "timestamp": datetime.now(UTC).isoformat(timespec="microseconds")[:-6] + "Z",
             **origin,
-            **fields,
-            "message": event.template.format_map(vars(event) | fields)[:MESSAGE_CHARACTERS],
+            **to_logged(event.eventid, fields),
+            "message": event.message(fields)[:MESSAGE_CHARACTERS],
             **self._constant,
         }
 
@@ -142,6 +145,8 @@ class EventLog:
         if self._descriptor is None:
             self._descriptor = os.open(self.path, APPEND, PRIVATE_FILE)
             self._inode = os.fstat(self._descriptor).st_ino
+            if self._group is not None:
+                readers.share(self._descriptor, self._group)
             _drop_torn_line(self.path)
         return self._descriptor
 

@@ -15,6 +15,7 @@ from shellgames.kernel.limits import Limits
 from shellgames.memory.planted import matches
 from shellgames.session.exchange import Leave
 from shellgames.session.protocol import Open, Up
+from shellgames.settings import OperatorError
 from shellgames.shares import Holdings, TimeShares, Turns
 from ssh_gateway.sessions.handle import Download, Services, SessionHandle
 from ssh_gateway.sessions.interface import Keep, Link
@@ -35,6 +36,7 @@ VACANT_S = 10  # a bot's next command usually comes within this, and finds its g
 PRUNE_S = 600
 PRUNE_SHARE = 1 / 16  # of the store's room; once this much was saved, pruning does not wait
 SHUTDOWN_S = 20
+LAST_EVENTS_S = 1  # a closed connection's captures and recordings are written within this
 HASHES_PER_LOGIN = 8  # planted passwords to try, since each costs milliseconds
 NEWCOMER = "0.0.0.0"  # a source that holds nothing
 
@@ -104,6 +106,29 @@ class SessionManager:
         for handle in handles:
             handle.abandon()
         await self.pool.close()
+
+    async def use(self, decoys: Decoys) -> None:
+        """New views start from these personas. A stored view keeps its own image."""
+        try:
+            for digest, dumped in decoys.images.items():
+                await self.store.keep_image(digest, dumped)
+            await self.directory.use(decoys)
+        except StoreError as error:
+            raise OperatorError(f"cannot store the personas ({error}); mend the store") from None
+        self._decoys = decoys
+
+    async def unload(self, source: str) -> None:
+        """End a source's sessions, and wait until nothing more of them is saved or logged."""
+        await asyncio.sleep(LAST_EVENTS_S)
+        for handle in [each for each in self._handles.values() if each.source == source]:
+            handle.end()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(handle.settle(), SHUTDOWN_S)
+            handle.abandon()
+            self._handles.pop(handle.view, None)
+            self._take_place(handle)
+        await self.thefts.save()
+        await asyncio.sleep(LAST_EVENTS_S)
 
     def next_channel(self) -> int:
         return next(self._channel_numbers)

@@ -9,7 +9,7 @@ from typing import Any
 from cachetools import LRUCache, TTLCache
 
 from shellgames import events
-from shellgames.analysis.humans import SIGNS, Behaviour
+from shellgames.analysis.behaviour import SIGNS, Behaviour
 from shellgames.log_format import Record
 from shellgames.shares import network_of
 from shellgames.token_bucket import TokenBucket
@@ -66,7 +66,7 @@ class Alerts:
             self._terminals.pop(session, None)
         elif behaviour := self._terminals.get(session):
             behaviour.observe(time.monotonic(), kind, record)
-            if behaviour.likely_human:
+            if behaviour.visitor == "person":
                 self._terminals[session] = None
                 reasons = "; ".join(SIGNS[sign] for sign in behaviour.signs)
                 self._raise("human", record, f"A likely human: {reasons}", signs=behaviour.signs)

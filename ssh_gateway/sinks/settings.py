@@ -3,7 +3,14 @@
 import re
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 from yarl import URL
 
 from shellgames.events import ids_matching
@@ -35,50 +42,81 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _check_syslog(text: str) -> str:
+    text = text.strip()
+    is_path = text.startswith("/") and text.isprintable()
+    if not (is_path or _has_a_server(text, (*SYSLOG_PORTS,))):
+        raise ValueError(
+            f"{text!r} is no syslog address; write it as udp://192.0.2.7:514, "
+            "with tcp:// or tls://, or as /dev/log"
+        )
+    return text
+
+
+def _check_headers(headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.get_secret_value().isprintable()):
+            raise ValueError(f"{name!r} is no header; give a one-word name a one-line value")
+    return headers
+
+
+def _check_events(patterns: tuple[str, ...]) -> tuple[str, ...]:
+    ids_matching(patterns)
+    return patterns
+
+
+Kind: TypeAlias = Literal[
+    "http", "syslog", "splunk", "elasticsearch", "opensearch", "discord", "webhook"
+]
+Headers: TypeAlias = Annotated[dict[str, SecretStr], AfterValidator(_check_headers)]
+EventPatterns: TypeAlias = Annotated[
+    tuple[str, ...], Field(min_length=1), AfterValidator(_check_events)
+]
 WebAddress: TypeAlias = Annotated[SecretStr, AfterValidator(_check_web_address)]
 Cause: TypeAlias = Literal["human", "bait", "bait_used"]
 
 
+class Sink(Settings):
+    kind: Annotated[Kind, BeforeValidator(_lower)]
+    url: SecretStr
+    token: SecretStr | None = None
+    index: str | None = Field(None, pattern=r"^[\w][\w.-]*$")
+    headers: Headers = Field(default_factory=dict)
+    events: EventPatterns | None = None
+    name: str | None = Field(None, pattern=r"^[\w.-]+$")
+
+    @property
+    def takes_alerts(self) -> bool:
+        return self.kind in ("discord", "webhook")
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: SecretStr, info: ValidationInfo) -> SecretStr:
+        if info.data.get("kind") == "syslog":
+            return SecretStr(_check_syslog(url.get_secret_value()))
+        return _check_web_address(url)
+
+    @field_validator("token")
+    @classmethod
+    def _check_token(cls, token: SecretStr) -> SecretStr:
+        return _check_headers({"token": SecretStr(token.get_secret_value().strip())})["token"]
+
+
 class SinkSettings(Settings):
-    syslog: str | None = Field(
+    to: tuple[Sink, ...] = Field(
+        (), description="The sinks, each with a `kind` and a `url`: see docs/sinks.md."
+    )
+    syslog: Annotated[str, AfterValidator(_check_syslog)] | None = Field(
         None, description="A syslog server: udp://, tcp:// or tls://HOST:PORT, or a socket's path."
     )
     http: WebAddress | None = Field(None, description="A URL to POST events to, as JSON lines.")
-    http_headers: dict[str, SecretStr] = Field(
+    http_headers: Headers = Field(
         default_factory=dict, description="Headers for `http`, such as Authorization."
     )
-    events: tuple[str, ...] = Field(
-        ("*",), min_length=1, description="The ids to send, or patterns such as `cowrie.*`."
+    events: EventPatterns = Field(
+        ("*",), description="The ids to send, or patterns such as `cowrie.*`."
     )
     queue_mb: float = Field(32, gt=0, description="Events held for each sink while it is away.")
-
-    @field_validator("syslog")
-    @classmethod
-    def _check_syslog(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        text = text.strip()
-        is_path = text.startswith("/") and text.isprintable()
-        if not (is_path or _has_a_server(text, (*SYSLOG_PORTS,))):
-            raise ValueError(
-                f"{text!r} is no syslog address; write it as udp://192.0.2.7:514, "
-                "with tcp:// or tls://, or as /dev/log"
-            )
-        return text
-
-    @field_validator("http_headers")
-    @classmethod
-    def _check_headers(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
-        for name, value in headers.items():
-            if not (_HEADER_NAME.fullmatch(name) and value.get_secret_value().isprintable()):
-                raise ValueError(f"{name!r} is no header; give a one-word name a one-line value")
-        return headers
-
-    @field_validator("events")
-    @classmethod
-    def _check_events(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
-        ids_matching(patterns)
-        return patterns
 
 
 class AlertSettings(Settings):
@@ -91,3 +129,22 @@ class AlertSettings(Settings):
         3600, ge=0, description="Time before one view can raise the same kind of alert again."
     )
     per_minute: int = Field(10, gt=0, description="Alerts a minute, of each kind.")
+
+
+def listed_sinks(sinks: SinkSettings, alerts: AlertSettings) -> dict[str, tuple[str, Sink]]:
+    """Return each sink by its name in metrics, with the key that set it."""
+    found = {}
+    if sinks.syslog:
+        found["syslog"] = "sinks.syslog", Sink(kind="syslog", url=SecretStr(sinks.syslog))
+    if sinks.http:
+        found["http"] = "sinks.http", Sink(kind="http", url=sinks.http, headers=sinks.http_headers)
+    if alerts.webhook:
+        found["webhook"] = "alerts.webhook", Sink(kind="webhook", url=alerts.webhook)
+    for number, sink in enumerate(sinks.to, 1):
+        name = sink.name or sink.kind
+        name = f"{name}-{number}" if name in found else name
+        found[name] = f"the sink {name}", sink
+    return {
+        name: (key, sink.model_copy(update={"events": sink.events or sinks.events}))
+        for name, (key, sink) in found.items()
+    }

@@ -1,66 +1,78 @@
 """All that leaves a gateway for the operator's servers."""
 
 import asyncio
-from typing import Self
+from typing import NamedTuple, Self
 
 from shellgames.events import ids_matching
 from shellgames.log_format import Record
-from ssh_gateway.records.event_log import EventLog, source_in, to_json
+from ssh_gateway.records.event_log import EventLog, source_in
 from ssh_gateway.sinks.alerts import Alerts
 from ssh_gateway.sinks.delivery import DeliveryQueue
-from ssh_gateway.sinks.settings import AlertSettings, SinkSettings
-from ssh_gateway.sinks.syslog import syslog_destination, syslog_message
-from ssh_gateway.sinks.web import WebDestination
+from ssh_gateway.sinks.presets import Encode, preset_for
+from ssh_gateway.sinks.settings import AlertSettings, Sink, SinkSettings, listed_sinks
 
 ALERT_QUEUE_BYTES = 1 << 20
+
+
+class _Running(NamedTuple):
+    sink: Sink
+    ids: frozenset[str]  # none, if it takes alerts
+    queue: DeliveryQueue
+    encode: Encode
 
 
 class Sinks:
     """Enter it before the gateway starts and leave it after the gateway has closed."""
 
     def __init__(self, log: EventLog, sinks: SinkSettings, alerts: AlertSettings) -> None:
-        self._log, self._settings, self._alert_settings = log, sinks, alerts
-        self._ids = ids_matching(sinks.events)
-        self._queues: dict[str, DeliveryQueue] = {}
+        self._log, self._settings = log, (sinks, alerts)
+        self._running: dict[str, _Running] = {}
+        self._alerts: Alerts | None = None
 
     async def __aenter__(self) -> Self:
-        settings, room_bytes = self._settings, self._settings.queue_mb * (1 << 20)
-        if settings.syslog:
-            self._queues["syslog"] = DeliveryQueue(syslog_destination(settings.syslog), room_bytes)
-        if settings.http:
-            url = settings.http.get_secret_value()
-            headers = {key: each.get_secret_value() for key, each in settings.http_headers.items()}
-            server = WebDestination("sinks.http", url, headers, batched=True)
-            self._queues["http"] = DeliveryQueue(server, room_bytes)
-        if self._queues:
-            self._log.subscribe(self._pass_on)
-        if webhook := self._alert_settings.webhook:
-            hook = WebDestination("alerts.webhook", webhook.get_secret_value(), {}, batched=False)
-            queue = self._queues["webhook"] = DeliveryQueue(hook, ALERT_QUEUE_BYTES)
-            alerts = Alerts(self._alert_settings, lambda body: queue.post(to_json(body).encode()))
-            self._log.subscribe(alerts.observe)
+        await self.configure(*self._settings)
+        self._log.subscribe(self._pass_on)
         return self
 
     async def __aexit__(self, *failure: object) -> None:
-        await asyncio.gather(*(queue.close() for queue in self._queues.values()))
+        await asyncio.gather(*(each.queue.close() for each in self._running.values()))
+
+    async def configure(self, sinks: SinkSettings, alerts: AlertSettings) -> None:
+        """A sink whose settings are the same keeps its queue."""
+        old, self._running = self._running, {}
+        for name, (key, sink) in listed_sinks(sinks, alerts).items():
+            if name in old and old[name].sink == sink:
+                self._running[name] = old.pop(name)
+                continue
+            destination, encode = preset_for(sink, key)
+            room = ALERT_QUEUE_BYTES if sink.takes_alerts else sinks.queue_mb * (1 << 20)
+            ids = ids_matching(() if sink.takes_alerts else sink.events or ())
+            self._running[name] = _Running(sink, ids, DeliveryQueue(destination, room), encode)
+        if not any(each.sink.takes_alerts for each in self._running.values()):
+            self._alerts = None
+        elif not self._alerts or alerts != self._settings[1]:
+            self._alerts = Alerts(alerts, self._send_alert)
+        self._settings = sinks, alerts
+        await asyncio.gather(*(each.queue.close() for each in old.values()))
 
     def stats(self) -> dict[str, dict[str, int]]:
-        """Give the figures of each of `syslog`, `http` and `webhook` that is configured."""
         return {
             name: {
-                "sent_total": queue.sent,
-                "lost_total": queue.lost,
-                "waiting_bytes": queue.waiting_bytes,
+                "sent_total": each.queue.sent,
+                "lost_total": each.queue.lost,
+                "waiting_bytes": each.queue.waiting_bytes,
             }
-            for name, queue in self._queues.items()
+            for name, each in self._running.items()
         }
 
     def _pass_on(self, record: Record) -> None:
-        if record["eventid"] not in self._ids:
-            return
-        line, source = to_json(record), source_in(record)
-        if http := self._queues.get("http"):
-            http.post(line.encode(), source)
-        if address := self._settings.syslog:
-            message = syslog_message(record, line, local=address.startswith("/"))
-            self._queues["syslog"].post(message, source)
+        for each in self._running.values():
+            if record["eventid"] in each.ids:
+                each.queue.post(each.encode(record), source_in(record))
+        if self._alerts:
+            self._alerts.observe(record)
+
+    def _send_alert(self, alert: Record) -> None:
+        for each in self._running.values():
+            if each.sink.takes_alerts:
+                each.queue.post(each.encode(alert))

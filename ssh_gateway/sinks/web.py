@@ -1,6 +1,7 @@
 """A URL that takes JSON by POST."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeAlias
 
 import aiohttp
 from yarl import URL
@@ -10,11 +11,22 @@ from ssh_gateway.sinks.delivery import Rejected, Undelivered
 BATCH_BYTES = 512 << 10  # nginx takes 1 MiB unless told otherwise
 _NEVER_TAKEN = (400, 413, 422)  # the body is at fault, so trying again would block all the rest
 
+Check: TypeAlias = Callable[[aiohttp.ClientResponse], Awaitable[None]]  # may raise `Undelivered`
+
 
 class WebDestination:
     """Follows no redirect and uses no proxy: the operator named this address and no other."""
 
-    def __init__(self, key: str, url: str, headers: Mapping[str, str], *, batched: bool) -> None:
+    def __init__(
+        self,
+        key: str,
+        url: str,
+        headers: Mapping[str, str],
+        *,
+        batched: bool,
+        check: Check | None = None,
+    ) -> None:
+        self._check = check
         self._url = URL(url)
         self.name = f"{key} ({self._url.host_port_subcomponent})"
         self.batch_bytes = BATCH_BYTES if batched else 0
@@ -30,7 +42,8 @@ class WebDestination:
         body = b"\n".join([*messages, b""])
         try:
             async with self._client.post(self._url, data=body, allow_redirects=False) as response:
-                status = response.status
+                if 200 <= (status := response.status) < 300 and self._check:
+                    await self._check(response)
         except aiohttp.ClientConnectorCertificateError as error:
             raise error.certificate_error from None
         except aiohttp.ClientConnectorError as error:

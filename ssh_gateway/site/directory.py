@@ -61,6 +61,14 @@ class Directory:
         self.site = await self._store.database.transact(functools.partial(self._plan, blocks))
         self._is_planned = True
 
+    async def use(self, decoys: Decoys) -> None:
+        old, self._decoys = self._decoys, decoys
+        try:
+            await self.plan(self._listened, self._excluded)
+        except StoreError:
+            self._decoys = old
+            raise
+
     def answers(self, address: Address) -> bool:
         """A decoy shows a /24, whose network, router and broadcast addresses are no decoys."""
         is_edge = address.version == 4 and address.packed[3] in (0, 255, 1 - address.is_loopback)

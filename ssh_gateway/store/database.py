@@ -36,6 +36,9 @@ class Database(Protocol):
     def exclude_others(self, transaction: Transaction) -> None:
         """Keep other gateways that call this waiting, until the transaction ends."""
 
+    async def compact(self) -> None:
+        """Overwrite what has been deleted."""
+
     async def close(self) -> None: ...
 
 
@@ -53,6 +56,16 @@ class SQLite:
 
     def exclude_others(self, transaction: Transaction) -> None:
         pass  # every transaction does
+
+    async def compact(self) -> None:
+        def work() -> None:
+            try:
+                connection = self._connection = self._connection or self._connect()
+                connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.Error as error:
+                raise StoreError(str(error)) from error
+
+        await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     async def close(self) -> None:
         if self._connection:

@@ -64,6 +64,9 @@ class PostgreSQL:
     def exclude_others(self, transaction: Transaction) -> None:
         transaction.execute("SELECT pg_advisory_xact_lock(?)", [_SET_UP_LOCK])
 
+    async def compact(self) -> None:
+        pass  # the server's autovacuum does it
+
     async def close(self) -> None:
         if self._watching:
             self._watching.cancel()

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from cluster.cli import build_parser
 from shellgames import events
-from shellgames.log_format import FORMAT, LOG_NAME
+from shellgames.log_format import FORMAT, LOG_NAME, to_logged
 
 START = datetime(2025, 3, 1, tzinfo=UTC).timestamp()
 ORIGIN = {"sensor": "edge", "src_ip": "198.51.100.7", "dst_ip": "192.0.2.1", "format": FORMAT}
@@ -43,8 +43,8 @@ def line_of(event, session="a1", at=0.0, **origin):
         "session": session,
         "stay": f"5{session}",
         **ORIGIN | origin,
-        **event.fields(),
-        "message": event.template.format_map(vars(event)),
+        **to_logged(event.eventid, event.fields()),
+        "message": event.message(event.fields()),
     }
     return f"{json.dumps(record)}\n"
 
@@ -57,3 +57,11 @@ def write_visit(data_dir, session, *steps, at=0.0, user="root", **origin):
     with (data_dir / LOG_NAME).open("a") as log:
         for second, event in enumerate([events.Connected(), login, *middle, events.Closed(0)]):
             log.write(line_of(event, session, at + second, **origin))
+
+
+def listed(data_dir, *flags):
+    return json_lines(run("sessions", "--data-dir", data_dir, "--json", *flags))
+
+
+def ids(data_dir, *flags):
+    return " ".join(each["session"] for each in listed(data_dir, *flags))

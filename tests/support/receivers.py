@@ -15,6 +15,7 @@ class WebReceiver:
         self.requests = []
         self.taken = []  # the JSON lines of the requests that got 200
         self.url = ""
+        self.reply = lambda lines: {}
 
     async def handle(self, request):
         body = await request.read()
@@ -23,7 +24,8 @@ class WebReceiver:
         if status is None:
             await asyncio.Event().wait()
         if status == 200:
-            self.taken += map(json.loads, body.splitlines())
+            self.taken += (lines := [*map(json.loads, body.splitlines())])
+            return web.json_response(self.reply(lines))
         return web.Response(status=status, headers={"Location": "/elsewhere"})
 
 

@@ -1,7 +1,9 @@
 import dataclasses
 import re
+from collections import defaultdict
 
-from shellgames.events import CATALOGUE, Fault
+from shellgames.events import CATALOGUE, EventsDropped, Fault
+from shellgames.log_format import to_logged
 from tests.support.catch import json_lines
 from tests.support.farm import ROOT
 
@@ -18,6 +20,10 @@ def documented_fields():
     }
 
 
+def logged_names(eventid, fields):
+    return {*to_logged(eventid, {field.name: {} for field in fields})}
+
+
 def test_the_manual_lists_every_event_with_its_fields():
     documented = {
         eventid: fields
@@ -25,15 +31,40 @@ def test_the_manual_lists_every_event_with_its_fields():
         if eventid.startswith(("cowrie.", "shellgames."))
     }
     assert documented == {
-        eventid: {field.name for field in dataclasses.fields(kind)}
+        eventid: logged_names(eventid, dataclasses.fields(kind))
         for eventid, kind in CATALOGUE.items()
     }
 
 
 def test_real_visitors_cause_every_event(visited):
     records = json_lines((visited / "events.jsonl").read_text())
-    assert {record["eventid"] for record in records} == CATALOGUE.keys() - {Fault.eventid}
+    assert {record["eventid"] for record in records} == CATALOGUE.keys() - {
+        Fault.eventid,
+        EventsDropped.eventid,
+    }  # a flood's: see test_records
     for record in records:
         fields = dataclasses.fields(CATALOGUE[record["eventid"]])
-        required = {field.name for field in fields if field.default is dataclasses.MISSING}
+        required = logged_names(
+            record["eventid"], [each for each in fields if each.default is dataclasses.MISSING]
+        )
         assert required | {*COMMON.split()} <= record.keys()
+
+
+def test_a_search_engine_meets_no_key_of_a_visitors_and_no_field_of_two_types(visited):
+    types = defaultdict(set)
+
+    def walk(path, value):
+        if isinstance(value, list):
+            for each in value:
+                walk(path, each)
+        else:
+            types[path].add("number" if type(value) in (int, float) else type(value))
+            for key, each in value.items() if isinstance(value, dict) else ():
+                walk(f"{path}.{key}", each)
+
+    walk("data", json_lines((visited / "events.jsonl").read_text()))
+    assert [path for path in types if len(types[path]) > 1] == []
+    assert {path for path in types if path.count(".") > 1} == {
+        *("data.files.path", "data.files.change", "data.routes.name", "data.routes.route")
+    }
+    assert not {"data.program", "data.port", "data.process", "data.os"} & types.keys()  # Wazuh's

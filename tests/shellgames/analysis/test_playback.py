@@ -21,12 +21,12 @@ def recorded(tmp_path, *texts, **header):
 
 
 def as_text(path):
-    playback.print_text(path, out := io.StringIO())
+    playback.print_text(playback.read_frames(path), out := io.StringIO())
     return out.getvalue()
 
 
 def played(path, pace=(1, 0)):
-    playback.play(path, out := io.StringIO(), (80, 24), playback.Pace(*pace))
+    playback.play(playback.read_frames(path), out := io.StringIO(), (80, 24), playback.Pace(*pace))
     return out.getvalue()
 
 

@@ -10,16 +10,17 @@ import pytest
 from shellgames import events
 from shellgames.analysis.inert import cell
 from shellgames.settings import OperatorError
-from tests.support.catch import HOSTILE, is_inert, json_lines, line_of, run, write_visit
+from tests.support.catch import (
+    HOSTILE,
+    ids,
+    is_inert,
+    json_lines,
+    line_of,
+    listed,
+    run,
+    write_visit,
+)
 from tests.support.farm import shellgames
-
-
-def listed(data_dir, *flags):
-    return json_lines(run("sessions", "--data-dir", data_dir, "--json", *flags))
-
-
-def ids(data_dir, *flags):
-    return " ".join(each["session"] for each in listed(data_dir, *flags))
 
 
 @pytest.fixture
@@ -31,12 +32,12 @@ def three(tmp_path):
 
 
 def test_sessions_marks_what_each_real_visitor_did(visited):
-    person, bot, returned = listed(visited)
+    person, bot, returned, *_ = listed(visited)
     assert (person["likely_human"], person["commands"], person["terminal"]) == (True, 6, True)
     assert (person["bait_reads"], person["injections"]) == (1, 1)
     assert (bot["likely_human"], bot["urls"], bot["dst_ip"]) == (False, 1, "127.0.0.1")
     assert (returned["src_ip"], returned["stay"]) == ("127.0.0.4", bot["stay"])
-    assert "human,bait,injection,file" in run("sessions", "--data-dir", visited).split("\n")[1]
+    assert "human,bait,injection,file" in run("sessions", "--data-dir", visited)
 
 
 @pytest.mark.parametrize(
@@ -101,7 +102,7 @@ def test_a_mistake_names_its_cause(three, command, cause):
 
 
 def test_a_log_of_a_later_format_is_refused_in_one_line(tmp_path):
-    write_visit(tmp_path, "a1", format=2)
+    write_visit(tmp_path, "a1", format=3)
     result = shellgames("sessions", "--data-dir", tmp_path)
     [line] = result.stderr.splitlines()
     assert (result.returncode, "upgrade" in line) == (2, True)
@@ -109,13 +110,13 @@ def test_a_log_of_a_later_format_is_refused_in_one_line(tmp_path):
 
 def test_show_gives_outputs_routes_verdicts_and_changed_files(visited):
     shown = run("show", listed(visited)[0]["session"][:6].upper(), "--data-dir", visited)
-    for expected in ("| 42\n", "* journalctl by the generator", "as injection", "* status 127"):
+    for expected in ("| 42\n", "* udevadm by the generator", "as injection", "* status 127"):
         assert expected in shown
     kept = re.search(r"written +/tmp/note +\(kept as (\S+)\)", shown)[1]
     assert (visited / kept).read_text() == "42\n"
 
 
-def test_show_takes_a_stay_for_all_its_sessions(three):
+def test_show_takes_a_view_for_all_its_connections(three):
     assert re.findall(r"^Session +(\w+)", run("show", "5a1", "--data-dir", three), re.M) == [
         "a1",
         "a2",
@@ -181,7 +182,7 @@ def test_no_cell_is_a_formula(tmp_path, delimiter):
 
 def test_transcripts_keep_no_address_of_a_real_visit(visited):
     text = run("export", "transcripts", "--data-dir", visited)
-    person, bot, _ = json_lines(text)
+    person, bot, *_ = json_lines(text)
     assert not re.search(r"127\.0\.0|203\.0\.113", text)
     assert listed(visited)[0]["stay"] not in text
     assert person["dst_ip"] == bot["dst_ip"] != bot["src_ip"]
@@ -203,3 +204,17 @@ def test_an_address_has_one_name_wherever_it_stands(tmp_path, line, masked):
     write_visit(tmp_path, "a1", line)
     [transcript] = json_lines(run("export", "transcripts", "--data-dir", tmp_path))
     assert transcript["steps"][1]["input"] == masked
+
+
+def test_show_follows_an_intrusion_across_hosts_in_order(tmp_path):
+    write_visit(tmp_path, "a1", "ssh db", *[events.ClientSize(1, 1)] * 9, "echo back")
+    write_visit(tmp_path, "h1", "id", at=3, dst_ip="10.9.0.5", root="a1", via="192.0.2.1")
+    for name in ("a1", "h1"):
+        shown = run("show", name, "--data-dir", tmp_path)
+        assert re.findall(r"[$@] (.*)", shown) == [
+            "ssh db",
+            "on 10.9.0.5, in session h1",
+            "id",
+            "on 192.0.2.1, in session a1",
+            "echo back",
+        ]

@@ -1,13 +1,16 @@
 import random
+import re
 from html.parser import HTMLParser
 
+import pytest
+
 from shellgames import events
-from shellgames.analysis import campaigns, report, sessions
-from shellgames.analysis.activity import MOST_BARS, Activity
+from shellgames.analysis import report
+from shellgames.analysis.activity import MOST_BARS
 from shellgames.analysis.findings import Findings
-from shellgames.analysis.logs import Logs
-from shellgames.analysis.tally import Tally
-from tests.support.catch import HOSTILE, is_inert, run, write_visit
+from shellgames.analysis.index.reading import open_index
+from shellgames.analysis.logs import Period
+from tests.support.catch import HOSTILE, START, is_inert, listed, run, write_visit
 
 OUR_TAGS = (
     "html head meta title style body h1 h2 h3 p a b i nav div span code section details summary "
@@ -43,16 +46,21 @@ class Page(HTMLParser):
 
 
 def findings(data_dir):
-    return Findings(Logs([data_dir]).entries())
+    with open_index([data_dir]) as index:
+        found = Findings(index, Period())
+        return found, found.activity()
 
 
 def test_each_section_tells_of_the_real_visits(visited, tmp_path):
     page = Page(visited, tmp_path)
-    assert [*page.sections][1:3] == ["humans", "campaigns"]
+    assert [*page.sections][1:5] == ["new", "humans", "agents", "campaigns"]
     for section, expected in {
-        "": "Likely humans 1 Bait reads 2 Injections 2 Connections 6 Sources 5 Logins 3",
+        "": "Likely humans 1 Likely AI agents 0 Bait reads 3 Injections 2 "
+        "Connections 9 Sources 5 Logins 4",
         "humans": "cat .my.cnf [client]",
         "campaigns": "/tmp/miner",
+        "new": "new technique",
+        "techniques": "T1098.004 SSH Authorized Keys persistence",
         "activity": "Connections at most",
         "sources": "3 0 127.0.0.6",
         "credentials": "2 2 root correct horse",
@@ -101,41 +109,39 @@ def test_one_script_is_one_campaign_whatever_it_varies(tmp_path):
     write_visit(tmp_path, "c", events.FileUploaded("x", "/x", "", "ab" * 32, False))
     write_visit(tmp_path, "idle")
     write_visit(tmp_path, "person", *TYPING, "uname -a")
-    found = [
-        (each.example.id, each.sessions, len(each.sources), each.variants)
-        for each in findings(tmp_path).campaigns
-    ]
-    assert (found[0][1:3], found[1:]) == ((5, 3), [("b0", 2, 1, 1), ("c", 1, 1, 1)])
+    found = {
+        (each.example.id, each.connections, each.sources)
+        for each in findings(tmp_path)[0].campaigns
+    }
+    assert found == {("a0", 5, 3), ("b0", 2, 1), ("c", 1, 1)}
 
 
-def test_a_common_script_outlasts_a_flood_of_different_ones(tmp_path, monkeypatch):
-    monkeypatch.setattr(campaigns, "SHAPES", 10)
-    monkeypatch.setattr(sessions, "CLOSED_SESSIONS", 2)
-    for number in range(100):
-        write_visit(tmp_path, str(number), f"tool{number}" if number % 4 else "id")
-    found = findings(tmp_path)
-    assert (found.campaigns[0].sessions, found.campaigns_are_exact) == (25, False)
-    assert len(found.campaigns) <= 10
+def test_a_theft_is_no_part_of_a_bots_campaign(tmp_path):
+    write_visit(tmp_path, "bot", "cat /bin/echo")
+    write_visit(tmp_path, "thief", "cat k", events.BaitRead("/home/a/.ssh/id_rsa"), at=9)
+    write_visit(tmp_path, "reader", "cat k", at=19)
+    assert findings(tmp_path)[0].campaigns[0].example.id == "thief"
+    assert len({each["campaign"] for each in listed(tmp_path)}) == 3
 
 
-def test_a_full_tally_keeps_the_common_and_admits_it():
-    tally = Tally(room_bytes=10_000)
-    for number in range(5000):
-        tally.add(f"rare {number}" if number % 10 else "common", number, "a1")
-    rows = tally.top(5000)
-    assert (rows[0].key, rows[0].count, tally.total, tally.is_exact) == ("common", 500, 5000, False)
-    assert len(rows) < 50
+def test_every_campaign_can_be_opened(tmp_path):
+    for number in range(120):
+        write_visit(tmp_path, f"s{number}", f"tool{number}" if number % 4 else "id")
+    shown = Page(tmp_path, tmp_path)["campaigns"]
+    assert all(f"tool{number} " in shown for number in range(120) if number % 4)
+    common = re.search(r"30 sessions.*?--campaign (\w+)", shown)[1]
+    assert len(listed(tmp_path, "--campaign", common)) == 30
 
 
-def test_bars_widen_to_fit_any_period_and_lose_no_count():
+@pytest.mark.parametrize("span_s", [1, 1e5, 1e10])
+def test_bars_widen_to_fit_any_period_and_lose_no_count(tmp_path, span_s):
     chance = random.Random(1)
-    for span_s in (1, 1e3, 1e5, 1e7, 1e10):
-        activity, times = Activity("x"), [1.7e9 + chance.random() * span_s for _ in range(300)]
-        for time in times:
-            activity.cover(time)
-            activity.add("x", time)
-        bars = activity.bars()["x"]
-        assert len(bars) <= MOST_BARS
-        for start, total in bars:
-            assert total == sum(start <= time < start + activity.width_s for time in times)
-        assert sum(bar.total for bar in bars) == len(times)
+    times = [chance.random() * span_s for _ in range(100)]
+    for number, at in enumerate(times):
+        write_visit(tmp_path, str(number), at=at)
+    found, activity = findings(tmp_path)
+    bars = activity["Connections"]
+    assert len(bars) <= MOST_BARS
+    for start, total in bars:
+        assert total == sum(start <= START + at < start + found.starts.step for at in times)
+    assert sum(bar.total for bar in bars) == len(times)

@@ -142,7 +142,10 @@ async def test_a_background_job_is_logged_for_its_own_connection_long_after_it_l
     capture = await decoy.event("cowrie.session.file_download")
     change = await decoy.event("shellgames.state.changed", 2)
     assert (capture["session"], capture["destfile"], capture["size"]) == (session, "/root/x", 5)
-    assert (change["session"], change["files"]) == (session, {"/root/x": "written"})
+    assert (change["session"], change["files"]) == (
+        session,
+        [{"path": "/root/x", "change": "written"}],
+    )
 
 
 @pytest.mark.parametrize("command", ["wc -c", "scp -v; cat > /dev/null"])

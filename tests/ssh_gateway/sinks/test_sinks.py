@@ -167,7 +167,10 @@ async def test_each_datagram_is_one_whole_event_however_large(sending):
     assert max(map(len, messages)) <= MESSAGE_BYTES
     assert (small["input"], "truncated" in small) == (FORGERY, False)
     assert (long["input"][:100], long["truncated"]) == ("😀" * 100, True)
-    assert (wide["files"]["/tmp/100"], wide["truncated"]) == ("created", True)
+    assert (wide["files"][10], wide["truncated"]) == (
+        {"path": "/tmp/10", "change": "created"},
+        True,
+    )
 
 
 async def test_a_local_socket_that_reads_slowly_loses_nothing(sending, tmp_path):
@@ -240,3 +243,53 @@ def test_secrets_stay_out_of_a_printed_configuration():
     sinks = SinkSettings(http="http://localhost/s3cret", http_headers={"Authorization": "s3cret"})
     alerts = AlertSettings(webhook="http://localhost/s3cret")
     assert "s3cret" not in f"{sinks!r} {alerts!r} {sinks.model_dump_json()}"
+
+
+async def test_splunk_gets_events_in_its_envelope(sending):
+    async with web_receiver() as server:
+        root = server.url.removesuffix("/hook/s3cret")
+        async with sending(
+            to=[{"kind": " Splunk", "url": root, "token": "t0", "index": "pots"}]
+        ) as sinks:
+            sinks.enter("id")
+    [request], [taken] = server.requests, server.taken
+    assert (request.path, request.headers["Authorization"]) == (
+        "/services/collector/event",
+        "Splunk t0",
+    )
+    assert (taken["index"], taken["event"]["input"], type(taken["time"])) == ("pots", "id", float)
+
+
+async def test_the_bulk_api_gets_each_event_under_one_id_and_its_refusals_are_counted(sending):
+    def reply(lines):
+        statuses = [400 if each["input"] == "odd" else 201 for each in lines[1::2]]
+        return {"items": [{"create": {"status": each}} for each in statuses]}
+
+    async with (
+        web_receiver() as server,
+        sending(to=[{"kind": "opensearch", "url": server.url}]) as sinks,
+    ):
+        server.reply = reply
+        sinks.enter("id", "odd")
+        await until(lambda: sinks.stats()["opensearch"]["lost_total"])
+    assert sinks.stats()["opensearch"]["sent_total"] == 1
+    assert server.requests[0].path == "/hook/s3cret/shellgames/_bulk"
+    assert len({each["create"]["_id"] for each in server.taken[::2]}) == 2 < len(server.taken) / 2
+
+
+async def test_each_sink_of_a_list_gets_its_own_events_and_discord_only_alerts(decoy):
+    async with web_receiver() as chat, web_receiver() as logins, web_receiver() as rest:
+        to = [
+            {"kind": "discord", "url": chat.url},
+            {"kind": "http", "url": logins.url, "events": ["cowrie.login.*"]},
+            {"kind": "http", "url": rest.url},
+        ]
+        async with Sinks(decoy.gateway.log, SinkSettings(to=to), AlertSettings()) as sinks:
+            await decoy.run("mv .my.cnf @everyone; cat @everyone")
+    assert [*sinks.stats()] == ["discord", "http", "http-3"]
+    assert [each["message"] for each in logins.taken] == [
+        "login attempt [root/correct horse] succeeded"
+    ]
+    assert [each["arch"] for each in rest.taken if "arch" in each] == ["linux-x64-lsb"]
+    [message] = chat.taken
+    assert "%40everyone" in message["content"] and message["allowed_mentions"] == {"parse": []}

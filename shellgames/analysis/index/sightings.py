@@ -1,0 +1,138 @@
+"""What an event shows that the report counts, or that is an indicator."""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from shellgames import events
+from shellgames.analysis.entries import Entry
+from shellgames.analysis.inert import clipped
+from shellgames.analysis.mentions import VALUE_CHARACTERS, mentions
+from shellgames.log_format import STDIN, Record
+
+KEY_CHARACTERS = 300
+SCRIPT_BYTES = 1 << 20  # what is searched of a captured script
+SEPARATOR = "\x1f"  # between the two parts of a value
+_SHA256 = re.compile("[0-9a-f]{64}")
+
+
+class Sighting(NamedTuple):
+    kind: str
+    value: str
+    detail: str = ""
+    marked: bool = False  # a login that worked, or a file that was kept
+
+
+class Sightings:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._in_script = functools.lru_cache(4096)(self._read_script)
+
+    def of(self, entry: Entry) -> Iterator[Sighting]:
+        _, kind, record = entry
+        if find := _FINDERS.get(kind):
+            yield from (each for each in find(record) if each.value)
+            if kind is events.FileUploaded or kind is events.FileDownloaded:
+                yield from self._in_script(record["shasum"])
+
+    def _read_script(self, shasum: str) -> list[Sighting]:
+        try:
+            with capture_path(self._directory, shasum).open("rb") as file:
+                content = file.read(SCRIPT_BYTES)
+        except OSError:
+            return []
+        return [] if b"\0" in content[:4096] else _mentioned(content.decode(errors="replace"))
+
+
+def capture_path(directory: Path, shasum: str) -> Path:
+    """The digest is from a log, and may not lead elsewhere."""
+    return directory / "captures" / (shasum if _SHA256.fullmatch(shasum) else "none")
+
+
+def _mentioned(text: str) -> list[Sighting]:
+    return [Sighting(*each) for each in dict.fromkeys(mentions(text))]
+
+
+_mentioned_in_line = functools.lru_cache(1024)(_mentioned)
+
+
+def _pair(first: str, second: str) -> str:
+    first = clipped(first, KEY_CHARACTERS).replace(SEPARATOR, r"\x1f")
+    return f"{first}{SEPARATOR}{clipped(second, KEY_CHARACTERS)}"
+
+
+def _of_login(record: Record) -> Iterator[Sighting]:
+    kind = "fingerprint" if record["password"] is None else "password"
+    proof = record["fingerprint"] or record["password"] or ""
+    worked = record["eventid"] == events.LoginSucceeded.eventid
+    yield Sighting(kind, _pair(record["username"], proof), marked=worked)
+
+
+def _of_line(record: Record) -> Iterator[Sighting]:
+    if record["eventid"] == events.CommandInput.eventid:
+        yield Sighting("command", clipped(record["input"], KEY_CHARACTERS))
+    yield from _mentioned_in_line(record["input"])
+
+
+def _of_programs(record: Record) -> Iterator[Sighting]:
+    for line in record["programs"]:
+        yield from _mentioned_in_line(line)
+
+
+def _of_file(record: Record) -> Iterator[Sighting]:
+    url, path = record.get("url") or "", clipped(record["destfile"], KEY_CHARACTERS)
+    is_upload = record["eventid"] == events.FileUploaded.eventid
+    yield Sighting("file", record["shasum"], path, bool(record["outfile"]))
+    yield Sighting(
+        "sha256" if is_upload or url or path == STDIN else "sha256_written", record["shasum"]
+    )
+    yield Sighting("url", url[:VALUE_CHARACTERS])
+
+
+def _of_binary(record: Record) -> Iterator[Sighting]:
+    yield Sighting("sha256", record["shasum"])
+    yield from _mentioned(" ".join(record["arguments"]))
+
+
+def _of_verdict(record: Record) -> Iterator[Sighting]:
+    if record["verdict"] != "benign":
+        reason = clipped(record["reason"], KEY_CHARACTERS)
+        yield Sighting("injection", _pair(record["verdict"], record["input"]), reason)
+
+
+def _field(kind: str, name: str, characters: int) -> Callable[[Record], Iterator[Sighting]]:
+    return lambda record: iter([Sighting(kind, record[name][:characters])])
+
+
+_FINDERS: dict[type[events.Event], Callable[[Record], Iterator[Sighting]]] = {
+    events.LoginSucceeded: _of_login,
+    events.LoginFailed: _of_login,
+    events.CommandInput: _of_line,
+    events.ProgramInput: _of_line,
+    events.CommandEffects: _of_programs,
+    events.FileUploaded: _of_file,
+    events.FileDownloaded: _of_file,
+    events.BinaryRun: _of_binary,
+    events.GuardVerdict: _of_verdict,
+    events.CommandFailed: _field("missing", "input", KEY_CHARACTERS),
+    events.BaitRead: _field("bait", "path", KEY_CHARACTERS),
+    events.ClientKex: _field("hassh", "hassh", VALUE_CHARACTERS),
+    events.ClientKey: _field("ssh_key", "key", VALUE_CHARACTERS),
+    events.DownloadFailed: _field("url", "url", VALUE_CHARACTERS),
+    events.NetworkAttempt: lambda record: iter([Sighting("host", record["host"].lower())]),
+    events.ForwardRequested: lambda record: iter(
+        [Sighting("forward", _pair(record["dst_ip"], str(record["dst_port"])))]
+    ),
+    events.BaitUsed: lambda record: iter(
+        [
+            Sighting(
+                "bait_used",
+                _pair(record["path"], record["read_by"]),
+                record["service"],
+                record["accepted"],
+            )
+        ]
+    ),
+}
