@@ -82,6 +82,9 @@ def _boot_files(persona: Persona, packages: Mapping[str, Package]) -> dict[str, 
     ]
     return {
         "/etc/fstab": File(text=_text(fstab if persona.hardware.swap_mb else fstab[:2])),
+        **dict.fromkeys(
+            ("/initrd.img", "/initrd.img.old"), File(link=f"boot/initrd.img-{release}")
+        ),
         "/boot/grub/grub.cfg": File(text=_GRUB.replace("RELEASE", release), mode="600"),
     }
 

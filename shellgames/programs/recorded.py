@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import textwrap
 from collections.abc import Sequence
 
 from shellgames.images.recordings import UNKNOWN_LONG, UNKNOWN_SHORT, RecordedProgram, Recording
@@ -12,8 +13,10 @@ from shellgames.programs.call import Call
 SEARCHED_BYTES = 8 << 20  # of a program's file, for the name of an option
 _ABOUT_ITSELF = ("--help", "--version")
 _COMPLAINTS = re.compile(
-    rb"\A(.*(%b|(invalid|illegal|unknown) option).*\n)+" % UNKNOWN_LONG.encode()
+    rb"\A((.*(%b|(invalid|illegal|unknown) option)|(?![Uu]sage)\S+: (?!Try|[Uu]sage)).*\n)+"
+    % UNKNOWN_LONG.encode()
 )
+_SUDO_USAGE = re.compile(rb"^usage: (sudo\w*) .*(\n +.*)*", re.MULTILINE)
 _REFUSED_OPTION = re.compile(r"invalid option -- '(.)'|unrecognized option '(--.*)'", re.DOTALL)
 
 
@@ -105,4 +108,20 @@ def run_of(call: Call, arguments: Sequence[str], name: str | None = None) -> Rec
     own_name = call.process.argv[0]
     if recorded.is_script and "/" not in own_name:  # the kernel gives a script its whole path
         own_name = recorded.path.replace("/./", "/")
-    return recording.replacing(encode(recorded.path), encode(own_name))
+    recording = recording.replacing(encode(recorded.path), encode(own_name))
+    if call.program == "sudo" and call.process.terminal:
+        texts = (_refilled(text, call.process.terminal.columns) for text in recording[:2])
+        return Recording(next(texts), next(texts), recording.status)
+    return recording
+
+
+def _refilled(text: bytes, columns: int) -> bytes:
+    """sudo fits its usage to the terminal, and was recorded without one."""
+
+    def refill(usage: re.Match[bytes]) -> bytes:
+        indent = " " * len(b"usage: %b " % usage[1])
+        line = " ".join(decode(usage[0]).split())
+        width = max(columns, 40)
+        return encode(textwrap.fill(line, width, subsequent_indent=indent, break_on_hyphens=False))
+
+    return _SUDO_USAGE.sub(refill, text)

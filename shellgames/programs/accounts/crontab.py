@@ -17,11 +17,10 @@ TABLE_BYTES = 32_000  # with its header, what the scheduler reads
 LOGGED_CHARACTERS = 4096
 HEADER_LINES = 3
 _GRAMMAR = Grammar("u= l r e i n h")
-_USAGE = "usage:\tcrontab [-u user] [-n] file\n\tcrontab [ -u user ] [ -i ] { -e | -l | -r }\n"
 _NEW_TABLE = b"# m h  dom mon dow   command\n"
 
 
-@program("crontab", hint=_USAGE)
+@program("crontab")
 async def crontab(call: Call) -> int:
     try:
         call.options, call.operands = _GRAMMAR.parse(call.arguments)

@@ -35,18 +35,9 @@ from shellgames.programs.registry import program
 _FORWARD = re.compile(r"(?:([^:]*):)?(\d{1,5})[: ]([^:]+):(\d{1,5})")
 _ESCAPE = re.compile(rb"[\r\n]~\.")
 _background: set[asyncio.Task[int]] = set()
-_USAGE = """\
-usage: ssh [-46AaCfGgKkMNnqsTtVvXxYy] [-B bind_interface]
-           [-b bind_address] [-c cipher_spec] [-D [bind_address:]port]
-           [-E log_file] [-e escape_char] [-F configfile] [-I pkcs11]
-           [-i identity_file] [-J [user@]host[:port]] [-L address]
-           [-l login_name] [-m mac_spec] [-O ctl_cmd] [-o option] [-p port]
-           [-Q query_option] [-R address] [-S ctl_path] [-W host:port]
-           [-w local_tun[:remote_tun]] destination [command [argument ...]]
-"""
 
 
-@program("ssh", "slogin", failure_status=SSH_FAILURE, hint=_USAGE)
+@program("ssh", "slogin", failure_status=SSH_FAILURE)
 async def ssh(call: Call) -> int:
     letters = "246AaCfGgKkMNnqsTtVvXxYy", "BbcDEeFIiJLlmOopQRSWw"
     before, words = parse_bsd(call, call.arguments, *letters)
@@ -195,8 +186,6 @@ async def _send(call: Call, remote: RemoteCommand, escape: asyncio.Timeout, is_r
 
 @program(
     "ssh-keyscan",
-    hint="usage: ssh-keyscan [-46cDHv] [-f file] [-p port] [-T timeout] [-t type]\n"
-    "\t\t   [host | addrlist namelist]\n",
 )
 async def ssh_keyscan(call: Call) -> int:
     call.options, hosts = parse_bsd(call, call.arguments, "46cDHv", "fpTt")

@@ -96,7 +96,6 @@ async def hostid(call: Call) -> int:
     "I|all-ip-addresses s|short y|yp|nis",
     lacks="h V",
     failure_status=255,
-    hint="Usage: hostname [-b] {hostname|-F file}         set host name (from file)\n",
     short_name=True,
 )
 async def hostname(call: Call) -> int:

@@ -163,7 +163,6 @@ async def arp(call: Call) -> int:
     options="t|tcp u|udp x|unix w|raw l|listening a|all n|numeric p|program|programs e|extend "
     "o|timers v W|wide 4|inet 6|inet6 r|route i|interfaces",
     lacks="s c g M h V",
-    hint="usage: netstat [-vWeenNcCF] [<Af>] -r         netstat {-V|--version|-h|--help}\n",
 )
 async def netstat(call: Call) -> int:
     options, machine = call.options, call.memory.machine

@@ -7,14 +7,11 @@ from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.timeline.reading import names_in
 
-_HINT = "\nUsage:\n sysctl [options] [variable[=value] ...]\n\nFor more details see sysctl(8).\n"
-
 
 @program(
     "sysctl",
     options="a|A|X|all n|values N|names b|binary e|ignore q|quiet w|write p|f|load system",
     lacks="r= h V",
-    hint=_HINT,
     short_name=True,
 )
 async def sysctl(call: Call) -> int:

@@ -5,6 +5,7 @@ import posixpath
 import re
 
 from shellgames.posix.errors import UsageError
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.network.ssh import report
 from shellgames.programs.network.ssh_client import SSH_FAILURE
@@ -13,11 +14,6 @@ from shellgames.programs.transfer.copying import Copier, expand
 from shellgames.programs.transfer.sides import LocalSide, Side, remote_side
 
 _REMOTE = re.compile(r"((?:[^/:]*@)?(?:\[[^]/]{1,64}\]|[^/:@]+)):(.*)", re.DOTALL)
-_USAGE = """\
-usage: scp [-346ABCOpqRrsTv] [-c cipher] [-D sftp_server_path] [-F ssh_config]
-           [-i identity_file] [-J destination] [-l limit] [-o ssh_option]
-           [-P port] [-S program] [-X sftp_option] source ... target
-"""
 
 
 async def scp_client(call: Call) -> int:
@@ -26,7 +22,7 @@ async def scp_client(call: Call) -> int:
     except UsageError:
         paths = []
     if len(paths) < 2:
-        call.write_error(_USAGE)
+        call.write_error(recorded.usage_hint(call) or "")
         return 1
     if not any(map(_REMOTE.fullmatch, paths)):
         flags = [f"-{letter}" for letter in "rp" if letter in call.options]

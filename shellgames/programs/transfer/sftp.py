@@ -23,20 +23,13 @@ from shellgames.programs.transfer.sides import LocalSide, RemoteSide, Side, remo
 LINE_CHARACTERS = 2048
 _ALIASES = {"chdir": "cd", "dir": "ls", "mget": "get", "mput": "put", "lchdir": "lcd"}
 _FEWEST_PATHS = {"get": 1, "put": 1, "mkdir": 1, "rm": 1, "rmdir": 1, "rename": 2, "chmod": 2}
-_USAGE = """\
-usage: sftp [-46AaCfNpqrv] [-B buffer_size] [-b batchfile] [-c cipher]
-          [-D sftp_server_command] [-F ssh_config] [-i identity_file]
-          [-J destination] [-l limit] [-o ssh_option] [-P port]
-          [-R num_requests] [-S program] [-s subsystem | sftp_server]
-          [-X sftp_option] destination
-"""
 
 
 class _Refusal(Exception):
     """Ends one command."""
 
 
-@program("sftp", hint=_USAGE)
+@program("sftp")
 async def sftp(call: Call) -> int:
     call.options, words = parse_bsd(call, call.arguments, "46AaCfNpqrv", "BbcDFiJloPRSsX")
     if not words:
