@@ -6,6 +6,7 @@ import functools
 import gc
 import logging
 import signal
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -37,6 +38,8 @@ from ssh_gateway.store.opening import open_store
 from ssh_gateway.store.store import Store
 
 HEADLESS_CLOSE_S = 4  # Ray ends this process a minute after its head
+# The store's thread waits this long for the interpreter after each statement, if the loop is busy.
+THREAD_SWITCH_S = 0.0002
 
 logger = logging.getLogger(__name__)
 
@@ -138,6 +141,7 @@ async def _serve(
     await gateway.start()
     await running.enter_async_context(endpoints.serving(config.monitoring, monitor))
     running.callback(asyncio.create_task(packs.maintain(checked.roots)).cancel)
+    sys.setswitchinterval(THREAD_SWITCH_S)
     gc.freeze()  # or each full collection, which stops every shell, would walk all of Ray's code
     _greet(config, gateway)
     await asyncio.Event().wait()

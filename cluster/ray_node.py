@@ -191,7 +191,7 @@ class _BareNode(Node):
         at once that there are none. And after this method, the node has 30 s to register.
         """
         for service in _UNUSED_SERVICES:
-            persist_port(self.get_session_dir_path(), self.node_id, service, -1)
+            persist_port(self._session_dir, self.node_id, service, -1)
         super().start_ray_processes()  # type: ignore[no-untyped-call]
         deadline = time.monotonic() + START_S
         while not _membership(self).ask_head():

@@ -9,6 +9,7 @@ FORMAT = 2
 LOG_NAME = "events.jsonl"
 OWN_FILE = "own.v1"  # lines of "network CIDR", "domain NAME" and "secret DIGEST"
 STDIN = "/dev/stdin"  # the `destfile` of a command's input
+COMMAND_LINE = "/dev/tty"  # the `destfile` of a line that is too long for its event
 
 
 def log_files(data_dir: Path) -> list[Path]:

@@ -32,13 +32,28 @@ class Account:
         self.released.set()
         self._footprint, self._ask_to_report = footprint, ask_to_report
         self._reported = 0
-        self._asked = False
+        self._asked = self._closed = False
 
     async def run(
         self, work: Awaitable[_Result], is_long: Callable[[], bool] = lambda: False
     ) -> _Result:
         """Await `work` in the source's time."""
-        return await (self.share.metered(work, is_long, self) if self.share else work)
+        if not self.share:
+            return await work
+        return await self.share.metered(work, lambda: is_long() and not self._closed, self)
+
+    def call(self, work: Callable[[], None]) -> None:
+        """Call `work` in the source's time, unless the session has closed by then."""
+
+        def step() -> bool:
+            if not self._closed:
+                work()
+            return False
+
+        if self.share:
+            self.share.run(step)
+        else:
+            step()
 
     def check(self) -> None:
         growth = self._footprint() - self._reported
@@ -56,6 +71,6 @@ class Account:
         return self._reported
 
     def close(self) -> None:
-        """Let the processes run to their end, although nobody will ask for a report."""
-        self._footprint = lambda: 0
+        """Let the processes end promptly, although nobody will ask for a report."""
+        self._footprint, self._closed = lambda: 0, True
         self.report()

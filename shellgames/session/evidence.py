@@ -1,6 +1,5 @@
 """What a channel and its processes report to the operator."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 
 from shellgames.events import CommandEffects, CommandFinished, Event
@@ -9,12 +8,6 @@ from shellgames.session.capturing import FileWatcher
 from shellgames.session.effects import EffectBuffer
 from shellgames.session.outbox import Outbox
 from shellgames.session.protocol import Logged
-from shellgames.token_bucket import TokenBucket
-
-# A loop in a script can cause events far faster than anybody can type. Each kind has a limit of
-# its own, so that a flood of one cannot hide another, such as the reading of bait.
-EVENT_BURST = 5000
-EVENTS_PER_S = 200
 
 
 class Evidence:
@@ -24,9 +17,6 @@ class Evidence:
         self.author = Author(channel, connection, self.emit)
         self._outbox = outbox
         self._watcher = watcher
-        self._limits: dict[type[Event], TokenBucket] = defaultdict(
-            lambda: TokenBucket(EVENT_BURST, EVENTS_PER_S)
-        )
         self._effects = EffectBuffer(self._log)
 
     def emit(self, event: Event) -> None:
@@ -39,8 +29,7 @@ class Evidence:
             self.line_ended()
 
     def _log(self, event: Event) -> None:
-        if self._limits[type(event)].take():
-            self._outbox.post(Logged(self.author.channel, event))
+        self._outbox.post(Logged(self.author.channel, event))
 
     def capture(self, path: str, content: bytes, url: str | None = None) -> None:
         self._watcher.keep_content(self.author, path, content, url)

@@ -28,10 +28,9 @@ class Outbox:
     def __init__(self, on_first: Callable[[], None]) -> None:
         self.settled = asyncio.Event()  # nothing more is likely before the gateway speaks again
         self.save_due = False  # memory must be stored before these messages are shown
-        self.size = 0  # an estimate of the waiting events' memory; output has its own window
         self._on_first = on_first
         self._messages: list[Up] = []
-        self._brought_bytes = 0
+        self._brought_bytes = self._event_bytes = 0
         self._collected = asyncio.Event()
         self._run: list[Output] = []  # writes to one descriptor, which travel as one message
 
@@ -41,6 +40,11 @@ class Outbox:
     @property
     def is_full(self) -> bool:
         return self._brought_bytes > FULL_BYTES
+
+    @property
+    def size(self) -> int:
+        """An estimate of the memory of what waits, but for output, which has its own window."""
+        return self._event_bytes + self._brought_bytes
 
     async def collected(self) -> None:
         self._collected.clear()
@@ -56,7 +60,7 @@ class Outbox:
         else:
             if isinstance(message, Logged):
                 message = Logged(message.channel, message.event.bounded())
-                self.size += MESSAGE_BYTES + message.event.characters()
+                self._event_bytes += MESSAGE_BYTES + message.event.characters()
             self._messages.append(message)
         if isinstance(message, _ANSWERS) or (isinstance(message, Call) and message.id is not None):
             self.settled.set()
@@ -70,7 +74,7 @@ class Outbox:
     def take(self) -> list[Up]:
         if self._run:
             self._end_run()
-        messages, self._messages, self.size = self._messages, [], 0
+        messages, self._messages, self._event_bytes = self._messages, [], 0
         self.settled.clear()
         self._brought_bytes = 0
         self._collected.set()

@@ -128,7 +128,9 @@ class Session:
         return frozenset({each.channel for each in authors if each} | self._watcher.channels())
 
     def _tick_soon(self) -> None:
-        self._ticker = self._ticker or asyncio.get_running_loop().call_later(TICK_S, self._tick)
+        self._ticker = self._ticker or asyncio.get_running_loop().call_later(
+            TICK_S, self.context.account.call, self._tick
+        )
 
     def _tick(self) -> None:
         self._scheduler.review()

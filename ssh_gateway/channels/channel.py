@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 import asyncssh
 
 from shellgames import events
-from shellgames.posix.text import decode
+from shellgames.log_format import COMMAND_LINE
+from shellgames.posix.text import decode, encode
 from shellgames.session import protocol
 from shellgames.session.protocol import WINDOW_BYTES, Mode, TerminalShape
 from shellgames.shares.time import QUANTUM_S
@@ -102,7 +103,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             return
         columns, rows = _dimensions(width, height)
         self._shape = TerminalShape(self._shape.term, columns, rows)
-        if isinstance(self._handler, TerminalHandler) and self._connection.requests.take():
+        if isinstance(self._handler, TerminalHandler):
             if self._recording:
                 self._recording.resized(columns, rows)
             self._handler.resize(columns)
@@ -153,6 +154,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if isinstance(event, events.CommandInput):
             self._log_output()
             self._output = bytearray()
+            if len(event.input) > events.EVENT_CHARACTERS:  # the log cuts it short
+                self.keep(protocol.Captured(self.number, COMMAND_LINE, encode(event.input)))
         self._connection.log(event, self.number)
 
     def keep(self, message: protocol.Brought) -> asyncio.Future[None]:

@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import errno
 import hashlib
+import logging
 import os
 import posixpath
 from collections import deque
@@ -19,6 +20,8 @@ from typing import Any, TypeVar
 from shellgames.events import Event, FileDownloaded, FileUploaded
 from shellgames.memory.inode import BLOCK_BYTES
 from shellgames.session.protocol import Brought, Captured, Drafted
+from shellgames.token_bucket import TokenBucket
+from ssh_gateway.records.capture_quota import CaptureQuota
 from ssh_gateway.records.disk import FailureReporter, create_whole, sizes_by_age
 from ssh_gateway.records.drafts import Draft, Facts, left_over
 from ssh_gateway.records.event_log import EventLog
@@ -27,17 +30,20 @@ DIRECTORY = "captures"
 THREADS = 4
 WAITING_BYTES = 256 << 20  # held in memory while the disk is full
 RETRY_S = 1.0
+REFUSAL_REPORTS_PER_S = 1 / 600
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _Result = TypeVar("_Result")
 
+logger = logging.getLogger(__name__)
+
 
 class Captures:
-    """When the quota is used up, new files are logged and not kept: a flood erases no evidence."""
+    """Past a source's share, its new files are logged and not kept."""
 
     def __init__(self, data_dir: Path, quota_mb: float, log: EventLog) -> None:
-        self.used_bytes = 0
         self._directory = data_dir / DIRECTORY
-        self._quota_bytes = quota_mb * (1 << 20)
+        self._quota = CaptureQuota(self._directory, quota_mb * (1 << 20))
+        self._refusals = TokenBucket(1, REFUSAL_REPORTS_PER_S)
         self._log = log
         self._failures = FailureReporter(f"files in {self._directory}")
         self._threads = ThreadPoolExecutor(THREADS, "captures")
@@ -46,11 +52,16 @@ class Captures:
         self._waiting_bytes = 0
         self._retrying: asyncio.Task[None] | None = None
 
+    @property
+    def used_bytes(self) -> int:
+        return self._quota.used_bytes
+
     async def start(self) -> None:
         """Make captures of the drafts that a killed gateway left."""
         sizes = await self._run(sizes_by_age, self._directory)
-        self.used_bytes = sum(map(_room_for, sizes.values()))
+        self._quota.found({name: _room_for(size) for name, size in sizes.items()})
         for draft in await self._run(left_over, self._directory):
+            self._quota.reopen(draft.content.name, draft.size, draft.facts.source)
             await self._end_draft(draft, keep=True)
 
     async def take(self, message: Brought, origin: dict[str, Any], source: str) -> None:
@@ -61,7 +72,7 @@ class Captures:
         draft = self._drafts.pop(message.draft, None)
         if isinstance(message, Captured):
             if draft:  # its room goes to the capture
-                self._give_back(draft.size, source)
+                self._quota.release(draft.size, source)
                 draft.size = -1
             if not await self._keep(message, origin, source):
                 await self._keep_later(message, origin, source)
@@ -79,15 +90,14 @@ class Captures:
     async def _run(self, work: Callable[..., _Result], *arguments: object) -> _Result:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
-    def _admit(self, size: int, source: str) -> bool:
-        if self.used_bytes + size > self._quota_bytes:
-            self._failures.report("gateway.captures_mb is used up; raise it, or remove files")
-            return False
-        self.used_bytes += size
-        return True
-
-    def _give_back(self, size: int, source: str) -> None:
-        self.used_bytes -= size
+    async def _admit(self, size: int, source: str) -> bool:
+        if not (admitted := await self._quota.reserve(size, source)) and self._refusals.take():
+            logger.error(
+                "Cannot keep a file of %s: its share of gateway.captures_mb is used up; "
+                "raise that, or remove files from %s",
+                *(source, self._directory),
+            )
+        return admitted
 
     async def _keep(
         self, file: Captured, origin: dict[str, Any], source: str, *, can_wait: bool = True
@@ -95,7 +105,7 @@ class Captures:
         """Return False, with nothing logged, if it should wait for room on the disk."""
         path, duplicate = await self._run(self._find, file.content)
         kept, room = duplicate, _room_for(len(file.content))
-        if not duplicate and self._admit(room, source):
+        if not duplicate and await self._admit(room, source):
             created = False
             try:
                 created = await self._run(create_whole, path, file.content)
@@ -106,8 +116,11 @@ class Captures:
                 if can_wait and error.errno in _DISK_FULL:
                     return False
             finally:
-                self._give_back(0 if created else room, source)
-        self._log.write(_event(file, path.name, len(file.content), kept, duplicate), origin)
+                if created:
+                    self._quota.kept(path.name, room, source)
+                else:
+                    self._quota.release(room, source)
+        self._log.write(_event(file, path.name, len(file.content), kept, duplicate), origin, source)
         return True
 
     def _find(self, content: bytes) -> tuple[Path, bool]:
@@ -136,7 +149,7 @@ class Captures:
         if all(each["session"] != origin["session"] for each in draft.facts.origins):
             draft.facts.origins.append(origin)
         size = max([draft.size, *(offset + len(data) for offset, data in more.pieces)])
-        if draft.is_cut or not self._admit(size - draft.size, draft.facts.source):
+        if draft.is_cut or not await self._admit(size - draft.size, draft.facts.source):
             draft.is_cut = True
             return
         draft.size = size
@@ -154,16 +167,19 @@ class Captures:
                 duplicate = (self._directory / digest).exists()
                 if not duplicate:
                     await self._run(os.link, draft.content, self._directory / digest)
+                    self._quota.kept(digest, unused, facts.source)
                     unused = 0
                 file = Captured(0, facts.path, b"", facts.uploaded, partial=draft.is_cut)
                 for origin in facts.origins:
-                    self._log.write(_event(file, digest, size, True, duplicate), origin)
+                    self._log.write(
+                        _event(file, digest, size, True, duplicate), origin, facts.source
+                    )
                     duplicate = True
         except OSError as error:  # the draft stays, for the next start
             self._failures.report(error)
             return
         self._log.flush()
-        self._give_back(unused, facts.source)
+        self._quota.release(unused, facts.source)
         with contextlib.suppress(OSError):
             await self._run(draft.remove)
 

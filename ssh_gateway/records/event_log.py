@@ -27,6 +27,9 @@ LINE_BYTES = 128 << 10
 ESCAPED_CHARACTERS = 8 << 10  # fit in a line even if JSON takes 12 bytes for each
 SHORT_CHARACTERS = 512
 REPORT_S = 10
+HELD_BYTES = 32 << 20
+RETRY_S = 1.0
+RETRIED_LINES = 256
 to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
@@ -52,6 +55,9 @@ class EventLog:
         self._dropped: dict[tuple[str | None, str], tuple[Mapping[str, Any], int]] = {}
         self._report: asyncio.TimerHandle | None = None
         self._lines: list[str] = []
+        self._held: list[str] = []  # while the disk is full
+        self._held_bytes = 0
+        self._retry: asyncio.TimerHandle | None = None
         self._descriptor: int | None = None
         self._inode = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -92,22 +98,53 @@ class EventLog:
 
     def flush(self) -> None:
         """Hand the events to the kernel, where they outlast this process."""
-        if not self._lines:
-            return
         lines, self._lines = self._lines, []
-        try:
-            append_whole(self._current(), "\n".join([*lines, ""]).encode())
-        except OSError as error:
-            self.lost += len(lines)
-            self._failures.report(error)
-        else:
-            self.written += len(lines)
-            self._failures.recovered()
+        if self._retry:
+            self._hold(lines)
+        elif lines and not self._append(lines):
+            self._hold(lines)
+            self._retry_later()
 
     def close(self) -> None:
         self._report_dropped()
         self.flush()
+        if self._retry:
+            self._retry.cancel()
+            self._write_held()
+            self.lost += len(self._held)
         self._let_go()
+
+    def _append(self, lines: list[str]) -> bool:
+        try:
+            append_whole(self._current(), "\n".join([*lines, ""]).encode())
+        except OSError as error:
+            self._failures.report(error)
+            return False
+        self.written += len(lines)
+        self._failures.recovered()
+        return True
+
+    def _hold(self, lines: list[str]) -> None:
+        for line in lines:
+            if self._held_bytes + len(line) <= HELD_BYTES:
+                self._held.append(line)
+                self._held_bytes += len(line)
+            else:
+                self.lost += 1
+
+    def _write_held(self) -> None:
+        while self._held and self._append(some := self._held[:RETRIED_LINES]):
+            del self._held[:RETRIED_LINES]
+            self._held_bytes -= sum(map(len, some))
+
+    def _retry_later(self) -> None:
+        def retry() -> None:
+            self._retry = None
+            self._write_held()
+            if self._held:
+                self._retry_later()
+
+        self._retry = asyncio.get_running_loop().call_later(RETRY_S, retry)
 
     def _record(self, event: Event, origin: Mapping[str, Any]) -> Record:
         fields = {name: _valid(value) for name, value in event.fields().items()}

@@ -74,6 +74,8 @@ class ChannelLink:
         if isinstance(message, Resize) and (shape := self._request.terminal):
             shape = dataclasses.replace(shape, columns=message.columns, rows=message.rows)
             self._request = dataclasses.replace(self._request, terminal=shape)
+            if self._queued and isinstance(self._queued[-1], Resize):
+                self._queued.pop()
         self._closed |= isinstance(message, Close)
         self._queued.append(message)
         self._wake()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import time
 from collections.abc import Iterable
+from typing import Any, cast
 
 from shellgames.memory.planted import Planted
 from shellgames.posix.text import printable
@@ -46,7 +47,7 @@ def find(
     for view_id, found, its_lookup in own + transaction.execute(others, [lookup]).fetchall():
         if its_lookup == lookup:
             views.setdefault(found, View(*view_id.split()))
-    return [(view, Planted(user, kind, found)) for found, view in views.items()]
+    return [(view, Planted(user, cast(Any, kind), found)) for found, view in views.items()]
 
 
 def _storable(text: str) -> str:

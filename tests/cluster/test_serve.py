@@ -185,3 +185,26 @@ async def test_sigterm_undoes_a_start_that_is_under_way(farm, scratch):
     assert not running(processes)
     assert not [*scratch.iterdir()]
     assert "Traceback" not in farm.output
+
+
+async def test_it_starts_beside_a_foreign_package_and_without_waiting_for_ray_s_agent(tmp_path):
+    (tmp_path / "actors").mkdir()
+    (tmp_path / "actors/__init__.py").write_text("raise ImportError('not ours')")
+    farm = Farm(tmp_path / "data", config="[sessions]\nwarm_actors = 1\n", cwd=tmp_path)
+
+    def agents():
+        with contextlib.suppress(psutil.Error):
+            return [
+                each for each in farm.descendants() if "dashboard/agent" in str(each.cmdline()[:3])
+            ]
+
+    farm.launch()
+    try:
+        await until(agents)
+        [agent] = agents()
+        agent.suspend()  # as on a machine that is too busy to run it
+        farm.await_start()
+        agent.resume()
+        assert (await farm.run("echo here")).stdout == "here\n"
+    finally:
+        farm.stop()

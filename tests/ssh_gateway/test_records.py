@@ -6,10 +6,11 @@ import pytest
 
 from shellgames.events import CommandInput
 from shellgames.log_format import log_files
-from shellgames.session import evidence
+from ssh_gateway.records import event_log
 from ssh_gateway.records.event_log import EventLog
 from ssh_gateway.settings import GatewaySettings
 from tests.support.gateway import local_farm
+from tests.support.models import until
 
 COMMON = "eventid timestamp sensor session stay message protocol src_ip src_port dst_ip dst_port"
 
@@ -89,14 +90,19 @@ async def test_two_writers_rotate_one_log_and_the_oldest_files_go(tmp_path):
     assert kept == inputs[-len(kept) :]
 
 
-async def test_a_full_disk_is_reported_once_and_leaves_whole_lines(tmp_path, full_disk, caplog):
+async def test_a_full_disk_is_reported_once_and_events_wait_while_there_is_memory(
+    tmp_path, full_disk, caplog, monkeypatch
+):
+    monkeypatch.setattr(event_log, "RETRY_S", 0.01)
+    monkeypatch.setattr(event_log, "HELD_BYTES", 1000)
     log = EventLog(tmp_path, GatewaySettings())
     write(log, "before")
     full_disk(log.path.stat().st_size + 20)
-    write(log, "lost", "lost too")
+    write(log, "held", "lost" * 500, "held too")
     full_disk(None)
     write(log, "after")
-    assert (logged_inputs(tmp_path), log.lost) == (["before", "after"], 2)
+    await until(lambda: log.written == 4)
+    assert (logged_inputs(tmp_path), log.lost) == (["before", "held", "held too", "after"], 1)
     assert [record.levelname for record in caplog.records] == ["ERROR", "WARNING"]
 
 
@@ -115,14 +121,6 @@ async def test_subscribers_get_each_record_and_the_file_holds_no_control_codes(t
     assert seen == [json.loads(text)]
     assert text[:-1].isprintable()
     assert seen[0]["message"] == "CMD: \x1b[2J\x9b\n{input}\\xff"
-
-
-async def test_a_flood_of_one_kind_of_event_hides_no_other(decoy, monkeypatch):
-    monkeypatch.setattr(evidence, "EVENT_BURST", 20)
-    monkeypatch.setattr(evidence, "EVENTS_PER_S", 0)
-    await decoy.run("for i in {1..50}; do nosuch; done; cat .my.cnf")
-    assert len(decoy.events("cowrie.command.failed")) == 20
-    assert decoy.events("shellgames.bait.read")
 
 
 async def test_the_history_that_a_shell_saves_is_nobodys_change(decoy):

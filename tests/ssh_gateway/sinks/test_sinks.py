@@ -129,6 +129,13 @@ async def test_a_body_that_is_rejected_does_not_block_the_rest(sending):
     assert inputs(server.taken) == ["taken"]
 
 
+async def test_a_rejected_event_does_not_take_its_batch_with_it(sending):
+    async with web_receiver() as server, sending(http=server.url) as sinks:
+        server.statuses = [400, 400]
+        sinks.enter("rejected", "taken", "taken too")
+    assert inputs(server.taken) == ["taken", "taken too"]
+
+
 async def test_a_full_queue_loses_the_oldest_and_counts_them(sending, monkeypatch):
     monkeypatch.setattr(delivery, "SEND_TIMEOUT_S", 0.5)
     lines = [str(number) for number in range(1000)]

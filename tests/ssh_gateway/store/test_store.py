@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import os
 import time
 
@@ -7,7 +8,7 @@ import pytest
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Record
 from shellgames.settings import OperatorError
-from ssh_gateway.store import contents, migrations, retention
+from ssh_gateway.store import contents, migrations, planted, retention
 from ssh_gateway.store import store as store_module
 from ssh_gateway.store.database import SQLite, StoreError
 from ssh_gateway.store.opening import open_store
@@ -212,6 +213,74 @@ async def test_retention_drops_the_oldest_views_that_are_not_in_use(store, monke
     assert await retention.prune(store.database, StoreSettings(max_size_mb=1), {view_id(ANN)}) == 1
     assert await count(store, "chunks") == 2
     assert [bool(await read(store, view)) for view in (ANN, BOB, EVE)] == [True, False, True]
+
+
+async def test_the_largest_holder_pays_even_with_views_in_use(store):
+    hogs = [View(f"192.0.2.{number}", "203.0.113.9") for number in range(1, 6)]
+    await write(store, ANN, file=os.urandom(200_000))
+    for view in hogs:
+        await write(store, view, file=os.urandom(300_000))
+    in_use = {*map(view_id, hogs)}
+    assert await retention.prune(store.database, StoreSettings(max_size_mb=1), in_use) == 3
+    assert await count(store, "chunks") == 3, "their content goes with them"
+    assert [bool(await read(store, view)) for view in (ANN, *hogs)] == [1, 0, 0, 0, 1, 1]
+
+
+async def test_copies_count_once(store, monkeypatch):
+    monkeypatch.setattr(retention, "RECORDS_AT_ONCE", 2)
+    copies = dict.fromkeys("abcde", os.urandom(700_000))
+    for view in (ANN, BOB, EVE):
+        await write(store, view, **copies)
+    assert await retention.prune(store.database, StoreSettings(max_size_mb=1), ()) == 0
+
+
+async def test_among_small_holders_age_decides(store):
+    views = [View("192.0.2.1", f"10.0.{number}.1") for number in range(90)]
+    for number, view in enumerate(views):
+        await write(store, view, file=os.urandom(12_000 + number))
+    dropped = await retention.prune(store.database, StoreSettings(max_size_mb=1), ())
+    left = [bool(await read(store, view)) for view in views[: dropped + 1]]
+    assert left == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize("connect", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("kind", "secret"), [("password", None), ("key", "AAAA"), ("key", "B")])
+async def test_a_login_s_work_does_not_grow_with_the_store(store, kind, secret):
+    def add(numbers, transaction):
+        for key in (f"{ANN.host} 10.0.0.{number}" for number in numbers):
+            view = "INSERT INTO views (id, host, source, image, fence, used) VALUES (?,?,?,?,1,1)"
+            transaction.execute(view, [key, *key.split(), "first"])
+            planted.put(transaction, key, ANN.host, [Planted("root", kind, "AAAA")])
+        transaction.set_progress_handler(lambda: steps.append(1), 10)
+
+    steps, work = [], []
+    for numbers in (range(300), range(300, 3000)):
+        await store.database.transact(functools.partial(add, numbers))
+        steps.clear()
+        assert bool(await store.planted(ANN, "root", kind, secret, 8)) == (secret != "B")
+        work.append(len(steps))
+    assert work[1] <= work[0] + 2
+
+
+async def test_secrets_that_were_planted_in_format_4_still_open_their_views(connect, monkeypatch):
+    def plant(transaction):
+        for used, view in enumerate((BOB, ANN)):
+            row = [view_id(view), *view, used]
+            transaction.execute("INSERT INTO views VALUES (?, ?, ?, 'first', 1, ?, 0)", row)
+            for each in secrets:
+                transaction.execute("INSERT INTO planted VALUES (?, ?, ?, ?, ?)", [*row[:2], *each])
+
+    secrets = key, password = Planted("root", "key", "AAAA"), Planted("root", "password", "$1$x")
+    with monkeypatch.context() as patch:
+        patch.setattr(migrations, "STEPS", migrations.STEPS[:4])
+        old = await Store.open(connect())
+    await old.keep_image("first", b"")
+    await old.database.transact(plant)
+    await old.database.close()
+    new = await Store.open(connect())
+    assert await new.planted(EVE, "root", "key", "AAAA", 8) == [(ANN, key)]
+    assert await new.planted(BOB, "root", "password", None, 8) == [(BOB, password)]
+    await new.database.close()
 
 
 async def test_retention_drops_views_by_age(store, monkeypatch):

@@ -4,7 +4,9 @@ import subprocess
 
 import pytest
 
+from shellgames.kernel.limits import Limits
 from shellgames.programs.text.sort.merge import Run, merge
+from tests.support.shell import open_shell
 
 
 def test_merging_runs_equals_sorting_them():
@@ -45,3 +47,10 @@ async def test_a_pager_shows_a_screen_at_a_time(shell, pager):
     assert "\n98\n" in await shell.type(b" ")
     await shell.type(b"q")
     assert await shell.run("echo back") == "back\n"
+
+
+@pytest.mark.parametrize("flags", ["-n", "-r", "-rn", "-u", "-s -k1.1,1.1"])
+async def test_sort_gives_the_same_when_it_has_to_pack_its_lines(flags):
+    line = f"(seq 1 2 70000; seq 70000 -3 1; seq 30000) | sort {flags} | cksum"
+    roomy, tight = [await open_shell(limits=Limits(memory_mb=size)) for size in (64, 6)]
+    assert await tight.run(line) == await roomy.run(line)
