@@ -1,6 +1,6 @@
-"""What the SSH side costs: starting on a /16, a visit, an idle shell, an upload and a flood.
+"""What the SSH side costs: starting on a /16, a visit, a hop, a shell, an upload and a flood.
 
-    python -m benchmarks.gateway [start] [visits] [idle] [upload] [flood]
+    python -m benchmarks.gateway [start] [visits] [hops] [idle] [upload] [flood]
 
 All but `start` drive a real `shellgames serve`. The upload needs OpenSSH's scp.
 """
@@ -25,6 +25,7 @@ from tests.support.gateway import openssh
 from tests.support.sessions import in_process_sessions
 
 STARTS, VISITS, IDLE_SHELLS = 20, 200, 200
+HOPS = 50
 UPLOAD_BYTES = 100_000_000
 FLOODERS = 500
 NOTICED_MS = 100
@@ -69,6 +70,23 @@ async def measure_visits(farm):
                 for group, start in zip(groups, before, strict=True)
             )
             print(f"{name} with {key}: {own:.1f} ms of CPU in serve, {rays:.1f} ms in Ray")
+
+
+async def measure_hops(farm):
+    async def median_ms(terminal, line):
+        times = []
+        for _ in range(HOPS):
+            began = time.perf_counter()
+            assert await terminal.run(line) == "hi\n"
+            times.append(time.perf_counter() - began)
+        return f"{statistics.median(times) * 1000:.1f} ms"
+
+    async with farm.terminal(user="deploy") as terminal:
+        await terminal.run("db=$(awk '$1 == \"Host\" { print $2; exit }' .ssh/config)")
+        print(f"echo hi: {await median_ms(terminal, 'echo hi')}")
+        print(f"ssh db echo hi: {await median_ms(terminal, 'ssh -n $db echo hi')}")
+        await terminal.run("ssh $db")
+        print(f"echo hi in a shell on db: {await median_ms(terminal, 'echo hi')}")
 
 
 async def measure_idle(farm):
@@ -143,6 +161,7 @@ async def measure_flood(farm):
 
 ON_A_FARM = {
     "visits": measure_visits,
+    "hops": measure_hops,
     "idle": measure_idle,
     "upload": measure_upload,
     "flood": measure_flood,

@@ -53,18 +53,21 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
 
 def note_reading(process: "Process", path: str, inode: Inode, flags: int = os.O_RDONLY) -> None:
     """Tell the operator what was read, and if it is bait, wherever it has been moved to."""
-    is_read = inode.is_file and flags & os.O_ACCMODE != os.O_WRONLY
-    machine = process.memory.machine
-    if is_read:
-        note_read(process, process.files.real_path(path))
-    if is_read and (fields := secret_fields(machine.image).get(inode.number)) is not None:
-        real_path = process.files.real_path(path)
+    if not inode.is_file or flags & os.O_ACCMODE == os.O_WRONLY:
+        return
+    real_path = process.files.real_path(path)
+    note_read(process, real_path)
+    machine, uplink = process.memory.machine, process.login.uplink
+    fields = secret_fields(machine.image).get(inode.number)
+    has_keys = inode.number in key_files(machine.image)
+    if fields is not None:
         process.emit(BaitRead(real_path))
-        if secrets := [secret_of(machine.decoy, *field) for field in fields]:
-            process.login.uplink.tell("stolen", machine.decoy.role, real_path, secrets)
-    if is_read and inode.number in key_files(machine.image):
-        original = process.memory.tree.pristine().read(machine.image.inodes[inode.number])
-        process.login.uplink.tell("shown", key_digests(original))
+    if (fields or has_keys) and uplink.is_news(inode.number):
+        if secrets := [secret_of(machine.decoy, *field) for field in fields or ()]:
+            uplink.tell("stolen", machine.decoy.role, real_path, secrets)
+        if has_keys:
+            original = process.memory.tree.pristine().read(machine.image.inodes[inode.number])
+            uplink.tell("shown", key_digests(original))
 
 
 def _source(device: Inode) -> Callable[[int], bytes] | None:

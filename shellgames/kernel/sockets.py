@@ -85,6 +85,10 @@ class Uplink:
     def tell(self, operation: str, *arguments: Any) -> None:
         """Ask for one of the operations of `ssh_gateway.hops.switchboard`, and wait for nothing."""
 
+    def is_news(self, inode: int) -> bool:
+        """Say whether the gateway has yet to be told of a file's secrets, and note that it is."""
+        return False
+
     def ask(self, operation: str, *arguments: Any) -> "asyncio.Future[Any]":
         """The same, for a result or an `OSError`."""
         raise os_error(errno.EHOSTUNREACH)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from shellgames.memory import bait
 from shellgames.memory.decoy import Decoy
 from shellgames.memory.persona import File, Persona
-from shellgames.memory.site import Link, Member
+from shellgames.memory.site import FRONT, Link, Member
 
 
 def _destinations(decoy: Decoy, user: str) -> Iterator[tuple[Link, Member]]:
@@ -41,11 +41,17 @@ def authorized_keys(decoy: Decoy, user: str) -> str:
     )
 
 
-def keys_standing_for(decoy: Decoy, theft: bait.Theft) -> set[str]:
-    """Return how this view's authorized_keys would write the key that was stolen from another."""
-    holder = decoy.member(theft.role)
-    holders = [holder] * bool(holder) + [None] * (theft.role == decoy.role)
-    return {bait.public_key(decoy, theft.name, each).split()[1] for each in holders}
+def keys_standing_for(decoy: Decoy, user: str, theft: bait.Theft) -> set[str]:
+    """Return how this view's authorized_keys would write a key that was stolen in another."""
+    keys = [bait.public_key(decoy, theft.name)] if theft.role == decoy.role else []
+    if holder := decoy.member(theft.role):
+        keys.append(bait.public_key(decoy, theft.name, holder))
+    elif entry := decoy.entry:
+        # A view lists the key of one front only, which then stands for that of each linked front.
+        inward = [e for e in decoy.site.links if e.to_user == user and decoy.plays(e.to_role)]
+        if any(e.user == theft.name and e.role in (theft.role.lower(), FRONT) for e in inward):
+            keys += (bait.public_key(decoy, e.user, entry) for e in inward if entry.plays(e.role))
+    return {key.split()[1] for key in keys}
 
 
 def home_of(persona: Persona, user: str) -> str | None:

@@ -17,10 +17,16 @@ class Caller(Uplink):
         self._channel, self._send = channel, send
         # A channel may move to another actor, where a late answer must match no call.
         self._ids = itertools.count(random.getrandbits(48))
+        self._told: set[int] = set()
         self._waiting: dict[int, asyncio.Future[Any]] = {}
 
     def tell(self, operation: str, *arguments: Any) -> None:
         self._send(Call(self._channel, None, operation, arguments))
+
+    def is_news(self, inode: int) -> bool:
+        is_new = inode not in self._told
+        self._told.add(inode)
+        return is_new
 
     def ask(self, operation: str, *arguments: Any) -> asyncio.Future[Any]:
         number = next(self._ids)

@@ -93,5 +93,7 @@ class NetworkService:
         """Say whether an account takes a stolen secret, as this view's files now have it."""
         memory, decoy = self._process.memory, self._machine.decoy
         if theft.kind == "key":
-            return not keys_standing_for(decoy, theft).isdisjoint(authorized_keys(memory, user))
+            return not keys_standing_for(decoy, user, theft).isdisjoint(
+                authorized_keys(memory, user)
+            )
         return bait_password_of(memory, user) == theft.name

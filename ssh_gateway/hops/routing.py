@@ -53,6 +53,8 @@ class Route:
         if service == "ssh":
             return await self._tunnel(address, port)
         target, peer = await self._locate(address)
+        if not await self._sessions.has_view(target):
+            self._count_hop()
         end = self._open(target)
         try:
             await end.ask("accept", port, peer)
@@ -97,8 +99,7 @@ class Route:
         trail = parent.trail
         if trail.depth >= settings.max_depth:
             raise self._refusal("too many hops in a chain")
-        if next(trail.hops) >= settings.max_hops:
-            raise self._refusal("too many hops from one connection")
+        self._count_hop()
         if reason := parent.parts.make_room(target.source):
             raise self._refusal(reason)
         shown = Endpoint(parse_address(peer), random.choice(CLIENT_PORTS))
@@ -109,6 +110,10 @@ class Route:
     async def _tunnel(self, address: str, port: int) -> Tunnel:
         connection = await self.ssh_connection(address, port)
         return Tunnel(Server(connection, Route(connection)))
+
+    def _count_hop(self) -> None:
+        if next(self._connection.trail.hops) >= self._directory.settings.max_hops:
+            raise self._refusal("too many hops from one connection")
 
     def _open(self, view: View) -> ViewEnd:
         if not self._sessions.admits_logins(view):

@@ -71,8 +71,13 @@ class Directory:
 
     def answers(self, address: Address) -> bool:
         """A decoy shows a /24, whose network, router and broadcast addresses are no decoys."""
-        is_edge = address.version == 4 and address.packed[3] in (0, 255, 1 - address.is_loopback)
-        if not is_edge or str(address) in self._visited_edges:
+        if address.version == 6 or str(address) in self._visited_edges:
+            return True
+        last = address.packed[3]
+        if last in (1, 254) and not address.is_loopback:
+            if address != self.site.router_of(ipaddress.IPv4Network((address, 24), strict=False)):
+                return True
+        elif last not in (0, 255):
             return True
         sizes = [
             each.num_addresses for each in self._listened if each.prefixlen and address in each

@@ -9,6 +9,7 @@ from typing import Any, Concatenate
 from shellgames.kernel.sockets import P, Socket, T, Uplink
 from shellgames.kernel.streams import CHUNK_BYTES
 
+UNANSWERED_WRITES = 256
 _handles = itertools.count()
 
 
@@ -24,6 +25,7 @@ class RemoteSocket(Socket):
         """With `handle`, the gateway has made the connection already."""
         super().__init__()
         self._uplink, self.handle = uplink, handle
+        self._unanswered = 0
         self._reading: asyncio.Future[Any] | None = None
 
     async def call(
@@ -45,7 +47,13 @@ class RemoteSocket(Socket):
             await self._uplink.ask("write", self._connected(), data[start : start + CHUNK_BYTES])
 
     def write_now(self, data: bytes) -> None:
-        self._uplink.tell("write", self._connected(), data)
+        """A writer that cannot wait loses what the far end is too slow for."""
+        if self._unanswered < UNANSWERED_WRITES:
+            self._unanswered += 1
+            self._uplink.ask("write", self._connected(), data).add_done_callback(self._written)
+
+    def _written(self, _answer: object) -> None:
+        self._unanswered -= 1
 
     def shutdown(self) -> None:
         self._uplink.tell("shutdown", self._connected())

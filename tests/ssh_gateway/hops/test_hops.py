@@ -162,3 +162,19 @@ async def test_a_hop_ends_with_the_session_that_made_it(decoy, how):
     await decoy.event("cowrie.session.closed", 2)
     await asyncio.sleep(0)
     assert decoy.gateway.stats()["connections"] == 0
+
+
+async def test_the_database_server_takes_the_key_of_each_kind_of_front(tmp_path):
+    decoys = Decoys(
+        PersonaSettings(at={"127.0.6.3": "gpu"}), SiteSettings(roles={"db": "database"})
+    )
+    async with local_farm(tmp_path, host="127.0.6.0/29", behind={"decoys": decoys}) as farm:
+        line = f"ssh -o BatchMode=yes {member(farm, 'db').hostname} whoami"
+        assert await shown(farm, f"su ml -c '{line}'", host="127.0.6.3") == "deploy\n"
+        assert await shown(farm, line, host="127.0.6.2", **AS_DEPLOY) == "deploy\n"
+
+
+async def test_a_forward_that_leads_to_itself_ends(decoy):
+    await decoy.run("cat .ssh/id_ed25519.pub >>.ssh/authorized_keys", **AS_DEPLOY)
+    line = f"ssh {LAX} -fN -L 2200:localhost:2200 localhost &>/dev/null; sleep .1; nc -z 127.1 2200"
+    assert await shown(decoy, f"{line}; echo $?", **AS_DEPLOY) == "1\n"
