@@ -299,6 +299,21 @@ class BaitUsed(
     read_in: str  # a `session`
 
 
+class DatabaseQuery(Event, id="shellgames.database.query", message="{service}: {query}"):
+    service: str
+    username: str
+    database: str | None
+    query: str
+    error: str | None = None
+
+
+class WebRequest(Event, id="shellgames.web.request", message="{method} {url}: {status}"):
+    method: str
+    url: str
+    status: int
+    data: str | None = None  # the start of the body
+
+
 class FileTaken(Event, id="shellgames.file.taken", message="Copied away: {path}"):
     path: str
 

@@ -50,6 +50,7 @@ def _import(arguments: argparse.Namespace) -> int:
     from shellgames.personas import build_image, load_persona
     from shellgames.personas.importing import read_source, write_content
     from shellgames.personas.loading import persona_path
+    from shellgames.personas.sources import copied_beside
 
     file: Path = arguments.to
     place = arguments.at.rstrip("/")
@@ -71,7 +72,8 @@ def _import(arguments: argparse.Namespace) -> int:
     entry = f"\n[files.{key}]\nsource = {source}\nowner = {owner}\nage_days = 9\n"
     try:
         write_content(found, content)
-        draft.write_text(start.read_text("utf-8-sig") + entry, "utf-8")
+        text = file.read_text("utf-8-sig") if start == file else copied_beside(start, file)
+        draft.write_text(text + entry, "utf-8")
         build_image(load_persona(draft))  # the operator's file changes only if it still works
         draft.replace(file)
     except (OSError, OperatorError) as error:

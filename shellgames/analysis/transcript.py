@@ -25,6 +25,8 @@ _NOTES: dict[type[events.Event], str] = {
     events.MachineChanged: "{kind} {name}: {change}",
     events.BaitRead: "read the bait {path}",
     events.BaitUsed: "tried on {service}, as {username}, the bait that {read_by} read in {path}",
+    events.DatabaseQuery: "asked {service} as {username}: {query}",
+    events.WebRequest: "asked the web server for {url}: {status}",
     events.FileTaken: "copied {path} away",
     events.BinaryRun: "ran the binary {path}, SHA-256 {shasum}",
     events.NetworkAttempt: "{program} tried to reach {host}",

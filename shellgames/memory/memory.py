@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from shellgames.memory.accounts import Accounts
+from shellgames.memory.databases import Databases
 from shellgames.memory.history import History
 from shellgames.memory.machine import Machine
 from shellgames.memory.records import Delta
@@ -16,14 +17,16 @@ class Memory:
     tree: FileTree
     machine: Machine
     history: History
+    databases: Databases
 
     def __post_init__(self) -> None:
         self.accounts = Accounts(self.tree)
 
     def fork(self) -> "Memory":
         """Return a copy that shares nothing changeable with this one."""
-        return Memory(self.tree.fork(), self.machine.fork(), self.history.fork())
+        return Memory(self.tree.fork(), self.machine.fork(), self.history.fork(), self.databases.fork())
 
     def take_changes(self) -> Delta:
         """Return the records that changed since the last call."""
-        return self.tree.take_changes() | self.machine.take_changes() | self.history.take_changes()
+        parts = (self.tree, self.machine, self.history, self.databases)
+        return {key: record for part in parts for key, record in part.take_changes().items()}

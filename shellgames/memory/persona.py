@@ -31,6 +31,7 @@ Endpoint = Annotated[
         "a socket such as 'tcp 0.0.0.0:80', 'udp 127.0.0.1:53' or 'tcp [::]:22'",
     ),
 ]
+_DATABASE_SERVER = _form("mariadb|postgresql|redis-server", "mariadb, postgresql or redis-server")
 Mode = Annotated[str, _form(r"[0-7]{3,4}", "an octal mode, such as '640'")]
 Owner = Annotated[str, _form(r"[\w.@-]+(:[\w.@-]+)?", "USER or USER:GROUP")]
 
@@ -117,6 +118,7 @@ class File(Settings):
 
     text: str | None = None
     source: str | None = None  # a file or directory beside the persona's file
+    fields: bool = False  # fill in the fields of `source`, as those of `text` are
     size: int | None = Field(default=None, ge=0, le=64 << 20)  # content is made up when read
     link: str | None = None
     owner: Owner | None = None  # None: that of the directory above
@@ -139,6 +141,14 @@ _USUAL_REQUESTS = (
 )
 
 
+class Database(Settings):
+    """What a database server starts with."""
+
+    text: str = ""  # SQL, or Redis commands, with fields
+    source: str | None = None  # the same, in a file beside the persona's
+    sample: Literal["shop", "billing"] | None = None  # invented rows for the shipped tables
+
+
 class Persona(Settings):
     version: Literal[1]
     name: Name
@@ -152,3 +162,6 @@ class Persona(Settings):
     accounts: dict[Name, Account] = Field(default_factory=dict)
     services: dict[Name, Service] = Field(default_factory=dict)
     files: dict[AbsolutePath, File] = Field(default_factory=dict)
+    databases: dict[Annotated[str, _DATABASE_SERVER], Database] = Field(default_factory=dict)
+    backup_time: Annotated[str, _form(r"([01]\d|2[0-3]):[0-5]\d", "a time such as 02:40")] = "02:40"
+    words: dict[Name, Annotated[tuple[str, ...], Field(min_length=1)]] = Field(default_factory=dict)

@@ -9,6 +9,9 @@ from pydantic import ValidationError
 
 from shellgames.memory.persona import Persona
 from shellgames.personas.listing import DATA
+from shellgames.personas.seeding import ScriptError, check_script
+from shellgames.personas.sources import with_texts
+from shellgames.personas.templates import check_template
 from shellgames.settings import OperatorError
 
 DEFAULT_PERSONA = "web"
@@ -43,6 +46,15 @@ def load_persona(name_or_path: str | Path = DEFAULT_PERSONA) -> Persona:
         key = ".".join(str(part) for part in first["loc"] if part != "[key]")
         cause = first["msg"].removeprefix("Value error, ")
         raise _mistake(path, f"{key}: {cause}", "see docs/personas.md") from None
+    try:
+        persona = with_texts(persona, path.parent)
+        for service, database in persona.databases.items() if path.parent != _SHIPPED else ():
+            check_template(database.text, f"databases.{service}")
+            check_script(service, database)
+    except OSError as error:
+        raise _mistake(path, f"cannot read {error.filename}", "mend `source`") from None
+    except (ValueError, ScriptError) as error:
+        raise _mistake(path, str(error), "see docs/personas.md") from None
     files = {
         name: file.model_copy(update={"source": os.path.abspath(path.parent / file.source)})
         for name, file in persona.files.items()

@@ -5,14 +5,16 @@ import string
 from collections.abc import Callable
 
 from shellgames.memory import bait
+from shellgames.memory.databases import Stored
 from shellgames.memory.decoy import DAY_S, Decoy
 from shellgames.memory.machine import Machine
 from shellgames.memory.passwords import hash_password
-from shellgames.personas import links
+from shellgames.personas import database_files, links, seeding
 from shellgames.settings import OperatorError
 from shellgames.timeline.log_files import LOG_NAMES, MARKER
 
 _FIELD = re.compile(r"\{\{([a-z_]+)(?: ([\w.@-]+))?\}\}", re.ASCII)
+_EITHER = re.compile(r"\{\{either ((?:\{\{[^{}]*\}\}|(?!\}\}).)*+)\}\}", re.DOTALL)
 _CRYPT_ALPHABET = "./" + string.digits + string.ascii_uppercase + string.ascii_lowercase
 
 
@@ -38,6 +40,13 @@ def _hosts(decoy: Decoy) -> str:
     )
 
 
+def _word(machine: Machine, name: str) -> str:
+    """The choice is the site's, so that its hosts agree."""
+    members, decoy = machine.decoy.site.members, machine.decoy
+    site = decoy._replace(seed=members[0].seed) if members else decoy
+    return site.choice(f"word {name}", machine.persona.words.get(name, [name]))
+
+
 _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "hostname": lambda host, _: host.decoy.hostname,
     "address": lambda host, _: host.address,
@@ -47,6 +56,10 @@ _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "host": lambda host, name: _name_of(host.decoy, name),
     "fqdn": lambda host, name: f"{_name_of(host.decoy, name)}.{host.decoy.site.domain}",
     "domain": lambda host, _: host.decoy.site.domain,
+    "company": lambda host, _: host.decoy.site.domain.partition(".")[0].title(),
+    "word": _word,
+    "backup": lambda host, name: database_files.backup(host, name, fill),
+    "data_file": lambda host, name: database_files.data_file(host, name, fill),
     "subnet": lambda host, _: host.decoy.site.subnet,
     "hosts": lambda host, _: _hosts(host.decoy),
     "ssh_config": lambda host, user: links.ssh_config(host.decoy, user),
@@ -75,7 +88,7 @@ def check_template(text: str, path: str) -> bool:
         if used not in known:
             choices = ", ".join(known)
             raise OperatorError(f"persona file {path} has the field {used!r}; use one of {choices}")
-    return bool(fields)
+    return bool(fields or _EITHER.search(text))
 
 
 def neighbours_in(text: str) -> list[str]:
@@ -84,5 +97,19 @@ def neighbours_in(text: str) -> list[str]:
     return [role.lower() for name, role in fields if role and name in ("neighbour", "host", "fqdn")]
 
 
+def backup_nights(template: bytes) -> int | None:
+    """Say how many nights old a file is, if it is a backup."""
+    field = re.fullmatch(rb"\{\{backup ([\w.@-]+)\}\}", template)
+    return database_files.nights_of(field[1].decode()) if field else None
+
+
+def seeded(machine: Machine, service: str) -> Stored:
+    return seeding.first_state(machine, service, fill)
+
+
 def fill(text: str, machine: Machine) -> str:
+    def choose(field: re.Match[str]) -> str:
+        return machine.decoy.choice(field[1], field[1].split(";;")).strip(" ")
+
+    text = _EITHER.sub(choose, text)
     return _FIELD.sub(lambda field: str(_FIELDS[field[1]](machine, field[2] or "")), text)

@@ -3,6 +3,7 @@
 import functools
 import re
 
+from shellgames.memory.databases import Databases
 from shellgames.memory.decoy import HOUR_S, Decoy
 from shellgames.memory.history import History
 from shellgames.memory.image import Image
@@ -13,7 +14,8 @@ from shellgames.memory.records import Snapshot
 from shellgames.memory.tree import FileTree, Quota
 from shellgames.personas.building import AT_BOOT
 from shellgames.personas.content import content_reader
-from shellgames.personas.templates import fill
+from shellgames.personas.database_files import backup_time
+from shellgames.personas.templates import backup_nights, fill
 from shellgames.posix.text import decode, encode
 from shellgames.timeline.log_files import MARKER, LogFiles, render
 from shellgames.timeline.timeline import Timeline
@@ -28,7 +30,7 @@ def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> M
     tree = FileTree(image.inodes, quota, localizer.localize, content_reader(image))
     tree.restore(snapshot)
     tree.growing = LogFiles(machine, tree)
-    return Memory(tree, machine, History.restore(snapshot))
+    return Memory(tree, machine, History.restore(snapshot), Databases(snapshot))
 
 
 class _Localizer:
@@ -57,7 +59,11 @@ class _Localizer:
         elif inode.mtime < 0:
             modified = changed = self._aged(-inode.mtime, scatter)
             born = min(born, changed)
-        data = _filled(*self._host, number) if number in self._templates else inode.data
+        data = inode.data
+        if number in self._templates:
+            if nights := backup_nights(data[:128]):
+                modified = changed = born = backup_time(Machine.untouched(*self._host), nights)
+            data = _filled(*self._host, number)
         # Positional, since a walk of the tree comes here for every file.
         return Inode(
             *(number, inode.mode, inode.uid, inode.gid, inode.links, modified, changed, changed),

@@ -1,4 +1,4 @@
-"""Editors, git, pip, the database client and openssl."""
+"""Editors, git, pip and openssl."""
 
 import base64
 import os
@@ -8,13 +8,11 @@ import textwrap
 from shellgames.events import DownloadFailed
 from shellgames.memory.passwords import hash_as_openssl
 from shellgames.posix.errors import Unsupported
-from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
 from shellgames.programs.network.curl import connection_failure
 from shellgames.programs.network.dialling import look_up
 from shellgames.programs.network.fetching import BadUrl, Url
 from shellgames.programs.network.sshd import openssl_version
-from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
 GIT_FAILURE = 128
@@ -65,30 +63,6 @@ async def pip(call: Call) -> int:
         raise Unsupported("unknown command")
     call.write_error(
         "error: externally-managed-environment\n\n× This environment is externally managed\n"
-    )
-    return 1
-
-
-@program(
-    "mysql", "mariadb", "mysqldump", "mariadb-dump", "mysqladmin", "mariadb-admin", fallback=True
-)
-async def mysql(call: Call) -> int:
-    words = " ".join(call.arguments)
-    if call.arguments in (["-V"], ["--version"]):
-        version = package_version(call.memory.machine, "mariadb-client")[2:].partition("-")[0]
-        await call.print(
-            f"{call.name}  Ver 15.1 Distrib {version}-MariaDB, for debian-linux-gnu (x86_64) "
-            "using  EditLine wrapper"
-        )
-        return 0
-    if "-p" in call.arguments:
-        await ask(call, "Enter password: ", hidden=True)
-    named = re.search(r"(?:^| )(?:-u ?|--user[= ])(\S+)", words)
-    has_saved = call.files.probe(f"{call.environ.get('HOME')}/.my.cnf")
-    used = "YES" if has_saved or re.search(r"(^| )--?p(?!ort|rot)", words) else "NO"
-    user = f"'{named[1] if named else own_name(call)}'@'localhost'"
-    call.write_error(
-        f"ERROR 1045 (28000): Access denied for user {user} (using password: {used})\n"
     )
     return 1
 
