@@ -39,6 +39,13 @@ class Stream:
             self._ahead += data
         return self._take(size)
 
+    async def read_exactly(self, size: int) -> bytes:
+        """Return `size` bytes, or fewer only at the end."""
+        data = bytearray()
+        while len(data) < size and (more := await self.read(min(size - len(data), CHUNK_BYTES))):
+            data += more
+        return bytes(data)
+
     async def readline(self, delimiter: bytes = b"\n") -> bytes:
         """Return one line with its delimiter, and leave the rest for the next reader."""
         searched = 0

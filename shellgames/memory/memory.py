@@ -24,7 +24,9 @@ class Memory:
 
     def fork(self) -> "Memory":
         """Return a copy that shares nothing changeable with this one."""
-        return Memory(self.tree.fork(), self.machine.fork(), self.history.fork(), self.databases.fork())
+        return Memory(
+            self.tree.fork(), self.machine.fork(), self.history.fork(), self.databases.fork()
+        )
 
     def take_changes(self) -> Delta:
         """Return the records that changed since the last call."""

@@ -76,7 +76,10 @@ def _pages(rows: list[Row], size: int) -> Iterator[bytes]:
     """No server could read these. `strings` finds in them the rows that it would in real ones."""
     pages = [bytearray() for _ in range(4 if size > 8192 else 1)]
     for row in rows:
-        fields = (struct.pack(">I", v % 2**31 | 2**31) if isinstance(v, int) else encode(text_of(v or "")) for v in row)
+        fields = (
+            struct.pack(">I", v % 2**31 | 2**31) if isinstance(v, int) else encode(text_of(v or ""))
+            for v in row
+        )
         record = bytes(5) + b"".join(fields)
         if len(pages[-1]) + len(record) > size * 15 // 16:
             pages.append(bytearray())

@@ -69,12 +69,16 @@ def shop(seed: bytes, start: float, until: float) -> Tables:
     for number, name in enumerate(dice.sample(names, dice.randint(48, 80)), start=1):
         prices.append(dice.randint(4, 120) + dice.choice((0, 0.5, 0.95, 0.99)))
         stock = max(0, dice.randint(-15, 140))
-        rows["products"].append((number, f"{prefix}-{1000 + number * 7}", name, prices[-1], stock, 1))
+        rows["products"].append(
+            (number, f"{prefix}-{1000 + number * 7}", name, prices[-1], stock, 1)
+        )
     for number, name in enumerate(("admin", *dice.sample(words["first"], 2)), start=1):
         role = "owner" if number == 1 else "staff"
         rows["admins"].append((number, name.lower(), _password_hash(dice), role, _stamp(start)))
     customers, taken = rows["customers"], set[str]()
-    for moment in sorted(start - dice.uniform(0, 700 * DAY_S) for _ in range(dice.randint(210, 290))):
+    for moment in sorted(
+        start - dice.uniform(0, 700 * DAY_S) for _ in range(dice.randint(210, 290))
+    ):
         customers.append(_customer(dice, len(customers) + 1, moment, taken))
     for number, moment in enumerate(_moments(dice, start, until, 0.9), start=1):
         customer, total = dice.randint(1, len(customers)), 0.0
@@ -87,7 +91,9 @@ def shop(seed: bytes, start: float, until: float) -> Tables:
         status = dice.choices(("shipped", "cancelled", "refunded"), (94, 4, 2))[0]
         reference = f"pay_{dice.getrandbits(56):014x}"
         status = "paid" if until - moment < 2 * DAY_S else status
-        rows["orders"].append((number, customer, status, round(total, 2), reference, _stamp(moment)))
+        rows["orders"].append(
+            (number, customer, status, round(total, 2), reference, _stamp(moment))
+        )
     return rows
 
 
@@ -96,14 +102,19 @@ def billing(seed: bytes, start: float, until: float) -> Tables:
     plans = {"starter": 29.0, "team": 119.0, "business": 349.0}
     names = [f"{a}{b}" for a in words["company_starts"] for b in words["company_ends"]]
     for number, name in enumerate(dice.sample(names, dice.randint(110, 170)), start=1):
-        company, email = f"{name} {dice.choice(words['company_forms'])}", f"ap@{name.lower()}.example"
+        company, email = (
+            f"{name} {dice.choice(words['company_forms'])}",
+            f"ap@{name.lower()}.example",
+        )
         joined = _stamp(start - dice.uniform(0, 600 * DAY_S))
         rows["accounts"].append((number, company, email, dice.choice([*plans]), 1, joined))
     for number, moment in enumerate(_moments(dice, start, until, 0.8), start=1):
         account, delay = dice.choice(rows["accounts"]), dice.uniform(1, 28) * DAY_S
         amount, is_paid = plans[str(account[3])] * dice.choice((1, 3, 12)), moment + delay < until
         details = (amount, "EUR", "paid" if is_paid else "open", _stamp(moment))
-        rows["invoices"].append((number, account[0], f"INV-{_stamp(moment)[:4]}-{number:05}", *details))
+        rows["invoices"].append(
+            (number, account[0], f"INV-{_stamp(moment)[:4]}-{number:05}", *details)
+        )
         payment = (dice.choice(("card", "sepa", "transfer")), f"ch_{dice.getrandbits(56):014x}")
         if is_paid:
             rows["payments"].append((number, number, amount, *payment, _stamp(moment + delay)))

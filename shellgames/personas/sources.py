@@ -28,16 +28,22 @@ def with_texts(persona: Persona, folder: Path) -> Persona:
             yield place, plain
             for each in sorted(source.iterdir()):
                 if not each.is_symlink():
-                    yield from expand(f"{place}/{each.name}", each, file.model_copy(update={"mode": None}))
+                    yield from expand(
+                        f"{place}/{each.name}", each, file.model_copy(update={"mode": None})
+                    )
         else:
             yield place, plain.model_copy(update={"text": read(source)})
 
     files: dict[str, File] = {}
     for place, file in sorted(persona.files.items()):  # a folder comes before entries inside it
         has_fields = file.fields and file.source is not None
-        files.update(expand(place, folder / str(file.source), file) if has_fields else {place: file})
+        files.update(
+            expand(place, folder / str(file.source), file) if has_fields else {place: file}
+        )
     databases = {
-        name: each.model_copy(update={"text": read(folder / each.source).lstrip("\ufeff"), "source": None})
+        name: each.model_copy(
+            update={"text": read(folder / each.source).lstrip("\ufeff"), "source": None}
+        )
         for name, each in persona.databases.items()
         if each.source
     }

@@ -9,16 +9,24 @@ from shellgames.databases.sql.execution import Dialect
 from shellgames.databases.sql.scanning import Syntax
 
 _SYNONYMS = {
-    **{"integer": "int", "bool": "tinyint(1)", "boolean": "tinyint(1)", "numeric": "decimal"},
-    **{"signed": "bigint", "unsigned": "bigint", "real": "double", "json": "longtext"},
-    **{"serial": "bigint unsigned"},
+    "integer": "int",
+    "bool": "tinyint(1)",
+    "boolean": "tinyint(1)",
+    "numeric": "decimal",
+    "signed": "bigint",
+    "unsigned": "bigint",
+    "real": "double",
+    "json": "longtext",
+    "serial": "bigint unsigned",
 }
 _WIDTHS = {"tinyint": 4, "smallint": 6, "mediumint": 9, "int": 11, "bigint": 20}
 
 
 def _normal_type(written: str) -> str:
     name = re.split(r"\W", written)[0]
-    name, _, rest = (_SYNONYMS.get(name.lower(), name.lower()) + written[len(name) :]).partition("(")
+    name, _, rest = (_SYNONYMS.get(name.lower(), name.lower()) + written[len(name) :]).partition(
+        "("
+    )
     if rest:
         return f"{name.strip()}({rest if name == 'enum' else rest.lower().replace(', ', ',')}"
     name, space, rest = name.lower().partition(" ")

@@ -120,7 +120,9 @@ def grant(run: Execution, match: Match) -> Result:
     database = above[0] if above else run.database_of(None)
     if not run.account.may(GRANTING, database, table):
         used = "YES" if run.password_of(run.account) else "NO"
-        raise SqlError("password" if database == "*" else "database_denied", used=used, database=database)
+        raise SqlError(
+            "password" if database == "*" else "database_denied", used=used, database=database
+        )
     name, host = _named(run, match)
     account = run.catalog.account(name, host)
     if account is None:

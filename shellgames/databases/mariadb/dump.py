@@ -65,7 +65,9 @@ def _parts(run: Execution, request: Request) -> Iterator[str]:
             f"-- {'-' * 54}\n-- Server version\t{version}\n"
         )
     if not request.compact:
-        yield "\n" + "".join(f"/*!{v} SET @OLD_{name}=@@{name}{more} */;\n" for v, name, more in _SAVED)
+        yield "\n" + "".join(
+            f"/*!{v} SET @OLD_{name}=@@{name}{more} */;\n" for v, name, more in _SAVED
+        )
     own = [name for name in databases(run) if not name.endswith("_schema") and name != "sys"]
     for database in request.databases or own:
         require_database(run, database)
@@ -76,14 +78,19 @@ def _parts(run: Execution, request: Request) -> Iterator[str]:
             yield f"\nUSE {name};\n"
         for table in _tables(run, database, request):
             if request.schema:
-                yield comment(f"Table structure for table {quote(table.name)}") + "\n" * request.comments
+                yield (
+                    comment(f"Table structure for table {quote(table.name)}")
+                    + "\n" * request.comments
+                )
                 yield _definition(table, request)
             if request.data:
                 yield comment(f"Dumping data for table {quote(table.name)}")
                 yield from _data(run, table, request)
     if not request.compact:
         for version, name, _ in (_SAVED[index] for index in _RESTORED):
-            yield f"/*!{version} SET {name}=@OLD_{name} */;\n" + "\n" * (name in ("TIME_ZONE", "SQL_NOTES"))
+            yield f"/*!{version} SET {name}=@OLD_{name} */;\n" + "\n" * (
+                name in ("TIME_ZONE", "SQL_NOTES")
+            )
     if request.comments:
         date = time.strftime(" on %Y-%m-%d %k:%M:%S", time.gmtime(run.now))
         yield f"-- Dump completed{date * request.dated}\n"
@@ -99,7 +106,8 @@ def _tables(run: Execution, database: str, request: Request) -> Iterator[Table]:
 
 def _definition(table: Table, request: Request) -> str:
     return (
-        f"DROP TABLE IF EXISTS {quote(table.name)};\n" * (not request.compact)
+        f"DROP TABLE IF EXISTS {quote(table.name)};\n"
+        * (not request.compact)
         + "/*!40101 SET @saved_cs_client     = @@character_set_client */;\n"
         "/*!40101 SET character_set_client = utf8mb4 */;\n"
         f"{definition_of(table)};\n"

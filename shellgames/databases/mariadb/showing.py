@@ -19,14 +19,18 @@ _FILTER = r"(?: like~(?P<like>STRING)| where (?P<where>.*))?"
 
 def _filtered(run: Execution, match: Match, names: str | Sequence[str], rows: Rows) -> Result:
     columns = columns_of(names)
-    condition = f"{quote(columns[0].name)} like {match['like']}" if match["like"] else match["where"]
+    condition = (
+        f"{quote(columns[0].name)} like {match['like']}" if match["like"] else match["where"]
+    )
     if condition:
         rows = writing.queries().matching(run, run.temporary("shown", columns, rows), condition)
     return result_of(columns, rows)
 
 
 def _heading(run: Execution, match: Match, name: str) -> str:
-    return f"{name} ({run.syntax.unquote(match['like']).replace(':', '')})" if match["like"] else name
+    return (
+        f"{name} ({run.syntax.unquote(match['like']).replace(':', '')})" if match["like"] else name
+    )
 
 
 def _database(run: Execution, match: Match) -> str:
@@ -36,7 +40,9 @@ def _database(run: Execution, match: Match) -> str:
 
 
 def _table(run: Execution, match: Match) -> Table:
-    database, name = run.place_of(match["table"] if not match["database"] else f"{match['database']}.{match['table']}")
+    database, name = run.place_of(
+        match["table"] if not match["database"] else f"{match['database']}.{match['table']}"
+    )
     return run.readable(database, name)
 
 
@@ -79,7 +85,19 @@ def show_index(run: Execution, match: Match) -> Result:
     table = _table(run, match)
     count = run.engine.count(table)
     rows = [
-        (table.name, key.kind == "index", key.name, place, name, "A", count, None, None, "", "BTREE")
+        (
+            table.name,
+            key.kind == "index",
+            key.name,
+            place,
+            name,
+            "A",
+            count,
+            None,
+            None,
+            "",
+            "BTREE",
+        )
         for key in table.keys_of("primary", "unique", "index")
         for place, name in enumerate(key.columns, start=1)
     ]

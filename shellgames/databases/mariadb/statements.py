@@ -120,7 +120,9 @@ def load_data(run: Execution, match: Match) -> Result:
     try:
         rows = [*_layout(run, match).read(run.read(place))][int(match["skipped"] or 0) :]
     except OSError as error:
-        raise SqlError("cannot_read", path=place.name, code=error.errno, reason=error.strerror) from None
+        raise SqlError(
+            "cannot_read", path=place.name, code=error.errno, reason=error.strerror
+        ) from None
     width = len(table.columns)
     result = writing.insert(run, table, None, ([*row, *[None] * width][:width] for row in rows))[0]
     result.remark = f"Records: {len(rows)}  Deleted: 0  Skipped: 0  Warnings: 0"

@@ -233,7 +233,12 @@ _TABLES: dict[str, tuple[str, Callable[[Execution], Rows]]] = {
     "information_schema.user_privileges": (
         "GRANTEE TABLE_CATALOG PRIVILEGE_TYPE IS_GRANTABLE",
         lambda run: [
-            (f"'{run.client.user}'@'{run.client.host}'", "def", name, "NO" if name == "USAGE" else "YES")
+            (
+                f"'{run.client.user}'@'{run.client.host}'",
+                "def",
+                name,
+                "NO" if name == "USAGE" else "YES",
+            )
             for name in [*filter(run.account.may, map(str.upper, _PRIVILEGES[:10]))] or ["USAGE"]
         ],
     ),

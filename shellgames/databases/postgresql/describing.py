@@ -40,7 +40,9 @@ def list_databases(run: Execution, match: Match) -> Result:
         more = (size_text(stored_bytes(run, name)), "pg_default", "") if match["more"] else ()
         if _wanted(match, name):
             rows.append((name, owner, "UTF8", "C.UTF-8", "C.UTF-8", "", "libc", access, *more))
-    return _listing("List of databases", names + ",Size,Tablespace,Description" * bool(match["more"]), rows)
+    return _listing(
+        "List of databases", names + ",Size,Tablespace,Description" * bool(match["more"]), rows
+    )
 
 
 @STATEMENTS.on(rf"\\d[ug]{_PATTERN}")
@@ -49,7 +51,9 @@ def list_roles(run: Execution, match: Match) -> Result:
     for role in sorted(run.catalog.accounts, key=lambda role: role.name):
         flags = [*role.flags, "NOLOGIN" * ("LOGIN" not in role.flags)]
         if _wanted(match, role.name):
-            rows.append((role.name, ", ".join(t for f, t in _ATTRIBUTES.items() if f in flags), "{}"))
+            rows.append(
+                (role.name, ", ".join(t for f, t in _ATTRIBUTES.items() if f in flags), "{}")
+            )
     return _listing("List of roles", "Role name,Attributes,Member of", rows, [])
 
 
@@ -58,21 +62,29 @@ def list_others(run: Execution, match: Match) -> Result:
     if match["kind"] == "n":
         return _listing("List of schemas", "Name,Owner", [("public", "pg_database_owner")])
     if match["kind"] == "f":
-        return _listing("List of functions", "Schema,Name,Result data type,Argument data types,Type", [])
+        return _listing(
+            "List of functions", "Schema,Name,Result data type,Argument data types,Type", []
+        )
     row = ("plpgsql", "1.0", "pg_catalog", "PL/pgSQL procedural language")
     return _listing("List of installed extensions", "Name,Version,Schema,Description", [row])
 
 
 def _relations(table: Table) -> Iterator[tuple[str, str]]:
     yield table.name, "table"
-    yield from ((system.sequence_of(table, c), "sequence") for c in table.columns if c.auto_increment)
+    yield from (
+        (system.sequence_of(table, c), "sequence") for c in table.columns if c.auto_increment
+    )
     yield from ((key.name, "index") for key in table.keys if key.kind != "foreign")
 
 
 @STATEMENTS.on(rf"\\d(?-i:(?P<kinds>[tisvm]*)){_PATTERN}")
 def list_relations(run: Execution, match: Match) -> Result:
     kinds, pattern = match["kinds"] or "ts", match["pattern"]
-    missing = f'Did not find any relation named "{pattern}".' if pattern else "Did not find any relations."
+    missing = (
+        f'Did not find any relation named "{pattern}".'
+        if pattern
+        else "Did not find any relations."
+    )
     if pattern and not match["kinds"]:
         found = next((table for table in system.tables(run) if _wanted(match, table.name)), None)
         return _describe(run, found) if found else Result(title=missing, affected=-1)
@@ -108,7 +120,13 @@ def _describe(run: Execution, table: Table) -> Result:
     }
     footer = ["\n    ".join([title, *lines]) for title, lines in sections.items() if lines]
     rows = [
-        (each.name, each.type, "", "not null" * (not each.nullable), system.default_text(table, each))
+        (
+            each.name,
+            each.type,
+            "",
+            "not null" * (not each.nullable),
+            system.default_text(table, each),
+        )
         for each in table.columns
     ]
     names = "Column,Type,Collation,Nullable,Default"

@@ -13,7 +13,7 @@ from shellgames.databases.sql.catalog import ALL, Column, Table, is_numeric
 from shellgames.databases.sql.delimited import Layout
 from shellgames.databases.sql.execution import Execution
 from shellgames.databases.sql.results import SqlError, result_of
-from shellgames.posix.text import encode, decode
+from shellgames.posix.text import decode, encode
 
 _SETTINGS = """SET statement_timeout = 0;
 SET lock_timeout = 0;
@@ -62,7 +62,9 @@ def dump(run: Execution, request: Request) -> str:
         parts += _data(run, tables, request)
     if request.schema:
         parts += [*_keys(tables), *_grants(run, tables)]
-    return "".join(parts) + f"--\n-- PostgreSQL database dump complete\n--\n\n\\unrestrict {key}\n\n"
+    return (
+        "".join(parts) + f"--\n-- PostgreSQL database dump complete\n--\n\n\\unrestrict {key}\n\n"
+    )
 
 
 def dump_all(run: Execution, request: Request, *, only_roles: bool) -> str:
@@ -96,7 +98,8 @@ def _name(name: str) -> str:
 
 def _entry(table: Table, name: str, kind: str, body: str) -> str:
     label = "Data for Name" if kind == "TABLE DATA" else "Name"
-    return f"--\n-- {label}: {name}; Type: {kind}; Schema: public; Owner: {table.owner}\n--\n\n{body}\n\n\n"
+    heading = f"{label}: {name}; Type: {kind}; Schema: public; Owner: {table.owner}"
+    return f"--\n-- {heading}\n--\n\n{body}\n\n\n"
 
 
 def _counters(tables: Sequence[Table]) -> Iterator[tuple[Table, Column, str]]:
@@ -107,10 +110,15 @@ def _counters(tables: Sequence[Table]) -> Iterator[tuple[Table, Column, str]]:
 
 def _definitions(tables: Sequence[Table], request: Request) -> Iterator[str]:
     def owned(table: Table, name: str) -> str:
-        return f"\n\n\nALTER TABLE public.{_name(name)} OWNER TO {_name(table.owner)};" * request.owners
+        return (
+            f"\n\n\nALTER TABLE public.{_name(name)} OWNER TO {_name(table.owner)};"
+            * request.owners
+        )
 
     def own_entry(table: Table, name: str, kind: str, body: str) -> str:
-        return _entry(table, name, kind, body + owned(table, name))[: -1 if request.owners else None]
+        return _entry(table, name, kind, body + owned(table, name))[
+            : -1 if request.owners else None
+        ]
 
     for table in tables:
         columns = ",\n".join(
@@ -119,11 +127,22 @@ def _definitions(tables: Sequence[Table], request: Request) -> Iterator[str]:
             + " NOT NULL" * (not column.nullable)
             for column in table.columns
         )
-        yield own_entry(table, table.name, "TABLE", f"CREATE TABLE public.{_name(table.name)} (\n{columns}\n);")
+        yield own_entry(
+            table, table.name, "TABLE", f"CREATE TABLE public.{_name(table.name)} (\n{columns}\n);"
+        )
         for _, column, name in _counters([table]):
             kind = ["AS integer"] * (column.type == "integer")
-            options = [*kind, "START WITH 1", "INCREMENT BY 1", "NO MINVALUE", "NO MAXVALUE", "CACHE 1;"]
-            yield own_entry(table, name, "SEQUENCE", "\n    ".join([f"CREATE SEQUENCE public.{name}", *options]))
+            options = [
+                *kind,
+                "START WITH 1",
+                "INCREMENT BY 1",
+                "NO MINVALUE",
+                "NO MAXVALUE",
+                "CACHE 1;",
+            ]
+            yield own_entry(
+                table, name, "SEQUENCE", "\n    ".join([f"CREATE SEQUENCE public.{name}", *options])
+            )
             owner = f"ALTER SEQUENCE public.{name} OWNED BY public.{table.name}.{column.name};"
             yield _entry(table, name, "SEQUENCE OWNED BY", owner)
     for table, column, name in _counters(tables):
@@ -135,7 +154,10 @@ def _definitions(tables: Sequence[Table], request: Request) -> Iterator[str]:
 def _data(run: Execution, tables: Sequence[Table], request: Request) -> Iterator[str]:
     for table in tables:
         run.meter.check()
-        name, rows = f"public.{_name(table.name)}", result_of(table.columns, run.engine.rows_of(table)).rows
+        name, rows = (
+            f"public.{_name(table.name)}",
+            result_of(table.columns, run.engine.rows_of(table)).rows,
+        )
         if request.inserts:
             values = (", ".join(map(_literal, row, table.columns)) for row in rows)
             body = "\n".join(f"INSERT INTO {name} VALUES ({each});" for each in values)
@@ -145,7 +167,9 @@ def _data(run: Execution, tables: Sequence[Table], request: Request) -> Iterator
         yield _entry(table, table.name, "TABLE DATA", body)
     for table, _, name in _counters(tables):
         state = f"{table.next_id - 1}, true" if table.next_id > 1 else "1, false"
-        yield _entry(table, name, "SEQUENCE SET", f"SELECT pg_catalog.setval('public.{name}', {state});")
+        yield _entry(
+            table, name, "SEQUENCE SET", f"SELECT pg_catalog.setval('public.{name}', {state});"
+        )
 
 
 def _literal(text: str | None, column: Column) -> str:

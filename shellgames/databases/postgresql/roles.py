@@ -32,7 +32,9 @@ def password_hash(run: Execution, role: Account) -> str | None:
 def _scram(password: str, owner: str) -> str:
     salt = hashlib.shake_128(encode(f"{owner} {password}")).digest(16)
     salted = hashlib.pbkdf2_hmac("sha256", encode(password), salt, 4096)
-    client, server = (hmac.digest(salted, side, "sha256") for side in (b"Client Key", b"Server Key"))
+    client, server = (
+        hmac.digest(salted, side, "sha256") for side in (b"Client Key", b"Server Key")
+    )
     parts = (salt, hashlib.sha256(client).digest(), server)
     return "SCRAM-SHA-256$4096:{}${}:{}".format(*(base64.b64encode(p).decode() for p in parts))
 

@@ -85,7 +85,9 @@ def _users(run: Execution, *, hashes: bool) -> Iterator[Row]:
 
 def _roles(run: Execution, *, hashes: bool) -> Iterator[Row]:
     for role in run.catalog.accounts:
-        first, *flags, last = _has(role, "SUPERUSER CREATEROLE CREATEDB LOGIN REPLICATION BYPASSRLS")
+        first, *flags, last = _has(
+            role, "SUPERUSER CREATEROLE CREATEDB LOGIN REPLICATION BYPASSRLS"
+        )
         password = password_hash(run, role) if hashes else "********"
         yield role.name, first, True, *flags, -1, password, None, last, None, _oid(run, role.name)
 

@@ -67,7 +67,11 @@ def _add(members: dict[str, Any], new: Iterable[tuple[str, object]]) -> int:
 
 @_command("set", writes=True)
 def _set(space: Keyspace, name: str, text: str, *options: str) -> Reply:
-    if not (given := re.fullmatch(r"(?: (?:(nx)|(xx)|(e|p)x (\S+)))*", "".join(f" {o}" for o in options).lower())):
+    if not (
+        given := re.fullmatch(
+            r"(?: (?:(nx)|(xx)|(e|p)x (\S+)))*", "".join(f" {o}" for o in options).lower()
+        )
+    ):
         raise Refusal("ERR syntax error")
     if (given[1] and name in space.keys) or (given[2] and name not in space.keys):
         return None
@@ -198,7 +202,10 @@ def _add_scored(space: Keyspace, name: str, *words: str) -> Reply:
 
 def _ranked(space: Keyspace, name: str, start: str, stop: str, scores: str, step: int) -> Reply:
     ranked = sorted(space.value(name, "zset").items(), key=lambda pair: pair[::-1])[::step]
-    pairs = ((member, f"{score:.17g}")[: 1 + bool(scores)] for member, score in _span(ranked, start, stop))
+    pairs = (
+        (member, f"{score:.17g}")[: 1 + bool(scores)]
+        for member, score in _span(ranked, start, stop)
+    )
     return [*itertools.chain(*pairs)]
 
 

@@ -14,7 +14,9 @@ def snapshot(space: Keyspace, version: str, moment: float) -> bytes:
     parts = [b"REDIS0010\xfa", _string("redis-ver"), _string(version)]
     numbers = {"redis-bits": 64, "ctime": int(moment), "used-mem": 1_187_096, "aof-base": 0}
     for name, number in numbers.items():
-        packed = struct.pack("<Bb", 0xC0, number) if number < 128 else struct.pack("<BI", 0xC2, number)
+        packed = (
+            struct.pack("<Bb", 0xC0, number) if number < 128 else struct.pack("<BI", 0xC2, number)
+        )
         parts += [b"\xfa", _string(name), packed]
     for index, keys in enumerate(space.databases):
         if keys:
@@ -30,7 +32,9 @@ def snapshot(space: Keyspace, version: str, moment: float) -> bytes:
 def _length(number: int) -> bytes:
     if number < 1 << 6:
         return bytes([number])
-    return struct.pack(">H", 0x4000 | number) if number < 1 << 14 else struct.pack(">BI", 0x80, number)
+    return (
+        struct.pack(">H", 0x4000 | number) if number < 1 << 14 else struct.pack(">BI", 0x80, number)
+    )
 
 
 def _string(text: str) -> bytes:

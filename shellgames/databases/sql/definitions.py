@@ -11,16 +11,17 @@ from shellgames.databases.sql.results import Result, SqlError, shown
 STATEMENTS = Statements()
 
 _TYPE = (
-    r"(?:character varying|double precision|[a-z]\w*+)(?:~\((?:STRING|[^()])*+\))?"
+    r"(?:character varying|double precision|(?:tiny|small|medium|big|long|var)?(?:int(?:eger|\d)?"
+    r"|serial|text|blob|char(?:acter)?|binary|bool(?:ean)?|bit|dec(?:imal)?|numeric|float\d?|double"
+    r"|real|date(?:time)?|time(?:stamp)?(?:tz)?|year|enum|set|jsonb?|uuid|bytea|inet|oid|money))\b"
+    r"(?:~\((?:STRING|[^()])*+\))?"
     r"(?: unsigned| zerofill| with(?:out)? time zone|\[\])*+"
 )
 _EXPRESSION = (
     r"(?:STRING|[-+]?[\w.]++(?:\((?:STRING|[^()])*+\))?|\([^()]*+\))(?:::\w++(?: varying)?)?"
 )
 _ACTIONS = r"(?: on (?:delete|update) (?:cascade|restrict|set null|no action))*+"
-_REFERENCE = (
-    rf"references (?P<parent>TABLE)(?:~\((?P<targets>[^()]++)\))?(?P<actions>{_ACTIONS})"
-)
+_REFERENCE = rf"references (?P<parent>TABLE)(?:~\((?P<targets>[^()]++)\))?(?P<actions>{_ACTIONS})"
 _COLUMN = (
     rf"(?P<name>NAME) (?P<type>{_TYPE})(?:~(?:(?P<required>not null)|null"
     rf"|default (?P<default>{_EXPRESSION})|(?P<primary>primary key)|(?P<unique>unique(?: key)?)"
@@ -198,7 +199,9 @@ def _alter_columns(run: Execution, table: Table, action: str, renamed: dict[str,
     elif match := run.match(r"rename (?:column )?(NAME) to (NAME)", action):
         column, name = column_of(match[1]), run.syntax.identifier(match[2])
         renamed[name], column.name = column.name, name
-    elif match := run.match(r"(?|change (?:column )?(NAME) |modify (?:column )?(?=(NAME)))(.*)", action):
+    elif match := run.match(
+        r"(?|change (?:column )?(NAME) |modify (?:column )?(?=(NAME)))(.*)", action
+    ):
         column, count = column_of(match[1]), len(table.columns)
         _define(run, table, match[2])
         if len(table.columns) > count:
@@ -326,7 +329,9 @@ def _rebuild(
     run.engine.create(table)
     pairs = [*zip(sources, fillers, strict=True)]
     with writing.explaining(run, table, []):
-        run.engine.fill(table, ([new if at is None else row[at] for at, new in pairs] for row in rows))
+        run.engine.fill(
+            table, ([new if at is None else row[at] for at, new in pairs] for row in rows)
+        )
 
 
 def _remove(run: Execution, table: Table) -> None:

@@ -147,7 +147,9 @@ class Engine:
         for key in table.keys:
             if key.kind == "foreign":
                 parent = f"{quote(f'{table.database}.{key.parent}')} ({listed(key.parent_columns)})"
-                parts.append(f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {parent}{key.actions}")
+                parts.append(
+                    f"FOREIGN KEY ({listed(key.columns)}) REFERENCES {parent}{key.actions}"
+                )
             elif key.kind != "index":
                 kind = "PRIMARY KEY" if key.kind == "primary" else "UNIQUE"
                 parts.append(f"{kind} ({listed(key.columns)})")

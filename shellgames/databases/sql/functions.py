@@ -125,7 +125,10 @@ def _truncated(name: str, moment: datetime) -> datetime:
     if name == "week":
         name, moment = "day", moment - timedelta(moment.weekday())
     kept = _FIELDS.index(name.lower()) + 1
-    year, month, day, hour, minute, second = (*moment.timetuple()[:kept], *(1, 1, 1, 0, 0, 0)[kept:])
+    year, month, day, hour, minute, second = (
+        *moment.timetuple()[:kept],
+        *(1, 1, 1, 0, 0, 0)[kept:],
+    )
     return datetime(year, month, day, hour, minute, second)
 
 
@@ -260,7 +263,9 @@ _SHARED = {
     " text": Function("s", "text", str),
     " timestamp": Function("d", _ZONED, lambda moment: moment),
     "concat": Function("xv", "text", _concat),
-    "concat_ws": Function("sv", "text", lambda s, *v: s.join(text_of(e) for e in v if e is not None)),
+    "concat_ws": Function(
+        "sv", "text", lambda s, *v: s.join(text_of(e) for e in v if e is not None)
+    ),
     "upper": Function("s", "text", str.upper),
     "lower": Function("s", "text", str.lower),
     "char_length": Function("s", "int", len),
@@ -301,9 +306,14 @@ _SHARED = {
 }
 MARIADB_FUNCTIONS = _SHARED | {
     **{name: Function("d", "int", lambda d, name=name: _extract(name, d)) for name in _FIELDS},
-    **{"ucase": _SHARED["upper"], "lcase": _SHARED["lower"], "mid": _SHARED["substring"]},
-    **{"length": _SHARED["octet_length"], "locate": _SHARED["position"], "char": _SHARED["chr"]},
-    **{"curdate": _SHARED["current_date"], "curtime": _SHARED["current_time"]},
+    "ucase": _SHARED["upper"],
+    "lcase": _SHARED["lower"],
+    "mid": _SHARED["substring"],
+    "length": _SHARED["octet_length"],
+    "locate": _SHARED["position"],
+    "char": _SHARED["chr"],
+    "curdate": _SHARED["current_date"],
+    "curtime": _SHARED["current_time"],
     **dict.fromkeys(("sysdate", "utc_timestamp"), _SHARED["now"]),
     **dict.fromkeys(
         ("user", "session_user", "system_user"),
@@ -323,7 +333,13 @@ MARIADB_FUNCTIONS = _SHARED | {
     "instr": Function("s", "int", lambda text, part: text.find(part) + 1),
     "substring_index": Function("ssi", "text", _substring_index),
     "format": Function("ni", "text", lambda number, digits: f"{number:,.{min(digits, 30)}f}"),
-    "hex": Function("v", "text", lambda v: v if v is None else f"{v:X}" if isinstance(v, int) else encode(text_of(v)).hex().upper()),
+    "hex": Function(
+        "v",
+        "text",
+        lambda v: (
+            v if v is None else f"{v:X}" if isinstance(v, int) else encode(text_of(v)).hex().upper()
+        ),
+    ),
     "unhex": Function("s", "text", bytes.fromhex),
     "to_base64": Function("b", "text", lambda data: base64.encodebytes(data).rstrip()),
     "from_base64": Function("b", "text", base64.b64decode),
@@ -346,9 +362,12 @@ POSTGRESQL_FUNCTIONS = _SHARED | {
     ),
     **dict.fromkeys(
         ("pg_read_file", "pg_read_binary_file"),
-        Function("xsv", "text", lambda r, p, *_: read_for_superuser(r, Place("file", p), "pg_read_file")),
+        Function(
+            "xsv", "text", lambda r, p, *_: read_for_superuser(r, Place("file", p), "pg_read_file")
+        ),
     ),
-    **{"length": _SHARED["char_length"], "date_part": _SHARED["extract"]},
+    "length": _SHARED["char_length"],
+    "date_part": _SHARED["extract"],
     "current_database": Function("x", "text", lambda run: run.client.database),
     "current_schema": Function("", "text", lambda: "public"),
     "current_setting": Function("xs", "text", lambda run, name: run.dialect.setting(run, name)),
@@ -365,9 +384,15 @@ POSTGRESQL_FUNCTIONS = _SHARED | {
     "random": Function("", "double", random.random),
     "gen_random_uuid": Function("", "text", lambda: str(uuid.uuid4())),
     "strpos": Function("s", "int", lambda text, part: text.find(part) + 1),
-    "split_part": Function("ssi", "text", lambda text, mark, n: "".join(text.split(mark)[n - 1 : n])),
-    "encode": Function("bs", "text", lambda b, how: b.hex() if how == "hex" else base64.b64encode(b)),
-    "decode": Function("s", "text", lambda s, how: bytes.fromhex(s) if how == "hex" else base64.b64decode(s)),
+    "split_part": Function(
+        "ssi", "text", lambda text, mark, n: "".join(text.split(mark)[n - 1 : n])
+    ),
+    "encode": Function(
+        "bs", "text", lambda b, how: b.hex() if how == "hex" else base64.b64encode(b)
+    ),
+    "decode": Function(
+        "s", "text", lambda s, how: bytes.fromhex(s) if how == "hex" else base64.b64decode(s)
+    ),
     "convert_from": Function("s", "text", lambda text, _encoding: text),
     "date_trunc": Function("sd", _ZONED, _truncated),
     "to_char": Function("ds", "text", _to_char),

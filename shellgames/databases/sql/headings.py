@@ -30,9 +30,20 @@ def headings(
             sample = next((row[index] for row in rows if row[index] is not None), "")
             kind = (item and _type(translator, item)) or "double"
             is_text = isinstance(sample, str | bytes) and (is_numeric(kind) or kind == "boolean")
-            kind = "text" if is_text else "double" if kind == "text" and sample and not isinstance(sample, str | bytes) else kind
+            kind = (
+                "text"
+                if is_text
+                else "double"
+                if kind == "text" and sample and not isinstance(sample, str | bytes)
+                else kind
+            )
             column = Column(name=name, type=kind, nullable=bool(item and _may_be_null(item)))
-        if item and not (translator.run.is_mysql and known and known.name[0].isupper() and _is_view(translator, item)):
+        if item and not (
+            translator.run.is_mysql
+            and known
+            and known.name[0].isupper()
+            and _is_view(translator, item)
+        ):
             column.name = _heading(translator, item)
         columns.append(column)
     return columns

@@ -34,7 +34,9 @@ class _Metered(Parser):
     def _parse_expression(self) -> exp.Expr | None:
         first, expression = self._curr, super()._parse_expression()
         if expression is not None:
-            expression.meta[WRITTEN] = self.sql[first.start : min(self._prev.end + 1, first.start + 255)]
+            expression.meta[WRITTEN] = self.sql[
+                first.start : min(self._prev.end + 1, first.start + 255)
+            ]
         return expression
 
     def _parse_alias(self, this: exp.Expr | None, explicit: bool = False) -> exp.Expr | None:

@@ -154,7 +154,9 @@ def _watching(run: Execution, table: Table, row: list[Value]) -> Iterator[list[b
         differences.append(bool(differs))
 
     names = [quote(name) for name in table.column_names[:120]]  # SQLite's limit on arguments
-    old, new = (", ".join(f"{side}.{name} COLLATE BINARY" for name in names) for side in ("old", "new"))
+    old, new = (
+        ", ".join(f"{side}.{name} COLLATE BINARY" for name in names) for side in ("old", "new")
+    )
     run.engine.define("see", see)
     run.engine.own(
         f"CREATE TEMP TRIGGER watch BEFORE UPDATE ON {quote(table.full_name)} "

@@ -177,9 +177,7 @@ class Splitter:
     def _open(self, mark: str) -> None:
         self.depth += (mark == "(") - (mark == ")")
         self.inside = "" if mark in "();\\" else mark
-        if mark != "/*":
-            self._add(mark)
-        elif self.syntax.mysql:
+        if mark != "/*" or self.syntax.mysql:
             self._add(mark)
 
     def _skip_quoted(self, line: str, position: int) -> int:

@@ -34,7 +34,9 @@ _DATE_SIGNS = {"date_add": "", "adddate": "", "date_sub": "-", "subdate": "-"}
 def literal(value: Value) -> str:
     if isinstance(value, str | bytes):
         text = storable(value)
-        return f"x'{text.hex()}'" if isinstance(text, bytes) else "'" + text.replace("'", "''") + "'"
+        return (
+            f"x'{text.hex()}'" if isinstance(text, bytes) else "'" + text.replace("'", "''") + "'"
+        )
     return "NULL" if value is None else f"({value})"
 
 
@@ -129,7 +131,9 @@ class Translator(Generator):
             return self.run.temporary(name, columns_of([heading]), self._values(self.sql(call)))
         first, *rest = self._values(self.expressions(call, flat=True) or "NULL")[0]
         if name == "pg_ls_dir":
-            listing = functions.read_for_superuser(self.run, Place("directory", text_of(first)), name)
+            listing = functions.read_for_superuser(
+                self.run, Place("directory", text_of(first)), name
+            )
             names = [[storable(each)] for each in listing.split(b"\0") if each]
             return self.run.temporary(name, [Column(name=heading)], names)
         start, last, step = (int(number_of(each)) for each in (first, *rest, 1, 1)[:3])
@@ -235,7 +239,11 @@ class Translator(Generator):
         if kind.startswith(("timestamp", "datetime")):
             return self.call(" timestamp", value)
         conversions = {"date": "date", "numeric": " number", "double precision": " number"}
-        return self.sql(value) if kind == "boolean" else self.call(conversions.get(kind, " text"), value)
+        return (
+            self.sql(value)
+            if kind == "boolean"
+            else self.call(conversions.get(kind, " text"), value)
+        )
 
     def parameter_sql(self, expression: exp.Parameter) -> str:
         return literal(self.run.client.variables.get(expression.name.lower()))

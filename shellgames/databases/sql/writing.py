@@ -196,9 +196,13 @@ def explaining(run: Execution, table: Table, row: list[Value]) -> Iterator[None]
 def _broken_reference(run: Execution, changed: Table) -> SqlError | None:
     suspects = [(changed, key) for key in changed.keys_of("foreign")]
     for child, key in (*suspects, *run.catalog.references_to(changed)):
-        parent = f"SELECT {listed(key.parent_columns)} FROM {quote(f'{child.database}.{key.parent}')}"
+        parent = (
+            f"SELECT {listed(key.parent_columns)} FROM {quote(f'{child.database}.{key.parent}')}"
+        )
         columns = listed(key.columns)
-        orphans = f"SELECT {columns} FROM {quote(child.full_name)} WHERE ({columns}) NOT IN ({parent})"
+        orphans = (
+            f"SELECT {columns} FROM {quote(child.full_name)} WHERE ({columns}) NOT IN ({parent})"
+        )
         if found := run.engine.own(f"{orphans} LIMIT 1"):
             return SqlError(
                 "no_parent" if child is changed else "has_children",

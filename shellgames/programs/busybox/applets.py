@@ -14,7 +14,7 @@ from shellgames.programs.launchers.timing import FOREVER_S
 from shellgames.programs.network.dialling import UnknownHost, converse, dial, look_up
 from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
 from shellgames.programs.network.hosts import port_number, resolve
-from shellgames.programs.network.local_services import Response
+from shellgames.programs.network.http import Response
 from shellgames.programs.registry import Main
 
 URLS_PER_RUN = 100
@@ -42,7 +42,7 @@ def _url(text: str) -> Url:
 def _answer(url: Url, fetched: Fetched) -> Response:
     if fetched.response is None:
         raise _unconnected(url.host, fetched.address)
-    if fetched.response.status is not HTTPStatus.OK:
+    if fetched.response.status >= HTTPStatus.BAD_REQUEST:
         raise Failure(f"server returned error: HTTP/1.1 {fetched.response.status_line}")
     return fetched.response
 

@@ -8,7 +8,7 @@ from shellgames.databases.mariadb.statements import require_database
 from shellgames.databases.sql.catalog import Account
 from shellgames.databases.sql.execution import Client, Execution
 from shellgames.databases.sql.functions import native_password
-from shellgames.databases.sql.results import ServerError
+from shellgames.databases.sql.results import Result, ServerError, SqlError
 from shellgames.kernel.streams import Stream
 from shellgames.posix.text import encode
 from shellgames.programs.databases.sql_server import SqlServer
@@ -43,11 +43,27 @@ class MariaDb(SqlServer):
         self.log(f"DUMP {' '.join([*request.databases, *request.tables]) or '*'}")
         return text
 
+    async def select_for_site(self, sql: str, user: str, password: str, database: str) -> Result:
+        """Answer the decoy's own web pages. That is no use of stolen bait, and is not logged."""
+
+        def select(run: Execution) -> Result:
+            account = run.account
+            is_right = run.password_of(account) == password and accounts.SOCKET not in account.flags
+            if not (is_right and run.match(r"select .*", sql)):
+                raise SqlError("password", used="YES")
+            return run.run(sql)
+
+        self.client = Client(user, "localhost", database=database)
+        await self.load_parser()
+        return await self.perform(select)
+
     async def status(self) -> dict[str, int]:
         return await self.perform(system.status)
 
     async def has_tables(self) -> bool:
-        return await self.perform(lambda run: bool(system.table_names(run, run.client.database or "")))
+        return await self.perform(
+            lambda run: bool(system.table_names(run, run.client.database or ""))
+        )
 
     async def shut_down(self) -> None:
         await self.perform(lambda run: accounts.require_privilege(run, "SHUTDOWN"))
@@ -59,7 +75,12 @@ class MariaDb(SqlServer):
         version = encode(f"5.5.5-{system.server_version(self.facts().version)}")
         capabilities = b"\xfe\xf7-\x02\0\xff\x81\x15" + bytes(6) + b"\x1d\0\0\0"
         number = struct.pack("<I", self._connection_number())
-        parts = (b"\n" + version, number + salt[:8], capabilities + salt[8:], b"mysql_native_password")
+        parts = (
+            b"\n" + version,
+            number + salt[:8],
+            capabilities + salt[8:],
+            b"mysql_native_password",
+        )
         await stream.write(_packet(0, b"\0".join(parts) + b"\0"))
         if await stream.read():
             await stream.write(_packet(1, b"\xff\x84\x04#08S01Got packets out of order"))
@@ -80,7 +101,11 @@ class MariaDb(SqlServer):
         is_bait = await check_secret(self.process, password, secret, service="mariadb", user=user)
         if account and "locked" not in account.flags:
             uid, by_socket = self.peer_uid, accounts.SOCKET in account.flags
-            if by_socket and uid is not None and self.process.memory.accounts.user_name(uid) == user:
+            if (
+                by_socket
+                and uid is not None
+                and self.process.memory.accounts.user_name(uid) == user
+            ):
                 return account
             is_right = account.password in (password, native_password(password))
             if is_bait if secret else is_right and account.password != accounts.LOCKED:

@@ -23,8 +23,18 @@ _GRAMMAR = mysql_connecting.grammar(
     "column-names local-infile=? binary-mode show-warnings w|wait pager=? L|skip-line-numbers"
 )
 _COMMANDS = {
-    **{"quit": "q", "exit": "q", "use": "u", "connect": "u", "system": "!", "source": "."},
-    **{"status": "s", "help": "h", "?": "h", "delimiter": "d", "clear": "c", "pager": "P"},
+    "quit": "q",
+    "exit": "q",
+    "use": "u",
+    "connect": "u",
+    "system": "!",
+    "source": ".",
+    "status": "s",
+    "help": "h",
+    "?": "h",
+    "delimiter": "d",
+    "clear": "c",
+    "pager": "P",
 }
 _WELCOME = """Welcome to the MariaDB monitor.  Commands end with ; or \\g.
 Your MariaDB connection id is {number}
@@ -66,7 +76,9 @@ class _Monitor:
         is_batch = "B" in self.options or not (call.stdin.is_terminal and call.stdout.is_terminal)
         self.is_interactive = not (is_batch or "e" in self.options)
         self.verbosity = len(self.options.all("v"))
-        self.boxes = "t" in self.options or self.verbosity > 2 or not (is_batch or "s" in self.options)
+        self.boxes = (
+            "t" in self.options or self.verbosity > 2 or not (is_batch or "s" in self.options)
+        )
         self.reports = self.verbosity > 1 or (self.is_interactive and "s" not in self.options)
         self.depth = 0
 
@@ -77,8 +89,12 @@ class _Monitor:
                 client, _ = await self.socket.call(MariaDb.state)
                 await self._announce_tables()
                 if self.reports:
-                    await call.write(_WELCOME.format(number=client.number, version=self.link.version))
-                await clients.surviving_interrupts(call, lambda: self._read(call.stdin), call.checkpoint)
+                    await call.write(
+                        _WELCOME.format(number=client.number, version=self.link.version)
+                    )
+                await clients.surviving_interrupts(
+                    call, lambda: self._read(call.stdin), call.checkpoint
+                )
             else:
                 script = " ".join(self.options.all("e"))
                 await self._read(Buffer(encode(script)) if "e" in self.options else call.stdin)
@@ -93,10 +109,18 @@ class _Monitor:
             prompt = await self._prompt(splitter) if stream.is_terminal else ""
             if (line := await clients.next_line(self.call, stream, prompt)) is None:
                 break
-            if stream.is_terminal and line.strip() and not re.search("(?i)password|identified", line):
+            if (
+                stream.is_terminal
+                and line.strip()
+                and not re.search("(?i)password|identified", line)
+            ):
                 clients.remember(self.call, ".mysql_history", line.replace(" ", "\\040"))
             word, _, rest = line.strip().partition(" ")
-            if not splitter.size and word.lower() in _COMMANDS and (";" not in rest or word.lower() in ("delimiter", "system")):
+            if (
+                not splitter.size
+                and word.lower() in _COMMANDS
+                and (";" not in rest or word.lower() in ("delimiter", "system"))
+            ):
                 splitter.line += 1
                 await self._command(splitter, _COMMANDS[word.lower()], rest.strip())
                 continue
@@ -137,7 +161,12 @@ class _Monitor:
         elif letter == "s":
             await self._status()
         elif letter in ("h", "?"):
-            await self.call.print("", "Nothing found", "Please try to run 'help contents' for a list of all accessible topics", "")
+            await self.call.print(
+                "",
+                "Nothing found",
+                "Please try to run 'help contents' for a list of all accessible topics",
+                "",
+            )
         elif letter not in ("c", "P", "W", "w"):
             self._fail(f"ERROR{self._place(line)}: Unknown command '\\{letter}'.\n")
 
@@ -160,7 +189,8 @@ class _Monitor:
             stream = await self.call.process.open(path)
         except OSError as error:
             problem = f"Failed to open file '{path}', error: {error.errno}"
-            return self._fail(f"ERROR{self._place(line)}: {problem}\n")
+            self._fail(f"ERROR{self._place(line)}: {problem}\n")
+            return
         self.depth += 1
         try:
             if self.depth <= clients.NESTED_SCRIPTS:
@@ -173,11 +203,16 @@ class _Monitor:
         client, _ = await self.socket.call(MariaDb.state)
         status = await self.socket.call(MariaDb.status)
         release = "-".join(self.link.version.split("-")[:2])
-        place = f"TCP port:\t\t{self.socket.port}" if self.socket.port else f"UNIX socket:\t\t{SOCKET_PATH}"
+        place = (
+            f"TCP port:\t\t{self.socket.port}"
+            if self.socket.port
+            else f"UNIX socket:\t\t{SOCKET_PATH}"
+        )
         await self.call.write(
             f"{_RULE}\n{self.call.name}  Ver 15.1 Distrib {release}, for debian-linux-gnu (x86_64) "
             f"using  EditLine wrapper\n\nConnection id:\t\t{client.number}\n"
-            f"Current database:\t{client.database or ''}\nCurrent user:\t\t{client.user}@{client.peer}\n"
+            f"Current database:\t{client.database or ''}\n"
+            f"Current user:\t\t{client.user}@{client.peer}\n"
             "SSL:\t\t\tNot in use\nCurrent pager:\t\tstdout\nUsing outfile:\t\t''\n"
             f"Using delimiter:\t;\nServer:\t\t\tMariaDB\nServer version:\t\t{self.link.version} "
             f"Debian 12\nProtocol version:\t10\nConnection:\t\t{self.link.description}\n"
@@ -196,7 +231,8 @@ class _Monitor:
         except ServerError as error:
             if not (self.verbosity or self.is_interactive or error.code.startswith("1141")):
                 self.call.write_error(echo)
-            return self._fail(error_line(error, self._place(piece.line)))
+            self._fail(error_line(error, self._place(piece.line)))
+            return
         took = f"({time.perf_counter() - started:.3f} sec)"
         for text in self._laid_out(result, piece) if result.rows else ():
             await self.call.write(text)
@@ -214,7 +250,9 @@ class _Monitor:
             try:
                 content = await self.call.read_file(path := wanted.args[0])
             except OSError as error:
-                raise ServerError(f"File '{path}' not found (Errcode: {error.errno})", "2/HY000") from None
+                raise ServerError(
+                    f"File '{path}' not found (Errcode: {error.errno})", "2/HY000"
+                ) from None
             return await self.socket.call(MariaDb.execute, sql, content)
 
     def _laid_out(self, result: Result, piece: Piece) -> Iterator[str]:

@@ -18,14 +18,22 @@ def boxed(result: Result, *, headed: bool) -> Iterator[str]:
     """A column is as wide as its longest value in bytes, and has room for NULL if it may be."""
     rows, columns = _cells(result), result.columns
     widths = [
-        max(len(encode(column.name)) * headed, 4 * column.nullable, *(len(encode(r[at])) for r in rows))
+        max(
+            len(encode(column.name)) * headed,
+            4 * column.nullable,
+            *(len(encode(r[at])) for r in rows),
+        )
         for at, column in enumerate(columns)
     ]
     rule = "+" + "".join("-" * (width + 2) + "+" for width in widths) + "\n"
 
     def line(cells: list[str], rights: list[bool]) -> str:
-        pads = (" " * (width - display_width(text)) for text, width in zip(cells, widths, strict=True))
-        padded = (p + t if right else t + p for t, p, right in zip(cells, pads, rights, strict=True))
+        pads = (
+            " " * (width - display_width(text)) for text, width in zip(cells, widths, strict=True)
+        )
+        padded = (
+            p + t if right else t + p for t, p, right in zip(cells, pads, rights, strict=True)
+        )
         return f"| {' | '.join(padded)} |\n"
 
     yield rule

@@ -36,7 +36,9 @@ async def mysqldump(call: Call) -> int:
     except ServerError as error:
         number = error.code.partition("/")[0]
         if number == "1146":
-            call.warn(f'Couldn\'t find table: "{error.message.split(chr(39))[1].partition(".")[2]}"')
+            call.warn(
+                f'Couldn\'t find table: "{error.message.split(chr(39))[1].partition(".")[2]}"'
+            )
         else:
             call.warn(f'Got error: {number}: "{error.message}" when {step}')
         await call.write(FIRST_LINE * step.startswith("selecting"))
@@ -105,7 +107,9 @@ async def _administer(call: Call, link: Link, verb: str, name: str) -> None:
             f"{mysql_connecting.summary(status)}\n"
         )
     elif query := next((q for word, q in _ADMIN_QUERIES.items() if word.startswith(verb)), None):
-        await call.write("".join(mysql_tables.boxed(await socket.call(MariaDb.execute, query), headed=True)))
+        await call.write(
+            "".join(mysql_tables.boxed(await socket.call(MariaDb.execute, query), headed=True))
+        )
     elif verb == "drop":
         question = f"Do you really want to drop the '{name}' database [y/N] "
         if "f" in call.options or (await ask(call, question) or "").lower().startswith("y"):

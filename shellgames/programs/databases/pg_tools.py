@@ -53,7 +53,9 @@ async def pg_dump(call: Call) -> int:
         inserts=bool(options.last_of("inserts", "column-inserts")),
         owners="O" not in options,
     )
-    async with _connected(call, "postgres" if is_all else next(iter(call.operands), None), "query") as socket:
+    async with _connected(
+        call, "postgres" if is_all else next(iter(call.operands), None), "query"
+    ) as socket:
         if is_all:
             text = await socket.call(PostgreSql.dump_all, request, bool(options.last_of("g", "r")))
         else:
@@ -83,12 +85,18 @@ async def create_or_drop(call: Call) -> int:
     name = "if exists " * ("if-exists" in options) + f'"{call.operands[0]}"'
     more = " login" + " superuser" * ("s" in options) if call.program == "createuser" else ""
     more += f' owner "{options.get("O")}"' * ("O" in options)
-    async with _connected(call, "postgres", f"{kind} {'creation' if creates else 'removal'}") as socket:
-        await socket.call(PostgreSql.execute, f"{'create' if creates else 'drop'} {kind} {name}{more}")
+    async with _connected(
+        call, "postgres", f"{kind} {'creation' if creates else 'removal'}"
+    ) as socket:
+        await socket.call(
+            PostgreSql.execute, f"{'create' if creates else 'drop'} {kind} {name}{more}"
+        )
     return 0
 
 
-@program("pg_isready", options=f"{OPTIONS} q|quiet t|timeout=", lacks="V ?", hint=_HINT, short_name=True)
+@program(
+    "pg_isready", options=f"{OPTIONS} q|quiet t|timeout=", lacks="V ?", hint=_HINT, short_name=True
+)
 async def pg_isready(call: Call) -> int:
     target = psql_connecting.target_of(call)
     try:

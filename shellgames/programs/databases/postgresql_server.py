@@ -55,7 +55,9 @@ class PostgreSql(SqlServer):
     def settings(self) -> Mapping[str, str]:
         directory = system.CONFIGURATION_DIRECTORY
         paths = [f"{directory}/postgresql.conf", *self.files_in(f"{directory}/conf.d")]
-        lines = re.findall(r"(?m)^(\w+) *= *('[^'\n]*'|[^\s#]+)", "\n".join(map(self.text_of, paths)))
+        lines = re.findall(
+            r"(?m)^(\w+) *= *('[^'\n]*'|[^\s#]+)", "\n".join(map(self.text_of, paths))
+        )
         return {name.lower(): value.strip("'") for name, value in lines}
 
     async def _authenticate(self, user: str, password: str | None, database: str) -> Welcome:
@@ -63,13 +65,17 @@ class PostgreSql(SqlServer):
         role, method, uid = catalog.account(user), self._method(user, database), self.peer_uid
         if method == "reject":
             raise self.refusal("host")
-        if method == "peer" and (uid is None or self.process.memory.accounts.user_name(uid) != user):
+        if method == "peer" and (
+            uid is None or self.process.memory.accounts.user_name(uid) != user
+        ):
             raise self.refusal("peer")
         if method not in ("peer", "trust"):
             if not password:
                 raise WantsPassword
             secret = role.secret if role else None
-            is_bait = await check_secret(self.process, password, secret, service="postgresql", user=user)
+            is_bait = await check_secret(
+                self.process, password, secret, service="postgresql", user=user
+            )
             if not (is_bait if secret else role and role.password == password):
                 raise self.refusal("password")
         if role is None or "LOGIN" not in role.flags:
@@ -83,11 +89,15 @@ class PostgreSql(SqlServer):
         for line in rules.splitlines():
             with contextlib.suppress(ValueError, IndexError):
                 kind, databases, users, *rest = line.partition("#")[0].split()
-                is_named = {"all", database} & {*databases.split(",")} and {"all", user} & {*users.split(",")}
+                is_named = {"all", database} & {*databases.split(",")} and {"all", user} & {
+                    *users.split(",")
+                }
                 if not is_named or (kind == "local") != (not self.peer):
                     continue
                 if kind == "local":
                     return rest[0]
-                if rest[0] == "all" or ipaddress.ip_address(self.peer) in ipaddress.ip_network(rest[0], False):
+                if rest[0] == "all" or ipaddress.ip_address(self.peer) in ipaddress.ip_network(
+                    rest[0], False
+                ):
                     return rest[1]
         return "reject"

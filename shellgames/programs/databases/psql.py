@@ -38,7 +38,9 @@ class _Quit(Exception):
 )
 async def psql(call: Call) -> int:
     database, user = (*call.operands, None, None)[:2]
-    target = psql_connecting.target_of(call, database or ("postgres" if "l" in call.options else None), user)
+    target = psql_connecting.target_of(
+        call, database or ("postgres" if "l" in call.options else None), user
+    )
     try:
         client = _Client(call, await psql_connecting.log_in(call, target))
     except ConnectionFailed as failure:
@@ -61,7 +63,9 @@ class _Client:
         self.output = call.stdout.hold()
         self.actions = [each for each in options.given if each[0] in ("c", "f")]
         self.actions += [("c", "\\l")] * ("l" in options)
-        self.is_interactive = not self.actions and call.stdin.is_terminal and call.stdout.is_terminal
+        self.is_interactive = (
+            not self.actions and call.stdin.is_terminal and call.stdout.is_terminal
+        )
         self.stops = any(re.match("ON_ERROR_STOP=(1|on|true)", each) for each in options.all("v"))
         self.is_timed = False
         self.depth = 0
@@ -84,7 +88,9 @@ class _Client:
         if self.is_interactive:
             tls = _TLS * bool(self.link.socket.port)
             await self._tell(f'psql ({self.link.welcome.version})\n{tls}Type "help" for help.\n')
-            await clients.surviving_interrupts(call, lambda: self._read(call.stdin), call.checkpoint)
+            await clients.surviving_interrupts(
+                call, lambda: self._read(call.stdin), call.checkpoint
+            )
             await call.print("\\q")
         elif not self.actions:
             await self._read(call.stdin)
@@ -114,7 +120,9 @@ class _Client:
 
     async def _prompt(self, splitter: Splitter) -> str:
         _, transaction = await self.link.socket.call(PostgreSql.state)
-        state = splitter.inside[-1:] or ("(" if splitter.depth > 0 else "-" if splitter.size else "=")
+        state = splitter.inside[-1:] or (
+            "(" if splitter.depth > 0 else "-" if splitter.size else "="
+        )
         mark = "#" if self.link.welcome.is_superuser else ">"
         return f"{self.link.target.dbname}{state}{transaction}{mark} "
 
@@ -122,7 +130,8 @@ class _Client:
         try:
             stream = await self.call.open_input(path)
         except OSError as error:
-            return self._fail(f"{'' if self.is_interactive else 'psql: error: '}{path}: {error.strerror}")
+            self._fail(f"{'' if self.is_interactive else 'psql: error: '}{path}: {error.strerror}")
+            return
         self.depth += 1
         try:
             if self.depth <= clients.NESTED_SCRIPTS:
@@ -178,9 +187,12 @@ class _Client:
 
     async def _redirect(self, path: str) -> None:
         try:
-            output = await self.call.process.open(path, WRITE_FLAGS) if path else self.call.stdout.hold()
+            output = (
+                await self.call.process.open(path, WRITE_FLAGS) if path else self.call.stdout.hold()
+            )
         except OSError as error:
-            return self._fail(f"{path}: {error.strerror}")
+            self._fail(f"{path}: {error.strerror}")
+            return
         self.output.release()
         self.output = output
 
@@ -191,31 +203,41 @@ class _Client:
             link = await psql_connecting.log_in(self.call, target)
         except ConnectionFailed as failure:
             kept = f"{failure}\nPrevious connection kept"
-            return self._fail(kept if self.is_interactive else f"\\connect: {failure}")
+            self._fail(kept if self.is_interactive else f"\\connect: {failure}")
+            return
         self.link.socket.release()
         self.link = link
-        await self._tell(f'You are now connected to database "{target.dbname}" as user "{target.user}".')
+        await self._tell(
+            f'You are now connected to database "{target.dbname}" as user "{target.user}".'
+        )
 
     async def _describe_connection(self) -> None:
         socket, target, _ = self.link
         address = f' (address "{socket.address}")' * (socket.address != target.host)
-        way = f'on host "{target.host}"{address}' if socket.port else f'via socket in "{target.host}"'
+        way = (
+            f'on host "{target.host}"{address}' if socket.port else f'via socket in "{target.host}"'
+        )
         who = f'database "{target.dbname}" as user "{target.user}"'
         await self.call.write(f'You are connected to {who} {way} at port "{target.port}".\n')
         await self.call.write(_TLS * bool(socket.port))
 
     async def _copy(self, text: str, source: Stream) -> None:
         """`\\copy` is COPY through the client, to or from a file of the client's."""
-        parts = re.fullmatch(r"(?is)(\(.*\)|[^(]*?(?:\([^)]*\))?) ?\b(to|from) ('[^']*'|\S+)(.*)", text[:8192])
+        parts = re.fullmatch(
+            r"(?is)(\(.*\)|[^(]*?(?:\([^)]*\))?) ?\b(to|from) ('[^']*'|\S+)(.*)", text[:8192]
+        )
         if not parts:
-            return self._fail("\\copy: parse error at end of line")
+            self._fail("\\copy: parse error at end of line")
+            return
         path, reads = parts[3].strip("'"), parts[2].lower() == "from"
         sql = f"copy {parts[1]} {parts[2]} {'stdin' if reads else 'stdout'}{parts[4].rstrip(';')}"
         if path.lower() in ("stdin", "stdout"):
-            return await self._query(sql, source)
+            await self._query(sql, source)
+            return
         try:
             if reads:
-                return await self._query(sql, Buffer(await self.call.read_file(path)))
+                await self._query(sql, Buffer(await self.call.read_file(path)))
+                return
             self.call.files.open(path, WRITE_FLAGS)
             if result := await self._execute(sql, source):
                 self.call.files.write(path, result.output[1] if result.output else b"")
@@ -248,9 +270,13 @@ class _Client:
             try:
                 return await self.link.socket.call(PostgreSql.execute, sql)
             except WantsInput:
-                return await self.link.socket.call(PostgreSql.execute, sql, await self._rows(source))
+                return await self.link.socket.call(
+                    PostgreSql.execute, sql, await self._rows(source)
+                )
         except ServerError as error:
-            message = error.message.replace("end of input", 'or near ";"') if ending else error.message
+            message = (
+                error.message.replace("end of input", 'or near ";"') if ending else error.message
+            )
             first, newline, more = message.partition("\n")
             pointer = _pointer(sql + ending, error.position)
             self._fail(f"{error.code}:  {first}{pointer}{newline}{more}")

@@ -75,8 +75,11 @@ async def open_socket(call: Call, target: Target) -> tuple[Socket, str]:
         question = "Is the server running locally and accepting connections on that socket?"
         raise ConnectionFailed(f"{failed}No such file or directory\n\t{question}")
     if (address := look_up(call.process, call.program, host, int(port))) is None:
-        raise ConnectionFailed(f'could not translate host name "{host}" to address: {UnknownHost()}')
-    failed = f'connection to server at "{host}"{f" ({address})" * (address != host)}, port {port} failed: '
+        raise ConnectionFailed(
+            f'could not translate host name "{host}" to address: {UnknownHost()}'
+        )
+    place = f'"{host}"' if address == host else f'"{host}" ({address})'
+    failed = f"connection to server at {place}, port {port} failed: "
     try:
         socket = await connect(call.process, address, int(port))
     except OSError as error:

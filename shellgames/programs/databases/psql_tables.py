@@ -33,7 +33,9 @@ def laid_out(result: Result, style: Style) -> Iterator[str]:
         footer = [] if rows else footer
     else:
         yield from _aligned(result, names, rows, style.bare)
-    yield "".join(f"{line}\n" for line in footer if not style.bare) + "\n" * (style.format == "aligned")
+    yield "".join(f"{line}\n" for line in footer if not style.bare) + "\n" * (
+        style.format == "aligned"
+    )
 
 
 def _widest(text: str) -> int:
@@ -44,7 +46,10 @@ def _aligned(result: Result, names: list[str], rows: list[list[str]], bare: bool
     widths = [max(map(_widest, cells)) for cells in zip(names, *rows, strict=True)]
     if not bare:
         if result.title:
-            yield " " * ((sum(widths) + 3 * len(widths) - 1 - len(result.title)) // 2) + f"{result.title}\n"
+            yield (
+                " " * ((sum(widths) + 3 * len(widths) - 1 - len(result.title)) // 2)
+                + f"{result.title}\n"
+            )
         centred = (f" {name:^{width}} " for name, width in zip(names, widths, strict=True))
         yield "|".join(centred) + "\n" + "+".join("-" * (width + 2) for width in widths) + "\n"
     rights, last = [*map(aligned_right, result.columns)], len(names) - 1

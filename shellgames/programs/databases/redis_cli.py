@@ -51,7 +51,12 @@ def _parse(arguments: Sequence[str]) -> tuple[dict[str, str], list[str]]:
         options["-a" if name == "--pass" else name] = "" if name in _FLAGS else words.pop(0)
     try:
         url = urllib.parse.urlsplit(options.get("-u", ""))
-        parts = {"-h": url.hostname, "-p": url.port, "-a": url.password or url.username, "-n": url.path[1:]}
+        parts = {
+            "-h": url.hostname,
+            "-p": url.port,
+            "-a": url.password or url.username,
+            "-n": url.path[1:],
+        }
     except ValueError:
         raise Unsupported("Invalid URI scheme") from None
     return options | {name: str(value) for name, value in parts.items() if value}, words
@@ -70,7 +75,9 @@ class _Client:
         try:
             socket = await dial(call.process, "redis-cli", self.host, self.port)
         except OSError as error:
-            call.write_error(f"Could not connect to Redis at {self.host}:{self.port}: {error.strerror}\n")
+            call.write_error(
+                f"Could not connect to Redis at {self.host}:{self.port}: {error.strerror}\n"
+            )
             return None
         if socket.service != REDIS:
             socket.release()
@@ -79,7 +86,9 @@ class _Client:
         self.socket = socket
         if password := self.options.get("-a", call.environ.get("REDISCLI_AUTH")):
             user = [self.options["--user"]] if "--user" in self.options else []
-            if isinstance(reply := await socket.call(Redis.command, ["AUTH", *user, password]), Refusal):
+            if isinstance(
+                reply := await socket.call(Redis.command, ["AUTH", *user, password]), Refusal
+            ):
                 call.write_error(f"AUTH failed: {reply}\n")
         if self.options.get("-n", "0") != "0":
             await socket.call(Redis.command, ["SELECT", self.options["-n"]])

@@ -24,11 +24,23 @@ from shellgames.programs.network.servers import server
 CONFIGURATION = "/etc/redis/redis.conf"
 WORDS = 4096  # of one command, and commands of one transaction
 _DEFAULTS = {
-    **{"dir": "/var/lib/redis", "dbfilename": "dump.rdb", "requirepass": "", "replicaof": ""},
-    **{"save": "3600 1 300 100 60 10000", "maxmemory": "0", "maxmemory-policy": "noeviction"},
-    **{"protected-mode": "yes", "port": "6379", "bind": "127.0.0.1 -::1", "appendonly": "no"},
-    **{"stop-writes-on-bgsave-error": "yes", "rdbcompression": "yes", "slave-read-only": "yes"},
-    **{"enable-protected-configs": "no", "masterauth": "", "databases": str(DATABASES)},
+    "dir": "/var/lib/redis",
+    "dbfilename": "dump.rdb",
+    "requirepass": "",
+    "replicaof": "",
+    "save": "3600 1 300 100 60 10000",
+    "maxmemory": "0",
+    "maxmemory-policy": "noeviction",
+    "protected-mode": "yes",
+    "port": "6379",
+    "bind": "127.0.0.1 -::1",
+    "appendonly": "no",
+    "stop-writes-on-bgsave-error": "yes",
+    "rdbcompression": "yes",
+    "slave-read-only": "yes",
+    "enable-protected-configs": "no",
+    "masterauth": "",
+    "databases": str(DATABASES),
 }
 _NOT_ALLOWED = (
     'ERR {0} command not allowed. If the enable-{1}-command option is set to "local", you can run '
@@ -71,8 +83,12 @@ class Redis(Daemon):
 
     async def _run(self, name: str, arguments: Sequence[str]) -> Reply:
         memory = self.process.memory
-        self.space = Keyspace(memory.databases.get(REDIS) or seeded(memory.machine, REDIS), self.number)
-        own: Callable[..., Reply] | None = getattr(self, f"_do_{name}", None) if name.isalpha() else None
+        self.space = Keyspace(
+            memory.databases.get(REDIS) or seeded(memory.machine, REDIS), self.number
+        )
+        own: Callable[..., Reply] | None = (
+            getattr(self, f"_do_{name}", None) if name.isalpha() else None
+        )
         shared = commands.COMMANDS.get(name)
         if name == "auth":
             return await self._authenticate(arguments)
@@ -97,7 +113,9 @@ class Redis(Daemon):
     def settings(self) -> dict[str, str]:
         text = self.text_of(CONFIGURATION)
         included = re.findall(r"(?m)^include (\S+)", text)[:4]
-        lines = re.findall(r"(?m)^([a-z][\w-]*) (.*)", "\n".join([text, *map(self.text_of, included)]))
+        lines = re.findall(
+            r"(?m)^([a-z][\w-]*) (.*)", "\n".join([text, *map(self.text_of, included)])
+        )
         return _DEFAULTS | {name: value.strip('" ') for name, value in lines} | self.space.settings
 
     def _keep(self) -> None:
@@ -113,7 +131,9 @@ class Redis(Daemon):
             raise commands.wrong_arity("auth")
         user, typed = ("default", *arguments)[-2:]
         required = self.settings()["requirepass"]
-        secret = "redis" if required == self.process.memory.machine.decoy.password("redis") else None
+        secret = (
+            "redis" if required == self.process.memory.machine.decoy.password("redis") else None
+        )
         is_bait = await check_secret(self.process, typed, secret, service="redis", user=user)
         if not required:
             raise Refusal(
@@ -168,7 +188,9 @@ class Redis(Daemon):
         if name not in settings:
             raise Refusal(f"ERR Unknown option or number of arguments for CONFIG SET - '{name}'")
         if problem := self._objection(name, value, settings):
-            raise Refusal(f"ERR CONFIG SET failed (possibly related to argument '{name}') - {problem}")
+            raise Refusal(
+                f"ERR CONFIG SET failed (possibly related to argument '{name}') - {problem}"
+            )
         self._change(name, self.process.files.cwd if name == "dir" else value)
         return OK
 
@@ -208,7 +230,9 @@ class Redis(Daemon):
         if (host.lower(), port.lower()) == ("no", "one"):
             self._change("replicaof", "")
         else:
-            self.process.emit(NetworkAttempt("redis-server", host[:255], commands.integer(port) % 65536))
+            self.process.emit(
+                NetworkAttempt("redis-server", host[:255], commands.integer(port) % 65536)
+            )
             self._change("replicaof", f"{host} {port}")
         return OK
 
@@ -264,8 +288,5 @@ async def _request(stream: Stream) -> list[str] | None:
         size = re.fullmatch(rb"\$(\d{1,7})\r?\n", await stream.readline())
         if not size or (room := room - int(size[1])) < 0:
             return None
-        data, wanted = b"", int(size[1]) + 2
-        while len(data) < wanted and (more := await stream.read(wanted - len(data))):
-            data += more
-        words.append(decode(data[:-2]))
+        words.append(decode((await stream.read_exactly(int(size[1]) + 2))[:-2]))
     return words

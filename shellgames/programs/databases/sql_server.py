@@ -55,8 +55,7 @@ class SqlServer(Daemon):
 
     async def execute(self, sql: str, client_input: bytes | None = None) -> Result:
         """Run a statement, or raise `ServerError` or `WantsInput`."""
-        if QUERIES_MODULE not in sys.modules:
-            await asyncio.to_thread(importlib.import_module, QUERIES_MODULE)
+        await self.load_parser()
         try:
             if control := _TRANSACTION.fullmatch(sql):
                 result = self._control(control[1].upper())
@@ -70,6 +69,11 @@ class SqlServer(Daemon):
         self.log(sql)
         return result
 
+    async def load_parser(self) -> None:
+        """That takes a quarter of a second, which other sessions should not wait for."""
+        if not hasattr(sys.modules.get(QUERIES_MODULE), "execute"):
+            await asyncio.to_thread(importlib.import_module, QUERIES_MODULE)
+
     async def state(self) -> tuple[Client, str]:
         """Return what the connection is, and psql's mark for its transaction."""
         return self.client, "!" if self._is_aborted else "*" * (self._draft is not None)
@@ -82,7 +86,9 @@ class SqlServer(Daemon):
         return {}
 
     def facts(self) -> Facts:
-        return facts_of(self.process.memory.machine, self.dialect)._replace(settings=self.settings())
+        return facts_of(self.process.memory.machine, self.dialect)._replace(
+            settings=self.settings()
+        )
 
     def refusal(self, kind: str, **fields: object) -> ServerError:
         run = Execution(self.dialect, Stored(), self.client, self.facts(), Meter(1))

@@ -2,17 +2,20 @@
 
 import posixpath
 import re
+import urllib.parse
 from http import HTTPStatus
 
 from shellgames.posix.errors import UsageError
 from shellgames.posix.options import Grammar, Options
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
-from shellgames.programs.network.local_services import Response
+from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep, request_for
+from shellgames.programs.network.http import Request, Response
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
 URLS_PER_RUN = 100
+REDIRECTIONS = 50
 BYTES_PER_S = 3_400_000
 WRITE_ERROR = 23
 _GRAMMAR = Grammar(
@@ -107,15 +110,53 @@ async def _transfer(call: Call, text: str, output: tuple[str, str] | None) -> Re
     has_meter = not (to_terminal or any(key in options for key in ("s", "#", "no-progress-meter")))
     if has_meter:
         call.write_error(_METER_HEADING + _meter(0))
-    fetched = await fetch(call, url)
+    request = await _request(call, url)
+    fetched, earlier = await fetch(call, url, request), b""
+    for _ in range(REDIRECTIONS * ("L" in options)):
+        if not (fetched.response and (place := fetched.response.fields.get("Location"))):
+            break
+        earlier += fetched.response.head()
+        url = _url(
+            place if "://" in place else f"{url.scheme}://{url.host}:{url.port}/{place.lstrip('/')}"
+        )
+        request = request_for(url, request.fields["User-Agent"], "HEAD" if "I" in options else None)
+        fetched = await fetch(call, url, request)
     if has_meter:
         call.write_error(f"{_meter(len(fetched.response.body) if fetched.response else 0)}\n")
-    response = _connected(call, url, fetched)
+    response = _connected(call, url, request, fetched)
     if response.status >= HTTPStatus.BAD_REQUEST and "f" in options:
-        raise _TransferError(22, f"The requested URL returned error: {response.status.value}")
+        raise _TransferError(22, f"The requested URL returned error: {response.status:d}")
     keep(call, url, fetched, None if path == "-" else path)
-    await _deliver(call, response, path)
+    await _deliver(call, response, path, earlier)
     return response
+
+
+async def _request(call: Call, url: Url) -> Request:
+    options, parts = call.options, []
+    for name, value in options.given:
+        if name == "data-urlencode":
+            label, equals, text = value.partition("=") if "=" in value else ("", "", value)
+            parts.append(label + equals + urllib.parse.quote(encode(text)))
+        elif name in ("d", "data-binary", "data-raw", "json"):
+            is_file = value.startswith("@") and name != "data-raw"
+            try:
+                parts.append(decode(await call.read_file(value[1:])) if is_file else value)
+            except OSError:
+                call.write_error(f'Warning: Couldn\'t read data from file "{value[1:]}"\n')
+    body = encode("&".join(parts)) if parts else None
+    if body and "G" in options:
+        url, body = (
+            url._replace(target=f"{url.target}{'?&'['?' in url.target]}{decode(body)}"),
+            None,
+        )
+    method = options.get("X", "HEAD" if "I" in options else "")
+    request = request_for(url, options.get("A", "curl/7.88.1"), method, body)
+    given = (header.partition(":") for header in options.all("H"))
+    fields = {name.title(): value.strip() for name, _, value in given}
+    fields |= {
+        n: options.get(k, "") for k, n in (("e", "Referer"), ("b", "Cookie")) if k in options
+    }
+    return request._replace(fields={**request.fields, **fields})
 
 
 def _url(text: str) -> Url:
@@ -143,26 +184,28 @@ def connection_failure(url: Url) -> str:
     return f"Failed to connect to {url.host} port {url.port} after 0 ms: Couldn't connect to server"
 
 
-def _connected(call: Call, url: Url, fetched: Fetched) -> Response:
+def _connected(call: Call, url: Url, request: Request, fetched: Fetched) -> Response:
     trace = call.write_error if "v" in call.options else lambda text: None
     if fetched.address is None:
         trace(f"* Could not resolve host: {url.host}\n* Closing connection 0\n")
         raise _TransferError(6, f"Could not resolve host: {url.host}")
     trace(f"*   Trying {fetched.address}:{url.port}...\n")
+    if fetched.greeting is not None:
+        reply = (1, "Received HTTP/0.9 when not allowed") if fetched.greeting else None
+        raise _TransferError(*reply or (52, "Empty reply from server"))
     if fetched.response is None:
         problem = connection_failure(url)
         trace(f"* connect to {fetched.address} port {url.port} failed: Connection refused\n")
         trace(f"* {problem}\n* Closing connection 0\n")
         raise _TransferError(7, problem)
     trace(f"* Connected to {url.host} ({fetched.address}) port {url.port} (#0)\n")
-    request = (f"GET {url.target} HTTP/1.1", f"Host: {url.host}", "User-Agent: curl/7.88.1")
-    trace("".join(f"> {line}\r\n" for line in (*request, "Accept: */*", "")))
+    trace("".join(f"> {line}\r\n" for line in (*request.headers(), "")))
     trace("".join(f"< {line}\r\n" for line in (*fetched.response.headers(), "")))
     return fetched.response
 
 
-async def _deliver(call: Call, response: Response, path: str | None) -> None:
-    content = response.head() if "I" in call.options or "i" in call.options else b""
+async def _deliver(call: Call, response: Response, path: str | None, earlier: bytes = b"") -> None:
+    content = earlier + response.head() if "I" in call.options or "i" in call.options else b""
     content += b"" if "I" in call.options else response.body
     if path is None and call.stdout.is_terminal and b"\0" in content[:2000]:
         call.write_error("" if "s" in call.options else _BINARY_WARNING)
@@ -190,7 +233,7 @@ def _meter(size: int) -> str:
 
 
 def _write_out(template: str, url: str, response: Response | None) -> str:
-    code = f"{response.status.value if response else 0:03}"
+    code = f"{int(response.status) if response else 0:03}"
     values = {"http_code": code, "response_code": code, "url_effective": url}
     values["size_download"] = str(len(response.body) if response else 0)
     text = re.sub(r"%\{(\w+)\}", lambda name: values.get(name[1], "0.000412")[:256], template)

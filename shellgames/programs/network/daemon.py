@@ -36,7 +36,9 @@ class Daemon(Server):
 
     @property
     def service_state(self) -> ServiceState:
-        return self.process.memory.machine.services.get(self.service) or ServiceState(False, False, 0, 0)
+        return self.process.memory.machine.services.get(self.service) or ServiceState(
+            False, False, 0, 0
+        )
 
     def stop(self) -> None:
         self.process.memory.machine.stop_service(self.service)
@@ -49,7 +51,9 @@ class Daemon(Server):
         return decode(self._as_root.read(path)) if is_usable else ""
 
     def files_in(self, directory: str) -> list[str]:
-        names = sorted(self._as_root.list(directory)) if self._as_root.is_directory(directory) else []
+        names = (
+            sorted(self._as_root.list(directory)) if self._as_root.is_directory(directory) else []
+        )
         return [posixpath.join(directory, name) for name in names[:SETTINGS_FILES]]
 
     async def run_shell(self, command: str, source: Stream, output: Stream) -> int:

@@ -9,15 +9,10 @@ from typing import NamedTuple
 
 from shellgames.events import DownloadFailed
 from shellgames.programs.call import Call
+from shellgames.programs.network import http
 from shellgames.programs.network.dialling import connect, look_up
 from shellgames.programs.network.hosts import is_inside
-from shellgames.programs.network.local_services import (
-    WEB_SERVERS,
-    Response,
-    WebServer,
-    content_type,
-    error_page,
-)
+from shellgames.programs.network.http import BadMessage, Request, Response
 
 URL_CHARACTERS = 8192
 DEFAULT_PORTS = {"http": 80, "https": 443, "ftp": 21, "ftps": 990, "tftp": 69}
@@ -63,32 +58,51 @@ class Fetched(NamedTuple):
     address: str | None  # None if the name did not resolve
     response: Response | None  # None if there was no connection
     is_remote: bool = False
+    greeting: str | None = None  # what a server that speaks no HTTP said
 
 
-async def fetch(call: Call, url: Url) -> Fetched:
+def request_for(
+    url: Url, agent: str, method: str | None = None, body: bytes | None = None
+) -> Request:
+    host = url.host if url.port == DEFAULT_PORTS[url.scheme] else f"{url.host}:{url.port}"
+    fields = {"Host": host, "User-Agent": agent, "Accept": "*/*"}
+    if body is not None:
+        fields["Content-Length"] = str(len(body))
+        fields["Content-Type"] = "application/x-www-form-urlencoded"
+    return Request(method or ("GET" if body is None else "POST"), url.target, fields, body or b"")
+
+
+async def fetch(call: Call, url: Url, request: Request | None = None) -> Fetched:
     """Log the attempt, and ask a web server of the site or else the operator's downloader."""
-    process = call.process
+    process, request = call.process, request or request_for(url, "Wget")
     address = look_up(process, call.program, url.host, url.port)
     if address and is_inside(process, address):
-        try:
-            socket = await connect(process, address, url.port)
-        except OSError:
-            return Fetched(address, None)
-        try:
-            if socket.service not in WEB_SERVERS:
-                return Fetched(address, None)
-            return Fetched(address, await socket.call(WebServer.page, socket.service, url.target))
-        finally:
-            socket.release()
+        return await _ask(call, address, url, request)
     try:
         body = await process.login.fetch(url.text)
     except OSError as error:
         process.emit(DownloadFailed(url.text, error.strerror or "failed"))
         if error.errno != errno.ENOENT:
             return Fetched(address, None)
-        return Fetched(address or _invented_address(call, url), error_page(HTTPStatus.NOT_FOUND))
-    response = Response(HTTPStatus.OK, body, content_type(url.file_name))
+        return Fetched(
+            address or _invented_address(call, url), http.error_page(HTTPStatus.NOT_FOUND)
+        )
+    response = http.whole(HTTPStatus.OK, body, http.content_type(url.file_name)).served_by("nginx")
     return Fetched(address or _invented_address(call, url), response, is_remote=True)
+
+
+async def _ask(call: Call, address: str, url: Url, request: Request) -> Fetched:
+    try:
+        socket = await connect(call.process, address, url.port)
+    except OSError:
+        return Fetched(address, None)
+    try:
+        await socket.write(http.head_of(request.headers()) + request.body)
+        return Fetched(address, await http.read_response(socket, request.method))
+    except (BadMessage, OSError) as error:
+        return Fetched(address, None, greeting="" if isinstance(error, OSError) else error.args[0])
+    finally:
+        socket.release()
 
 
 def keep(call: Call, url: Url, fetched: Fetched, path: str | None) -> None:

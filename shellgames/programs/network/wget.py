@@ -9,9 +9,9 @@ from shellgames.posix.errors import UsageError
 from shellgames.posix.quoting import curly
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
+from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep, request_for
 from shellgames.programs.network.hosts import NO_DNS, numeric
-from shellgames.programs.network.local_services import Response
+from shellgames.programs.network.http import Request, Response
 from shellgames.programs.registry import program
 
 BAD_USAGE, FILE_ERROR, NETWORK_FAILURE, SERVER_ERROR = 2, 3, 4, 8
@@ -90,13 +90,18 @@ class _Job:
         self._tell(f"--{_now()}--  {shown}\n")
         if url.scheme.startswith("ftp"):
             self._tell(f"           => {curly(path if url.file_name else '.listing')}\n")
-        fetched = await fetch(self._call, url)
+        fetched = await fetch(self._call, url, self._request(url))
         self._tell_connection(url, fetched)
         await self._call.checkpoint()
         if fetched.response is None:
             return NETWORK_FAILURE
         keep(self._call, url, fetched, None if path == "-" else path)
         return await self._receive(url, fetched.response, path)
+
+    def _request(self, url: Url) -> Request:
+        options, data = self._options, self._options.get("post-data")
+        body = None if data is None else encode(data)
+        return request_for(url, options.get("U", "Wget/1.21.3"), options.get("method"), body)
 
     def _tell_connection(self, url: Url, fetched: Fetched) -> None:
         place = f"{url.host}:{url.port}"
@@ -119,8 +124,8 @@ class _Job:
         headers = "".join(f"\n  {line}" for line in response.headers())
         answer = headers if "S" in self._options else response.status_line
         self._tell(f"HTTP request sent, awaiting response... {answer}\n")
-        if response.status is not HTTPStatus.OK:
-            self._say(f"{_now()} ERROR {response.status.value}: {response.status.phrase}.\n")
+        if response.status >= HTTPStatus.BAD_REQUEST:
+            self._say(f"{_now()} ERROR {response.status:d}: {response.reason}.\n")
             self._tell("\n")
             return SERVER_ERROR
         rounded = f" ({_rounded(size, 1)})" if size >= 1024 else ""

@@ -8,8 +8,8 @@ from shellgames.events import MachineChanged
 from shellgames.posix.errors import Failure
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.network.local_services import WEB_SERVERS
 from shellgames.programs.registry import program
+from shellgames.programs.web.server import WebServer
 
 NGINX_CONF_BYTES = 1 << 16
 _NGINX_CONF = "/etc/nginx/nginx.conf"
@@ -22,7 +22,7 @@ async def nginx(call: Call) -> int:
     path = dict(itertools.pairwise(words)).get("-c", _NGINX_CONF)
     tests = "-t" in words or "-T" in words
     if "-v" in words or "-V" in words:
-        call.write_error(f"nginx version: {WEB_SERVERS['nginx']}\n")
+        call.write_error(f"nginx version: {WebServer.name}\n")
     elif call.files.credentials.uid:
         raise Failure('[emerg] open() "/run/nginx.pid" failed (13: Permission denied)')
     elif fault := await _nginx_fault(call, path):
