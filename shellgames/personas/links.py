@@ -23,6 +23,10 @@ def ssh_config(decoy: Decoy, user: str) -> str:
     return "\n".join(entries)
 
 
+def ssh_history(decoy: Decoy, user: str) -> str:
+    return "".join(f"ssh {host.hostname}\n" for _, host in _destinations(decoy, user))
+
+
 def known_hosts(decoy: Decoy, user: str) -> str:
     hosts = dict.fromkeys(host for _, host in _destinations(decoy, user))
     return "".join(

@@ -11,7 +11,7 @@ from shellgames.memory.persona import Persona
 from shellgames.personas.listing import DATA
 from shellgames.personas.seeding import ScriptError, check_script
 from shellgames.personas.sources import with_texts
-from shellgames.personas.templates import check_template
+from shellgames.personas.templates import check_template, preview
 from shellgames.settings import OperatorError
 
 DEFAULT_PERSONA = "web"
@@ -50,7 +50,7 @@ def load_persona(name_or_path: str | Path = DEFAULT_PERSONA) -> Persona:
         persona = with_texts(persona, path.parent)
         for service, database in persona.databases.items() if path.parent != _SHIPPED else ():
             check_template(database.text, f"databases.{service}")
-            check_script(service, database)
+            check_script(service, preview(database.text, persona.words), database.sample)
     except OSError as error:
         raise _mistake(path, f"cannot read {error.filename}", "mend `source`") from None
     except (ValueError, ScriptError) as error:

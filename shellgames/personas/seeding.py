@@ -70,10 +70,9 @@ def first_state(
     return _built(_Origin(service, script, database.sample, seed, decoy.installed, until))
 
 
-def check_script(service: str, database: Database) -> None:
+def check_script(service: str, script: str, sample: str | None) -> None:
     """Raise `ScriptError` if a server would refuse its script."""
-    script = re.sub(r"\{\{.*?\}\}", "x", database.text)
-    _built(_Origin(service, script, database.sample, b"", 0, 30 * 86_400))
+    _built(_Origin(service, script, sample, b"", 0, 30 * 86_400))
 
 
 @contextlib.contextmanager

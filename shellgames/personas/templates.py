@@ -2,7 +2,7 @@
 
 import re
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from shellgames.memory import bait
 from shellgames.memory.databases import Stored
@@ -63,6 +63,7 @@ _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "subnet": lambda host, _: host.decoy.site.subnet,
     "hosts": lambda host, _: _hosts(host.decoy),
     "ssh_config": lambda host, user: links.ssh_config(host.decoy, user),
+    "ssh_history": lambda host, user: links.ssh_history(host.decoy, user),
     "known_hosts": lambda host, user: links.known_hosts(host.decoy, user),
     "authorized_keys": lambda host, user: links.authorized_keys(host.decoy, user),
     "machine_id": lambda host, _: host.decoy.machine_id,
@@ -105,6 +106,12 @@ def backup_nights(template: bytes) -> int | None:
 
 def seeded(machine: Machine, service: str) -> Stored:
     return seeding.first_state(machine, service, fill)
+
+
+def preview(text: str, words: Mapping[str, Sequence[str]]) -> str:
+    """Fill in the fields well enough to check a script, with no decoy at hand."""
+    text = _EITHER.sub(lambda field: field[1].partition(";;")[0].strip(" "), text)
+    return _FIELD.sub(lambda field: words.get(field[2], [field[2] or field[1]])[0], text)
 
 
 def fill(text: str, machine: Machine) -> str:

@@ -143,7 +143,12 @@ async def _request(call: Call, url: Url) -> Request:
                 parts.append(decode(await call.read_file(value[1:])) if is_file else value)
             except OSError:
                 call.write_error(f'Warning: Couldn\'t read data from file "{value[1:]}"\n')
-    body = encode("&".join(parts)) if parts else None
+    body, (path, mark, query) = (
+        encode("&".join(parts)) if parts else None,
+        url.target.partition("?"),
+    )
+    if "/." in path and "path-as-is" not in options:
+        url = url._replace(target=posixpath.normpath(path) + mark + query)
     if body and "G" in options:
         url, body = (
             url._replace(target=f"{url.target}{'?&'['?' in url.target]}{decode(body)}"),

@@ -58,7 +58,7 @@ def test_no_sentence_is_common_to_all_installations(persona):
     for memory in (installation(persona, number) for number in range(8)):
         text = "\n".join(read(memory, path) for path in own)
         assert "{{" not in text
-        sentences = {*re.findall(r"[A-Z][a-z]+(?: [a-z,]+){3,}", text)}
+        sentences = {*re.findall(r"[A-Z][a-z]+(?: [a-z,]+){2,}", text)}
         assert sentences
         common = sentences if common is None else common & sentences
     assert not common
