@@ -1,6 +1,7 @@
 """A real session in this process, driven as a gateway drives it."""
 
 import asyncio
+import errno
 import functools
 import itertools
 import re
@@ -212,6 +213,9 @@ class Visitor:
             case protocol.Fetch():
                 content = await self._fetch(message.url)
                 self.session.receive(protocol.Fetched(message.channel, message.id, content))
+            case protocol.Call() if message.id is not None:  # there is no site without a gateway
+                refusal = protocol.Answer(message.channel, message.id, errno=errno.EHOSTUNREACH)
+                self.session.receive(refusal)
             case protocol.Logged():
                 self.events.append(message.event)
                 assert not isinstance(message.event, Fault), message.event.traceback
