@@ -3,19 +3,24 @@
 import asyncio
 import contextlib
 import functools
-import hmac
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import asyncssh
 from cachetools import LRUCache
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
+from shellgames.memory.keys import ecdsa_key, host_key_seed
+from shellgames.personas.host_keys import RsaNumbers
+from shellgames.shares.turns import Turns
 from ssh_gateway.records.disk import FailureReporter, create_whole
 
 DIRECTORY = "host-keys"
 RSA_BITS = 3072
+DERIVED = (b"ssh-ed25519", b"ecdsa-sha2-nistp256")
 CACHED_KEYS = 1024  # of each kind
 WAITING_RSA_KEYS = 32  # past this, a sweep would only queue up work for clients that have left
 
@@ -30,6 +35,7 @@ class HostKeys:
         self._rsa: LRUCache[str, asyncssh.SSHKeyPair] = LRUCache(CACHED_KEYS)
         self._waiting: dict[str, asyncio.Future[asyncssh.SSHKeyPair]] = {}
         self._failures = FailureReporter(f"host keys in {self._directory}")
+        self._turns = Turns()
         self._maker = ThreadPoolExecutor(1, "host-keys")
 
     def ready(self, host: str, algorithm: bytes) -> asyncssh.SSHKeyPair | None:
@@ -38,11 +44,31 @@ class HostKeys:
             return self._rsa.get(host)
         return _derive(self._secret, host, algorithm)
 
-    async def rsa(self, host: str) -> asyncssh.SSHKeyPair:
-        path = self._directory / f"{host}.rsa.pem"
-        key = None if host in self._waiting else await asyncio.to_thread(_read, path)
-        key = self._rsa[host] = key or self._rsa.get(host) or await self._await_new(host, path)
+    async def rsa(self, host: str, source: str) -> asyncssh.SSHKeyPair:
+        if not (key := await self._made(host)):
+            async with self._turns.of(source):
+                key = await self._made(host) or await self._await_new(host, self._path(host))
+        self._rsa[host] = key
         return key
+
+    async def rsa_numbers(self, host: str, source: str) -> RsaNumbers:
+        pair: Any = await self.rsa(host, source)
+        key = pair._key.pyca_key.private_numbers()
+        return RsaNumbers(key.public_numbers.n, key.public_numbers.e, key.d, key.iqmp, key.p, key.q)
+
+    async def announced(self, host: str) -> list[asyncssh.SSHKeyPair]:
+        """Return the keys to tell a client of after its login, which makes no RSA key."""
+        derived = (_derive(self._secret, host, algorithm) for algorithm in reversed(DERIVED))
+        return [*filter(None, [await self._made(host)]), *derived]
+
+    def _path(self, host: str) -> Path:
+        return self._directory / f"{host}.rsa.pem"
+
+    async def _made(self, host: str) -> asyncssh.SSHKeyPair | None:
+        is_on_disk = host not in self._rsa and os.access(self._path(host), os.R_OK)
+        if is_on_disk and (key := await asyncio.to_thread(_read, self._path(host))):
+            self._rsa[host] = key
+        return self._rsa.get(host)
 
     def close(self) -> None:
         self._maker.shutdown(cancel_futures=True)
@@ -67,12 +93,10 @@ class HostKeys:
 
 @functools.lru_cache(CACHED_KEYS)
 def _derive(secret: bytes, host: str, algorithm: bytes) -> asyncssh.SSHKeyPair:
-    seed = hmac.digest(secret, b"host key %s %s" % (algorithm, host.encode()), "sha256")
+    seed = host_key_seed(secret, algorithm, host)
     if algorithm == b"ssh-ed25519":
         return _from_pem(_to_pem(ed25519.Ed25519PrivateKey.from_private_bytes(seed)))
-    curve = ec.SECP256R1()
-    scalar = int.from_bytes(seed) % (curve.group_order - 1) + 1
-    return _from_pem(_to_pem(ec.derive_private_key(scalar, curve)))
+    return _from_pem(_to_pem(ecdsa_key(seed)))
 
 
 def _read(path: Path) -> asyncssh.SSHKeyPair | None:

@@ -11,6 +11,7 @@ import copy
 import functools
 import hashlib
 import logging
+import random
 import re
 import time
 from collections import OrderedDict
@@ -31,6 +32,7 @@ from shellgames.events import ClientVersion
 from shellgames.posix.text import decode
 from ssh_gateway import offer
 from ssh_gateway.connection import Connection
+from ssh_gateway.sshd_config import PROMPTS
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +44,7 @@ KEXINIT_BYTES = 16 << 10
 AUTH_FAILURES = 6
 AUTH_REQUESTS = 64
 CREDENTIAL_BYTES = 1024
+PROOF_BYTES = 1024  # room to ask for a proof of each host key once
 SESSION_CHANNELS = 10
 CHANNELS = 64
 
@@ -61,6 +64,8 @@ class LoginHandler(Protocol):
 
 
 class _TakesVariables(Protocol):
+    terminal_name: str
+
     def variable_requested(self, name: str, value: str) -> bool: ...
 
 
@@ -123,10 +128,17 @@ def _usable(wanted: Sequence[str], available: Sequence[bytes]) -> list[str]:
 
 
 class SessionChannel(asyncssh.SSHServerChannel[bytes]):
-    """Takes any bytes in a command, reports each variable, and opens its window late."""
+    """Takes any bytes in a request, reports each variable, and opens its window late."""
 
     def _process_exec_request(self, packet: SSHPacket) -> bool:
         return self._start_session(command=decode(packet.get_string()))
+
+    def _process_pty_req_request(self, packet: SSHPacket) -> bool:
+        """asyncssh wants the terminal's name in ASCII, so it goes round."""
+        cast(_TakesVariables, self._session).terminal_name = decode(packet.get_string())
+        return super()._process_pty_req_request(
+            SSHPacket(String("") + packet.get_remaining_payload())
+        )
 
     def _process_env_request(self, packet: SSHPacket) -> bool:
         name, value = decode(packet.get_string()), decode(packet.get_string())
@@ -171,6 +183,7 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
         self._protocol_factory = lambda: cast(asyncssh.SSHServer, server)
         self._server_host_key_algs = offer.HOST_KEYS
         self._host_key_algorithm = b""
+        self._methods: Sequence[str] = ()
         self._unsent: list[bytes] = []
         self._reading = True
 
@@ -312,7 +325,7 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
             return process()
 
         async def reply_later() -> None:
-            reply(await keys.rsa(host))
+            reply(await keys.rsa(host, self._connection.view.source))
 
         key = keys.ready(host, self._host_key_algorithm)
         return reply(key) if key else reply_later()
@@ -330,11 +343,9 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
             self._next_service = b"ssh-userauth"
         super()._process_service_request(pkttype, pktid, packet)
 
-    def _process_userauth_request(
-        self, pkttype: int, pktid: int, packet: SSHPacket
-    ) -> Awaitable[None] | None:
+    async def _process_userauth_request(self, pkttype: int, pktid: int, packet: SSHPacket) -> None:
         if self._auth_complete:
-            return None
+            return
         name, service, method = packet.get_string(), packet.get_string(), packet.get_string()
         if not self._auth_in_progress or service != b"ssh-connection":
             raise asyncssh.ProtocolError("unexpected login request")
@@ -345,29 +356,41 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
             raise self._say_farewell(reason.encode("ascii", "replace").decode())
         self._username, self._auth = user, None
         self._auth_attempts += 1
-        if method == b"password":
+        self._methods = self._methods or await self._login_methods()
+        if method == b"password" and "password" in self._methods:
             packet.get_boolean()
-            return self.try_password(packet.get_string())
-        if method in (b"publickey", _HOSTBOUND):
-            return self._try_key(packet, method)
-        if (
-            method == b"keyboard-interactive"
-            and self._connection.parts.settings.keyboard_interactive
-        ):
+            await self.try_password(packet.get_string())
+        elif method in (b"publickey", _HOSTBOUND) and "publickey" in self._methods:
+            await self._try_key(packet, method)
+        elif method == PROMPTS.encode() and PROMPTS in self._methods:
             self._auth = cast(Any, _PasswordPrompt(self))
             prompts = UInt32(1) + String("Password: ") + Boolean(False)
             self.send_packet(auth.MSG_USERAUTH_INFO_REQUEST, String("") * 3, prompts)
             self._count_failure(0)
         else:
             self._refuse(counts=self._auth_attempts > 1 or method != b"none")
-        return None
+
+    async def _login_methods(self) -> Sequence[str]:
+        parts = self._connection.parts
+        methods = await parts.sessions.directory.login_methods(self._connection.view.host)
+        if (prompts := parts.settings.keyboard_interactive) is None:
+            return methods
+        return [method for method in methods if method != PROMPTS] + [PROMPTS] * prompts
 
     async def try_password(self, password: bytes) -> None:
         self._auth = None
         if await self._logins.try_password(self._username, decode(password[:CREDENTIAL_BYTES])):
             await self.send_userauth_success()
         else:
+            if password:  # sshd refuses an empty one without asking PAM
+                delay_s = self._connection.parts.settings.failure_delay_s
+                await asyncio.sleep(delay_s * random.triangular(0.75, 1.25))
             self._refuse()
+
+    async def send_userauth_success(self) -> None:
+        keys = await self._connection.parts.host_keys.announced(self._connection.view.host)
+        self._all_server_host_keys = OrderedDict((key.public_data, key) for key in keys)
+        await super().send_userauth_success()
 
     async def _try_key(self, packet: SSHPacket, method: bytes) -> None:
         signed, algorithm, blob = packet.get_boolean(), packet.get_string(), packet.get_string()
@@ -390,14 +413,26 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
 
     def _refuse(self, *, counts: bool = True) -> None:
         self._count_failure(counts)
-        prompts = [b"keyboard-interactive"] * self._connection.parts.settings.keyboard_interactive
-        methods = NameList([b"publickey", b"password", *prompts])
+        methods = NameList([method.encode() for method in self._methods])
         self.send_packet(constants.MSG_USERAUTH_FAILURE, methods, Boolean(False))
 
     def _count_failure(self, failures: int) -> None:
         self._auth_failures += failures
         if self._auth_failures >= AUTH_FAILURES or self._auth_attempts >= AUTH_REQUESTS:
             raise self._say_farewell("Too many authentication failures")
+
+    # Requests about the whole connection.
+
+    def _process_keepalive_at_openssh_dot_com_global_request(self, packet: SSHPacket) -> None:
+        self._report_global_response(False)  # sshd does not know it, and that answer will do
+
+    def _process_hostkeys_prove_00_at_openssh_dot_com_global_request(
+        self, packet: SSHPacket
+    ) -> None:
+        if len(packet.get_remaining_payload()) > PROOF_BYTES:
+            self._report_global_response(False)
+        else:
+            super()._process_hostkeys_prove_00_at_openssh_dot_com_global_request(packet)
 
     # Channels.
 

@@ -131,7 +131,7 @@ class Server(asyncssh.SSHServer):
         self._connection.log_sparingly(events.ForwardRequested(dest_path[:255], 0, "", 0))
         return False
 
-    def server_requested(self, listen_host: str, listen_port: int) -> UnboundListener | bool:
+    async def server_requested(self, listen_host: str, listen_port: int) -> UnboundListener | bool:
         """Never return True, for which asyncssh would open the port on this machine."""
         self._connection.log_sparingly(events.ListenRequested(f"{listen_host[:255]}:{listen_port}"))
         lowest = (
@@ -142,7 +142,7 @@ class Server(asyncssh.SSHServer):
         allowed = listen_port == 0 or lowest <= listen_port < 1 << 16
         self._listens += 1
         if allowed and self._listens <= LISTENS and len(listen_host) <= 255:
-            return UnboundListener(listen_port)
+            return await UnboundListener(self._connection, listen_port).open()
         return False
 
     def unix_server_requested(self, listen_path: str) -> bool:

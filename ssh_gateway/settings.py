@@ -32,8 +32,11 @@ class GatewaySettings(Settings):
     accept_after_tries: int | None = Field(
         None, gt=0, description="Accept a source's Nth different password, and remember it."
     )
-    keyboard_interactive: bool = Field(
-        True, description="Offer keyboard-interactive login, which a stock Debian does not."
+    keyboard_interactive: bool | None = Field(
+        None, description="Offer keyboard-interactive login, whatever the decoy's sshd_config says."
+    )
+    failure_delay_s: float = Field(
+        2, ge=0, le=60, description="About how long a wrong password takes, as with PAM."
     )
 
     max_connections: int = Field(15_000, gt=0, description="Connections at a time.")

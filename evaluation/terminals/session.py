@@ -1,6 +1,7 @@
 """A ShellGames session in this process. It has no gateway, so nothing is logged or stored."""
 
 import asyncio
+import errno
 import signal
 import time
 from collections.abc import Callable, Sequence
@@ -121,6 +122,8 @@ class SessionTerminal:
                     self._want = None
                 case protocol.Exit():
                     self._ended, self._want = True, None
+                case protocol.Call() if message.id is not None:  # here a decoy has no site
+                    self._send(protocol.Answer(self._channel, message.id, errno=errno.EHOSTUNREACH))
                 case protocol.Logged():
                     self._events.append(message.event)
 

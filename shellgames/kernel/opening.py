@@ -1,5 +1,6 @@
 """Turning a path into a stream: files, devices, FIFOs and a process's own descriptors."""
 
+import contextlib
 import errno
 import hashlib
 import itertools
@@ -15,6 +16,7 @@ from shellgames.kernel.effects import note_read
 from shellgames.kernel.streams import CHUNK_BYTES, Device, FileStream, Pipe, PipeEnd, Stream
 from shellgames.memory.bait import key_digests, key_files, secret_fields, secret_of
 from shellgames.memory.inode import Inode, os_error
+from shellgames.personas.host_keys import RSA_FIELD, key_file
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
@@ -39,6 +41,7 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
         raise os_error(errno.ENXIO, path)
     if inode.is_file or inode.is_directory:
         note_reading(process, path, inode, flags)
+        await _fetch_rsa_key(process, inode)
         if invent and inode.is_made_up and flags & os.O_ACCMODE == os.O_RDONLY:
             await process.context.programs.invent(process, path)
         stream: Stream = FileStream(process.files, inode, flags)
@@ -49,6 +52,19 @@ async def open_stream(process: "Process", path: str, flags: int, mode: int, inve
     stream.inode = inode
     stream.path = posixpath.join("/" if path[0] == "/" else process.files.cwd, path)
     return stream
+
+
+async def _fetch_rsa_key(process: "Process", inode: Inode) -> None:
+    """Put the gateway's RSA host key in place of an untouched placeholder."""
+    tree, machine = process.memory.tree, process.memory.machine
+    if (
+        inode.number in machine.image.templates
+        and tree.get(inode.number) is tree.image[inode.number]
+    ):
+        field = RSA_FIELD.fullmatch(tree.image[inode.number].data[:64])
+        with contextlib.suppress(OSError):  # such as in a run that has no gateway
+            if field and (numbers := await process.login.uplink.ask("rsa_host_key")):
+                tree.put(inode.number, key_file(machine.decoy, field[1].decode(), numbers).encode())
 
 
 def note_reading(process: "Process", path: str, inode: Inode, flags: int = os.O_RDONLY) -> None:

@@ -31,6 +31,7 @@ class Decoy(NamedTuple):
     inside: str = ""  # the address that the host shows, where `address` would not be believed
     source: str | None = ""  # None in a view from before each had secrets of its own
     entry: Member | None = None  # the front that the source came through; a front's is itself
+    host_keys: tuple[bytes, bytes] | None = None  # the seeds of its Ed25519 and ECDSA keys
 
     def draw(self, purpose: str, size: int = 16) -> bytes:
         return hashlib.shake_128(self.seed + encode(purpose)).digest(size)

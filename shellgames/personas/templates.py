@@ -9,7 +9,7 @@ from shellgames.memory.databases import Stored
 from shellgames.memory.decoy import DAY_S, Decoy
 from shellgames.memory.machine import Machine
 from shellgames.memory.passwords import hash_password
-from shellgames.personas import database_files, links, seeding
+from shellgames.personas import database_files, host_keys, links, seeding
 from shellgames.settings import OperatorError
 from shellgames.timeline.log_files import LOG_NAMES, MARKER
 
@@ -72,6 +72,7 @@ _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "pid": lambda host, name: host.services[name].pid if name in host.services else 1,
     "password": lambda host, name: host.decoy.password(name),
     "hex": lambda host, name: bait.hex_token(host.decoy, name),
+    "host_key": lambda host, name: host_keys.key_file(host.decoy, name),
     "password_hash": _password_hash,
     "public_key": lambda host, name: bait.public_key(host.decoy, name),
     "private_key": lambda host, name: bait.private_key(host.decoy, name),

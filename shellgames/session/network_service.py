@@ -1,6 +1,7 @@
 """A view's network as the gateway uses it: one connection into the decoy, or out of it."""
 
 import asyncio
+import contextlib
 import errno
 import pickle
 import traceback
@@ -9,7 +10,8 @@ from typing import Any
 
 from shellgames.events import Fault
 from shellgames.kernel.process import Context, Login, Process
-from shellgames.kernel.sockets import Socket
+from shellgames.kernel.sockets import Listener, Socket
+from shellgames.kernel.streams import Device, Stream
 from shellgames.memory.bait import Theft
 from shellgames.memory.inode import ROOT, os_error
 from shellgames.memory.planted import authorized_keys, bait_password_of
@@ -28,6 +30,7 @@ class NetworkService:
         self._process.close()  # it stands for the kernel, and is in no process table
         self._machine = context.memory.machine
         self._socket = Socket()
+        self._listening = contextlib.ExitStack()
 
     async def serve(self, calls: asyncio.Queue[Call | None], outbox: Outbox) -> int:
         """Answer calls until None."""
@@ -47,6 +50,7 @@ class NetworkService:
         finally:
             callee.cancel()
             self._socket.release()
+            self._listening.close()
         return 0
 
     async def do_probe(self, port: int, peer: str) -> str:
@@ -69,6 +73,16 @@ class NetworkService:
             raise dialling.UnknownHost
         self._socket = await dialling.connect(self._process, address, port)
         return self._socket.address, self._socket.service
+
+    async def do_listen(self, port: int) -> None:
+        """Open the port of an `ssh -R`. A caller is hung up on, as when the far side refuses."""
+
+        async def accept(peer: str) -> Stream:
+            return Device()
+
+        sshd = self._machine.services.get("ssh")
+        listener = Listener("127.0.0.1", sshd.pid if sshd else 1, "sshd", accept)
+        self._listening.enter_context(servers.listen(self._process, port, listener))
 
     async def do_read(self) -> bytes:
         return await self._socket.read()

@@ -27,6 +27,7 @@ class TerminalShape:
     term: str
     columns: int
     rows: int
+    echo: bool = True
 
 
 @dataclass(slots=True, frozen=True)

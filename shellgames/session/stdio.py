@@ -61,6 +61,7 @@ class ChannelTerminal(_WireOutput, Terminal):
         """`reader` names the program in the foreground, for the event log."""
         super().__init__(wire, 1)
         self.name, self.columns, self.rows = name, shape.columns, shape.rows
+        self.echo = shape.echo
         self.completer: Completer | None = None
         self._reader = reader
         self._raw_users = 0

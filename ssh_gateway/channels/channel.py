@@ -22,6 +22,7 @@ from ssh_gateway.channels.terminal import TerminalHandler
 from ssh_gateway.connection import Calls, Connection
 from ssh_gateway.records.recordings import Recording
 from ssh_gateway.sessions.interface import Link
+from ssh_gateway.terminal.modes import Modes
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         self.number = connection.parts.sessions.next_channel()
         self._connection = connection
         self._shape: TerminalShape | None = None
+        self.terminal_name = ""  # set before `pty_requested`
+        self._modes = Modes({})
         self._environ: dict[str, str] = {}
         self._start: Callable[[], None] | None = None
         self._handler: Handler | None = None
@@ -69,7 +72,11 @@ class Channel(asyncssh.SSHServerSession[bytes]):
     ) -> bool:
         if self._handler:
             return False
-        self._shape = TerminalShape(term_type[:VARIABLE_CHARACTERS], *_dimensions(*term_size[:2]))
+        name, self._modes = (
+            (term_type or self.terminal_name)[:VARIABLE_CHARACTERS],
+            Modes(term_modes),
+        )
+        self._shape = TerminalShape(name, *_dimensions(*term_size[:2]), self._modes.echo)
         self._connection.log_sparingly(events.ClientSize(*term_size[:2]))
         return True
 
@@ -87,7 +94,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def exec_requested(self, command: str) -> bool:
         line = command.partition("\0")[0]
-        self._start = lambda: self._open(line or None, files_only=line.strip() in SFTP_SERVERS)
+        self._start = lambda: self._open(line, files_only=line.strip() in SFTP_SERVERS)
         return True
 
     def subsystem_requested(self, subsystem: str) -> bool:
@@ -102,7 +109,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         if not self._shape:
             return
         columns, rows = _dimensions(width, height)
-        self._shape = TerminalShape(self._shape.term, columns, rows)
+        self._shape = TerminalShape(self._shape.term, columns, rows, self._shape.echo)
         if isinstance(self._handler, TerminalHandler):
             if self._recording:
                 self._recording.resized(columns, rows)
@@ -221,7 +228,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self.log(events.CommandInput(command))
             connection.parts.log.flush()
         if shape:
-            self._handler = TerminalHandler(self, shape)
+            self._handler = TerminalHandler(self, shape, self._modes)
             name = f"{connection.origin['session']}-{self.number}"
             self._recording = connection.parts.recordings.start(name, connection.view.source, shape)
         else:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import errno
 import random
-from typing import Protocol, Self
+from typing import Literal, Protocol, Self
 
 import asyncssh
 
@@ -16,7 +16,7 @@ from shellgames.events import ForwardData
 from shellgames.posix.text import decode
 from shellgames.programs.network.hosts import NO_DNS
 from shellgames.session.protocol import Captured
-from ssh_gateway.channels.ends import End, Flow
+from ssh_gateway.channels.ends import End, Flow, ViewEnd
 from ssh_gateway.connection import NO_CHANNEL, Connection
 
 LOGGED_BYTES = 4096
@@ -27,14 +27,30 @@ EPHEMERAL_PORTS = range(32769, 61000, 2)  # Linux gives the odd ones to listener
 
 
 class UnboundListener(asyncssh.SSHListener):
-    """What `ssh -R` gets: a port on which no socket is open, so that nobody ever calls."""
+    """What `ssh -R` gets: a port that is open in the visitor's view, and on no real socket."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, connection: Connection, port: int) -> None:
         super().__init__()
+        self._connection = connection
         self._port = port or random.choice(EPHEMERAL_PORTS)
+
+    async def open(self) -> Self | Literal[False]:
+        assert self._connection.login
+        self._end = ViewEnd(self._connection, self._connection.login.view)
+        self._connection.on_end.add(self._end.close)
+        with contextlib.suppress(OSError):
+            if not self._connection.has_ended:
+                await self._end.ask("listen", self._port)
+                return self
+        self.close()
+        return False
 
     def get_port(self) -> int:
         return self._port
+
+    def close(self) -> None:
+        self._connection.on_end.discard(self._end.close)
+        self._end.close()
 
 
 class WayOut(Protocol):

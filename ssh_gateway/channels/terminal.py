@@ -13,6 +13,7 @@ from shellgames.session.protocol import INPUT_BYTES, Mode, TerminalShape, Up, Wa
 from ssh_gateway.channels.handler import ChannelIO, Handler
 from ssh_gateway.records.typing_rhythm import TypingRhythm
 from ssh_gateway.terminal.cooked import CookedInput
+from ssh_gateway.terminal.modes import Modes
 
 TYPE_AHEAD_LINES = 64  # echoed while nobody reads; further ones wait unseen
 WIDEST_COLUMNS = 4096
@@ -27,11 +28,14 @@ class TerminalHandler(Handler):
     So a line typed during a command is shown twice, and the rest of a paste only by readline.
     """
 
-    def __init__(self, channel: ChannelIO, shape: TerminalShape) -> None:
+    def __init__(
+        self, channel: ChannelIO, shape: TerminalShape, modes: Modes | None = None
+    ) -> None:
         super().__init__(channel)
+        self._modes = modes or Modes({})
         self._columns = min(shape.columns, WIDEST_COLUMNS)
         self._brackets_pastes = shape.term not in ("", "dumb")
-        self._cooked = CookedInput(channel.write)
+        self._cooked = CookedInput(self._show)
         self._history = History()
         self._killed = ""
         self._editor: Editor | None = None
@@ -43,7 +47,9 @@ class TerminalHandler(Handler):
     def receive(self, data: bytes) -> None:
         if self._editor:
             self._rhythm.hear(data)
-        keys = b"" if self._raw else b"\x03" if self._editor else bytes(_SIGNALS)
+        data = data if self._raw else data.translate(self._modes.keys)
+        signals = self._modes.signals and not self._raw
+        keys = b"" if not signals else b"\x03" if self._editor else bytes(_SIGNALS)
         if (last := max(map(data.rfind, keys), default=-1)) >= 0:
             self._interrupt(data[last])
             data = data[last + 1 :]
@@ -61,7 +67,8 @@ class TerminalHandler(Handler):
         match message:
             case protocol.Output():
                 data = message.data
-                self._channel.write(data if self._raw else data.replace(b"\n", b"\r\n"))
+                is_plain = self._raw or not self._modes.adds_returns
+                self._channel.write(data if is_plain else data.replace(b"\n", b"\r\n"))
             case Want():
                 self._ask(message)
             case protocol.Unwant():
@@ -80,7 +87,7 @@ class TerminalHandler(Handler):
         if want is None:
             room = len(self._cooked.lines) < TYPE_AHEAD_LINES
             echo = self._echo_backlog and room and not self._raw
-            return echo and self._cooked.press(self.backlog, echo=True)
+            return echo and self._cooked.press(self.backlog, echo=self._modes.echo)
         if want.mode is Mode.BYTES:
             if self.backlog:
                 self._answer(self.take_backlog(INPUT_BYTES))
@@ -98,6 +105,9 @@ class TerminalHandler(Handler):
         if unread.strip():
             self._channel.log(ProgramInput("unread", decode(unread)))
 
+    def _show(self, data: bytes) -> None:
+        self._channel.write(data if self._modes.adds_returns else data.replace(b"\r\n", b"\n"))
+
     def _ask(self, want: Want) -> None:
         self._stop_asking()
         self._want = want
@@ -108,13 +118,13 @@ class TerminalHandler(Handler):
             if self._brackets_pastes:
                 self._channel.write(PASTE_MODE_ON)
             self._rhythm = TypingRhythm()
-            screen = Screen(self._channel.write, self._columns)
+            screen = Screen(self._show, self._columns)
             if not want.echo:
                 screen.start(want.prompt)
                 screen = Screen(lambda unseen: None, self._columns)
             self._editor = Editor(screen, want.prompt, self._history, self._killed)
         else:
-            self._channel.write(encode(want.prompt).replace(b"\n", b"\r\n"))
+            self._show(encode(want.prompt).replace(b"\n", b"\r\n"))
 
     def _stop_asking(self) -> None:
         if self._editor:
@@ -137,7 +147,7 @@ class TerminalHandler(Handler):
             line_ended = editor.result and self._want and self._want.echo
             self._answer(editor.result)
             if self._brackets_pastes and not line_ended:  # leaving that mode returned the cursor
-                self._channel.write(b"\r\n")
+                self._show(b"\r\n")
         return True
 
     def _answer(self, data: bytes) -> None:

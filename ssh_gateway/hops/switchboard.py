@@ -5,15 +5,19 @@ each handle stands for a task that makes its `End`, and operations wait for it i
 """
 
 import asyncio
+import contextlib
 import errno
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
+import asyncssh
+
 from shellgames.events import ForwardRequested
 from shellgames.memory.bait import Secret, Theft
 from shellgames.memory.inode import os_error
+from shellgames.personas.host_keys import RsaNumbers
 from shellgames.posix.text import printable
 from shellgames.session.calls import Callee
 from shellgames.session.protocol import Call
@@ -70,6 +74,11 @@ class Switchboard:
         return await self._connection.trace(secret)
 
     # Connections.
+
+    async def do_rsa_host_key(self) -> RsaNumbers | None:
+        with contextlib.suppress(asyncssh.KeyExchangeFailed):
+            return await self._parts.host_keys.rsa_numbers(self._view.host, self._view.source)
+        return None
 
     async def do_probe(self, address: str, port: int) -> str:
         return await self._route.probe(address, port)

@@ -1,5 +1,6 @@
 """The personas of a farm, built: those of its fronts, and those of the roles behind them."""
 
+import functools
 import hashlib
 import ipaddress
 from collections.abc import Mapping
@@ -7,15 +8,16 @@ from typing import NamedTuple
 
 from shellgames.kernel.network import open_ports
 from shellgames.memory.image import Image
-from shellgames.memory.machine import Machine
 from shellgames.memory.site import FRONT
-from shellgames.personas import Persona, build_image, derive_decoy, load_persona
+from shellgames.memory.tree import Quota
+from shellgames.personas import Persona, build_image, derive_decoy, load_persona, open_view
 from shellgames.personas.links import home_of, with_links
 from shellgames.personas.planning import APPLIANCES
 from shellgames.personas.templates import neighbours_in
 from shellgames.posix.text import decode
 from shellgames.settings import OperatorError
 from ssh_gateway.site.settings import PersonaSettings, SiteSettings
+from ssh_gateway.sshd_config import login_methods
 
 MOST_APPLIANCES = 32
 
@@ -29,6 +31,7 @@ class Built(NamedTuple):
     digest: str
     dumped: bytes
     ports: Mapping[int, str]  # the service at each that is open to the site
+    login_methods: tuple[str, ...]
 
 
 class Decoys:
@@ -67,6 +70,10 @@ class Decoys:
         parsed = ipaddress.ip_address(address)
         return next((built for block, built in self._blocks.items() if parsed in block), None)
 
+    @functools.cached_property
+    def login_methods(self) -> set[tuple[str, ...]]:
+        return {built.login_methods for built in self._built.values()}
+
     def drawn_for(self, address: str, secret: bytes) -> Built:
         draw = hashlib.blake2b(address.encode(), key=secret, digest_size=8, person=b"persona")
         return self._mix[int.from_bytes(draw.digest()) % len(self._mix)]
@@ -79,9 +86,10 @@ class Decoys:
 
 def _summary(spec: str, image: Image) -> Built:
     persona = image.persona
-    ports = open_ports(Machine(image, derive_decoy(b"", "::1", persona), {}))
+    view = open_view(image, derive_decoy(b"", "::1", persona), {}, Quota())
+    ports, methods = open_ports(view.machine), login_methods(view)
     dumped = image.dump()  # which gives the digest too
-    return Built(spec, persona.name, persona.host.names, image.digest, dumped, ports)
+    return Built(spec, persona.name, persona.host.names, image.digest, dumped, ports, methods)
 
 
 def _check_links(

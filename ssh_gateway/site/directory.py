@@ -6,7 +6,6 @@ persona, its name and its private address at its first visit, and the store keep
 
 import contextlib
 import functools
-import hmac
 import ipaddress
 import logging
 from collections.abc import Mapping, Sequence
@@ -19,7 +18,9 @@ from shellgames.memory.decoy import Decoy
 from shellgames.memory.records import Delta, Record, Snapshot
 from shellgames.memory.site import Member, Site
 from shellgames.personas import planning
+from ssh_gateway.host_keys import DERIVED
 from ssh_gateway.site.decoys import Built, Decoys
+from ssh_gateway.sshd_config import DEBIAN_METHODS
 from ssh_gateway.store.database import StoreError, Transaction
 from ssh_gateway.store.hosts import DECOY_RECORD, HostRow, find_host, first_free, put_host
 from ssh_gateway.store.store import Store
@@ -132,9 +133,17 @@ class Directory:
         """Say what listens at an untouched host. Asking does not count as a visit."""
         if self.is_appliance(address):
             return _ONLY_SSH
+        return built.ports if (built := await self._peek(address)) else _ONLY_SSH
+
+    async def login_methods(self, address: str) -> Sequence[str]:
+        """Say what the host's sshd offers. Personas mostly agree, and then no store is asked."""
+        if len(offers := self._decoys.login_methods) == 1:
+            return next(iter(offers))
+        return built.login_methods if (built := await self._peek(address)) else DEBIAN_METHODS
+
+    async def _peek(self, address: str) -> Built | None:
         row = self._hosts.get(address) or await self._find("address", address)
-        built = self._persona_of(row) if row else self._new_persona(address)
-        return built.ports if built else _ONLY_SSH
+        return self._persona_of(row) if row else self._new_persona(address)
 
     async def decoy(self, view: View, image: str, snapshot: Snapshot) -> tuple[Decoy, Delta]:
         """Return the host as a view has it, and what the view must keep of that."""
@@ -155,12 +164,12 @@ class Directory:
             front = await self.host(await self.locate(entry.address) or entry.address)
             delta[DECOY_RECORD] = Record.of({"entry": front._replace(role=entry.role)})
         seed = planning.seed_of(self._secret, view.host)
-        return Decoy(
-            view.host, row.hostname, seed, self.site, row.role, row.inside, source, entry
-        ), delta
+        ed25519, ecdsa = (keys.host_key_seed(self._store.secret, k, view.host) for k in DERIVED)
+        place = (self.site, row.role, row.inside, source, entry)
+        return Decoy(view.host, row.hostname, seed, *place, (ed25519, ecdsa)), delta
 
     def host_key(self, address: str) -> str:
-        seed = hmac.digest(self._store.secret, f"host key ssh-ed25519 {address}".encode(), "sha256")
+        seed = keys.host_key_seed(self._store.secret, b"ssh-ed25519", address)
         return keys.public_text(keys.public_half(seed))
 
     async def _find(self, column: str, value: str) -> HostRow | None:

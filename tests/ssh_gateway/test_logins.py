@@ -14,11 +14,13 @@ USERDB = "# rules\nroot:x:!root\nroot:x:!/honeypot/i\nroot:x:*\n\n/^dep/:x:a:b\n
 
 
 @pytest.mark.parametrize("method", ["password", "keyboard-interactive"])
-async def test_only_the_right_password_logs_in(decoy, method):
-    with pytest.raises(asyncssh.PermissionDenied):
-        await decoy.run("true", password="wrong", preferred_auth=method)
-    assert (await decoy.run("id -un", user="deploy", preferred_auth=method)).stdout == "deploy\n"
-    tried = [(each["eventid"], each["password"]) for each in decoy.events() if "password" in each]
+async def test_only_the_right_password_logs_in(tmp_path, method):
+    async with local_farm(tmp_path, keyboard_interactive=True) as farm:
+        with pytest.raises(asyncssh.PermissionDenied):
+            await farm.run("true", password="wrong", preferred_auth=method)
+        assert (await farm.run("id -un", user="deploy", preferred_auth=method)).stdout == "deploy\n"
+        events = farm.events()
+    tried = [(each["eventid"], each["password"]) for each in events if "password" in each]
     assert tried == [("cowrie.login.failed", "wrong"), ("cowrie.login.success", PASSWORD)]
 
 

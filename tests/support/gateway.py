@@ -75,6 +75,7 @@ async def local_farm(data_dir, host="127.0.0.1", port=None, limits=None, behind=
     """`behind` holds options for `in_process_sessions`."""
     port = port or free_port()
     defaults = {"listen": [f"{host}:{port}"], "logins": [f"root:{PASSWORD}", f"deploy:{PASSWORD}"]}
+    defaults["failure_delay_s"] = 0
     async with in_process_sessions(data_dir, limits=limits, **behind or {}) as sessions:
         gateway = Gateway(GatewaySettings(**defaults | settings), data_dir, sessions)
         await gateway.start()
