@@ -6,21 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from shellgames.kernel.processes import login_leaders
 from shellgames.kernel.routing import link_changes
 from shellgames.memory.machine import Machine
+from shellgames.memory.unix_sockets import UNIX_SOCKETS
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
 
 SSH_PORT = 22
 _VIRTUAL_VENDOR, _PHYSICAL_VENDOR = b"\x52\x54\x00", b"\xa0\x36\xbc"
-_UNIX_SOCKETS = {
-    "systemd-journald": "/run/systemd/private /run/systemd/journal/stdout",
-    "systemd-udevd": "/run/udev/control",
-    "dbus": "/run/dbus/system_bus_socket",
-    "mariadb": "/run/mysqld/mysqld.sock",
-    "postgresql": "/var/run/postgresql/.s.PGSQL.5432",
-    "php8.2-fpm": "/run/php/php8.2-fpm.sock",
-    "docker": "/run/docker.sock",
-}
 
 
 class Traffic(NamedTuple):
@@ -107,7 +99,7 @@ def unix_sockets(machine: Machine) -> dict[str, int]:
     return {
         path: 12_000 + state.pid * 7 + index
         for name, state in running
-        for index, path in enumerate(_UNIX_SOCKETS.get(name, "").split())
+        for index, path in enumerate(UNIX_SOCKETS.get(name, ()))
     }
 
 

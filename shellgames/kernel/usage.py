@@ -64,7 +64,9 @@ def ram(machine: Machine) -> Ram:
     cache = spare * machine.decoy.number("cache", 45, 80) / 100
     buffers, cached, reclaimable = pages(cache * 0.05), pages(cache * 0.88), pages(cache * 0.07)
     shared = pages(total * 0.004)
-    swap = max(0, (machine.persona.hardware.swap_mb << 10) - 4)
+    swap = max(0, (machine.persona.hardware.swap_mb << 10) - 4) * (
+        machine.settings.get("swap") != "off"
+    )
     return Ram(
         *(total, spare - buffers - cached - reclaimable, pages(spare - shared - cache * 0.02)),
         *(buffers, cached, reclaimable, shared, anonymous, huge_pages, swap),

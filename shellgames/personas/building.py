@@ -4,7 +4,7 @@ import itertools
 import os
 import posixpath
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from pathlib import Path
 
 from shellgames.images import Entry, RootFS
@@ -14,6 +14,7 @@ from shellgames.memory.image import Image
 from shellgames.memory.inode import Inode, Listed
 from shellgames.memory.persona import File, Persona
 from shellgames.memory.tree import ROOT_NUMBER
+from shellgames.memory.unix_sockets import UNIX_SOCKETS
 from shellgames.personas.accounts import join_accounts, require
 from shellgames.personas.databases import skeletons, system_files
 from shellgames.personas.listing import Listing
@@ -61,6 +62,7 @@ def build_image(
     for path, file in sorted((system_files(persona, stock) | persona.files).items()):
         if file.package is None or file.package in stock.packages:
             builder.add_file(path, file)
+    builder.add_sockets(stock.packages)
     templates, bait = frozenset(builder.templates), frozenset(builder.bait)
     persona = persona.model_copy(update={"files": {}})
     return Image(
@@ -119,6 +121,18 @@ class _Builder:
             inode.gid = _DISK_GID if stat.S_ISBLK(mode) else _TTY_GID * is_terminal
         for path, name in _MOUNTS.items():
             self._directory(path).mount = name
+
+    def add_sockets(self, packages: Container[str]) -> None:
+        for name, service in self.persona.services.items():
+            is_running = service.enabled and (
+                service.package is None or service.package in packages
+            )
+            for path in UNIX_SOCKETS.get(name, ()) if is_running else ():
+                socket = self._node(path, stat.S_IFSOCK | 0o666)
+                socket.mtime = AT_BOOT
+                for daemon in service.processes[-1:]:
+                    account = self.persona.accounts[daemon.user]
+                    socket.uid, socket.gid = account.uid, account.group_id
 
     def add_file(self, path: str, file: File) -> None:
         if file.absent:

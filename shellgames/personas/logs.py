@@ -30,6 +30,7 @@ def log_files(packages: Container[str]) -> dict[str, File]:
     }
     if "systemd" in packages:
         files["/var/log/journal"] = File(owner="root:systemd-journal", mode="2755")
+        files["/dev/log"] = File(link="/run/systemd/journal/dev-log")
     for path, (name, package, owner, mode, kept) in _LOGS.items():
         for rotation in range(kept + 1):
             number = f".{rotation}" * bool(rotation)

@@ -8,6 +8,7 @@ from shellgames.events import MachineChanged
 from shellgames.posix.errors import Failure
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
+from shellgames.programs.last_resort import Deferred
 from shellgames.programs.registry import program
 from shellgames.programs.web.server import WebServer
 
@@ -16,8 +17,15 @@ _NGINX_CONF = "/etc/nginx/nginx.conf"
 _NGINX_TOKEN = re.compile(r"""#.*|"[^"]*+"|'[^']*+'|[{};]|(?:\$\{\w+\}|[^\s{};])++""")
 
 
-@program("nginx", fallback=True, files_only=True, short_name=True)
+@program("nginx", files_only=True, short_name=True)
 async def nginx(call: Call) -> int:
+    """Starting and stopping are always computed. Only its reports are left to other routes."""
+    if call.arguments and "-s" not in call.arguments:
+        raise Deferred(_nginx)
+    return await _nginx(call)
+
+
+async def _nginx(call: Call) -> int:
     machine, words = call.memory.machine, call.arguments
     path = dict(itertools.pairwise(words)).get("-c", _NGINX_CONF)
     tests = "-t" in words or "-T" in words
@@ -25,7 +33,7 @@ async def nginx(call: Call) -> int:
         call.write_error(f"nginx version: {WebServer.name}\n")
     elif call.files.credentials.uid:
         raise Failure('[emerg] open() "/run/nginx.pid" failed (13: Permission denied)')
-    elif fault := await _nginx_fault(call, path):
+    elif fault := await nginx_fault(call, path):
         call.fail(f"[emerg] {fault}")
         if tests:
             call.warn(f"configuration file {path} test failed")
@@ -43,10 +51,11 @@ async def nginx(call: Call) -> int:
             call.warn("[emerg] bind() to 0.0.0.0:80 failed (98: Address already in use)")
             raise Failure("[emerg] still could not bind()")
         machine.start_service("nginx")
+        call.process.emit(MachineChanged("service", "nginx", "started"))
     return call.status
 
 
-async def _nginx_fault(call: Call, path: str) -> str | None:
+async def nginx_fault(call: Call, path: str = _NGINX_CONF) -> str | None:
     """Check a configuration's braces and semicolons, but not its directives or includes."""
     try:
         text = decode((await call.read_file(path))[:NGINX_CONF_BYTES])

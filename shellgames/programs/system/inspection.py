@@ -1,5 +1,6 @@
 """What an intruder's checklist asks of a host: pwdx, ipcs, getcap, ldd and swapon."""
 
+from shellgames.events import MachineChanged
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
@@ -70,6 +71,9 @@ async def getcap(call: Call) -> int:
 async def swapon(call: Call) -> int:
     if call.operands:
         raise Unsupported(f"{call.operands[0]}: swapon failed: Operation not permitted")
+    if "a" in call.options and not call.files.credentials.uid:
+        call.memory.machine.change_setting("swap", "on")
+        call.process.emit(MachineChanged("machine", "swap", "on"))
     headings, *rows = decode(call.files.read("/proc/swaps")).splitlines()
     if rows and "s" in call.options:
         await call.print(headings, *rows)

@@ -234,6 +234,6 @@ def _unix_sockets(call: Call, machine: Machine) -> list[str]:
         or "l" not in call.options,
     }
     for start in (start for start, is_wanted in starts.items() if is_wanted):
-        for path in unix_sockets(call.memory.machine):
-            rows.append(row(start, machine.decoy.number(start + path, 11_000, 16_000), owner, path))
+        for path, inode in unix_sockets(machine).items():
+            rows.append(row(start, inode + 900 * ("CONNECTED" in start), owner, path))
     return rows

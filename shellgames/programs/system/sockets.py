@@ -3,7 +3,7 @@
 import re
 import signal
 
-from shellgames.kernel.network import Socket, sockets
+from shellgames.kernel.network import Socket, sockets, unix_sockets
 from shellgames.kernel.processes import Task, process_table, send_signal
 from shellgames.kernel.procfs.tasks import open_files, working_directory
 from shellgames.posix.errors import Unsupported
@@ -90,6 +90,9 @@ async def ss(call: Call) -> int:
         )
         process = f" users:({held})" if held and "p" in options else ""
         rows.append([each.protocol, state, "0", str(backlog), *ends, process])
+    if "x" in options and options.last_of("l", "a"):
+        for path, inode in unix_sockets(call.memory.machine).items():
+            rows.append(["u_str", "LISTEN", "0", "4096", f"{path} ", str(inode), "* ", "0", ""])
     await call.print(*_ss_lines(call, rows))
     return 0
 
@@ -104,7 +107,9 @@ def _filtered(call: Call) -> list[Socket]:
 
 def _ss_lines(call: Call, rows: list[list[str]]) -> list[str]:
     """Spread the columns over a terminal's width. A port follows its address without a gap."""
-    first = int(sum(key in call.options for key in "tuxw") == 1)  # one protocol needs no column
+    first = int(
+        sum(key in call.options for key in "tuxw") == 1 and "x" not in call.options
+    )  # one protocol needs no column
     gaps = [0, 1 - first, 1, 1, 1, 0, 1, 0, 0][first:]
     rows = [row[first:] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

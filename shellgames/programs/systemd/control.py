@@ -7,6 +7,8 @@ import signal
 from shellgames.events import MachineChanged
 from shellgames.kernel.processes import send_signal
 from shellgames.memory.log_messages import about_unit
+from shellgames.memory.logbook import ERROR
+from shellgames.programs.services.daemons import nginx_fault
 from shellgames.programs.systemd.manager import Manager
 from shellgames.timeline.reading import names_in
 from shellgames.timeline.units import Unit
@@ -77,13 +79,24 @@ async def switch(manager: Manager, verb: str, unit: Unit) -> int:
         return 0
     if "no-block" in manager.call.options and unit.get("Type") == "oneshot":
         supervisor.launch()
-    elif not await supervisor.start():
+    elif await _has_bad_configuration(manager, unit) or not await supervisor.start():
         return complain(
             manager,
             f"Job for {unit.name} failed because the control process exited with error code.\n"
             f'See "systemctl status {unit.name}" and "journalctl -xeu {unit.name}" for details.',
         )
     return 0
+
+
+async def _has_bad_configuration(manager: Manager, unit: Unit) -> bool:
+    """nginx's unit tests the configuration first."""
+    machine, state = manager.machine, manager.status(unit).state
+    if unit.key != "nginx" or state.running or not (fault := await nginx_fault(manager.call)):
+        return False
+    machine.log("nginx", f"nginx: [emerg] {fault}", machine.next_pid(), unit=unit.name)
+    machine.log_all(about_unit(unit.name, f"Failed to start {unit.title}.", priority=ERROR))
+    machine.set_service(unit.key, state._replace(result="exit-code", status=1))
+    return True
 
 
 async def kill(manager: Manager, verb: str, unit: Unit) -> int:

@@ -20,6 +20,9 @@ CASES = [
 ]
 CHANGES = {
     "systemctl stop nginx": "service",
+    "nginx": "service",
+    "nginx -s quit": "service",
+    "swapoff -a": "machine",
     "service cron restart": "service",
     "systemctl mask rsyslog": "service",
     "iptables -A INPUT -j DROP": "firewall",
@@ -58,6 +61,19 @@ async def test_status_agrees_with_ps_and_the_timers_with_the_journal(shell):
     row = (await shell.run("systemctl list-timers --no-legend apt-daily.timer")).split("left")[1]
     last = " ".join(row.split()[1:3])
     assert "Starting apt-daily.service" in await shell.run(f"journalctl -u apt-daily -S '{last}'")
+
+
+async def test_nginx_does_not_restart_with_a_broken_configuration(shell):
+    await shell.run("echo '}' >> /etc/nginx/nginx.conf")
+    assert "Job for nginx.service failed" in await shell.run("systemctl restart nginx")
+    assert await shell.run("systemctl is-active nginx") == "failed\n"
+    assert '[emerg] unexpected "}"' in await shell.run("journalctl -u nginx -n2")
+
+
+async def test_each_listening_unix_socket_is_in_the_file_system(shell):
+    paths = (await shell.run("ss -Hxl | awk '{print $5}' | sort")).split()
+    assert "/run/mysqld/mysqld.sock" in paths
+    assert (await shell.run("find /run -type s | sort")).split() == paths
 
 
 async def test_the_kernels_files_agree_with_each_other(shell):
