@@ -148,4 +148,5 @@ def span_s(text: str) -> float | None:
     parts = [*_SPAN.finditer(text[:64])]
     if "".join(part[0] for part in parts) != text or any(p[2] not in _SPAN_UNITS for p in parts):
         return None
-    return sum(float(part[1]) * _SPAN_UNITS[part[2]] for part in parts) if parts else None
+    total_s = sum(float(part[1]) * _SPAN_UNITS[part[2]] for part in parts)
+    return min(total_s, 100 * YEAR_S) if parts else None

@@ -155,7 +155,8 @@ class Scheduler:
         self._machine.mark(mark, now)
         if len(self._context.jobs) < RUNS_AT_ONCE + JOBS:
             job.run()
-        return job.after(now)
+        due = job.after(now)
+        return due if due and due > now else None  # an at job has one time only
 
     def _is_running(self, *services: str) -> bool:
         states = map(self._machine.services.get, services)

@@ -126,6 +126,18 @@ async def test_a_timer_starts_its_service(shell):
     assert " 59min left " in await shell.run("systemctl list-timers t.timer")
 
 
+async def test_an_at_job_runs_once(shell):
+    await shell.run("apt-get install -y at; echo 'echo ran >> /tmp/runs' | at now")
+    await finished(shell)
+    assert await shell.run("atq; cat /tmp/runs") == "ran\n"
+
+
+async def test_absurd_times_cause_no_fault(shell):
+    times = r"OnCalendar=*-02-30\nOnCalendar=x\nOnCalendar=daily\nRandomizedDelaySec=999999999999y"
+    await shell.run(unit("t.timer", rf"[Timer]\n{times}\nOnActiveSec=999999999999y"))
+    assert "t.service" in await shell.run("systemctl start t.timer; systemctl list-timers")
+
+
 async def test_a_drop_in_on_a_stock_service_runs_beside_the_simulated_daemon(shell):
     text = r"[Service]\nExecStartPre=/bin/touch /tmp/hook"
     await shell.run(unit("x.conf", text, "/etc/systemd/system/cron.service.d"))
