@@ -109,7 +109,7 @@ def passwords(farm):
             with contextlib.suppress(asyncssh.PermissionDenied):
                 await farm.connect(password="wrong", source=HOG, host=DECOYS[0], **CHEAP)
 
-    return [guess() for _ in range(4)]
+    return [guess() for _ in range(100)]
 
 
 LOADS = {

@@ -15,7 +15,7 @@ from shellgames import events
 from shellgames.addresses import Endpoint, source_of
 from shellgames.memory.bait import Theft, digest_of
 from shellgames.session.protocol import Brought, Call
-from shellgames.shares import TimeShare
+from shellgames.shares import Holdings, TimeShare
 from shellgames.token_bucket import TokenBucket
 from ssh_gateway.host_keys import HostKeys
 from ssh_gateway.logins import Login, LoginPolicy
@@ -71,6 +71,7 @@ class GatewayParts(NamedTuple):
     on_login: Callable[["Connection"], None]
     on_gone: Callable[["Connection"], None]
     own: OwnList
+    buffers: Holdings  # bytes of input and output that wait in channels
     make_room: Callable[[str], str | None]  # for a source's connection; says why there is none
     on_connection: Callable[["Connection", Served], None]
     calls: Callable[["Connection", View, Link], Calls]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from shellgames.addresses import parse_endpoint, parse_listen, parse_network, source_of
 from shellgames.events import ConnectionRefused
+from shellgames.shares import Holdings
 from ssh_gateway import sockets
 from ssh_gateway.accept import Acceptor, AcceptRules, Arrival
 from ssh_gateway.connection import Connection, GatewayParts, Served, new_origin
@@ -53,6 +54,7 @@ class Gateway:
             self._on_login,
             self._on_gone,
             OwnList(data_dir),
+            Holdings(),
             self._make_room,
             self._on_connection,
             Switchboard,

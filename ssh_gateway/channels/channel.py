@@ -27,6 +27,8 @@ from ssh_gateway.terminal.modes import Modes
 logger = logging.getLogger(__name__)
 
 BACKLOG_BYTES = 1 << 20  # past this, SSH's flow control holds the visitor back
+STALLED_BYTES = 2 << 20  # what asyncssh may hold besides, in a direction that has stalled
+SOURCE_BUFFER_BYTES = 128 << 20
 ECHO_HOLD_S = 0.01  # a line's echo waits this long for its answer, to share a packet with it
 LOGGED_OUTPUT_BYTES = 4096
 VARIABLES = 128
@@ -50,6 +52,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
         self._to_session: list[protocol.Down] = []
         self._to_visitor: list[tuple[int, bytearray]] = []
         self._undrained = 0
+        self._buffered = 0  # as counted for the source
         self._output: bytearray | None = None  # the start of what the current command prints
         self._output_size = 0
         self._window_full = False
@@ -62,6 +65,8 @@ class Channel(asyncssh.SSHServerSession[bytes]):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connection.channels.pop(self.number, None)
+        self._connection.parts.buffers.add(self._connection.view.source, -self._buffered)
+        self._buffered = 0
         if self._handler:
             self._handler.abandon()
             self.send(protocol.Close(self.number))
@@ -190,7 +195,23 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self._ssh.pause_reading()
         else:
             self._ssh.resume_reading()
+        self._count_buffers(len(handler.backlog))
         return more
+
+    def _count_buffers(self, backlog: int) -> None:
+        """Flow control bounds each channel, but a source can open thousands. This one then ends."""
+        stalled = (backlog >= BACKLOG_BYTES) + self._window_full
+        size = 0 if self._ssh.is_closing() else backlog + stalled * STALLED_BYTES
+        if (growth := size - self._buffered) == 0:
+            return
+        buffers, source = self._connection.parts.buffers, self._connection.view.source
+        buffers.add(source, growth)
+        self._buffered = size
+        own, network = buffers.of(source), buffers.of_network(source)
+        crowded = network > 2 * SOURCE_BUFFER_BYTES and source == buffers.largest_beside(source)
+        if growth > 0 and (own > SOURCE_BUFFER_BYTES or crowded):
+            self._connection.log(events.ConnectionDropped("too much unread data"), self.number)
+            self._ssh.abort()
 
     def _work(self, handler: Handler) -> bool:
         if self._undrained >= WINDOW_BYTES // 4:

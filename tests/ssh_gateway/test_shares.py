@@ -8,6 +8,7 @@ import pytest
 
 from actors.session_settings import SessionSettings
 from shellgames.kernel.limits import Limits
+from ssh_gateway.channels import channel
 from ssh_gateway.records import capture_quota, event_log
 from ssh_gateway.sessions.occupancy import Occupancy
 from tests.support.gateway import local_farm
@@ -101,6 +102,20 @@ async def test_and_a_connection(tmp_path):
         assert await farm.accepts(source="127.0.0.2")
         await hogs[0].wait_closed()
         assert (await bystander.run("echo on")).stdout == "on\n"
+
+
+async def test_a_source_s_unread_input_is_bounded_over_its_channels(decoy, monkeypatch):
+    monkeypatch.setattr(channel, "SOURCE_BUFFER_BYTES", 5 << 20)
+    buffers = decoy.gateway._parts.buffers
+    async with decoy.connect() as bystander, decoy.connect(source=HOG) as hog:
+        waiting = await bystander.create_process("sleep 999")
+        waiting.stdin.write("x" * (3 << 19))
+        for _ in range(2):
+            (await hog.create_process("sleep 999")).stdin.write("x" * (3 << 19))
+        await decoy.event("shellgames.connection.dropped")
+        await until(lambda: 3 << 20 <= buffers.of(HOG) < 4 << 20)
+        assert {each["src_ip"] for each in decoy.events("shellgames.connection.dropped")} == {HOG}
+    await until(lambda: not buffers.total)
 
 
 async def test_captures_are_refused_to_the_flood_alone_and_removing_some_makes_room(
