@@ -127,7 +127,8 @@ class Scheduler:
         if self._alarm:
             self._alarm.cancel()
         if self._next < float("inf"):
-            wake = functools.partial(self.review, now=True)
+            review = functools.partial(self.review, now=True)
+            wake = functools.partial(self._context.account.call, review)
             self._alarm = asyncio.get_running_loop().call_later(self._next - moment + 0.005, wake)
 
     def _state(self) -> tuple[object, ...]:
