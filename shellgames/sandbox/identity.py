@@ -24,7 +24,7 @@ class SandboxIdentity(NamedTuple):
 
     @classmethod
     def of(cls, process: Process) -> "SandboxIdentity":
-        machine, files = process.memory.machine, process.files
+        machine, files = process.memory.machine, process.files.acting_as()
         kilobytes = dict(re.findall(r"(\w+): +(\d+) kB", decode(files.read("/proc/meminfo"))))
         return cls(
             ["Linux", machine.hostname, *machine.kernel, ARCHITECTURE, "(none)"],

@@ -50,9 +50,12 @@ class Relay:
     async def run(self) -> int:
         """Return the exit status, or minus a fatal signal. Raises `Unavailable` if it never ran."""
         process = self._call.process
+        if self._box.link.error or not self._box.streams.has_room(len(self._sources) + 3):
+            raise Unavailable
+        identity = SandboxIdentity.of(process)
         self._member = member = self._box.processes.add_relayed(process)
         try:
-            inputs = self._start()
+            inputs = self._start(identity)
             with self._held(inputs):
                 if (await member.inbox.get()).fields["kind"] != "started":
                     raise Unavailable
@@ -71,7 +74,7 @@ class Relay:
             if member.id in self._box.processes.alive:
                 member.pass_signal(signal.SIGKILL)
 
-    def _start(self) -> dict[int, RemoteStream]:
+    def _start(self, identity: SandboxIdentity) -> dict[int, RemoteStream]:
         call, box, process = self._call, self._box, self._call.process
         inputs = {number: RemoteStream(box.streams) for number in self._sources}
         outputs = {target: RemoteStream(box.streams) for target in self._targets}
@@ -91,7 +94,7 @@ class Relay:
             pid=process.pid,
             parent=process.parent_pid,
             user=call.files.credentials,
-            identity=SandboxIdentity.of(process)._asdict(),
+            identity=identity._asdict(),
             path=self._path,
             argv=process.argv,
             environ=call.environ,

@@ -87,8 +87,6 @@ class Sandboxes:
                 status = await Relay(call, box, call.files.real_path(path)).run()
         except TimeoutError:
             status = -signal.SIGKILL
-        except OSError:  # it has too many streams open
-            raise Unavailable from None
         finally:
             if box.link.error and self._boxes:
                 _tell_once(str(box.link.error))

@@ -22,6 +22,9 @@ class Streams:
         link.notices |= dict.fromkeys(("data", "taken", "dry", "connected"), self._pass_on)
         link.on_break.append(lambda: [each.changed.set() for each in self.open.values()])
 
+    def has_room(self, count: int) -> bool:
+        return len(self.open) + count <= OPEN_STREAMS
+
     def _pass_on(self, message: Message) -> None:
         if stream := self.open.get(message.number("stream", -(2**62), 2**62)):
             stream.receive(message)
@@ -32,7 +35,7 @@ class RemoteStream(Stream):
         """The `number` is given if the agent has chosen it."""
         super().__init__()
         self.number = next(streams.link.ids) if number is None else number
-        if self.number in streams.open or len(streams.open) >= OPEN_STREAMS:
+        if self.number in streams.open or not streams.has_room(1):
             raise os_error(errno.EMFILE)
         self.changed = asyncio.Event()
         self.is_dry = False  # all that a program wrote before it stopped or ended has been read

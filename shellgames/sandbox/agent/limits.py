@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .tracee import Process
 
-OPEN_FILES = 256
+OPEN_FILES = 1024
 
 
 class SandboxLimits(NamedTuple):
@@ -28,12 +28,10 @@ def prepare_agent() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def limit_program(limits: SandboxLimits) -> None:
-    for kind, wanted in (
-        (resource.RLIMIT_DATA, limits.memory_bytes),
-        (resource.RLIMIT_CPU, limits.cpu_seconds),
-        (resource.RLIMIT_NOFILE, OPEN_FILES),
-    ):
+def limit_program(limits: SandboxLimits, *, owners: bool) -> None:
+    """gVisor, which has owners, would show a limit on memory without enforcing it."""
+    memory = {} if owners else {resource.RLIMIT_DATA: limits.memory_bytes}
+    for kind, wanted in {resource.RLIMIT_NOFILE: OPEN_FILES, **memory}.items():
         with contextlib.suppress(ValueError):  # it is lower already
             resource.setrlimit(kind, (wanted, wanted))
 

@@ -1,5 +1,7 @@
 """The agent's life. It ends, and the sandbox with it, when the session hangs up."""
 
+import contextlib
+import math
 import os
 import signal
 import time
@@ -9,6 +11,7 @@ from . import confinement
 from .disguise import disguises
 from .exec_calls import ExecCalls
 from .file_calls import FileCalls
+from .launcher import Launcher
 from .limits import SandboxLimits, Watchdog, prepare_agent
 from .loop import Fields, Link
 from .nodes import Nodes
@@ -21,6 +24,7 @@ from .tracee import Process, Thread
 from .tracer import Tracer
 from .writes import Writes
 
+LAST_FRAMES_S = 0.005  # for a program's last output to go, before the next one's child is forked
 TICK_S = 0.2  # how often running programs' writes are sent, and their use is added up
 
 
@@ -33,7 +37,7 @@ class Agent:
         self._identity: dict[str, Any] = {}
         self._programs: dict[int, Program] = {}
         self._watchdog = Watchdog(self._limits)
-        self._next_tick = 0.0
+        self._next_tick = math.inf
         self._streams = streams = Streams(link)
         self.tracer = tracer = Tracer(link)
         self._nodes = nodes = Nodes(link, setup["root"], owners=self._owners)
@@ -50,18 +54,29 @@ class Agent:
             **disguises(link, self._identity, files),
         }
         conditions = files.conditions() | processes.conditions() | sockets.conditions()
-        self._filter = confinement.tracing(
+        code = confinement.tracing(
             [(name,) for name in handlers.keys() - conditions.keys()]
             + [(name, each) for name, alternatives in conditions.items() for each in alternatives]
         )
+        self._launcher = Launcher(self._limits, code, owners=self._owners)
         tracer.handle(handlers)
         tracer.on_stop, tracer.on_exit = self._stopped, self._ended
         confinement.enter_root(setup["uid"], setup["gid"], owners=self._owners)
         confinement.load_filter(refusals)
         link.handlers |= {"run": self._run, "signal": self._signal, "flush": self._flush}
 
+    @property
+    def wait_s(self) -> float | None:
+        return None if self._next_tick == math.inf else max(0, self._next_tick - time.monotonic())
+
     def tick(self) -> None:
-        if self.tracer.processes and time.monotonic() >= self._next_tick:
+        if time.monotonic() < self._next_tick:
+            return
+        if not self.tracer.processes:
+            self._next_tick = math.inf
+            with contextlib.suppress(OSError):
+                self._launcher.prepare()
+        else:
             self._watchdog.check(self.tracer.processes.values())
             self._writes.flush_and_prune(thoroughly=False)
             self._sockets.prune()
@@ -77,8 +92,10 @@ class Agent:
             if len(self.tracer.threads) >= self._limits.processes:
                 raise BlockingIOError
             program = self._programs[request["id"]] = Program(request, self._link, self._streams)
-            program.start(self.tracer, self._proc, self._limits, self._filter, owners=self._owners)
+            program.start(self._launcher, self.tracer, self._proc)
         except OSError:
+            if failed := self._programs.pop(request["id"], None):
+                failed.finish()
             self._link.tell("exit", id=request["id"], status=127, unread=0)
 
     def _signal(self, fields: Fields, _payload: bytes) -> None:
@@ -102,6 +119,8 @@ class Agent:
         program = self._programs.pop(process.id, None)
         unread = program.finish() if program else 0
         self._link.tell("exit", id=process.id, status=status, unread=unread)
+        if not self.tracer.processes:
+            self._next_tick = time.monotonic() + LAST_FRAMES_S
 
 
 def main() -> None:
@@ -133,6 +152,6 @@ def main() -> None:
     owners = confinement.prepare_root()
     link.tell("ready", owners=owners)
     while True:
-        link.turn(TICK_S if any(agent.tracer.processes for agent in agents) else None)
+        link.turn(agents[0].wait_s if agents else None)
         for agent in agents:
             agent.tick()

@@ -3,13 +3,11 @@
 import contextlib
 import fcntl
 import os
-import signal
 import struct
 import termios
-from typing import NoReturn
 
-from . import confinement, terminals
-from .limits import SandboxLimits, limit_program
+from . import terminals
+from .launcher import Launcher
 from .loop import Fields, Link
 from .streams import Stream, Streams
 from .tracee import Process
@@ -36,21 +34,15 @@ class Program:
             if not terminal["raw"]:
                 terminals.leave_echo_to_session(self._terminal)
 
-    def start(
-        self, tracer: Tracer, proc: int, limits: SandboxLimits, code: bytes, *, owners: bool
-    ) -> None:
-        """`code` is the filter that has the agent trace it."""
+    def start(self, launcher: Launcher, tracer: Tracer, proc: int) -> None:
         request = self._request
-        traced, go = os.pipe()
-        if not (real_pid := os.fork()):
-            self._become(traced, limits, code, owners)
+        real_pid = launcher.launch(request, dict(sorted(self._theirs.items())))
         process = Process(request["id"], request["pid"], real_pid, proc, request["parent"])
         process.is_new = True
-        tracer.adopt(real_pid, process, is_stopped=False).seize()
-        os.write(go, b"!")
+        tracer.adopt(real_pid, process, is_stopped=False)
         # We keep the reading end of its input, to count what it leaves unread, and its terminal.
         kept = {self._theirs.get(0), self._terminal}
-        for descriptor in {traced, go, *self._theirs.values()} - kept:
+        for descriptor in {*self._theirs.values()} - kept:
             os.close(descriptor)
         self._theirs = {n: each for n, each in self._theirs.items() if each in kept}
 
@@ -80,33 +72,3 @@ class Program:
         if terminal := self._request["terminal"]:
             numbers.append(terminal["stream"])
         return [self._streams.open[each] for each in numbers if each in self._streams.open]
-
-    def _become(self, traced: int, limits: SandboxLimits, code: bytes, owners: bool) -> NoReturn:
-        request = self._request
-        try:
-            os.read(traced, 1)
-            os.setsid()
-            lowest = max(self._theirs, default=2) + 1
-            moved = {
-                end: fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, lowest)
-                for end in {*self._theirs.values()}
-            }
-            os.closerange(0, 3)
-            for number, end in self._theirs.items():
-                os.dup2(moved[end], number)
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):
-                signal.signal(number, signal.SIG_DFL)
-            for number in request["ignored"]:
-                signal.signal(number, signal.SIG_IGN)
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            os.umask(request["umask"])
-            limit_program(limits)
-            confinement.load_filter(code)
-            if terminal := request["terminal"]:
-                fcntl.ioctl(terminal["descriptors"][0], termios.TIOCSCTTY, 0)
-            with contextlib.suppress(OSError):
-                os.chdir(request["cwd"])
-            confinement.become(*request["user"], owners=owners)
-            os.execve(request["path"], request["argv"], request["environ"])
-        finally:
-            os._exit(127)

@@ -96,7 +96,7 @@ class Tracer:
                         thread = self._renumber(thread)
                     thread.stops.put(status)
                     if len(self.threads) == 1 and status >> 16 == SECCOMP_EVENT:
-                        break  # nobody else can have news, and asking costs as much as the rest
+                        break  # no other thread can have news, and asking is not cheap
                 elif tid in self.threads:
                     self.threads.pop(tid).stops.put(status)
 

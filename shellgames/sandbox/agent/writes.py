@@ -13,6 +13,7 @@ from .loop import Link
 from .nodes import FILLED, Node, Nodes
 
 UNSETTLED_S = 0.02  # within a tick of the clock, a file can change and keep its time
+SEARCHED_BYTES = 1 << 30  # a larger file is mostly a hole, which gVisor makes us read
 WATCHED_FILES = 32  # beyond this, those that are no longer open are looked for
 
 
@@ -67,7 +68,8 @@ class Writes:
             self._link.tell("resize", size=0, **about)
         for offset, content in _extents(path, kept, size):
             watch.checksum = zlib.crc32(content, watch.checksum or 0)
-            self._link.tell("write", content, offset=offset, **about)
+            if content.count(0) < len(content):
+                self._link.tell("write", content, offset=offset, **about)
         self._link.tell("written", size=size, mtime=info.st_mtime, **about)
         node.size, node.mtime, node.has_its_time = size, info.st_mtime, True
         is_settled = abs(time.time() - info.st_mtime) > UNSETTLED_S
@@ -87,7 +89,7 @@ def _checksum_of(path: str, size: int) -> int:
 
 def _extents(path: str, start: int, end: int) -> Iterator[tuple[int, bytes]]:
     """Yield the content between two offsets, less its holes where the kernel tells of them."""
-    if start >= end:
+    if start >= (end := min(end, SEARCHED_BYTES)):
         return
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
