@@ -125,6 +125,7 @@ class File(Settings):
     mode: Mode | None = None
     age_days: float | None = Field(default=None, ge=0, le=10_000)  # None: since installation
     bait: bool = False
+    socket: bool = False  # the file of a Unix socket
     absent: bool = False  # take away what a package has put here
     package: str | None = None
 

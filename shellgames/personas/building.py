@@ -137,6 +137,8 @@ class _Builder:
     def add_file(self, path: str, file: File) -> None:
         if file.absent:
             self._remove(path)
+        elif file.socket:
+            self._place(path, stat.S_IFSOCK | 0o777, file)
         elif file.source is not None:
             self._add_source(path, Path(file.source), file)
         elif file.link is not None:

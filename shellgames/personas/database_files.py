@@ -1,5 +1,6 @@
 """Files that must agree with a persona's databases: nightly dumps, and the servers' own files."""
 
+import functools
 import gzip
 import struct
 import zlib
@@ -12,7 +13,9 @@ from shellgames.databases.postgresql import dump as postgresql_dump
 from shellgames.databases.redis import rdb
 from shellgames.databases.redis.keyspace import Keyspace
 from shellgames.databases.sql.catalog import Row, Table
+from shellgames.databases.sql.execution import Facts
 from shellgames.databases.sql.scanning import text_of
+from shellgames.memory.databases import Stored
 from shellgames.memory.decoy import DAY_S
 from shellgames.memory.machine import Machine
 from shellgames.personas import seeding
@@ -36,18 +39,26 @@ def nights_of(argument: str) -> int:
 def backup(machine: Machine, argument: str, fill: Fill) -> str:
     """Return the gzipped dump that `DATABASE.NIGHTS` names."""
     name, moment = argument.partition(".")[0], backup_time(machine, nights_of(argument))
-    for service, dialect in seeding.DIALECTS.items():
-        if service in machine.persona.databases:
-            stored = seeding.first_state(machine, service, fill, moment)
-            with seeding.administering(dialect, stored, seeding.facts_of(machine, dialect)) as run:
-                if name in run.catalog.databases:
-                    run.now, run.client.database = moment, name
-                    if dialect is MARIADB:
-                        text = mariadb_dump.dump(run, mariadb_dump.Request([name]))
-                    else:
-                        text = postgresql_dump.dump(run, postgresql_dump.Request())
-                    return decode(gzip.compress(encode(text), 6, mtime=0))
+    for service in seeding.DIALECTS.keys() & machine.persona.databases.keys():
+        stored = seeding.first_state(machine, service, fill, moment)
+        version = seeding.package_version(machine, service)
+        if packed := _dumped(service, stored, name, version, moment):
+            return decode(packed)
     return ""
+
+
+@functools.lru_cache(maxsize=16)  # every view of a decoy has the same
+def _dumped(service: str, stored: Stored, name: str, version: str, moment: float) -> bytes:
+    facts = Facts(version, str(zlib.crc32(stored.content)), 0, str)
+    with seeding.administering(seeding.DIALECTS[service], stored, facts) as run:
+        if name not in run.catalog.databases:
+            return b""
+        run.now, run.client.database = moment, name
+        if run.is_mysql:
+            text = mariadb_dump.dump(run, mariadb_dump.Request([name]))
+        else:
+            text = postgresql_dump.dump(run, postgresql_dump.Request())
+    return gzip.compress(encode(text), 6, mtime=0)
 
 
 def data_file(machine: Machine, argument: str, fill: Fill) -> str:

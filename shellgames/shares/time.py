@@ -86,7 +86,7 @@ class TimeShare:
                     awaited = work.throw(error) if error else work.send(None)
                 finally:
                     error, self._metering = None, False
-                    self._charge(max(0.0, time.perf_counter() - began - prepaid_s))
+                    self.charge(max(0.0, time.perf_counter() - began - prepaid_s))
                     if brake:
                         brake.check()
                 try:
@@ -104,7 +104,7 @@ class TimeShare:
         """The task runs only in the next round, so it pays a quantum ahead, or all would wake."""
         if not turn.done():
             turn.set_result(None)
-            self._charge(self._quantum_s)
+            self.charge(self._quantum_s)
         return False
 
     @property
@@ -141,7 +141,7 @@ class TimeShare:
                 self._spend(time.perf_counter() - began)
         return self._can_serve
 
-    def _charge(self, seconds: float) -> None:
+    def charge(self, seconds: float) -> None:
         self._spend(seconds)
         if self._network:
             self._network._spend(seconds)

@@ -154,6 +154,8 @@ class SqlServer(Daemon):
         finally:
             meter.cancel()
             budget.left_s -= meter.used_s
+            if share := self.process.context.account.share:
+                share.charge(meter.used_s)
 
     def _control(self, verb: str) -> Result:
         if verb in ("BEGIN", "START"):

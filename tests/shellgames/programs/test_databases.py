@@ -111,6 +111,7 @@ async def test_changes_last_with_the_view_and_reach_no_other(web):
 
 
 async def test_a_stopped_server_is_not_reached(web):
+    assert await output(web, "stat -c '%F %U' /run/mysqld/mysqld.sock") == "socket mysql\n"
     assert "ERROR 2002" in await output(web, "systemctl stop mariadb; mysql -e 'select 1'")
     assert await output(web, "curl -so /dev/null -w '%{http_code}' localhost") == "500"
 
