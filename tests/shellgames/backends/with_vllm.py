@@ -4,13 +4,16 @@ A load takes about a minute, so the tests of the farm share one, and run in orde
 """
 
 import asyncio
+import contextlib
 import json
+import os
 import secrets
 import subprocess
 import sys
 from importlib.resources import files
 from pathlib import Path
 
+import httpx2
 import psutil
 import pytest
 
@@ -46,13 +49,23 @@ def environment(tmp_path_factory):
         patch.setenv("VLLM_CPU_KVCACHE_SPACE", "1")
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
         patch.setattr("tests.support.farm.PATIENCE_S", SLOW_S)
+        patch.setattr("tests.support.farm.START_S", SLOW_S)
         yield
 
 
 @pytest.fixture(scope="module")
 def port():
-    """That of `vllm serve`."""
-    return free_port()
+    """That of `vllm serve`, which loads beside the farm's replica, from the user's own cache."""
+    port = free_port()
+    options = f"--host 127.0.0.1 --port {port} --api-key {KEY} --max-model-len 4096 --enforce-eager"
+    serve = [Path(sys.executable).with_name("vllm"), "serve", MODEL, *options.split()]
+    if not vllm.is_cpu_build():
+        serve += ["--gpu-memory-utilization", "0.05"]
+    variables = os.environ | vllm.ENVIRONMENT
+    del variables["HF_HUB_CACHE"]
+    with subprocess.Popen(serve, env=variables) as server:
+        yield port
+        kill([*psutil.Process(server.pid).children(recursive=True), server])
 
 
 @pytest.fixture(scope="module")
@@ -182,34 +195,18 @@ async def test_a_killed_engine_is_replaced(farm):
 
 
 async def test_model_set_goes_to_vllm_serve_and_back(farm, models, port):
-    import httpx2
-
-    options = f"--host 127.0.0.1 --port {port} --api-key {KEY} --max-model-len 4096 --enforce-eager"
-    variables = [f"{name}={value}" for name, value in vllm.ENVIRONMENT.items()]
-    serve = [Path(sys.executable).with_name("vllm"), "serve", MODEL, *options.split()]
-    if not vllm.is_cpu_build():
-        serve += ["--gpu-memory-utilization", "0.05"]  # beside the farm's replica
-
     def is_up():
-        assert server.poll() is None
-        try:
+        with contextlib.suppress(httpx2.TransportError):
             return httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
-        except httpx2.TransportError:
-            return False
 
     old = engine(farm)
-    with subprocess.Popen(["env", *variables, *serve]) as server:
-        try:
-            await until(is_up, SLOW_S, 1)
-            set_model(farm, f"openai@own:{MODEL}")
-            call = await ask(farm)
-            assert call["model"].startswith(f"openai:{MODEL}@127.0.0.1:{port}")
-            assert call["outcome"] == "ok"
-            await check_backend(models)
-            await until(lambda: not running(old))
-        finally:
-            if server.poll() is None:
-                kill([*psutil.Process(server.pid).children(recursive=True), server])
+    await until(is_up, SLOW_S, 1)
+    set_model(farm, f"openai@own:{MODEL}")
+    call = await ask(farm)
+    assert (call["model"], call["outcome"]) == (f"openai:{MODEL}@127.0.0.1:{port}/v1", "ok")
+    await check_backend(models)
+    await until(lambda: not running(old))
+
     set_model(farm, SPEC)
     call = await ask(farm)
     assert (call["model"], call["outcome"]) == (SPEC, "ok")
