@@ -47,6 +47,7 @@ class Box:
             "setup",
             uid=files.credentials.uid,
             gid=files.credentials.gid,
+            uptime_s=first.memory.machine.uptime_s,
             owners=owners,
             limits=limits._asdict(),
             root=self.mirror.describe(files.stat("/")),

@@ -3,11 +3,13 @@
 import ctypes
 import errno
 import functools
+import math
 import os
 import socket
 import stat
 import struct
 import termios
+import time
 from collections.abc import Iterable
 
 from . import system_calls
@@ -21,7 +23,7 @@ _DAC_OVERRIDE, _SYS_PTRACE = 1 << 1, 1 << 19
 _AS_ROOT = 0b100_1111_1011
 _ALLOW, _FAIL_WITH, _TRACE = 0x7FFF0000, 0x00050000, 0x7FF00000
 _NOT_EQUAL, _AT_LEAST, _MASKED_EQUAL = 1, 5, 7
-_CLONE_UNTRACED, _CLONE_NEWUSER = 0x800000, 0x10000000
+_CLONE_NEWTIME, _CLONE_UNTRACED, _CLONE_NEWUSER = 0x80, 0x800000, 0x10000000
 _BIND, _RECURSIVE = 1 << 12, 1 << 14
 _FAMILIES = {socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK}
 _FAMILY_COUNT = 48
@@ -70,13 +72,14 @@ def prepare_root() -> bool:
     return True
 
 
-def enter_root(uid: int, gid: int, *, owners: bool) -> None:
+def enter_root(uid: int, gid: int, uptime_s: float, *, owners: bool) -> None:
     """Where there is one uid only, it becomes the visitor's, in a further user namespace."""
     if not owners:
         _require(libc.unshare(_CLONE_NEWUSER), "make a user namespace")
         for name, inner in (("uid_map", uid), ("gid_map", gid)):
             with open(f"/proc/self/{name}", "w") as file:
                 file.write(f"{inner} 0 1\n")
+        _shift_clocks(uptime_s)
     os.chroot(ROOT)
     os.chdir("/")
     bequeathed = _AS_ROOT if owners else 0
@@ -140,6 +143,14 @@ def _compile(rules: Iterable[tuple[int, str, *tuple[Condition, ...]]]) -> bytes:
     os.close(writing)
     with open(reading, "rb", buffering=0) as file:
         return file.readall()
+
+
+def _shift_clocks(uptime_s: float) -> None:
+    """Give programs the decoy's uptime for the host's. Linux can since 5.6."""
+    if libc.unshare(_CLONE_NEWTIME) == 0:
+        with open("/proc/self/timens_offsets", "w") as file:
+            for clock in (time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME):
+                file.write(f"{clock} {math.ceil(uptime_s - time.clock_gettime(clock))} 0\n")
 
 
 def _keep(capabilities: int) -> None:

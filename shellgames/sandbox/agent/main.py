@@ -61,7 +61,7 @@ class Agent:
         self._launcher = Launcher(self._limits, code, owners=self._owners)
         tracer.handle(handlers)
         tracer.on_stop, tracer.on_exit = self._stopped, self._ended
-        confinement.enter_root(setup["uid"], setup["gid"], owners=self._owners)
+        confinement.enter_root(setup["uid"], setup["gid"], setup["uptime_s"], owners=self._owners)
         confinement.load_filter(refusals)
         link.handlers |= {"run": self._run, "signal": self._signal, "flush": self._flush}
 
@@ -139,7 +139,7 @@ def main() -> None:
 
     def try_out(_fields: Fields, _payload: bytes) -> None:
         try:
-            confinement.enter_root(0, 0, owners=owners)
+            confinement.enter_root(0, 0, 1, owners=owners)
             confinement.load_filter(refusals)
             reading, _ = os.pipe()
             child = os.fork() or os._exit(len(os.read(reading, 1)))

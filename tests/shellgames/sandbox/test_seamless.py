@@ -51,6 +51,13 @@ async def test_a_program_sees_what_the_shell_sees(sandboxed, user):
     assert pids == pids[:1] * 3
 
 
+async def test_the_clock_does_not_tell_when_the_host_started(sandboxed, settings):
+    shell = await sandboxed()
+    seen = float((await shell.execute(python("import time; print(time.monotonic())"))).stdout)
+    expected = 0 if settings.driver == "gvisor" else shell.memory.machine.uptime_s
+    assert seen == pytest.approx(expected, abs=120)
+
+
 async def test_owners_are_real_on_gvisor(sandboxed, settings):
     if settings.driver != "gvisor":
         pytest.skip("only gVisor has more than one user")
