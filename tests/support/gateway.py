@@ -19,7 +19,7 @@ async def openssh(farm, program, *arguments, input=b"", **options):
     askpass = farm.data_dir / "askpass"
     askpass.write_text(f"#!/bin/sh\necho '{PASSWORD}'\n")
     askpass.chmod(0o700)
-    options |= {"HostName": "127.0.0.1", "Port": farm.port, "User": "root"}
+    options = {"HostName": "127.0.0.1", "Port": farm.port, "User": "root"} | options
     options |= {"StrictHostKeyChecking": "no", "UserKnownHostsFile": "/dev/null"}
     options |= {"LogLevel": "ERROR", "PubkeyAuthentication": "no", "BatchMode": "no"}
     process = await asyncio.create_subprocess_exec(

@@ -1,32 +1,27 @@
-"""ssh, ssh-keyscan, ssh-add and sshpass."""
+"""ssh: a command or a shell on another decoy, and forwards through it."""
 
 import asyncio
 import contextlib
-import os
 import re
 import signal
 
 from shellgames.kernel.sockets import Listener
 from shellgames.kernel.streams import Stream
 from shellgames.kernel.terminal import Terminal
-from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.errors import UsageError
 from shellgames.posix.options import Options
-from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.timing import FOREVER_S
 from shellgames.programs.network import known_hosts
 from shellgames.programs.network.dialling import alongside, converse
-from shellgames.programs.network.hosts import NO_DNS, port_number, resolve
+from shellgames.programs.network.hosts import port_number, resolve
 from shellgames.programs.network.servers import listen
 from shellgames.programs.network.ssh_client import (
     SSH_FAILURE,
     Hop,
     RemoteCommand,
-    Typist,
-    greeted,
     logged_in,
     open_failure,
-    typist,
 )
 from shellgames.programs.network.ssh_config import SshConfig, SshError, parse_bsd
 from shellgames.programs.network.sshd import openssh_release, openssl_version
@@ -182,56 +177,3 @@ async def _send(call: Call, remote: RemoteCommand, escape: asyncio.Timeout, is_r
             await remote.write(chunk)
             await call.checkpoint()
     return remote.shutdown()
-
-
-@program(
-    "ssh-keyscan",
-)
-async def ssh_keyscan(call: Call) -> int:
-    call.options, hosts = parse_bsd(call, call.arguments, "46cDHv", "fpTt")
-    for path in call.options.all("f"):
-        hosts += decode(await call.read_file(path)).split()
-    if not hosts:
-        raise UsageError("")
-    port, status = port_number(call.options.get("p", "22")) or 22, 1
-    options = Options([("F", "none"), ("o", f"ConnectTimeout={call.options.get('T', '5')}")])
-    for host in hosts:
-        await call.checkpoint()
-        if not resolve(call.process, host):
-            call.write_error(f"getaddrinfo {host}: {NO_DNS}\r\n" * 5)  # once for each type of key
-        with contextlib.suppress(SshError):
-            async with greeted(call, SshConfig(call, host, options, "p"), port) as (*_, key):
-                call.write_error(
-                    f"# {host}:{port} SSH-2.0-{openssh_release(call.memory.machine)}\n"
-                )
-            name, status = known_hosts.known_as(host, port), 0
-            if "ed25519" in call.options.get("t", "ed25519"):
-                name = known_hosts.hashed(name, os.urandom(20)) if "H" in call.options else name
-                await call.print(f"{name} {key}")
-    return status
-
-
-@program("sshpass", options="+p= f= d= e P= v", lacks="h V", hint="")
-async def sshpass(call: Call) -> int:
-    if not call.operands:
-        raise UsageError("")
-    if (password := call.options.get("p")) is None and "e" in call.options:
-        password = call.environ.get("SSHPASS", "")
-    elif password is None:
-        async with call.reading(call.options.get("f", "-")) as file:
-            password = decode(await file.readline()).removesuffix("\n")
-    helper = Typist(password)
-    token = typist.set(helper)
-    try:
-        status = await call.process.run(call.operands)
-    except OSError as error:
-        raise Failure(f"Failed to run command: {error.strerror}", 3) from None
-    finally:
-        typist.reset(token)
-    return 5 if helper.was_wrong else status
-
-
-@program("ssh-add")
-async def ssh_add(call: Call) -> int:
-    call.write_error("Could not open a connection to your authentication agent.\n")
-    return 2

@@ -91,3 +91,22 @@ async def test_the_farms_addresses_and_secrets_are_known_as_its_own(decoy):
     domain = decoy.sessions.directory.site.domain
     assert all(map(own.has_host, [db.address, db.hostname, f"{db.hostname}.{domain}.", "127.1"]))
     assert not any(map(own.has_host, ["203.0.113.9", "a.example", f"x{domain}"]))
+
+
+async def test_a_stolen_password_opens_its_database_in_any_view_and_on_another_decoy(decoy):
+    password = await secret(decoy, "DB_PASSWORD", **THIEF)
+    count = f"MYSQL_PWD={password} mysql --no-defaults -Nu shop shop -e 'select 6 * 7'"
+    assert await shown(decoy, count, **BUYER) == "42\n"
+    db = member(decoy, "db")
+    billing = await secret(decoy, "BILLING_DB_PASSWORD", **THIEF)
+    psql = f"psql -h {db.hostname} -U billing_app billing -Atc 'select count(*) > 0 from invoices'"
+    on_desk = f"ssh {db.hostname} ssh {member(decoy, 'workstation').hostname} sh"
+    script = f"PGPASSWORD={billing} {psql}; PGPASSWORD={password} {psql}"
+    answers = await shown(decoy, on_desk, input=script, **BUYER, **AS_DEPLOY)
+    assert answers.startswith("t\n") and "authentication failed" in answers
+    uses = [each for each in decoy.events(USED) if each["kind"] == "password"]
+    assert [(each["host"], each["accepted"], each["read_by"]) for each in uses] == [
+        ("127.0.0.1", True, "127.0.0.2"),
+        (db.address, True, "127.0.0.2"),
+        (db.address, False, "127.0.0.2"),
+    ]
