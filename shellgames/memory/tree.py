@@ -278,6 +278,12 @@ class FileTree:
         self._owned = set()
         return twin
 
+    def discard(self) -> None:
+        """Free the files' content now. Timers and cycles keep a closed session for a while."""
+        for inode in filter(None, self._layer.values()):
+            if inode.is_file:
+                inode.data = b""
+
     def pristine(self) -> "FileTree":
         """Return this host's tree as it was before any visitor."""
         return FileTree(self.image, self.quota, self._localize, self._make_up)

@@ -20,7 +20,9 @@ from shellgames.session.visit import MakeModelRoute, MakeSandboxRoute
 from shellgames.shares import TimeShare, TimeShares
 
 SETTLE_S = 0.02  # a command that ends within this is answered by the call that brought it
-COLLECT_S = 10  # at least, between two full collections
+COLLECT_S = 10  # at least, between two full collections, unless this much has left:
+COLLECT_BYTES = 64 << 20
+COLLECT_DELAY_S = 0.05  # for the session's processes to end
 RECURSION_FRAMES = 20_000  # the shell's own limits on nesting lie below this
 
 
@@ -44,7 +46,7 @@ class SessionHost:
         self._exchanging: set[str] = set()
         self._with_news: set[str] = set()
         self._news = asyncio.Event()
-        self._departed = 0  # since `_collected`
+        self._departed = self._departed_bytes = 0  # since `_collected`
         self._collected = time.monotonic()
 
     async def load_image(self, dumped: bytes) -> None:
@@ -121,7 +123,23 @@ class SessionHost:
     async def _close(self, visit: str) -> Batch:
         self._free_departed()
         self._departed += 1
-        return await self._sessions.pop(visit).close()
+        session = self._sessions.pop(visit)
+        footprint = session.context.account.report()
+        try:
+            return await session.close()
+        finally:
+            session.context.memory.tree.discard()
+            self._note_freeable(footprint)
+
+    def _note_freeable(self, footprint: int) -> None:
+        """The gateway counts an unloaded session's memory as free, so a large one cannot wait."""
+        before, self._departed_bytes = self._departed_bytes, self._departed_bytes + footprint
+        if before < COLLECT_BYTES <= self._departed_bytes:
+            asyncio.get_running_loop().call_later(COLLECT_DELAY_S, self._collect)
+
+    def _collect(self) -> None:
+        gc.collect()
+        self._departed, self._departed_bytes, self._collected = 0, 0, time.monotonic()
 
     def _free_departed(self) -> None:
         """Sessions are old cycles, for which Python waits by count of objects and not by size.
@@ -130,8 +148,7 @@ class SessionHost:
         """
         due = time.monotonic() >= self._collected + COLLECT_S
         if due and self._departed >= len(self._sessions):
-            gc.collect()
-            self._departed, self._collected = 0, time.monotonic()
+            self._collect()
 
     def _announce(self, visit: str) -> None:
         if visit in self._sessions and visit not in self._exchanging:

@@ -2,12 +2,14 @@
 
 import contextlib
 import json
+import weakref
 
 import asyncssh
 import pytest
 
 from actors.session_settings import SessionSettings
 from shellgames.kernel.limits import Limits
+from shellgames.session.exchange import Leave
 from ssh_gateway.channels import channel
 from ssh_gateway.records import capture_quota, event_log
 from ssh_gateway.sessions.occupancy import Occupancy
@@ -67,6 +69,19 @@ async def test_jobs_that_grow_unseen_in_many_views_cannot_outrun_the_gateway(tmp
             hog.type("(sleep 0.1; head -qc 3M /dev/{u,u,u}random > f; sleep 999) &")
         await until(lambda: farm.sessions.stats()["sessions_unloaded_for_memory_total"] >= 3)
     assert limits.session_bytes / 2 < max(peaks) < limits.session_bytes + len(DECOYS) * (3 << 20)
+
+
+async def test_a_session_s_files_are_freed_as_soon_as_it_is_unloaded(tmp_path):
+    async with farm_of(tmp_path) as farm, farm.terminal() as terminal:
+        before = await terminal.run("head -c 2M /dev/urandom > f; md5sum f")
+        await terminal.run("sleep 999 3< f &")
+        [session] = farm.sessions.pool.members[0].host._sessions.values()
+        layer = session.context.memory.tree.layer()
+        [pages] = [weakref.ref(each.data) for _, each in layer if each and each.size == 2 << 20]
+        [handle] = farm.sessions._handles.values()
+        handle.leave(Leave.NOW)
+        await until(lambda: pages() is None, seconds=10)
+        assert await terminal.run("md5sum f") == before
 
 
 async def test_a_view_s_programs_have_a_limit_together(tmp_path):
