@@ -6,6 +6,7 @@ optional packages are unpacked meanwhile. Builds of different recipes may run si
 """
 
 import contextlib
+import logging
 import multiprocessing
 import os
 import platform
@@ -33,9 +34,12 @@ from shellgames.images.scanning import scan
 from shellgames.images.sources import Source, at_mirror, default_sources
 from shellgames.images.trees import unpack
 from shellgames.memory.packages import Package
+from shellgames.settings import OperatorError
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "armhf", "i686": "i386"}
 _NOT_NEEDED_TO_RUN = ("/usr/share/doc/", "/usr/share/man/", "/usr/share/locale/", "/usr/include/")
+
+log = logging.getLogger(__name__)
 
 
 def host_architecture() -> str:
@@ -46,6 +50,9 @@ def build(recipe: Recipe, mirror: str | None = None, since: float = 0) -> RootFS
     """Return the recipe's root file system. Unless one was cached `since`, this takes minutes."""
     if found := cache.find(recipe, since):
         return found
+    with lock(recipe.key, wait=False) as is_free:
+        if not is_free:
+            log.info("Another process is building this image; waiting for it")
     with (
         workplace(recipe.key) as work,
         contextlib.closing(Downloads(work)) as downloads,
@@ -62,23 +69,40 @@ def build_all(
 ) -> dict[Recipe, RootFS]:
     """Build the first that is missing here, with progress bars, and the others beside it."""
     missing = [each for each in dict.fromkeys(recipes) if not cache.find(each, since)]
-    if missing[1:]:
-        context, cores = multiprocessing.get_context("spawn"), len(os.sched_getaffinity(0))
-        with context.Pool(min(len(missing) - 1, cores), progress.hide) as pool:
-            others = [pool.apply_async(_build_aside, (each, mirror, since)) for each in missing[1:]]
-            build(missing[0], mirror, since)
+    context, cores = multiprocessing.get_context("spawn"), len(os.sched_getaffinity(0))
+    others = [
+        context.Process(target=_build_aside, args=(each, mirror, since))
+        for each in missing[1 : 1 + cores]
+    ]
+    with contextlib.ExitStack() as running:
+        for process in others:
+            process.start()
+            running.callback(process.join)
+            running.callback(process.terminate)
+        for recipe in missing[:1]:
+            build(recipe, mirror, since)
+        if others:
             with progress.step("Finishing other images", len(others), " images") as bar:
-                for each in others:
-                    each.get()
+                for process in others:
+                    process.join()
                     bar.update()
     return {recipe: build(recipe, mirror, since) for recipe in recipes}
 
 
 def _build_aside(recipe: Recipe, mirror: str | None, since: float) -> None:
-    """Ctrl-C is for the first process, which then ends this one. It cleans up as it goes."""
+    """This ends with the first process, which also tries again and reports if this one fails."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    build(recipe, mirror, since)
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    progress.hide()
+    with contextlib.suppress(OperatorError):
+        build(recipe, mirror, since)
 
 
 def fetch_program(

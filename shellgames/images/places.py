@@ -47,7 +47,8 @@ def workplace(name: str) -> Iterator[Path]:
         try:
             yield directory
         finally:
-            remove_tree(directory)
+            with contextlib.suppress(OSError):  # a jail that was killed may still be writing
+                remove_tree(directory)
 
 
 def publish(draft: Path, target: Path) -> Path:
