@@ -20,7 +20,9 @@ def recipe_of(persona: Persona) -> Recipe:
     sources = parse_sources(_text(persona.files.get(SOURCES_LIST)))
     if not sources:
         raise OperatorError(f"persona {persona.name}: {SOURCES_LIST} names no source; add a line")
-    sources.sort(key=lambda source: "-" in source.suite)  # the release before its updates
+    # The latest point release, without the updates since: many servers are that far behind, and
+    # a farm's gateways get the same versions whenever they build.
+    sources = [min(sources, key=lambda source: "-" in source.suite)]
     kernel = "linux-image-cloud-amd64" if persona.hardware.virtual else "linux-image-amd64"
     return Recipe(tuple(sources), base, frozenset({kernel, *persona.packages}), optional)
 
