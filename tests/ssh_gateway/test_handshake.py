@@ -68,7 +68,7 @@ async def test_a_client_sees_the_packets_that_sshd_sends(decoy):
     options = {"PreferredAuthentications": "password"}
     *_, debug = await decoy.openssh("ssh", "-vvv", "decoy", "true", **options)
     packets = [int(line.split()[-1]) for line in debug.splitlines() if b"receive packet" in line]
-    assert packets == [20, 31, 21, 7, 6, 51, 52, 91, 99, 96, 98, 97]  # sshd also sends an 80
+    assert packets == [20, 31, 21, 7, 6, 51, 52, 80, 91, 99, 96, 98, 97]
     assert b"global-requests-ok" not in debug
     assert b"open confirm rwindow 0 rmax 32768" in debug
 

@@ -145,7 +145,7 @@ def show_grants(run: Execution, match: Match) -> Result:
     if not (account := run.catalog.account(name, host)):
         raise SqlError("no_grant", name=name, host=host)
     lines = []
-    for scope, held in ({EVERYTHING: []} | account.grants).items():
+    for scope, held in ({EVERYTHING: list[str]()} | account.grants).items():
         privileges = ALL if ALL in held else ", ".join(p for p in held if p != GRANTING) or "USAGE"
         place = ".".join(part if part == "*" else f"`{part}`" for part in scope.split(".", 1))
         line = f"GRANT {privileges} ON {place} TO `{name}`@`{host}`"

@@ -10,6 +10,7 @@ import contextlib
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import psutil
 
@@ -184,7 +185,7 @@ class Engine:
             allowed = action in _ON_ROWS and not (first or "").startswith("sqlite_")
         return sqlite3.SQLITE_OK if allowed or self._is_trusted else sqlite3.SQLITE_DENY
 
-    def _guarded(self, function: Callable[..., Value]) -> Callable[..., object]:
+    def _guarded(self, function: Callable[..., Value]) -> Callable[..., Any]:
         """SQLite swallows what a callback raises, so keep it for `_reporting`."""
 
         def call(*arguments: Value) -> Value:

@@ -9,7 +9,7 @@ from sqlglot.errors import ErrorLevel, SqlglotError
 from sqlglot.parser import Parser
 from sqlglot.parsers.mysql import MySQLParser
 from sqlglot.parsers.postgres import PostgresParser
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from shellgames.databases.sql.execution import Execution
 from shellgames.databases.sql.results import SqlError
