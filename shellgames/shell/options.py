@@ -27,6 +27,9 @@ DEFAULT_OPTIONS = frozenset({"braceexpand", "hashall", "interactive-comments"})
 INTERACTIVE_OPTIONS = frozenset({"emacs", "histexpand", "history", "monitor"})
 DASH_LETTERS = "aCefnuvxmbpIEV"
 DASH_OPTIONS = {LETTERS[letter] for letter in "aCefnuvxmbp"} | {"emacs", "vi", "ignoreeof", "nolog"}
+_DASH_ORDER = """errexit noglob ignoreeof interactive monitor noexec stdin xtrace verbose vi emacs
+noclobber allexport notify nounset privileged nolog debug"""
+DASH_LISTED = _DASH_ORDER.split()
 
 # In the order in which bash lists them. A star marks those that are on by default.
 _SHOPTS = """autocd assoc_expand_once cdable_vars cdspell checkhash checkjobs checkwinsize* cmdhist*

@@ -8,7 +8,14 @@ from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, built
 from shellgames.shell.errors import ShellError
 from shellgames.shell.functions import function_text
 from shellgames.shell.listing import definition
-from shellgames.shell.options import DASH_LETTERS, DASH_OPTIONS, LETTERS, OPTIONS, SHOPTS
+from shellgames.shell.options import (
+    DASH_LETTERS,
+    DASH_LISTED,
+    DASH_OPTIONS,
+    LETTERS,
+    OPTIONS,
+    SHOPTS,
+)
 from shellgames.shell.predicates import parse_integer
 from shellgames.shell.quoting import single_quoted
 from shellgames.shell.special import COMPUTED
@@ -32,6 +39,15 @@ def set_named(shell: Shell, sign: str, name: str) -> None:
     _switch(shell.options, name, sign == "-")
     if sign == "-" and name in ("vi", "emacs"):
         shell.options.discard("vi" if name == "emacs" else "emacs")
+
+
+def _option_lines(shell: Shell, sign: str) -> Iterable[str]:
+    if sign == "+":
+        return _as_set_commands(DASH_LISTED if shell.dash else OPTIONS, shell.options)
+    if not shell.dash:
+        return _table(OPTIONS, shell.options)
+    rows = (f"{name:<16}{'on' if name in shell.options else 'off'}" for name in DASH_LISTED)
+    return ["Current option settings", *rows]
 
 
 def _table(names: Iterable[str], enabled: set[str]) -> list[str]:
@@ -60,8 +76,7 @@ async def set_(call: Invocation) -> int:
             elif pending and not pending[-1].startswith(("-", "+")):
                 set_named(shell, word[0], pending.pop())
             else:
-                listing = _table if word[0] == "-" else _as_set_commands
-                await call.print(listing(OPTIONS, shell.options))
+                await call.print(_option_lines(shell, word[0]))
     if pending or replaces:
         shell.arguments = pending[::-1]
     return 0
