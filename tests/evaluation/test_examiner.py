@@ -98,7 +98,7 @@ async def test_the_guard_hides_what_its_ablation_shows(endpoint):
 async def test_a_failed_call_is_an_error_of_its_own_line(endpoint, system):
     async with examining(endpoint) as examine:
         endpoint.faults.append(400)
-        failed, served = await examine(system, typing("udevadm info", "nginx -v"))
+        failed, served = await examine(system, typing("udevadm info", "udevadm settle"))
     assert "generator call failed (refused" in failed.error
     assert served.error is None and served.prompt_tokens > 0 == failed.completion_tokens
 
