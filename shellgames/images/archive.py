@@ -119,6 +119,9 @@ class Archive:
                 pool.shutdown(cancel_futures=True)
         return dict(zip(packages, paths, strict=True))
 
+    def has(self, name: str) -> bool:
+        return bool(self._meeting(Relation(name)))
+
     def named(self, name: str) -> Candidate:
         if providers := self._meeting(Relation(name)):
             return self.candidates[providers[0]]

@@ -132,7 +132,8 @@ class _Build:
         self.root = work / "root"
         base = [*archive.required(), "usr-is-merged", *sorted(recipe.base)]
         self.packages = archive.resolve([*base, *sorted(recipe.packages)])
-        self.on_offer = archive.resolve(sorted(recipe.optional), archive.resolve(base))
+        in_release = sorted(filter(archive.has, recipe.optional))
+        self.on_offer = archive.resolve(in_release, archive.resolve(base))
         self.known = {*archive.resolve(base), *self.on_offer}
         self.is_abandoned = threading.Event()
 
