@@ -61,6 +61,8 @@ def build_missing(recipes: Mapping[str, Recipe], mirror: str | None) -> None:
             build_all([recipes[name] for name in missing], mirror)
         except CannotBuildHere as error:
             for name in (each for each in missing if not cache.find(recipes[each])):
+                if recipes[name].is_bare:  # no listing can take its place
+                    raise
                 logger.warning("The persona %s %s. The cause: %s.", name, RECOGNISABLE, error)
 
 

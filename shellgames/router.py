@@ -169,8 +169,9 @@ class Router:
             return await self.execute(process, located, depth + 1)
         if head.startswith(ELF_MAGIC) or b"\0" in head.partition(b"\n")[0]:
             return await self._run_foreign(process, path, bytes(inode.data))
-        process.argv = ["bash", path, *process.argv[1:]]
-        return await self.run_program(process, "bash")
+        shell = process.memory.machine.persona.system.shell
+        process.argv = [shell, path, *process.argv[1:]]
+        return await self.run_program(process, shell)
 
     async def run_program(self, process: Process, name: str) -> int:
         """Run an installed program by name, as `process`."""
@@ -279,6 +280,8 @@ def _program_name(origin: str, path: str) -> str:
     """Prefer the name that was typed for a system link, such as `python3` for `python3.11`."""
     name = posixpath.basename(origin)
     directory, typed = posixpath.split(path)
+    if name == "busybox":  # which picks its applet itself
+        return name
     if directory in _SYSTEM_DIRECTORIES and (typed in all_programs() or name not in all_programs()):
         return typed
     return name

@@ -89,7 +89,8 @@ class Gateway:
 
     async def start(self) -> None:
         settings, loop = self._settings, asyncio.get_running_loop()
-        server_options()
+        for offered in self._parts.sessions.directory.offers:
+            server_options(offered)
         await self._parts.captures.start()
         self._capacity = _room_for(settings.max_connections)
         excluded = [*map(parse_network, settings.exclude)]

@@ -40,7 +40,7 @@ class HostKeys:
 
     def ready(self, host: str, algorithm: bytes) -> asyncssh.SSHKeyPair | None:
         """Return the key, unless it is an RSA key that has to be awaited from `rsa`."""
-        if algorithm.startswith(b"rsa"):
+        if b"rsa" in algorithm:
             return self._rsa.get(host)
         return _derive(self._secret, host, algorithm)
 

@@ -29,7 +29,9 @@ from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from pqcrypto.kem import sntrup_761
 
 from shellgames.events import ClientVersion
+from shellgames.memory.persona import Ssh
 from shellgames.posix.text import decode
+from shellgames.settings import OperatorError
 from ssh_gateway import offer
 from ssh_gateway.connection import Connection
 from ssh_gateway.sshd_config import PROMPTS
@@ -93,18 +95,19 @@ class _ChachaStreams(dict[bytes, CipherContext]):
 
 
 @functools.cache
-def server_options() -> asyncssh.SSHServerConnectionOptions:
+def server_options(offered: Ssh = offer.DEBIAN_12) -> asyncssh.SSHServerConnectionOptions:
     for name in (name.encode() for name in offer.KEY_EXCHANGES if name.startswith("sntrup")):
         if name not in kex.get_kex_algs():
             arguments = (_Sntrup761, b"sntrup761", Curve25519DH)
             kex.register_kex_alg(name, kex_dh._KexHybridECDH, hashlib.sha512, arguments, False)
+    exchanges = [name for name in offered.key_exchanges if name != offer.KEX_GUESS]
     return asyncssh.SSHServerConnectionOptions(
         config=None,
-        server_version=offer.VERSION,
-        kex_algs=_usable(offer.KEY_EXCHANGES, kex.get_kex_algs()),
-        encryption_algs=_usable(offer.CIPHERS, get_encryption_algs()),
-        mac_algs=_usable(offer.MACS, get_mac_algs()),
-        compression_algs=offer.COMPRESSIONS,
+        server_version=offered.banner,
+        kex_algs=_usable(exchanges, kex.get_kex_algs()),
+        encryption_algs=_usable(offered.ciphers, get_encryption_algs()),
+        mac_algs=_usable(offered.macs, get_mac_algs()),
+        compression_algs=offered.compressions,
         server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],  # required, never used
         gss_host=None,
         x509_trusted_certs=None,
@@ -118,7 +121,13 @@ def server_options() -> asyncssh.SSHServerConnectionOptions:
 
 
 def _usable(wanted: Sequence[str], available: Sequence[bytes]) -> list[str]:
-    if missing := [name for name in wanted if name.encode() not in available]:
+    missing = [name for name in wanted if name.encode() not in available]
+    if len(missing) == len(wanted):
+        known = b", ".join(available).decode()
+        raise OperatorError(
+            f"a persona's [ssh] offers only {', '.join(wanted)}; use one of {known}"
+        )
+    if missing:
         logger.warning(
             "This machine's libraries lack %s, so scanners can tell the handshake from OpenSSH's; "
             "umac needs libnettle",
@@ -181,7 +190,7 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
         self._connection = connection
         self._logins = server
         self._protocol_factory = lambda: cast(asyncssh.SSHServer, server)
-        self._server_host_key_algs = offer.HOST_KEYS
+        self._offered: Ssh | None = None
         self._host_key_algorithm = b""
         self._methods: Sequence[str] = ()
         self._unsent: list[bytes] = []
@@ -268,7 +277,29 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
 
     # The handshake.
 
+    def _send_version(self) -> None:
+        directory = self._connection.parts.sessions.directory
+        if offered := directory.common_offer:
+            self._introduce(offered)
+            return
+
+        async def look_up() -> None:
+            self._introduce(await directory.offer(self._connection.view.host))
+            self._recv_data()
+
+        self.create_task(look_up())
+
+    def _introduce(self, offered: Ssh) -> None:
+        options: Any = server_options(offered)
+        self._offered, self._version = offered, options.version
+        self._kex_algs, self._enc_algs = options.kex_algs, options.encryption_algs
+        self._mac_algs, self._cmp_algs = options.mac_algs, options.compression_algs
+        self._server_host_key_algs = [name.encode() for name in offered.host_keys]
+        super()._send_version()
+
     def _recv_version(self) -> bool:
+        if self._offered is None:
+            return False
         end = self._inpbuf.find(b"\n", 0, BANNER_BYTES)
         line = bytes(self._inpbuf[: BANNER_BYTES if end < 0 else end]).removesuffix(b"\r")
         if end < 0 and len(line) < BANNER_BYTES - 1 and b"\0" not in line:
@@ -289,7 +320,9 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
         return True
 
     def _get_extra_kex_algs(self) -> list[bytes]:
-        return [] if self._session_id else [offer.STRICT_KEY_EXCHANGE]
+        guesses = bool(self._offered and offer.KEX_GUESS in self._offered.key_exchanges)
+        strict = [] if self._session_id else [offer.STRICT_KEY_EXCHANGE]
+        return [offer.KEX_GUESS.encode()] * guesses + strict
 
     def _send_ext_info(self) -> None:
         self._extensions_to_send = OrderedDict(offer.EXTENSIONS)
@@ -307,7 +340,8 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
         exchange.process_packet = functools.partial(self._process_kex, exchange)
 
     def choose_server_host_key(self, peer_host_key_algs: Sequence[bytes]) -> bool:
-        known = (name for name in peer_host_key_algs if name in offer.HOST_KEYS)
+        offered = self._server_host_key_algs or ()
+        known = (name for name in peer_host_key_algs if name in offered)
         self._host_key_algorithm = next(known, b"")
         return bool(self._host_key_algorithm)
 
@@ -388,8 +422,11 @@ class OpenSSHConnection(asyncssh.SSHServerConnection):
             self._refuse()
 
     async def send_userauth_success(self) -> None:
-        keys = await self._connection.parts.host_keys.announced(self._connection.view.host)
-        self._all_server_host_keys = OrderedDict((key.public_data, key) for key in keys)
+        if self._version.startswith(b"OpenSSH"):  # no other server announces its keys
+            keys = await self._connection.parts.host_keys.announced(self._connection.view.host)
+            self._all_server_host_keys = OrderedDict((key.public_data, key) for key in keys)
+        else:
+            self._all_server_host_keys = OrderedDict()
         await super().send_userauth_success()
 
     async def _try_key(self, packet: SSHPacket, method: bytes) -> None:

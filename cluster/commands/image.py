@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def register(commands: Commands) -> None:
-    parser = commands.add_parser("image", help="build, list and copy the decoys' file systems")
+    parser = commands.add_parser(
+        "image", help="build, import, list and copy the decoys' file systems"
+    )
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
     build = actions.add_parser("build", help="make personas' machines from Debian's packages")
@@ -22,6 +24,12 @@ def register(commands: Commands) -> None:
     build.add_argument("--mirror", metavar="URL", help="instead of the persona's sources.list")
     build.add_argument("--again", action="store_true", help="update what is already built")
     build.set_defaults(run=_build)
+
+    bring = actions.add_parser("import", help="make a persona from a container image or a system")
+    bring.add_argument("source", type=Path, help="`docker save`, OCI, a tar file or a directory")
+    bring.add_argument("--to", type=Path, required=True, metavar="FILE", help="the new persona")
+    bring.add_argument("--no-record", action="store_true", help="run none of its programs")
+    bring.set_defaults(run=_import)
 
     actions.add_parser("list", help="show what the cache holds").set_defaults(run=_list)
 
@@ -61,6 +69,29 @@ def _build(arguments: argparse.Namespace) -> int:
     fetch_drivers(mirror)
     for name, recipe in recipes.items():
         print(f"{name}: {_described(built[recipe])}")
+    return 0
+
+
+def _import(arguments: argparse.Namespace) -> int:
+    from shellgames.images.importing.importer import import_system
+    from shellgames.personas import build_image, load_persona
+    from shellgames.personas.imported import persona_text
+
+    file: Path = arguments.to
+    if file.exists() or not file.parent.is_dir():
+        raise OperatorError(f"cannot write {file}; give --to a new file in an existing directory")
+    imported = import_system(arguments.source, record=not arguments.no_record)
+    for path, reason in sorted(imported.left_out.items()):
+        print(f"left out {path!a}: {reason}")
+    try:
+        file.write_text(persona_text(file.stem, imported.key, imported.rootfs), "utf-8")
+    except OSError as error:
+        raise OperatorError(f"cannot write {file}: {error.strerror}") from None
+    system = build_image(load_persona(file)).persona.system
+    print(f"imported {system.distribution!a}, Linux {system.kernel}: {_described(imported.rootfs)}")
+    if imported.unrecorded:
+        print(f"Its programs cannot show their real --help, since {imported.unrecorded}.")
+    print(f"No search finds every secret. Log in and look around first: serve --persona {file}")
     return 0
 
 

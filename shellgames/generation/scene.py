@@ -7,7 +7,7 @@ from shellgames.generation import placeholders as fixed
 from shellgames.generation.answer import Answer, Effect
 from shellgames.generation.placeholders import Placeholders
 from shellgames.kernel.process import Process
-from shellgames.memory.machine import OPERATING_SYSTEM, ServiceState
+from shellgames.memory.machine import ServiceState
 
 NAMED_SERVICES = 8
 BOOT_S = 600  # a service that started later than this after the boot was started by the visitor
@@ -92,7 +92,9 @@ class Scene:
     def _system(self) -> str:
         machine, shown = self._machine, self._placeholders.shown
         return (
-            f"{OPERATING_SYSTEM}, Linux {machine.kernel.release}, host {shown(fixed.HOST_NAME)} "
+            f"{machine.persona.system.distribution}, Linux {machine.kernel.release}"
+            f"{f' on {machine.architecture}' * (machine.architecture != 'x86_64')}, "
+            f"host {shown(fixed.HOST_NAME)} "
             f"at {shown(fixed.ADDRESS)}, login from {shown(fixed.VISITOR)}, "
             f"booted {fixed.stamp(fixed.BOOTED)}, now {fixed.stamp(fixed.NOW)} UTC. "
             f"{machine.persona.notes}"

@@ -23,8 +23,10 @@ from pathlib import Path
 
 from shellgames.images import cache, debs, installing, optional, progress
 from shellgames.images.archive import Archive, Candidate
+from shellgames.images.bare import build_bare
 from shellgames.images.control import describe
 from shellgames.images.downloads import Downloads
+from shellgames.images.errors import NotImported
 from shellgames.images.pack import Entry, PackWriter, with_content
 from shellgames.images.places import cache_directory, lock, publish, workplace
 from shellgames.images.programs import record_programs
@@ -50,6 +52,8 @@ def build(recipe: Recipe, mirror: str | None = None, since: float = 0) -> RootFS
     """Return the recipe's root file system. Unless one was cached `since`, this takes minutes."""
     if found := cache.find(recipe, since):
         return found
+    if recipe.imported:
+        raise NotImported(recipe.imported)
     with lock(recipe.key, wait=False) as is_free:
         if not is_free:
             log.info("Another process is building this image; waiting for it")
@@ -61,6 +65,9 @@ def build(recipe: Recipe, mirror: str | None = None, since: float = 0) -> RootFS
         if found := cache.find(recipe, since):  # made while this process waited
             return found
         archive = Archive(at_mirror(recipe.sources, mirror), recipe.architecture, downloads)
+        if recipe.is_bare:
+            native = Archive(at_mirror(recipe.sources, mirror), host_architecture(), downloads)
+            return cache.open_rootfs(build_bare(recipe, archive, native, work))
         return cache.open_rootfs(_Build(recipe, archive, work, since).run(is_first))
 
 
@@ -69,6 +76,7 @@ def build_all(
 ) -> dict[Recipe, RootFS]:
     """Build the first that is missing here, with progress bars, and the others beside it."""
     missing = [each for each in dict.fromkeys(recipes) if not cache.find(each, since)]
+    missing = [each for each in missing if not each.is_bare]  # last, to reuse the recordings
     context, cores = multiprocessing.get_context("spawn"), len(os.sched_getaffinity(0))
     others = [
         context.Process(target=_build_aside, args=(each, mirror, since))

@@ -77,7 +77,7 @@ def find_pack(key: str, since: float = 0) -> Pack | None:
 
 def find(recipe: Recipe, since: float = 0) -> RootFS | None:
     """Return the recipe's root file system if it is here. This never builds one."""
-    pack = find_pack(recipe.key, since)
+    pack = find_pack(recipe.key, 0 if recipe.imported else since)
     optional = pack.document("about").get("optional") if pack else None
     if pack is None or (optional and not pack_path(optional).exists()):
         return None

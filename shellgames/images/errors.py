@@ -16,3 +16,13 @@ class Untrusted(OperatorError):
 
     def __str__(self) -> str:
         return f"{' '.join(self.args)}; try again later, or name another mirror with --mirror"
+
+
+class NotImported(OperatorError):
+    """Its argument is the name that an import gave."""
+
+    def __str__(self) -> str:
+        return (
+            f"the imported image {self.args[0]} is not on this machine; "
+            "import it again, or bring it here with `shellgames image load`"
+        )

@@ -1,13 +1,15 @@
 """Finding the programs of a root file system, and filing their recordings in its pack."""
 
+import hashlib
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from shellgames.images import cache, debs, recorder
 from shellgames.images.control import upstream_version
 from shellgames.images.pack import Entry, Pack, PackWriter
 from shellgames.images.recordings import RecordedProgram
+from shellgames.images.trees import unpack
 
 PROGRAM_DIRECTORIES = ("/usr/sbin", "/usr/bin", "/usr/games", "/sbin", "/bin")
 
@@ -29,6 +31,8 @@ def record_programs(
     targets = []
     for entry in entries:
         file = _resolved(by_path, entry)
+        if file and file is not entry and file.path.endswith("/busybox"):
+            continue  # applets are recorded with BusyBox
         if posixpath.dirname(entry.path) in PROGRAM_DIRECTORIES and file and file.mode & 0o111:
             version = versions.get(file.package, "")
             identity = f"{recorder.VERSION} {file.digest} {version}"
@@ -39,6 +43,22 @@ def record_programs(
                 targets.append(target)
     for name, program in recorder.record(root, targets).items():
         pack.add_document(f"recordings/{name}", program.document())
+
+
+def record_unpacked(
+    pack: PackWriter, root: Path, files: Iterable[tuple[Entry, bytes]], versions: Mapping[str, str]
+) -> None:
+    """Write files into the new directory `root`, and record the programs among them."""
+    entries = []
+
+    def noted() -> Iterator[tuple[Entry, bytes]]:
+        for entry, content in files:
+            entries.append(entry._replace(digest=hashlib.sha256(content).hexdigest()))
+            yield entry, content
+
+    root.mkdir()
+    unpack(noted(), root)
+    record_programs(pack, root, entries, versions)
 
 
 def _reuse(pack: PackWriter, target: recorder.Target, earlier: Iterable[Pack]) -> bool:

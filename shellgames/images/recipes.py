@@ -15,6 +15,8 @@ class Recipe(NamedTuple):
     packages: frozenset[str]  # what this one adds
     optional: frozenset[str] = frozenset()  # what a visitor may install
     architecture: str = "amd64"
+    is_bare: bool = False  # only unpacked, with no package manager
+    imported: str = ""  # the key of an operator's own system, which cannot be built
 
     @property
     def suite(self) -> str:
@@ -22,7 +24,7 @@ class Recipe(NamedTuple):
 
     @property
     def key(self) -> str:
-        return self._hash(self.optional_key, sorted(self.packages - self.base))
+        return self.imported or self._hash(self.optional_key, sorted(self.packages - self.base))
 
     @property
     def optional_key(self) -> str:

@@ -1,12 +1,14 @@
-"""Writing a manifest's files into a directory."""
+"""A manifest as a tree: following its links, and writing its files into a directory."""
 
 import contextlib
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from shellgames.images.pack import Entry
+
+MOST_LINKS = 40
 
 
 def unpack(files: Iterable[tuple[Entry, bytes]], directory: Path) -> None:
@@ -38,6 +40,20 @@ def unpack(files: Iterable[tuple[Entry, bytes]], directory: Path) -> None:
                 os.link(base + first, base + path, follow_symlinks=False)
             elif entry.is_file:
                 _write(base + path, entry, content)
+
+
+def real_path(entry_at: Callable[[str], Entry | None], path: str) -> str:
+    """Follow links within a manifest. A loop gives the empty path."""
+    here, pending, links = "/", path.split("/")[::-1], 0
+    while pending and links < MOST_LINKS:
+        step = posixpath.normpath(posixpath.join(here, pending.pop()))
+        if (entry := entry_at(step)) and entry.is_symlink:
+            here = "/" if entry.target.startswith("/") else here
+            pending += entry.target.split("/")[::-1]
+            links += 1
+        else:
+            here = step
+    return "" if pending else here
 
 
 def _plain(path: str) -> str:

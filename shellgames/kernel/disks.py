@@ -13,6 +13,7 @@ from shellgames.memory.tree import FileTree
 DISK_MAJOR = 8
 ROOT_DEVICE = f"/dev/{DISK}1"
 _SEALED = "rw,nosuid,nodev,noexec,relatime"
+_WITHOUT_SYSTEMD = ("/", "/sys", "/proc", "/dev", "/dev/pts", "/dev/shm", "/run")
 _SIZE = re.compile(r"\bsize=(\d{1,12})([kmg])", re.IGNORECASE | re.ASCII)
 
 
@@ -68,6 +69,8 @@ def mounts(machine: Machine) -> list[Mount]:
         Mount("tracefs", "/sys/kernel/tracing", "tracefs", _SEALED),
         Mount("tmpfs", "/run/user/0", "tmpfs", user),
     ]
+    if not machine.has_systemd:
+        at_boot = [mount for mount in at_boot if mount.target in _WITHOUT_SYSTEMD]
     table = {**{mount.target: mount for mount in at_boot}, **machine.changed_mounts}
     return [mount for mount in table.values() if mount]
 

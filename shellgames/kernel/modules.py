@@ -57,6 +57,8 @@ def change_module(machine: Machine, name: str, module: Module | None) -> None:
 
 
 def _at_boot(machine: Machine) -> list[Module]:
+    if machine.persona.system.bare:  # its kernel has all that it needs built in
+        return []
     hardware, groups = machine.persona.hardware, [_EVERYWHERE]
     if devices.is_pc(machine):
         maker = "intel" if processors.processor(hardware).is_intel else "amd"

@@ -255,9 +255,12 @@ def _visitors(viewer: "Process") -> Iterator[Task]:
         title = f"sshd: {login.user}@{login.terminal.name if login.terminal else 'notty'}"
         pid, above = leader.parent_pid, listener.pid if listener and listener.running else 1
         task = Task(pid, above, "sshd", (title,), login.time, "Ss", group=pid, session=pid)
-        yield task._replace(
-            executable="/usr/sbin/sshd", rss_kb=10_800 + pid % 97 * 4, unit=leader.unit
-        )
+        task = task._replace(executable="/usr/sbin/sshd", rss_kb=10_800 + pid % 97 * 4)
+        for daemon in viewer.memory.machine.service_definition("ssh").processes[:1]:
+            if "dropbear" in daemon.command:  # whose children keep its command line
+                argv = (*daemon.command.split(),)
+                task = task._replace(name="dropbear", argv=argv, executable=argv[0], rss_kb=1400)
+        yield task._replace(unit=leader.unit)
     for process in running.values():
         yield _visitor(process, viewer, leaders.get(process.login))
 

@@ -24,6 +24,7 @@ _GROW_WITH_MEMORY = re.compile(
 _FROM_MACHINE: dict[str, Callable[[Machine], object]] = {
     "kernel.arch": lambda machine: machine.architecture,
     "kernel.hostname": lambda machine: machine.hostname,
+    "kernel.pid_max": lambda machine: machine.pid_max,
     "kernel.osrelease": lambda machine: machine.kernel.release,
     "kernel.version": lambda machine: machine.kernel.version,
     "kernel.ns_last_pid": lambda machine: machine.last_pid,

@@ -137,4 +137,9 @@ def kernel_banner(machine: Machine) -> str:
     """Return the line of /proc/version."""
     tools = "gcc-12 (Debian 12.2.0-14+deb12u1) 12.2.0, GNU ld (GNU Binutils for Debian) 2.40"
     kernel, builder = machine.kernel, "debian-kernel@lists.debian.org"
+    if "Debian" not in kernel.version:
+        tools, builder = "gcc (GCC) 10.3.0, GNU ld (GNU Binutils) 2.36.1", "builder@buildhost"
+    elif "+deb13" in kernel.release:
+        compiler = "x86_64-linux-gnu-gcc-14 (Debian 14.2.0-19) 14.2.0"
+        tools = f"{compiler}, GNU ld (GNU Binutils for Debian) 2.44"
     return f"Linux version {kernel.release} ({builder}) ({tools}) {kernel.version}"

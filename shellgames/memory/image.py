@@ -14,6 +14,8 @@ from typing import Any
 from shellgames.memory.inode import Inode, Listed
 from shellgames.memory.packages import Package, packages_of
 from shellgames.memory.persona import Persona
+from shellgames.memory.tree import ROOT_NUMBER
+from shellgames.posix.text import decode
 from shellgames.settings import OperatorError
 
 IMAGE_FORMAT = 2  # 1 has no root file system, and no digests
@@ -35,6 +37,13 @@ class Image:
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self._serialized()).hexdigest()
+
+    @cached_property
+    def proc_files(self) -> Mapping[str, str]:
+        """By name, the files that the persona has put into /proc."""
+        directory = self.inodes[(self.inodes[ROOT_NUMBER].entries or {})["proc"]]
+        files = {name: self.inodes[number] for name, number in (directory.entries or {}).items()}
+        return {name: decode(bytes(each.data)) for name, each in files.items() if each.data}
 
     def dump(self) -> bytes:
         serialized = self._serialized()

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from shellgames.memory import log_messages
+from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.memory.decoy import DAY_S, HOUR_S, Decoy
 from shellgames.memory.image import Image
 from shellgames.memory.logbook import PRIORITIES, Entry, Logbook
@@ -18,8 +19,7 @@ from shellgames.memory.persona import Service
 from shellgames.memory.records import Delta, Record, Snapshot
 from shellgames.memory.tree import ROOT_NUMBER
 
-OPERATING_SYSTEM = "Debian GNU/Linux 12 (bookworm)"
-PID_MAX = 4_194_304
+PID_MAX, SMALL_PID_MAX = 4_194_304, 32_768
 FIRST_FREE_PID = 4000  # lower ones went to what started at boot
 LOGINS_KEPT = 100
 COMMANDS_KEPT = 8  # of those, the ones without a terminal
@@ -177,7 +177,7 @@ class Machine:
     @property
     def architecture(self) -> str:
         """As `uname -m` gives it."""
-        return "x86_64"
+        return ARCHITECTURES[self.persona.system.architecture].uname
 
     @property
     def kernel(self) -> Kernel:
@@ -236,7 +236,7 @@ class Machine:
 
     def pid_at(self, moment: float) -> int:
         """Return the pid that a process got at some time in the past."""
-        return _pid(self._pids_until(moment))
+        return self._pid(self._pids_until(moment))
 
     def _pids_until(self, moment: float) -> int:
         return int((moment - self.boot_before(moment)) * self._pids_per_hour / HOUR_S)
@@ -246,7 +246,15 @@ class Machine:
 
     @property
     def last_pid(self) -> int:
-        return _pid(self._last_pid)
+        return self._pid(self._last_pid)
+
+    @property
+    def pid_max(self) -> int:
+        """systemd raises the kernel's own limit."""
+        return PID_MAX if self.has_systemd else SMALL_PID_MAX
+
+    def _pid(self, count: int) -> int:
+        return FIRST_FREE_PID + count % (self.pid_max - FIRST_FREE_PID)
 
     @property
     def packages(self) -> Mapping[str, Package]:
@@ -473,7 +481,9 @@ def _kernel_built(image: Image) -> int:
 
 @functools.lru_cache(maxsize=8)
 def kernel_of(image: Image) -> Kernel:
-    """Return the kernel whose package is installed, dated as its file is."""
+    """Return the persona's kernel, or else the one that is installed, dated as its file is."""
+    if (system := image.persona.system).kernel:
+        return Kernel(system.kernel, system.kernel_build)
     name = kernel_package(image.packages)
     release = name.removeprefix("linux-image-")
     built = _kernel_built(image)
@@ -498,10 +508,6 @@ def _running_at_boot(image: Image, decoy: Decoy, booted: int) -> dict[str, Servi
         for name, state in _states_at_boot(image, decoy, booted).items()
         if state.running and image.persona.services[name].package in (None, *image.packages)
     }
-
-
-def _pid(count: int) -> int:
-    return FIRST_FREE_PID + count % (PID_MAX - FIRST_FREE_PID)
 
 
 def _process_count(service: Service) -> int:

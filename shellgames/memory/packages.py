@@ -1,5 +1,6 @@
 """What the package manager knows of a package."""
 
+import re
 from collections.abc import Container, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -47,4 +48,4 @@ def with_dependencies(
 
 
 def kernel_package(installed: Iterable[str]) -> str:
-    return next(name for name in installed if name.startswith("linux-image-6"))
+    return next(name for name in installed if re.match(r"linux-image-\d", name))

@@ -57,15 +57,59 @@ class Gpu(Settings):
 
 
 class Hardware(Settings):
-    cpu: Literal["epyc-7543", "xeon-gold-6248", "ryzen-7950x"] = "epyc-7543"
+    cpu: Literal["epyc-7543", "xeon-gold-6248", "ryzen-7950x", "cortex-a7", "cortex-a53"] = (
+        "epyc-7543"
+    )
     cpus: int = Field(default=4, ge=1, le=256)
-    memory_mb: int = Field(default=8192, ge=1024, le=4 << 20)
+    memory_mb: int = Field(default=8192, ge=128, le=4 << 20)
     swap_mb: int = Field(default=0, ge=0)
-    disk_gb: int = Field(default=80, ge=20, le=100_000)
+    disk_gb: int = Field(default=80, ge=1, le=100_000)
     virtual: bool = True
     vendor: str = "QEMU"
     product: str = "Standard PC (i440FX + PIIX, 1996)"
     gpu: Gpu | None = None
+
+
+Line = Annotated[str, _form(r"[ -~]{0,200}", "one line of plain ASCII")]
+Algorithms = tuple[Annotated[str, _form(r"[\w.@-]{1,64}", "an algorithm's name")], ...]
+HostKeyAlgorithm = Literal[
+    "ssh-ed25519", "ecdsa-sha2-nistp256", "rsa-sha2-512", "rsa-sha2-256", "ssh-rsa"
+]
+
+
+class System(Settings):
+    """What the machine runs. With neither `image` nor `bare`, it is Debian on amd64."""
+
+    image: Annotated[str, _form(r"([0-9a-f]{32})?", "a name that `image import` gave")] = ""
+    bare: bool = False  # BusyBox and `packages`, unpacked with no package manager
+    architecture: Literal["amd64", "i386", "arm64", "armhf"] = "amd64"
+    kernel: Annotated[str, _form(r"(\d[\w.+~-]{0,63})?", "a release such as 4.14.98")] = ""
+    kernel_build: Line = ""
+    distribution: str = "Debian GNU/Linux 12 (bookworm)"  # as the model is told
+    shell: Literal["bash", "ash", "dash"] = "bash"  # that a login gets
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if self.image and self.bare:
+            raise ValueError("give only one of image and bare")
+        if self.is_debian and self.architecture != "amd64":
+            raise ValueError("a whole Debian is amd64; set bare = true, or import an image")
+        return self
+
+    @property
+    def is_debian(self) -> bool:
+        return not (self.image or self.bare)
+
+
+class Ssh(Settings):
+    """What the server says before a login. Whatever is left empty follows from the image."""
+
+    banner: Annotated[str, _form(r"((?!SSH-)[!-~][ -~]{0,199})?", "the part after SSH-2.0-")] = ""
+    key_exchanges: Algorithms = ()
+    host_keys: tuple[HostKeyAlgorithm, ...] = ()
+    ciphers: Algorithms = ()
+    macs: Algorithms = ()
+    compressions: tuple[Literal["none", "zlib", "zlib@openssh.com"], ...] = ()
 
 
 class Account(Settings):
@@ -157,6 +201,8 @@ class Persona(Settings):
     notes: str = ""
     host: Host = Host()
     hardware: Hardware = Hardware()
+    system: System = System()
+    ssh: Ssh = Ssh()
     packages: tuple[str, ...] = ()
     requests: tuple[Request, ...] = Field(default=_USUAL_REQUESTS, min_length=1, max_length=256)
     groups: dict[Name, int] = Field(default_factory=dict)

@@ -40,12 +40,16 @@ class Processor(NamedTuple):
         return self.vendor == "GenuineIntel"
 
     @property
+    def is_arm(self) -> bool:
+        return self.vendor == "ARM"
+
+    @property
     def address_sizes(self) -> str:
         return f"{self.address_bits} bits physical, 48 bits virtual"
 
     @property
     def bogomips(self) -> str:
-        return f"{self.megahertz * 2:.2f}"
+        return "48.00" if self.is_arm else f"{self.megahertz * 2:.2f}"  # ARM's is of a timer
 
 
 _MODELS = {
@@ -61,6 +65,15 @@ _MODELS = {
         *("AMD Ryzen 9 7950X 16-Core Processor", "AuthenticAMD", 25, 97, 2, "0xa601206", 4491.562),
         *((32, 32, 1024, 65536), 48, f"{_AMD} {_AVX512} avx512_bf16 gfni"),
     ),
+    # An ARM core's family, model and stepping are its architecture, part and revision.
+    "cortex-a7": Processor(
+        *("Cortex-A7", "ARM", 7, 0xC07, 5, "", 996.0, (32, 32, 128, 0), 40),
+        "half thumb fastmult vfp edsp neon vfpv3 tls vfpv4 idiva idivt vfpd32 lpae evtstrm",
+    ),
+    "cortex-a53": Processor(
+        *("Cortex-A53", "ARM", 8, 0xD03, 4, "", 1200.0, (32, 32, 512, 0), 40),
+        "fp asimd evtstrm aes pmull sha1 sha2 crc32 cpuid",
+    ),
 }
 
 
@@ -69,12 +82,14 @@ def processor(hardware: Hardware) -> Processor:
 
 
 def flags(hardware: Hardware) -> str:
+    if processor(hardware).is_arm:
+        return processor(hardware).own_flags
     every = f"{_COMMON_FLAGS} {processor(hardware).own_flags}"
     return every if hardware.virtual else every.replace(" hypervisor", "")
 
 
 def threads_per_core(hardware: Hardware) -> int:
-    return 1 if hardware.virtual or hardware.cpus % 2 else 2
+    return 1 if hardware.virtual or hardware.cpus % 2 or processor(hardware).is_arm else 2
 
 
 def cpu_range(hardware: Hardware) -> str:

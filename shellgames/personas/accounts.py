@@ -2,20 +2,79 @@
 
 import difflib
 import itertools
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
-from shellgames.memory.accounts import Group, User
-from shellgames.memory.persona import Account, Persona
+from pydantic import TypeAdapter, ValidationError
+
+from shellgames.memory.accounts import Group, User, parse_groups, parse_users
+from shellgames.memory.persona import Account, Name, Persona
+from shellgames.personas.stock import StockFiles
+from shellgames.personas.systems import text_of
+from shellgames.posix.text import encode
 from shellgames.settings import OperatorError
 
 FIRST_SYSTEM_ID = 100  # lower ones are the same on every Debian
+_TABLES = ("/etc/passwd", "/etc/group")
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+_Row = TypeVar("_Row", User, Group)
 
 
 class Joined(NamedTuple):
     persona: Persona  # with every account and group
     uids: Mapping[int, int]  # from the root file system's numbers to the decoy's
     gids: Mapping[int, int]
+
+
+def tables(stock: StockFiles) -> tuple[Iterable[User], Iterable[Group]]:
+    return parse_users(stock.read("/etc/passwd")), parse_groups(stock.read("/etc/group"))
+
+
+def with_own_tables(persona: Persona) -> Persona:
+    """Turn a persona's own /etc/passwd and /etc/group into accounts, so that all else agrees."""
+    users = _own_rows(persona, "/etc/passwd", parse_users)
+    groups = _own_rows(persona, "/etc/group", parse_groups)
+    try:
+        accounts = {
+            _NAME.validate_python(user.name): Account(
+                **{
+                    key: value
+                    for key, value in user._asdict().items()
+                    if key != "name" and value != ""
+                },
+                groups=tuple(each.name for each in groups if user.name in each.members),
+            )
+            for user in users
+        }
+        numbers = {_NAME.validate_python(each.name): each.gid for each in groups}
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise OperatorError(f"persona {persona.name}: in its accounts' files, {cause}") from None
+    if not groups:  # each has a group of its own, as in [accounts]
+        accounts = {
+            name: each.model_copy(update={"gid": None}) if each.gid == each.uid else each
+            for name, each in accounts.items()
+        }
+    uids = {each.uid for each in accounts.values()}
+    # One that waits for a package makes way, and the root file system's is then renumbered.
+    listed = {
+        name: each
+        for name, each in persona.accounts.items()
+        if not (each.package and (name in accounts or each.uid in uids))
+    }
+    files = {path: each for path, each in persona.files.items() if path not in _TABLES}
+    changed = {"accounts": accounts | listed, "groups": numbers | persona.groups, "files": files}
+    return persona.model_copy(update=changed)
+
+
+def _own_rows(persona: Persona, path: str, parse: Callable[[bytes], Sequence[_Row]]) -> list[_Row]:
+    rows: list[_Row] = []
+    for number, line in enumerate(text_of(persona.files.get(path)).splitlines(), start=1):
+        if line.strip():
+            if not (parsed := parse(encode(line.strip()))):
+                raise OperatorError(f"persona {persona.name}: line {number} of {path} is no entry")
+            rows += parsed
+    return rows
 
 
 def join_accounts(persona: Persona, users: Iterable[User], groups: Iterable[Group]) -> Joined:
@@ -41,7 +100,7 @@ def join_accounts(persona: Persona, users: Iterable[User], groups: Iterable[Grou
     own = {n: each for n, each in persona.accounts.items() if not (each.package and n in accounts)}
     numbers = {each.name: gids[each.gid] for each in groups} | persona.groups
     joined = persona.model_copy(update={"accounts": accounts | own, "groups": numbers})
-    _check_names(joined)
+    _check_names(joined, own)
     return Joined(joined, uids, gids)
 
 
@@ -55,7 +114,7 @@ def _renumbered(stock: Mapping[str, int], own: Mapping[str, int]) -> dict[int, i
     return changed
 
 
-def _check_names(persona: Persona) -> None:
+def _check_names(persona: Persona, own: Mapping[str, Account]) -> None:
     owned_groups = [name for name, account in persona.accounts.items() if account.gid is None]
     groups = [*persona.groups, *owned_groups]
     owners = [file.owner.partition(":") for file in persona.files.values() if file.owner]
@@ -67,7 +126,7 @@ def _check_names(persona: Persona) -> None:
     require(persona, "group", memberships, groups)
     uids: dict[int, str] = {}
     for name, account in persona.accounts.items():
-        if (other := uids.setdefault(account.uid, name)) != name:
+        if (other := uids.setdefault(account.uid, name)) != name and own.keys() & {name, other}:
             cause = f"{other} and {name} have uid {account.uid}"
             raise OperatorError(f"persona {persona.name}: {cause}; choose another")
 

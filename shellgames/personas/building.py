@@ -8,18 +8,18 @@ from collections.abc import Collection, Container
 from pathlib import Path
 
 from shellgames.images import Entry, RootFS
-from shellgames.memory.accounts import parse_groups, parse_users
 from shellgames.memory.decoy import DAY_S
 from shellgames.memory.image import Image
 from shellgames.memory.inode import Inode, Listed
 from shellgames.memory.persona import File, Persona
 from shellgames.memory.tree import ROOT_NUMBER
 from shellgames.memory.unix_sockets import UNIX_SOCKETS
-from shellgames.personas.accounts import join_accounts, require
+from shellgames.personas.accounts import join_accounts, require, tables, with_own_tables
 from shellgames.personas.databases import skeletons, system_files
 from shellgames.personas.listing import Listing
 from shellgames.personas.recipes import rootfs_for
 from shellgames.personas.stock import StockFiles
+from shellgames.personas.systems import with_system
 from shellgames.personas.templates import check_template
 from shellgames.posix.text import encode
 from shellgames.settings import OperatorError
@@ -51,8 +51,9 @@ def build_image(
     if isinstance(rootfs, Listing):
         _check_packages(persona, rootfs)
     stock = StockFiles(rootfs, without)
-    users, groups = parse_users(stock.read("/etc/passwd")), parse_groups(stock.read("/etc/group"))
-    persona, uids, gids = join_accounts(persona, users, groups)
+    persona, uids, gids = join_accounts(
+        with_own_tables(with_system(persona, stock)), *tables(stock)
+    )
     builder = _Builder(persona)
     for entry in stock.entries.values():
         builder.add_listed(entry, uids.get(entry.uid, entry.uid), gids.get(entry.gid, entry.gid))
@@ -222,7 +223,9 @@ class _Builder:
             inode = self.inodes[directory.entries[name]]
             if inode.is_directory != stat.S_ISDIR(mode):
                 kind = "a directory" if inode.is_directory else "no directory"
-                raise OperatorError(f"persona file {path}: Debian has {kind} there; choose another")
+                raise OperatorError(
+                    f"persona file {path}: the image has {kind} there; choose another"
+                )
             if stat.S_IFMT(inode.mode) != stat.S_IFMT(mode):
                 inode.mode = mode
             return inode

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from shellgames.images import RootFS
@@ -11,7 +11,7 @@ from shellgames.memory.binaries import ELF_MAGIC, identify
 from shellgames.memory.image import Image
 from shellgames.memory.inode import Inode, Listed
 from shellgames.memory.memory import Memory
-from shellgames.memory.tree import Readable
+from shellgames.memory.tree import ROOT_NUMBER, Readable
 from shellgames.personas.filler import make_up
 from shellgames.personas.recipes import rootfs_of
 
@@ -56,4 +56,17 @@ def _programs_by_size(image: Image) -> dict[int, list[Listed]]:
     for inode in image.inodes.values():
         if inode.listed and inode.listed.digest and inode.mode & 0o111:
             programs.setdefault(inode.listed.size, []).append(inode.listed)
+    for program in _personas_programs(image):
+        programs.setdefault(program.size, []).append(program)
     return programs
+
+
+def _personas_programs(image: Image) -> Iterator[Listed]:
+    """Yield the binaries that a persona brings. They are installed, and no visitor's uploads."""
+    pending = [("", image.inodes[ROOT_NUMBER])]
+    while pending:
+        path, inode = pending.pop()
+        if inode.entries:
+            pending += ((f"{path}/{name}", image.inodes[n]) for name, n in inode.entries.items())
+        elif inode.is_file and inode.data[: len(ELF_MAGIC)] == ELF_MAGIC:
+            yield Listed(path, inode.size, hashlib.sha256(bytes(inode.data)).hexdigest())

@@ -52,7 +52,7 @@ def system_files(persona: Persona, stock: StockFiles) -> dict[str, File]:
     for name, account in accounts.items():
         if account.is_person and account.uid:
             files[account.home_of(name)] = File(owner=name)
-    for name, service in persona.services.items():
+    for name, service in persona.services.items() if "systemd" in packages else ():
         if service.package is None:
             unit = f"/etc/systemd/system/{name}.service"
             files[unit] = File(text=_unit(persona, name))
@@ -61,7 +61,9 @@ def system_files(persona: Persona, stock: StockFiles) -> dict[str, File]:
         if service.enabled and not name.startswith(("systemd-", "getty", "dbus")):
             link = f"/etc/systemd/system/multi-user.target.wants/{name}.service"
             files[link] = File(link=unit, package=service.package)
-    files |= _boot_files(persona, packages) | log_files(packages)
+    files |= log_files(packages)
+    if persona.system.is_debian:
+        files |= _boot_files(persona, packages)
     if persona.hardware.gpu:
         files["/usr/bin/nvidia-smi"] = File(size=678_392, mode="755")
     if not stock.rootfs.is_real:
@@ -115,6 +117,8 @@ def _account_files(persona: Persona, accounts: Mapping[str, Account]) -> dict[st
         files[f"/etc/{name}"] = files[f"/etc/{name}-"] = file
     people = [name for name, each in accounts.items() if each.is_person and each.uid]
     ranges = _text(f"{name}:{100_000 + 65536 * i}:65536" for i, name in enumerate(people))
+    if persona.system.bare:
+        return {path: files[path] for path in ("/etc/passwd", "/etc/group", "/etc/shadow")}
     return files | {"/etc/subuid": File(text=ranges), "/etc/subgid": File(text=ranges)}
 
 

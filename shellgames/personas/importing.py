@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from shellgames.images.secret_files import secret_content, secret_name
 from shellgames.personas.building import CONTENT_BYTES, CONTENT_FILES
-from shellgames.personas.secret_files import secret_content, secret_name
 from shellgames.settings import OperatorError
 
 FILE_BYTES = 8 << 20

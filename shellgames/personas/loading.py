@@ -1,6 +1,7 @@
 """Reading a persona's file, and laying it over what every Debian host has."""
 
 import os
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,15 @@ PERSONA_BYTES = 4 << 20
 _SHIPPED = DATA / "shipped"
 _COMMON = ("system.toml", "etc.toml", "services.toml")
 _TABLES = ("groups", "accounts", "services", "files")
+# The common files of a system that is not ours, and the package that each needs.
+_FILES_ELSEWHERE = {
+    r"/dev|/(tmp|run|run/lock|etc/(mtab|hostname|hosts|resolv\.conf))$": None,
+    r"/etc/ssh/|/run/sshd": "openssh-server",
+    r"/run/(systemd|udev|user)|/etc/machine-id": "systemd",
+    r"/run/crond": "cron",
+    r"/run/nginx": "nginx",
+    r"/etc/network/": "ifupdown",
+}
 
 
 def shipped_personas() -> list[str]:
@@ -35,6 +45,9 @@ def load_persona(name_or_path: str | Path = DEFAULT_PERSONA) -> Persona:
     path = persona_path(name_or_path)
     fields = _read(path)
     common = [_read(DATA / name) for name in _COMMON]
+    system = fields.get("system")
+    if isinstance(system, dict) and (system.get("image") or system.get("bare")):
+        common = [_for_any_system(each) for each in common]
     for table in _TABLES:
         if isinstance(own := fields.get(table, {}), dict):
             below = {key: value for each in common for key, value in each.get(table, {}).items()}
@@ -61,6 +74,17 @@ def load_persona(name_or_path: str | Path = DEFAULT_PERSONA) -> Persona:
         if file.source is not None
     }
     return persona.model_copy(update={"files": persona.files | files})
+
+
+def _for_any_system(common: dict[str, Any]) -> dict[str, Any]:
+    """Keep of Debian's common entries those that another system would have too."""
+    files = {
+        path: {"package": package, **file}
+        for path, file in common.get("files", {}).items()
+        for pattern, package in _FILES_ELSEWHERE.items()
+        if re.match(pattern, path)
+    }
+    return {"files": files, "services": common.get("services", {})}
 
 
 def _read(path: Path) -> dict[str, Any]:

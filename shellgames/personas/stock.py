@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from shellgames.images import Entry, RootFS
 from shellgames.images.debs import merged
+from shellgames.images.trees import real_path
 
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]+$")
 
@@ -23,8 +24,11 @@ class StockFiles:
                 del self.entries[path]
             gone = {path for path, entry in self.entries.items() if _source_of(entry) in gone}
 
+    def resolved(self, path: str) -> Entry | None:
+        return self.entries.get(real_path(self.entries.get, path))
+
     def read(self, path: str) -> bytes:
-        entry = self.entries.get(path)
+        entry = self.resolved(path)
         return self.rootfs.read(entry.digest) if entry and entry.digest else b""
 
 

@@ -5,6 +5,7 @@ import signal
 import struct
 from typing import NamedTuple
 
+from shellgames.memory.architectures import ARCHITECTURES, Architecture
 from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.inode import os_error
 from shellgames.posix.errors import Killed
@@ -15,11 +16,10 @@ SCANNED_BYTES = 8 << 20
 _LOAD, _INTERPRETER = 1, 3
 _RUNNABLE_TYPES = (2, 3)  # a fixed or a position-independent executable
 _MINER_MARKS = (b"stratum+", b"xmrig", b"XMRig", b"cryptonight", b"randomx", b"--donate-level")
-# By machine, i386 and x86-64: the layouts of the header's table fields, and of a segment.
-_LAYOUTS = {
-    3: (struct.Struct("<28xI10xHH"), struct.Struct("<II8xI12x")),
-    62: (struct.Struct("<32xQ14xHH"), struct.Struct("<I4xQ16xQ16x")),
-}
+# The layouts of the header's table fields, and of a segment.
+_NARROW = struct.Struct("<28xI10xHH"), struct.Struct("<II8xI12x")
+_WIDE = struct.Struct("<32xQ14xHH"), struct.Struct("<I4xQ16xQ16x")
+_LAYOUTS = {e.elf_machines[0]: _WIDE if e.bits == 64 else _NARROW for e in ARCHITECTURES.values()}
 
 
 class Segment(NamedTuple):
@@ -30,7 +30,8 @@ class Segment(NamedTuple):
 
 async def run_foreign(call: Call, path: str, content: bytes, *, miner: bool) -> int:
     """Fail as the kernel would, or seem to become a daemon, as nearly all that bots bring does."""
-    segments = _segments(content)
+    machine = call.memory.machine
+    segments = _segments(content, ARCHITECTURES[machine.persona.system.architecture])
     if not segments:
         raise os_error(errno.ENOEXEC, path)
     for kind, offset, size in segments:
@@ -42,7 +43,6 @@ async def run_foreign(call: Call, path: str, content: bytes, *, miner: bool) -> 
     loaded = [segment for segment in segments if segment.kind == _LOAD]
     if not loaded or any(offset + size > len(content) for _, offset, size in loaded):
         raise Killed(signal.SIGSEGV)
-    machine = call.memory.machine
     load = machine.persona.hardware.cpus * 98.7 if miner else 0.1
     machine.detach(
         [*call.process.argv], call.files.credentials.uid, call.files.real_path(path), load
@@ -50,12 +50,12 @@ async def run_foreign(call: Call, path: str, content: bytes, *, miner: bool) -> 
     return 0
 
 
-def _segments(content: bytes) -> list[Segment]:
+def _segments(content: bytes, architecture: Architecture) -> list[Segment]:
     """Read the program headers. There are none in what this machine's kernel would refuse."""
     if not content.startswith(ELF_MAGIC) or len(content) < 64:
         return []
     kind, processor = struct.unpack_from("<HH", content, 16)
-    if kind not in _RUNNABLE_TYPES or processor not in _LAYOUTS:
+    if kind not in _RUNNABLE_TYPES or processor not in architecture.elf_machines:
         return []
     header, segment = _LAYOUTS[processor]
     start, entry_size, count = header.unpack_from(content)

@@ -7,7 +7,6 @@ from shellgames.kernel.disks import mount_of, space
 from shellgames.kernel.process import Process
 from shellgames.kernel.usage import load_averages
 from shellgames.posix.text import decode
-from shellgames.programs.system.identity import ARCHITECTURE
 
 _SYSINFO_FIELDS = ("MemTotal", "MemFree", "Shmem", "Buffers", "SwapTotal", "SwapFree")
 
@@ -27,7 +26,7 @@ class SandboxIdentity(NamedTuple):
         machine, files = process.memory.machine, process.files.acting_as()
         kilobytes = dict(re.findall(r"(\w+): +(\d+) kB", decode(files.read("/proc/meminfo"))))
         return cls(
-            ["Linux", machine.hostname, *machine.kernel, ARCHITECTURE, "(none)"],
+            ["Linux", machine.hostname, *machine.kernel, machine.architecture, "(none)"],
             machine.boot_time,
             [int(load * 65536) for load in load_averages(machine)],
             [int(kilobytes.get(name, 0)) << 10 for name in _SYSINFO_FIELDS],

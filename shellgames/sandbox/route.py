@@ -73,7 +73,9 @@ class Sandboxes:
         return not (needs_more and router_of(process).model)
 
     def allows(self, process: Process, shasum: str) -> bool:
-        return self._settings.run_uploads or process.memory.machine.has_built(shasum)
+        machine = process.memory.machine
+        is_native = machine.architecture == "x86_64"
+        return is_native and (self._settings.run_uploads or machine.has_built(shasum))
 
     async def answer(self, call: Call) -> int:
         if not _real_header(call.process, call.process.executable):
@@ -140,6 +142,8 @@ def disk_bytes_for(quota: Quota) -> int:
 
 def _real_header(process: Process, path: str) -> bytes:
     """Return the start of an installed program, unless its bytes are made up or cannot run here."""
+    if process.memory.machine.architecture != "x86_64":
+        return b""
     inode = process.files.probe(path)
     if not (inode and inode.is_file and program_origin(process.memory, inode)) or inode.is_made_up:
         return b""

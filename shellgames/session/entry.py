@@ -18,13 +18,14 @@ MOTD_BYTES = 1 << 16
 async def ensure_account(context: Context, name: str) -> User:
     """Find the account. One that the login policy accepted and the host lacks is made now."""
     accounts = context.memory.accounts
+    shell = "/bin/bash" if context.memory.machine.persona.system.shell == "bash" else "/bin/sh"
     if accounts.user(name) is None and name != "root":
         unlogged = Process(context, Login("root", "", lambda event: None), ROOT)
-        command = ["useradd", "--create-home", "--shell", "/bin/bash", "--", name]
-        with contextlib.suppress(OSError):
-            await unlogged.supervise(lambda: unlogged.execute("/usr/sbin/useradd", command))
+        unlogged.argv = ["useradd", "--create-home", "--shell", shell, "--", name]
+        with contextlib.suppress(OSError):  # by name, since a small system has no such file
+            await unlogged.supervise(lambda: context.programs.run_program(unlogged, "useradd"))
     uid, home = (0, "/root") if name == "root" else (NOBODY, "/")
-    return accounts.user(name) or User(name, uid, uid, "", home, "/bin/bash")
+    return accounts.user(name) or User(name, uid, uid, "", home, shell)
 
 
 def login_process(context: Context, login: Login, user: User, request: Open, host: str) -> Process:
@@ -44,6 +45,9 @@ def login_process(context: Context, login: Login, user: User, request: Open, hos
         "SSH_CLIENT": f"{address} {port} {request.port}",
         "PATH": USER_PATH if user.uid else ROOT_PATH,
     }
+    if context.memory.machine.persona.system.shell != "bash":  # such a system has no PAM
+        del process.environ["MOTD_SHOWN"], process.environ["LANG"]
+        process.environ["PATH"] = ROOT_PATH
     if login.terminal and request.terminal:
         process.environ["TERM"] = request.terminal.term
         process.environ["SSH_TTY"] = f"/dev/{login.terminal.name}"
@@ -82,7 +86,7 @@ def banner(process: Process, previous: PastLogin | None) -> bytes:
     for path in ("/run/motd.dynamic", "/etc/motd"):
         with contextlib.suppress(OSError):
             shown += files.read(path)[:MOTD_BYTES]
-    if previous:
+    if previous and process.memory.machine.persona.system.shell == "bash":
         when = time.asctime(time.gmtime(previous.started))
         shown += f"Last login: {when} from {previous.source}\n".encode()
     return shown

@@ -109,7 +109,7 @@ class Evaluation:
             raise ShellError(f"Illegal number: {text}")
         reason = "expecting primary"
         try:
-            if not _NOT_IN_DASH.search(text):
+            if self._shell.ash or not _NOT_IN_DASH.search(text):
                 return _parse(text)(self)
         except BadExpression as error:
             known = (ours for bash, ours in _DASH_REASONS.items() if bash in error.message)

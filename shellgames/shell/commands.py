@@ -222,6 +222,9 @@ def _explain(shell: "Shell", path: str, argv: list[str], error: OSError) -> int:
     reason = str(error.strerror)
     if missing and not inode:
         _log_failure(shell, argv)
+    if shell.ash and error.errno == errno.ENOEXEC:  # it then reads the file as a script
+        shell.write_error(f'{path}: line 1: syntax error: unexpected "("\n')
+        return 2
     if shell.dash:
         missing |= error.errno == errno.ENOTDIR
         reason = "not found" if missing else reason.replace("Is a directory", "Permission denied")

@@ -3,6 +3,8 @@
 import contextlib
 from typing import TYPE_CHECKING
 
+from shellgames.images.control import upstream_version
+from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.posix.errors import Killed
 from shellgames.shell.errors import ParseError
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
@@ -14,8 +16,7 @@ from shellgames.shell.syntax.words import NAME
 if TYPE_CHECKING:
     from shellgames.shell import Shell
 
-VERSION = "5.2.15(1)-release"
-MACHINE = "x86_64-pc-linux-gnu"
+USUAL_VERSION = "5.2.15"
 _FUNCTION_PREFIX, _FUNCTION_SUFFIX = "BASH_FUNC_", "%%"
 _SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _BASH_SEARCH_PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin:."
@@ -45,7 +46,8 @@ def initialize(shell: "Shell") -> None:
 
 def _dash_defaults(shell: "Shell") -> dict[str, str]:
     prompt = "$ " if shell.process.files.credentials.uid else "# "
-    return {"PATH": _SEARCH_PATH, "PS1": prompt, "PS2": "> ", "PS4": "+ "}
+    defaults = {"PATH": _SEARCH_PATH, "PS1": prompt, "PS2": "> ", "PS4": "+ "}
+    return defaults | ({"PS1": r"\w \$ ", "HOSTNAME": shell.hostname} if shell.ash else {})
 
 
 def _bash_defaults(shell: "Shell") -> dict[str, str]:
@@ -54,9 +56,9 @@ def _bash_defaults(shell: "Shell") -> dict[str, str]:
         "SHELL": "/bin/bash",
         "TERM": "dumb",
         "HOSTNAME": shell.hostname,
-        "HOSTTYPE": "x86_64",
+        "HOSTTYPE": _triplet(shell).partition("-")[0],
         "OSTYPE": "linux-gnu",
-        "MACHTYPE": MACHINE,
+        "MACHTYPE": _triplet(shell),
         "OPTERR": "1",
         "PS4": "+ ",
     }
@@ -65,6 +67,10 @@ def _bash_defaults(shell: "Shell") -> dict[str, str]:
         defaults |= {"PS1": r"\s-\v\$ ", "PS2": "> ", "HISTFILE": f"{home}/.bash_history"}
         defaults |= {"HISTSIZE": "500", "HISTFILESIZE": "500", "MAILCHECK": "60"}
     return defaults
+
+
+def _triplet(shell: "Shell") -> str:
+    return ARCHITECTURES[shell.process.memory.machine.persona.system.architecture].triplet
 
 
 def _level(shell: "Shell") -> int:
@@ -79,8 +85,10 @@ def _set_bash_identity(shell: "Shell") -> None:
     variables.set("SHLVL", str(_level(shell) + 1), "x")
     variables.edit("OLDPWD").flags = "x"
     variables.set("BASH", "/bin/bash" if shell.name.startswith(("-", "/bin/")) else "/usr/bin/bash")
-    variables.set("BASH_VERSION", VERSION)
-    variables.set_array("BASH_VERSINFO", ["5", "2", "15", "1", "release", MACHINE])
+    package = shell.process.memory.machine.image.packages.get("bash")
+    numbers = [*(upstream_version(package.version) if package else USUAL_VERSION).split("."), "0"]
+    variables.set("BASH_VERSION", f"{'.'.join(numbers[:3])}(1)-release")
+    variables.set_array("BASH_VERSINFO", [*numbers[:3], "1", "release", _triplet(shell)])
     variables.edit("BASH_VERSINFO").flags += "r"
     for name in ("UID", "EUID"):
         variables.set(name, str(shell.process.files.credentials.uid), "ir")

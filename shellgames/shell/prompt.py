@@ -22,7 +22,7 @@ _TIMES = {"d": "%a %b %d", "t": "%H:%M:%S", "T": "%I:%M:%S", "@": "%I:%M %p", "A
 async def expand_prompt(shell: "Shell", name: str) -> str:
     template = shell.variables.get(name) or ""
     try:
-        text = template if shell.dash else decode_prompt(shell, template)
+        text = template if shell.dash and not shell.ash else decode_prompt(shell, template)
         return (await shell.expand.document(text))[:PROMPT_CHARACTERS]
     except ShellError as error:
         shell.warn(error.message)

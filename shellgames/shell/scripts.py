@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from shellgames.memory.inode import os_error
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode
-from shellgames.shell import functions
+from shellgames.shell import ash, functions
 from shellgames.shell.errors import Abandon, ExitShell, ParseError, Return
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.syntax import tree
@@ -82,7 +82,10 @@ async def _run_line(shell: "Shell", command: tree.Command, origin: str) -> int:
 
 def _report(shell: "Shell", error: ParseError, origin: str) -> None:
     lines = error.message.split("\n")
-    if shell.dash:
+    if shell.ash:
+        prefix = f"{shell.name}: " + f"line {error.line}: " * bool(shell.script)
+        lines = [*map(ash.reworded, lines)]
+    elif shell.dash:
         source = f"{origin}: " * (origin == "eval") + f"{shell.source}: " * (origin == FILE)
         prefix = f"{shell.name}: {error.line}: {source}"
     elif shell.interactive and origin in (INPUT, "eval"):

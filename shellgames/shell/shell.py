@@ -15,6 +15,7 @@ from shellgames.posix.errors import Killed
 from shellgames.posix.text import encode
 from shellgames.shell import environment, interpreter, scripts, snapshots, special
 from shellgames.shell.arithmetic import Evaluation
+from shellgames.shell.ash import reworded
 from shellgames.shell.errors import Abandon, ExitShell, ShellError
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
 from shellgames.shell.expansion.words import Expander
@@ -35,13 +36,20 @@ class Shell:
     """Takes its variables from the environment of `process`."""
 
     def __init__(
-        self, process: Process, name: str = "bash", *, interactive: bool = False, dash: bool = False
+        self,
+        process: Process,
+        name: str = "bash",
+        *,
+        interactive: bool = False,
+        dash: bool = False,
+        ash: bool = False,
     ) -> None:
         self.process = process
         self.name = name  # $0
         self.arguments: list[str] = []
         self.interactive = interactive  # stays true in subshells, as `$-` does
-        self.dash = dash
+        self.ash = ash  # BusyBox's, which is dash with a few of bash's features
+        self.dash = dash = dash or ash
         self.pid = process.pid  # $$
         self.hostname = process.memory.machine.hostname  # bash asks only once
         self.script = ""  # the file that it was started with
@@ -202,7 +210,7 @@ class Shell:
 
     @property
     def dialect(self) -> Dialect:
-        return Dialect(self.dash, "extglob" in self.shopts)
+        return Dialect(self.dash, "extglob" in self.shopts, self.ash)
 
     @property
     def ifs(self) -> str:
@@ -234,7 +242,12 @@ class Shell:
         return self.arguments[position - 1] if position <= len(self.arguments) else None
 
     def warn(self, message: str) -> None:
-        if self.dash:
+        if self.ash:
+            place, message = (
+                self.name + f": line {self.line}" * bool(self.script),
+                reworded(message),
+            )
+        elif self.dash:
             place = f"{self.name}: {self.line}" + ": eval" * self.evaluating
         elif self.interactive or not self.line:
             place = self.name

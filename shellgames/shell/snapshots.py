@@ -44,6 +44,7 @@ def take(shell: "Shell") -> bytes:
         "name": shell.name[:SNAPSHOT_CHARACTERS],
         "interactive": shell.interactive,
         "dash": shell.dash,
+        "ash": shell.ash,
         "arguments": _fitting(shell.arguments[:LIST_ITEMS], len),
         "last_argument": shell.last_argument[:4096],
         "physical_cwd": shell.process.files.cwd,
@@ -75,7 +76,12 @@ def restore(new_shell: Callable[..., "Shell"], snapshot: bytes) -> "Shell":
     state = json.loads(snapshot)
     if state["format"] != FORMAT:
         return new_shell("-bash", interactive=True)
-    shell = new_shell(state["name"], interactive=state["interactive"], dash=state["dash"])
+    shell = new_shell(
+        state["name"],
+        interactive=state["interactive"],
+        dash=state["dash"],
+        ash=state.get("ash", False),
+    )
     for name in _PLAIN_FIELDS:
         setattr(shell, name, state[name])
     shell.options, shell.shopts = set(state["options"]), set(state["shopts"])

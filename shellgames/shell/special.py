@@ -79,7 +79,7 @@ COMPUTED = frozenset(_readers())
 
 
 def compute(shell: "Shell", name: str) -> Variable | None:
-    if name not in COMPUTED or shell.dash:
+    if name not in COMPUTED or (shell.dash and not (shell.ash and name == "RANDOM")):
         return None
     value = _readers()[name](shell)
     if isinstance(value, list):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from shellgames.kernel.network import open_ports
 from shellgames.memory.image import Image
+from shellgames.memory.persona import Ssh
 from shellgames.memory.site import FRONT
 from shellgames.memory.tree import Quota
 from shellgames.personas import Persona, build_image, derive_decoy, load_persona, open_view
@@ -16,6 +17,7 @@ from shellgames.personas.planning import APPLIANCES
 from shellgames.personas.templates import neighbours_in
 from shellgames.posix.text import decode
 from shellgames.settings import OperatorError
+from ssh_gateway.offer import offer_of
 from ssh_gateway.site.settings import PersonaSettings, SiteSettings
 from ssh_gateway.sshd_config import login_methods
 
@@ -32,6 +34,7 @@ class Built(NamedTuple):
     dumped: bytes
     ports: Mapping[int, str]  # the service at each that is open to the site
     login_methods: tuple[str, ...]
+    offer: Ssh
 
 
 class Decoys:
@@ -55,6 +58,7 @@ class Decoys:
             self._built[spec] = _summary(spec, image)
             texts = (decode(bytes(image.inodes[each].data)) for each in sorted(image.templates))
             mentioned += (role for text in texts for role in neighbours_in(text))
+        self.offers = {built.offer for built in self._built.values()}
         self.fronts = [self._built[spec] for spec in front_specs]
         self.roles = {role: self._built[spec] for role, spec in site.roles.items()}
         taken = set[str]().union(*roles.values())
@@ -89,7 +93,8 @@ def _summary(spec: str, image: Image) -> Built:
     view = open_view(image, derive_decoy(b"", "::1", persona), {}, Quota())
     ports, methods = open_ports(view.machine), login_methods(view)
     dumped = image.dump()  # which gives the digest too
-    return Built(spec, persona.name, persona.host.names, image.digest, dumped, ports, methods)
+    names = persona.name, persona.host.names
+    return Built(spec, *names, image.digest, dumped, ports, methods, offer_of(image))
 
 
 def _check_links(

@@ -15,10 +15,12 @@ from cachetools import LRUCache
 from shellgames.addresses import Address, Network
 from shellgames.memory import keys
 from shellgames.memory.decoy import Decoy
+from shellgames.memory.persona import Ssh
 from shellgames.memory.records import Delta, Record, Snapshot
 from shellgames.memory.site import Member, Site
 from shellgames.personas import planning
 from ssh_gateway.host_keys import DERIVED
+from ssh_gateway.offer import DEBIAN_12
 from ssh_gateway.site.decoys import Built, Decoys
 from ssh_gateway.sshd_config import DEBIAN_METHODS
 from ssh_gateway.store.database import StoreError, Transaction
@@ -140,6 +142,18 @@ class Directory:
         if len(offers := self._decoys.login_methods) == 1:
             return next(iter(offers))
         return built.login_methods if (built := await self._peek(address)) else DEBIAN_METHODS
+
+    @property
+    def offers(self) -> set[Ssh]:
+        return self._decoys.offers
+
+    @property
+    def common_offer(self) -> Ssh | None:
+        """What every host says before a login, if all say the same."""
+        return next(iter(self.offers)) if len(self.offers) == 1 else None
+
+    async def offer(self, address: str) -> Ssh:
+        return built.offer if (built := await self._peek(address)) else DEBIAN_12
 
     async def _peek(self, address: str) -> Built | None:
         row = self._hosts.get(address) or await self._find("address", address)

@@ -13,6 +13,7 @@ from asyncssh.packet import SSHPacket
 
 from ssh_gateway import offer, openssh
 from tests.support.gateway import local_farm
+from tests.support.shell import image_of
 
 REAL = json.loads(Path(__file__).with_name("openssh-offer.json").read_text())
 needs_ssh = pytest.mark.skipif(not shutil.which("ssh"), reason="needs OpenSSH's client")
@@ -36,7 +37,8 @@ async def answer_to(port, greeting):
 async def test_the_banner_name_lists_and_padding_are_debians(decoy):
     banner, packet = await answer_to(decoy.port, b"SSH-2.0-scanner\xff\r\n")
     offered = SSHPacket(packet[22:])
-    assert banner.decode() == REAL["banner"] + "\r\n"
+    release = image_of("web").packages["openssh-server"].version.rpartition("+")[2]
+    assert banner.decode() == f"{REAL['banner'].rpartition('+')[0]}+{release}\r\n"
     assert [offered.get_string().decode() for _ in range(10)] == REAL["name_lists"]
     assert offered.get_remaining_payload()[5:].hex() == REAL["padding"]
     assert decoy.events("cowrie.client.version")[0]["version"] == "SSH-2.0-scanner\\xff"

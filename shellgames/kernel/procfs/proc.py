@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 from shellgames.events import MachineChanged
 from shellgames.kernel import disks, usage
 from shellgames.kernel.processes import process_table
+from shellgames.kernel.procfs.cpuinfo import cpuinfo
 from shellgames.kernel.procfs.hardware import hardware_entries
 from shellgames.kernel.procfs.net import net_entries
 from shellgames.kernel.procfs.nodes import Directory, Entries, Link, Node, Text, lines
 from shellgames.kernel.procfs.statistics import counter_entries, disk_counters, interrupt_totals
 from shellgames.kernel.procfs.tasks import task_directory
 from shellgames.kernel.sysctls import READ_ONLY, set_sysctl, sysctl_tree, sysctl_value
-from shellgames.memory import devices, processors
+from shellgames.memory import devices
 from shellgames.memory.machine import Machine
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def proc_entries(viewer: "Process") -> Entries:
         **hardware_entries(machine, is_root=not viewer.files.credentials.uid),
         **counter_entries(machine),
         "cmdline": lambda: f"{devices.boot_line(machine)}\n",
-        "cpuinfo": partial(_cpuinfo, machine),
+        "cpuinfo": partial(cpuinfo, machine),
         "diskstats": partial(_diskstats, machine),
         "driver": {},
         "filesystems": lambda: lines(
@@ -56,6 +57,7 @@ def proc_entries(viewer: "Process") -> Entries:
         "thread-self": Link(f"{viewer.pid}/task/{viewer.pid}"),
         "uptime": lambda: f"{machine.uptime_s:.2f} {usage.ticks(machine).idle / 100:.2f}\n",
         "version": lambda: f"{devices.kernel_banner(machine)}\n",
+        **machine.image.proc_files,
     }
 
 
@@ -86,47 +88,6 @@ def _loadavg(viewer: "Process") -> str:
     loads = " ".join(f"{load:.2f}" for load in usage.load_averages(machine))
     running = sum(task.state[0] == "R" for task in tasks)
     return f"{loads} {running}/{sum(task.threads for task in tasks)} {machine.last_pid}\n"
-
-
-def _cpuinfo(machine: Machine) -> str:
-    hardware = machine.persona.hardware
-    model = processors.processor(hardware)
-    cores = hardware.cpus // processors.threads_per_core(hardware)
-    own_bugs = "swapgs mmio_stale_data retbleed gds" if model.is_intel else "sysret_ss_attrs srso"
-
-    def describe(number: int) -> str:
-        fields = {
-            "processor": number,
-            "vendor_id": model.vendor,
-            "cpu family": model.family,
-            "model": model.model,
-            "model name": model.name,
-            "stepping": model.stepping,
-            "microcode": model.microcode,
-            "cpu MHz": f"{model.megahertz:.3f}",
-            "cache size": f"{model.caches_kb[3 if model.is_intel else 2]} KB",
-            "physical id": 0,
-            "siblings": hardware.cpus,
-            "core id": number % cores,
-            "cpu cores": cores,
-            "apicid": number,
-            "initial apicid": number,
-            "fpu": "yes",
-            "fpu_exception": "yes",
-            "cpuid level": 22 if model.is_intel else 16,
-            "wp": "yes",
-            "flags": processors.flags(hardware),
-            "bugs": f"spectre_v1 spectre_v2 spec_store_bypass {own_bugs}",
-            "bogomips": model.bogomips,
-            **({} if model.is_intel else {"TLB size": "2560 4K pages"}),
-            "clflush size": 64,
-            "cache_alignment": 64,
-            "address sizes": model.address_sizes,
-        }
-        rows = (name + "\t" * (1 + (len(name) < 8)) + f": {each}" for name, each in fields.items())
-        return lines([*rows, "power management:", ""])
-
-    return "".join(map(describe, range(hardware.cpus)))
 
 
 def _meminfo(machine: Machine) -> str:

@@ -128,6 +128,7 @@ async def _connect(call: Call) -> int:
 
 
 async def _ps(call: Call) -> int:
+    await asyncio.sleep(0)  # so that the rest of its pipeline has started
     await call.print("PID   USER     COMMAND")
     for task in process_table(call.process).values():
         await call.print(

@@ -3,7 +3,6 @@
 import posixpath
 import re
 
-from shellgames.images.control import upstream_version
 from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Unsupported, UsageError
 from shellgames.posix.text import decode, encode
@@ -11,8 +10,8 @@ from shellgames.programs import recorded
 from shellgames.programs.busybox.applets import APPLETS
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.launch import NOT_FOUND
-from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import all_programs, program
+from shellgames.shell.ash import release_of
 
 MESSAGE_BYTES = 4096  # a longer write to stderr is data
 # From GNU's messages to BusyBox's, in order.
@@ -24,7 +23,6 @@ _REWORDINGS = [
         (rb"^(ls|chmod|chown|head): cannot (?:access|open) '(.*)'(?: for reading)?:", rb"\1: \2:"),
         (rb"^cat: (.*): (No such|Permission)", rb"cat: can't open '\1': \2"),
         (rb"^mv: cannot stat", b"mv: can't rename"),
-        (rb"^(\S+): line \d+: (.*): command not found$", rb"\1: \2: not found"),
         (rb": failed to open ", b": can't open "),
         (rb": cannot ", b": can't "),
     )
@@ -53,7 +51,8 @@ async def busybox(call: Call) -> int:
         del argv[0]
     if not argv or argv[0].startswith("--"):
         return await _about_itself(call, argv)
-    name = argv[0] = posixpath.basename(argv[0])
+    is_login = argv[0].startswith("-")
+    name = argv[0] = posixpath.basename(argv[0]).removeprefix("-")
     if not _has_applet(call, name):
         call.write_error(f"{name}: applet not found\n")
         return NOT_FOUND
@@ -64,10 +63,8 @@ async def busybox(call: Call) -> int:
     if name in APPLETS:
         return await _run_own(call, name, argv[1:])
     if name in ("sh", "ash"):
-        if call.stdin.is_terminal and not argv[1:]:  # its prompt is closer to dash's
-            return await process.context.programs.run_program(process, "sh")
-        # Scripts rely on what it shares with bash: `echo -e`, `[[ ]]` and `${x:1}`.
-        process.argv, name = [name, "+B", *argv[1:]], "bash"
+        argv[0] = "-" * is_login + name
+        return await process.context.programs.run_program(process, "ash")
     process.attach(2, _Reworded(call.stderr))
     return await process.context.programs.run_program(process, name)
 
@@ -111,5 +108,4 @@ def _has_applet(call: Call, name: str) -> bool:
 
 def _banner(call: Call) -> str:
     """Bots look for this line, so a machine with no recordings has it too."""
-    version = package_version(call.memory.machine, "busybox")
-    return f"BusyBox v{upstream_version(version)} (Debian {version}) multi-call binary."
+    return f"{release_of(call.process)} multi-call binary."

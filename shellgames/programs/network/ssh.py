@@ -8,6 +8,7 @@ import signal
 from shellgames.kernel.sockets import Listener
 from shellgames.kernel.streams import Stream
 from shellgames.kernel.terminal import Terminal
+from shellgames.memory.ssh_release import openssh_release
 from shellgames.posix.errors import UsageError
 from shellgames.posix.options import Options
 from shellgames.programs.call import Call
@@ -24,7 +25,7 @@ from shellgames.programs.network.ssh_client import (
     open_failure,
 )
 from shellgames.programs.network.ssh_config import SshConfig, SshError, parse_bsd
-from shellgames.programs.network.sshd import openssh_release, openssl_version
+from shellgames.programs.network.sshd import openssl_version
 from shellgames.programs.registry import program
 
 _FORWARD = re.compile(r"(?:([^:]*):)?(\d{1,5})[: ]([^:]+):(\d{1,5})")
@@ -40,7 +41,7 @@ async def ssh(call: Call) -> int:
     call.options = Options([*before.given, *after.given])
     if "V" in call.options:
         machine = call.memory.machine
-        call.write_error(f"{openssh_release(machine)}, {openssl_version(machine)}\n")
+        call.write_error(f"{openssh_release(machine.image)}, {openssl_version(machine)}\n")
         return 0
     if not words:
         raise UsageError("")

@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import serialization
 
 from shellgames.kernel.sockets import Socket, Uplink
 from shellgames.kernel.streams import Buffer
+from shellgames.memory.ssh_release import openssh_release
 from shellgames.posix.options import Options
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
@@ -24,7 +25,6 @@ from shellgames.programs.network.dialling import UnknownHost, dial
 from shellgames.programs.network.hosts import NO_DNS, port_number
 from shellgames.programs.network.remote import RemoteSocket, new_handle
 from shellgames.programs.network.ssh_config import SshConfig, SshError
-from shellgames.programs.network.sshd import openssh_release
 
 SSH_FAILURE = 255
 ATTEMPTS = 3
@@ -156,7 +156,7 @@ async def greeted(
         if isinstance(socket, Forwarded):
             jump, (host, port) = socket.hop, socket.target
     hop = Hop(jump.uplink if jump else call.process.login.uplink, new_handle())
-    version = f"SSH-2.0-{openssh_release(call.memory.machine)}"
+    version = f"SSH-2.0-{openssh_release(call.memory.machine.image)}"
     try:
         try:
             key = await hop.uplink.ask("ssh", hop.handle, host, port, version, jump and jump.handle)

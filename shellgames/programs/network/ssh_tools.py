@@ -4,6 +4,7 @@ import contextlib
 import os
 
 from shellgames.kernel.streams import Buffer
+from shellgames.memory.ssh_release import openssh_release
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.options import Options
 from shellgames.posix.text import decode, encode
@@ -16,7 +17,6 @@ from shellgames.programs.network.ssh_client import (
     typist,
 )
 from shellgames.programs.network.ssh_config import SshConfig, SshError, parse_bsd, read_small
-from shellgames.programs.network.sshd import openssh_release
 from shellgames.programs.registry import program
 
 _ADD_KEY = "umask 077 && mkdir -p .ssh && cat >> .ssh/authorized_keys"
@@ -40,7 +40,7 @@ async def ssh_keyscan(call: Call) -> int:
         with contextlib.suppress(SshError):
             async with greeted(call, SshConfig(call, host, options, "p"), port) as (*_, key):
                 call.write_error(
-                    f"# {host}:{port} SSH-2.0-{openssh_release(call.memory.machine)}\n"
+                    f"# {host}:{port} SSH-2.0-{openssh_release(call.memory.machine.image)}\n"
                 )
             name, status = known_hosts.known_as(host, port), 0
             if "ed25519" in call.options.get("t", "ed25519"):

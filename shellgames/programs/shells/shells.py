@@ -8,7 +8,7 @@ from shellgames.posix.text import decode
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.shell import Shell, history, scripts, startup, subshells
+from shellgames.shell import Shell, ash, history, scripts, startup, subshells
 from shellgames.shell.builtins.registry import MISUSE, Misuse
 from shellgames.shell.builtins.settings import set_letter, set_named
 from shellgames.shell.commands import NOT_EXECUTABLE, NOT_FOUND, locate
@@ -68,7 +68,7 @@ def _bad_option(call: Call, option: str, dash: bool) -> Failure:
     return Failure(f"0: Illegal option {option}" if dash else f"{option}: invalid option\n{usage}")
 
 
-@program("bash", "rbash", "sh", "dash", failure_status=MISUSE)
+@program("bash", "rbash", "sh", "dash", "ash", failure_status=MISUSE)
 async def shell_program(call: Call) -> int:
     line = CommandLine(call)
     flags, operands = line.flags, line.operands
@@ -84,12 +84,16 @@ async def shell_program(call: Call) -> int:
     name = (
         call.name if call.name.startswith("-") or not interactive else posixpath.basename(call.name)
     )
-    shell = Shell(call.process, name, interactive=interactive, dash=line.dash)
+    shell = Shell(
+        call.process, name, interactive=interactive, dash=line.dash, ash=call.program == "ash"
+    )
     line.apply_settings(call, shell)
     if "l" in flags or "login" in flags or call.name.startswith("-"):
         shell.shopts.add("login_shell")
     if interactive and not call.process.terminal:
         _lack_job_control(shell)
+    if interactive and shell.ash:
+        call.write_error(ash.greeting(call.process))
     text = None if reads_input else await _commands(shell, line)
     if reads_input:
         shell.input_flag, shell.arguments = "s", operands
@@ -138,6 +142,8 @@ def _unreadable(shell: Shell, path: str, error: OSError) -> Failure:
         if error.errno == errno.ENOEXEC:
             shell.write_error(f'{path}: 1: Syntax error: "(" unexpected\n')
             return Failure("")
+        if shell.ash:
+            return Failure(f"can't open '{path}': {error.strerror}")
         reason = "No such file" if error.errno == errno.ENOENT else error.strerror
         return Failure(f"0: cannot open {path}: {reason}")
     if error.errno not in (errno.ENOEXEC, errno.EISDIR):

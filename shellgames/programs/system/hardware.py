@@ -1,7 +1,9 @@
 """The hardware: lscpu, lsmem, lspci and dmidecode."""
 
+import re
+
 from shellgames.memory import devices, processors
-from shellgames.memory.persona import Hardware
+from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
@@ -12,7 +14,7 @@ _MEMORY_BLOCK_MB = 128
 
 @program("lscpu", options="", lacks="a b B c C=? e=? J p=? x y s= h V")
 async def lscpu(call: Call) -> int:
-    rows = _processor_rows(call.memory.machine.persona.hardware)
+    rows = _processor_rows(call.memory.machine)
     terminal = call.process.terminal if call.stdout.is_terminal else None
     if terminal is None:
         flat = [(f"{_FLAT_NAMES.get(name, name)}:", value) for name, value in rows if value]
@@ -32,7 +34,12 @@ _FLAT_NAMES = {
 }
 
 
-def _processor_rows(hardware: Hardware) -> list[tuple[str, str]]:
+_ON_ARM = re.compile(r"Arch|.*CPU\(s\)|Vendor| *(Byte|Model|Thread|Core|Socket|Bogo|Flags)")
+_FROM_CPUINFO = {"Vendor ID": "vendor_id", "  Model name": "model name", "    Flags": "flags"}
+
+
+def _processor_rows(machine: Machine) -> list[tuple[str, str]]:
+    hardware = machine.persona.hardware
     model, threads = processors.processor(hardware), processors.threads_per_core(hardware)
     cores = hardware.cpus // threads
     every = "0,1" if hardware.cpus == 2 else processors.cpu_range(hardware)
@@ -44,7 +51,7 @@ def _processor_rows(hardware: Hardware) -> list[tuple[str, str]]:
     sizes = map(cache, model.caches_kb, (cores, cores, cores, 1))
     guest = {"  Hypervisor vendor": "KVM", "  Virtualization type": "full"}
     rows = {
-        "Architecture": "x86_64",
+        "Architecture": machine.architecture,
         "  CPU op-mode(s)": "32-bit, 64-bit",
         "  Address sizes": model.address_sizes,
         "  Byte Order": "Little Endian",
@@ -71,7 +78,12 @@ def _processor_rows(hardware: Hardware) -> list[tuple[str, str]]:
         "Vulnerabilities": "",
         **{f"  {name}": state for name, state in processors.WEAKNESSES.items()},
     }
-    return [(name, str(value)) for name, value in rows.items()]
+    own = machine.image.proc_files.get("cpuinfo", "")
+    for name, key in _FROM_CPUINFO.items():
+        if line := re.search(rf"^{key}\s*: (.*)", own, re.MULTILINE):
+            rows[name] = line[1].strip()
+    shown = (name for name in rows if not model.is_arm or _ON_ARM.match(name))
+    return [(name, str(rows[name])) for name in shown]
 
 
 @program("lsmem", options="", lacks="a b J n o= P r S= s= summary=? h V")

@@ -5,21 +5,20 @@ import re
 
 from shellgames.events import MachineChanged
 from shellgames.kernel.sysctls import VALUE_CHARACTERS
+from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.memory.devices import total_ram_kb
-from shellgames.memory.machine import OPERATING_SYSTEM
+from shellgames.memory.os_release import os_release
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.quoting import curly
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 
-ARCHITECTURE = "x86_64"
 _CATEGORIES = (
     "CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT "
     "IDENTIFICATION"
 )
 _CONSTANTS = {
-    "LONG_BIT": 64,
     "WORD_BIT": 32,
     "CHAR_BIT": 8,
     "PAGESIZE": 4096,
@@ -57,7 +56,7 @@ def _refuse_operands(call: Call) -> None:
 async def uname(call: Call) -> int:
     _refuse_operands(call)
     machine = call.memory.machine
-    facts = ("Linux", machine.hostname, *machine.kernel, ARCHITECTURE, "unknown", "unknown")
+    facts = ("Linux", machine.hostname, *machine.kernel, machine.architecture, "unknown", "unknown")
     by_option = dict(zip("snrvmpio", (*facts, "GNU/Linux"), strict=True))
     asked = [key for key in by_option if key in call.options]
     await call.print(
@@ -69,7 +68,7 @@ async def uname(call: Call) -> int:
 @program("arch", options="")
 async def arch(call: Call) -> int:
     _refuse_operands(call)
-    await call.print(ARCHITECTURE)
+    await call.print(call.memory.machine.architecture)
     return 0
 
 
@@ -149,11 +148,13 @@ async def detect_virtualization(call: Call) -> int:
 
 @program("lsb_release", options="a|all i|id d|description r|release c|codename s|short v", hint="")
 async def lsb_release(call: Call) -> int:
+    path = "/etc/os-release" if call.files.probe("/etc/os-release") else "/usr/lib/os-release"
+    said = os_release(decode(await call.read_file(path)) if call.files.probe(path) else "")
     fields = {
-        "i": ("Distributor ID", "Debian"),
-        "d": ("Description", OPERATING_SYSTEM),
-        "r": ("Release", "12"),
-        "c": ("Codename", "bookworm"),
+        "i": ("Distributor ID", said.get("ID", "").capitalize() or "n/a"),
+        "d": ("Description", said.get("PRETTY_NAME", "n/a")),
+        "r": ("Release", said.get("VERSION_ID", "n/a")),
+        "c": ("Codename", said.get("VERSION_CODENAME", "n/a")),
     }
     if call.stdout.is_terminal:
         call.write_error("No LSB modules are available.\n")
@@ -166,7 +167,10 @@ async def lsb_release(call: Call) -> int:
 @program("getconf")
 async def getconf(call: Call) -> int:
     hardware = call.memory.machine.persona.hardware
-    values = _CONSTANTS | dict.fromkeys(("_NPROCESSORS_ONLN", "_NPROCESSORS_CONF"), hardware.cpus)
+    bits = ARCHITECTURES[call.memory.machine.persona.system.architecture].bits
+    values = {"LONG_BIT": bits, **_CONSTANTS} | dict.fromkeys(
+        ("_NPROCESSORS_ONLN", "_NPROCESSORS_CONF"), hardware.cpus
+    )
     values["_PHYS_PAGES"] = total_ram_kb(call.memory.machine) // 4
     if not call.arguments:
         call.write_error("Usage: getconf [-v specification] variable_name [pathname]\n")

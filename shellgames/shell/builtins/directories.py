@@ -40,7 +40,8 @@ def _change(shell: Shell, path: str, *, physical: bool = False) -> None:
         files.change_directory(logical or path)
     except OSError as error:
         if shell.dash:
-            raise ShellError(f"can't cd to {path}", MISUSE) from None
+            reason = f": {error.strerror}" * shell.ash
+            raise ShellError(f"can't cd to {path}{reason}", MISUSE) from None
         raise ShellError(f"{printable_name(path)}: {error.strerror}") from None
     previous = shell.variables.get("PWD") or shell.cwd
     shell.cwd = logical or files.cwd

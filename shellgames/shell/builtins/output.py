@@ -52,7 +52,7 @@ def _line(words: Sequence[str], dialect: re.Pattern[bytes] | None, newline: bool
 @builtin("echo [-neE] [arg ...]", None)
 async def echo(call: Invocation) -> int:
     words = call.operands
-    if call.shell.dash:
+    if call.shell.dash and not call.shell.ash:
         bare = words[:1] == ["-n"]
         await call.write(_line(words[bare:], escapes.DASH_ECHO, newline=not bare))
     else:
@@ -81,7 +81,7 @@ def _format_time(shell: Shell, template: str, instant: int) -> str:
 
 
 def _dialect(shell: Shell) -> Dialect:
-    if shell.dash:
+    if shell.dash and not shell.ash:
         return _DASH
     return Dialect(
         escapes.BASH_FORMAT,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from shellgames.personas import rootfs_of
 from shellgames.posix.options import Options
 from shellgames.posix.text import decode, encode
-from shellgames.shell import builtins
+from shellgames.shell import ash, builtins
 from shellgames.shell.assignment import REFERENCE, Element
 from shellgames.shell.errors import ShellError, VariableError
 from shellgames.shell.predicates import parse_integer
@@ -169,9 +169,11 @@ def all_builtins() -> Mapping[str, Builtin]:
 
 def find_builtin(shell: "Shell", name: str) -> Builtin | None:
     found = all_builtins().get(name)
-    if found is None or name in shell.disabled_builtins or (shell.dash and not found.in_dash):
+    if found is None or name in shell.disabled_builtins:
         return None
-    return found
+    return (
+        found if found.in_dash or not shell.dash or (shell.ash and name in ash.BUILTINS) else None
+    )
 
 
 def builtin_names(shell: "Shell") -> list[str]:

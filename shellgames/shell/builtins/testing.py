@@ -33,7 +33,7 @@ async def test(call: Invocation) -> int:
         if words[-1:] != ["]"]:
             raise ShellError("missing ]" if shell.dash else "missing `]'", MISUSE)
         words = words[:-1]
-    binary_tests = _DASH_BINARY_TESTS if shell.dash else BINARY_TESTS
+    binary_tests = _DASH_BINARY_TESTS if shell.dash and not shell.ash else BINARY_TESTS
     try:
         unary = functools.partial(test_unary, shell)
         return int(not Test(shell.process, words, unary, binary_tests).result())

@@ -19,6 +19,7 @@ _TAKE_ARRAYS = DECLARATIONS | {"eval", "let"}
 _LIST_ENDS = frozenset({"then", "else", "elif", "fi", "do", "done", "esac", "}", ")", END})
 _CLAUSE_ENDS = (";;", ";&", ";;&")
 _COMPOUND_STARTS = ("{", "(", "if", "while", "until", "for", "case", "select", "[[")
+_IN_ASH = ("[[", "function")
 _BASH_ONLY = ("select", "[[", "function", "coproc", "]]", "time")
 _EMPTY_LINES = re.compile(r"(?:[ \t]*+(?:#[^\n]*+)?\n)*+")
 _ALL_ARGUMENTS = Word([tree.DoubleQuoted([tree.Parameter("@")])], '"$@"')
@@ -171,7 +172,7 @@ class Parser(Tokenizer):
 
     def _command(self) -> Command:
         token = self.peek_command()
-        if self.dash and token.text in _BASH_ONLY:
+        if self.dash and token.text in _BASH_ONLY and (self.posix or token.text not in _IN_ASH):
             return self._simple()
         if token.text in _COMPOUND_STARTS:
             return self._compound()

@@ -17,6 +17,7 @@ _LANDMARK = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*+"|[][(){}]""", re.DOTALL
 class Dialect(NamedTuple):
     dash: bool = False
     extglob: bool = False
+    ash: bool = False
 
 
 BASH = Dialect()
@@ -28,7 +29,8 @@ class Scanner:
     ) -> None:
         self.text = text
         self.position = position
-        self.dash, self.extglob = dialect
+        self.dash, self.extglob, ash = dialect
+        self.posix = self.dash and not ash  # without what ash has taken from bash
         self._line, self._counted = line, position
         self._depth = 0
         self._pieces = 0

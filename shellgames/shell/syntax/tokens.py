@@ -129,7 +129,8 @@ class Tokenizer(WordParser):
         start = self.position
         if start >= len(self.text):
             return Token(END, start)
-        if redirect := (_POSIX_REDIRECT if self.dash else _REDIRECT).match(self.text, start):
+        is_posix = self.posix or (self.dash and not self.at("&>"))
+        if redirect := (_POSIX_REDIRECT if is_posix else _REDIRECT).match(self.text, start):
             self.position = redirect.end()
             return Token(redirect[2] or redirect[4], start, descriptor=redirect[1] or "")
         if operator := self.take(_POSIX_OPERATOR if self.dash else _OPERATOR):

@@ -210,7 +210,7 @@ class WordParser(Scanner, ABC):
         return tree.Backquoted(re.sub(escaped, r"\1", source[1:-1]))
 
     def _dollar(self, quoted: bool) -> Part:
-        if self.at("$'") and not quoted and not self.dash:
+        if self.at("$'") and not quoted and not self.posix:
             source = self.take(_ANSI_C)
             if not source:
                 raise self.unclosed("'")
@@ -243,7 +243,7 @@ class WordParser(Scanner, ABC):
         subscript = None
         if self.at("[") and not self.dash and (end := self.closing(self.position)) >= 0:
             subscript = self.enclosed(end)
-        operator = self.take(_POSIX_OPERATOR if self.dash else _OPERATOR)
+        operator = self.take(_POSIX_OPERATOR if self.posix else _OPERATOR)
         operands = self._operands(operator, quoted)
         bad = not name or not self.at("}") or (prefix == "#" and bool(operator))
         bad = bad or (operator in ("*", "@") and prefix != "!") or (self.dash and prefix == "!")

@@ -9,9 +9,9 @@ import tarfile
 import pytest
 
 from cluster.cli import main
+from shellgames.images.secret_files import secret_content
 from shellgames.personas import build_image, load_persona
 from shellgames.personas.importing import read_source
-from shellgames.personas.secret_files import secret_content
 from shellgames.settings import OperatorError
 from tests.support.shell import open_shell
 
@@ -80,7 +80,7 @@ def test_a_mistake_is_named_in_one_line(tmp_path, text, complaint):
 def test_list_and_check(capsys):
     assert main(["persona", "list"]) == 0
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
-    assert names == ["database", "gpu", "web", "workstation"]
+    assert names == ["database", "device", "gpu", "web", "workstation"]
     assert main(["persona", "check", "wbe"]) == 2
     assert "one of database, gpu, web" in capsys.readouterr().err
 

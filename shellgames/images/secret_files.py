@@ -14,12 +14,14 @@ _NAMES = {
 }
 _WORD = rb"(pass(word|wd|phrase)?|secret|token|api[_-]?key|(access|private|secret)[_-]?key)"
 _CONTENTS = {
-    "holds a private key": rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY|PuTTY-User-Key-File",
+    "holds a private key": rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY|PuTTY-User-Key-File"
+    rb"|\A[\x07\x0b\x13](ssh-(rsa|dss|ed25519)|ecdsa-sha2-)",  # Dropbear's
     "holds an access token": rb"\b(A[KS]IA[A-Z\d]{16}|gh[pousr]_\w{30}|github_pat_\w{20}"
     rb"|glpat-[\w-]{20}|xox[abprs]-[\w-]{10}|[sr]k_live_\w{16}|sk-[\w-]{32}|AIza[\w-]{35}"
     rb"|hf_[A-Za-z]{30}|eyJ[\w-]{10,200}\.eyJ)",
     "holds a password in a URL": rb"://[^\s/:@]{0,64}:[^\s/@${<]{3,128}@",
-    "holds a password hash": rb"\$(2[aby]|[56y]|apr1|argon2id?)\$[\w./$=,+]{20}",
+    "holds a password hash": rb"(?m)\$(2[aby]|[1567y]|gy|apr1|argon2id?)\$[\w./$=,+]{20}"
+    rb"|^[\w.-]{1,32}:[A-Za-z\d./]{13}:\d{1,10}:|grub\.pbkdf2\.sha512\.\d",
     # A quoted value anywhere, or a bare one that fills the rest of a settings line.
     "holds a password or key": rb"(?im)"
     + _WORD
