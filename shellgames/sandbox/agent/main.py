@@ -20,6 +20,7 @@ from .process_calls import ProcessCalls
 from .programs import Program
 from .socket_calls import SocketCalls
 from .streams import Streams
+from .terminals import hang_up_closed
 from .tracee import Process, Thread
 from .tracer import Tracer
 from .writes import Writes
@@ -80,6 +81,7 @@ class Agent:
             self._watchdog.check(self.tracer.processes.values())
             self._writes.flush_and_prune(thoroughly=False)
             self._sockets.prune()
+            hang_up_closed(self.tracer.processes.values())
             self._next_tick = time.monotonic() + TICK_S
 
     def _run(self, request: Fields, _payload: bytes) -> None:

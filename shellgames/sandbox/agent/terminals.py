@@ -1,9 +1,18 @@
-"""Terminal modes. gVisor turns Ctrl-C into a signal even when told not to, so we move the keys."""
+"""Terminals, and what gVisor's lack.
 
+It turns Ctrl-C into a signal even when told not to, so we move the keys. It also never hangs up.
+"""
+
+import contextlib
+import os
+import signal
 import struct
 import termios
 import tty
+from collections.abc import Iterable
 from typing import Any
+
+from .tracee import Process
 
 SETTING_REQUESTS = (termios.TCSETS, termios.TCSETSW, termios.TCSETSF)
 KERNEL_MODES = struct.Struct("4IB19s")
@@ -48,3 +57,12 @@ def leave_echo_to_session(descriptor: int) -> None:
     modes[tty.OFLAG] &= ~termios.OPOST
     modes[_LOCAL_FLAGS] &= ~termios.ECHO
     termios.tcsetattr(descriptor, termios.TCSANOW, modes)
+
+
+def hang_up_closed(processes: Iterable[Process]) -> None:
+    """Signal the processes whose terminal a program such as tmux has closed."""
+    for process in processes:
+        if process.terminal and not process.in_job and not os.path.exists(process.terminal):
+            process.terminal = ""
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process.real_pid, signal.SIGHUP)
