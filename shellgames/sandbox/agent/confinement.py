@@ -16,7 +16,7 @@ from . import system_calls
 
 ROOT = "/mnt"  # where the driver has mounted an empty tmpfs
 DEVICES = {"null": 3, "zero": 5, "full": 7, "random": 8, "urandom": 9}  # by their minor numbers
-_PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 22, 24, 38
+PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 22, 24, 38
 _CAPABILITY_VERSION, _CAPABILITIES = 0x20080522, 41
 _DAC_OVERRIDE, _SYS_PTRACE = 1 << 1, 1 << 19
 # chown, dac_override, fowner, fsetid, kill, setgid, setuid and net_bind_service
@@ -127,7 +127,7 @@ def tracing(traced: Iterable[tuple[str, *tuple[Condition, ...]]]) -> bytes:
 def load_filter(code: bytes) -> None:
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
-    _require(libc.prctl(_PR_SET_SECCOMP, 2, program, 0, 0), "load the seccomp filter")
+    _require(libc.prctl(PR_SET_SECCOMP, 2, program, 0, 0), "load the seccomp filter")
 
 
 def _compile(rules: Iterable[tuple[int, str, *tuple[Condition, ...]]]) -> bytes:

@@ -7,7 +7,7 @@ import signal
 import time
 from typing import Any
 
-from . import confinement
+from . import confinement, gvisor_gaps
 from .disguise import disguises
 from .exec_calls import ExecCalls
 from .file_calls import FileCalls
@@ -55,6 +55,9 @@ class Agent:
             **disguises(link, self._identity, files),
         }
         conditions = files.conditions() | processes.conditions() | sockets.conditions()
+        if self._owners:  # which only gVisor has
+            handlers |= gvisor_gaps.handlers(handlers["ioctl"])
+            conditions |= gvisor_gaps.conditions(conditions["ioctl"])
         code = confinement.tracing(
             [(name,) for name in handlers.keys() - conditions.keys()]
             + [(name, each) for name, alternatives in conditions.items() for each in alternatives]

@@ -43,6 +43,7 @@ class Process:
     terminal: str = ""  # what /dev/tty leads to
     in_job: bool = True  # it has not left the session of the program that the decoy started
     handles_stop: bool = False
+    packets_since: float = 0  # when it last put a terminal into packet mode
     is_new: bool = False  # its first `exec` is the session's own choice
     memory: int = field(default=-1, init=False)
 
@@ -198,6 +199,13 @@ class SystemCall:
         """From any stop, go on with another call and do not come back."""
         self.substitute(name, *arguments)
         self._aim(at)
+        self._store()
+        self.thread.request(CONTINUE)
+
+    def repeat(self) -> None:
+        """After `run`, have the thread make the stopped call anew."""
+        self._registers = _Registers(*self._original)
+        self._aim(self._original[_INSTRUCTION] - _SYSCALL_BYTES)
         self._store()
         self.thread.request(CONTINUE)
 

@@ -100,10 +100,10 @@ async def test_programs_past_a_limit_are_stopped_and_the_next_one_runs(sandboxed
 
 async def test_time_is_limited_for_a_program_and_for_its_daemon(sandboxed):
     shell = await sandboxed(wall_seconds=4)
-    daemon = "import os, time; os.fork() or (os.setsid(), os.closerange(0, 3), time.sleep(99))"
-    assert (await shell.execute(f"{python(daemon)}; pgrep -x python3")).status == 0
-    assert (await shell.execute(SLEEPER)).status == 128 + signal.SIGKILL
-    assert await shell.run("pgrep -x python3") == ""
+    daemon = "perl -e 1; perl -e 'fork and exit; sleep 99' &>/dev/null"
+    assert (await shell.execute(f"{daemon}; pgrep -x perl")).status == 0
+    assert (await shell.execute("perl -e 'sleep 99'")).status == 128 + signal.SIGKILL
+    assert await shell.run("pgrep -x perl") == ""
 
 
 @pytest.mark.parametrize("allowed", [False, True])

@@ -190,6 +190,19 @@ async def test_keys_resizing_ctrl_z_and_ctrl_c_reach_the_program(sandboxed):
     assert (await shell.run("fg; echo $?")).endswith("143\n")
 
 
+async def test_tmux_and_screen_keep_a_shell_of_the_decoy(sandboxed, settings):
+    if settings.driver == "docker":
+        pytest.skip("slow, and its jail is bubblewrap's")
+    shell = await sandboxed()
+    await shell.run("apt-get install -y tmux screen")
+    await shell.execute("tmux new -d; tmux send-keys 'echo $((6 * 7)) > a' Enter")
+    await shell.execute("screen -dmL sh -c 'until [ -s a ]; do sleep 0.1; done; cat a; sleep 1'")
+    await shell.run("until [ -s screenlog.0 ]; do sleep 0.1; done")
+    assert await shell.run("tr -d '\\r' < screenlog.0") == "42\n"
+    assert CommandInput("echo $((6 * 7)) > a") in shell.events
+    await shell.execute("tmux kill-server; while [ $(pgrep -cx bash) -gt 2 ]; do sleep 0.1; done")
+
+
 async def test_nano_edits_a_file(sandboxed):
     shell = await sandboxed()
     await shell.run("echo world > note")
