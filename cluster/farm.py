@@ -26,6 +26,7 @@ from cluster.ray_node import Membership
 from cluster.reloading import Reloader
 from shellgames.backends.factory import check_models
 from shellgames.model_route.factory import load_examples
+from shellgames.personas.withholding import Routes
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
 from shellgames.sandbox.drivers import Driver
 from shellgames.session.host import Wiring
@@ -75,11 +76,14 @@ def serve(config: Config, reread: Callable[[], Config]) -> None:
 
 
 async def _check(config: Config, roots: set[str], reread: Callable[[], Config]) -> _Checked:
-    decoys, sandbox = Decoys(config.personas, config.site), None
+    sandbox = None
     if not config.sandbox.ray_resource:
         sandbox = await choose_driver(
             config.sandbox, exposed=config.gateway.admits_strangers, mirror=config.personas.mirror
         )
+    elsewhere = bool(config.sandbox.ray_resource) and config.sandbox.driver != "none"
+    routes = Routes(sandbox=bool(sandbox) or elsewhere, model=bool(config.model.role_specs()))
+    decoys = Decoys(config.personas, config.site, routes)
     store = await open_store(config.store, config.data_dir)
     return _Checked(store, decoys, sandbox, roots, reread)
 

@@ -53,7 +53,7 @@ class Reloader:
     def _build(self, config: Config) -> Decoys:
         config = self._started_with.model_copy(update={"personas": config.personas})
         self._roots |= images.prepare(config)
-        return Decoys(config.personas, config.site)
+        return Decoys(config.personas, config.site, self._sessions.decoys.routes)
 
 
 def _changed_keys(old: BaseModel, new: BaseModel) -> Iterator[str]:

@@ -22,7 +22,8 @@ from shellgames.posix.text import decode
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.foreign import is_miner, run_foreign
-from shellgames.programs.last_resort import last_resort
+from shellgames.programs.languages.interpreters import given_script
+from shellgames.programs.last_resort import last_resort, script_command
 from shellgames.programs.piped_scripts import capture_piped_script
 from shellgames.programs.registry import Program, all_programs
 from shellgames.shell import Shell
@@ -139,6 +140,8 @@ class Router:
         exact = all_programs().get(name)
         if self.sandbox is None or (exact and not exact.files_only):
             return False
+        if name in process.memory.machine.persona.programs:
+            return False
         return self.sandbox.wants(process, name, path)
 
     def first_prompt(self, shell: Shell) -> None:
@@ -207,9 +210,10 @@ class Router:
         if recording := recorded.near_match(call, may_refuse=not (gap or contained)):
             self._note(process, name, "exact")
             return await recorded.play(call, recording)
+        script = None if exact else script_command(call)
         others: list[tuple[Route, SandboxRoute | ModelRoute | None]] = [
             ("sandbox", self.sandbox if contained else None),
-            ("generator", self.model),
+            ("generator", None if script or given_script(call) else self.model),
         ]
         for route, answerer in others:
             if answerer:
@@ -225,6 +229,9 @@ class Router:
                     call.fail(f"write error: {error.strerror}")
                     return call.status
         self._note(process, name, "exact")
+        if script:
+            process.argv, process.executable = script, process.files.real_path(script[0])
+            return await self.execute(process, script[0], depth=1)
         return await last_resort(call, exact, gap)
 
     async def _run_foreign(self, process: Process, path: str, content: bytes) -> int:

@@ -50,6 +50,7 @@ class Request:
     temperature: float = 0.0
     seed: int = 0
     stop: tuple[str, ...] = ()
+    may_end_in: str = ""  # a field whose start is a reply by itself, if the tokens run out there
 
     @property
     def text(self) -> str:
@@ -65,7 +66,7 @@ class Reply:
     text: str
     prompt_tokens: int
     completion_tokens: int
-    truncated: bool = False  # by `max_tokens`; with a schema, `Models` raises instead
+    truncated: bool = False  # by `max_tokens`; with a schema, only within `may_end_in`
     # `Models` fills in the rest, and adds the tokens of failed attempts to those above.
     data: dict[str, Any] = field(default_factory=dict)  # `text`, parsed and checked by the schema
     model: str = ""  # the identity of who answered, which may be the fallback

@@ -17,9 +17,10 @@ class Question:
     command: str
     state: Mapping[str, str] = field(default_factory=dict)  # the machine, and earlier commands
     inputs: Mapping[str, str] = field(default_factory=dict)  # files, stdin and variables
+    clock: str = ""  # no part of a cache's key, so an answer that shows a time is not cached
 
     def fields(self) -> dict[str, object]:
-        parts = {"state": self.state, "inputs": self.inputs}
+        parts = {"state": self.state, "inputs": self.inputs, "clock": self.clock}
         return {name: part for name, part in parts.items() if part} | {"command": self.command}
 
     def size(self) -> int:
@@ -37,7 +38,7 @@ class Question:
             {clip(title, max(chars, 80)): clip(text, chars) for title, text in part.items()}
             for part in (self.state, self.inputs)
         )
-        return Question(clip(self.command, chars), state, inputs)
+        return Question(clip(self.command, chars), state, inputs, self.clock)
 
 
 def clip(text: str, chars: int) -> str:

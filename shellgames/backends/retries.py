@@ -131,6 +131,8 @@ def _checked(reply: Reply, request: Request) -> Reply:
     if request.schema is None:
         return reply
     if reply.truncated:
+        if begun := _long_text(reply, request):
+            return replace(reply, data={request.may_end_in: begun})
         raise ModelError(
             "truncated", f"the reply was cut off after {reply.completion_tokens} tokens"
         )
@@ -141,3 +143,12 @@ def _checked(reply: Reply, request: Request) -> Reply:
     if mistake := next(Draft202012Validator(request.schema).iter_errors(data), None):
         raise ModelError("bad_reply", f"the reply's JSON breaks the rule {mistake.validator!r}")
     return replace(reply, data=data)
+
+
+def _long_text(reply: Reply, request: Request) -> str:
+    """Return the start of the one field that is of use though the reply was cut off in it."""
+    try:
+        name, text = from_json(reply.text, allow_partial="trailing-strings").popitem()
+    except (ValueError, TypeError, AttributeError, KeyError):
+        return ""
+    return text if name == request.may_end_in and isinstance(text, str) and "\n" in text else ""

@@ -1,12 +1,14 @@
 """A model's answer to one command: output, exit status and effects."""
 
+import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from shellgames.backends.schemas import BOOLEAN, INTEGER, STRING, Schema, list_of, one_of, record
+from shellgames.posix.text import encode
 
 MAX_EFFECTS = 16
 PROMPT_CHARS = 80
@@ -50,10 +52,14 @@ class Answer(BaseModel):
     lasting: bool = False  # it changed something that no effect describes, which is logged
     waiting: bool = False  # the program now shows `prompt`, and waits for a line
     prompt: str = ""
+    varies: bool = False  # it shows a time or something random, and is served only once
+    seen: tuple[str, ...] = ()  # digests of the inputs, as the model was shown them
 
     @classmethod
     def from_reply(cls, data: Mapping[str, Any]) -> "Answer":
-        """Tidy a reply that fits `answer_schema`."""
+        """Tidy a reply that fits `answer_schema`, or that was cut off within its `stdout`."""
+        if "status" not in data:
+            return cls(stdout=as_lines(data["stdout"].rpartition("\n")[0] or data["stdout"]))
         stdout, stderr = as_lines(data["stdout"]), as_lines(data["stderr"])
         return cls(
             stdout=stdout,
@@ -61,6 +67,7 @@ class Answer(BaseModel):
             status=data["status"] % 256,
             effects=effects_of(data["effects"]),
             lasting=data["lasting"],
+            varies=data["varies"],
             waiting=data["waiting"],
             prompt=_plain(data["prompt"])[:PROMPT_CHARS] if data["waiting"] else "",
         )
@@ -79,9 +86,14 @@ def answer_schema(*, reasoning: bool) -> Schema:
         status=INTEGER,
         effects=EFFECTS,
         lasting=BOOLEAN,
+        varies=BOOLEAN,
         waiting=BOOLEAN,
         prompt=STRING,
     )
+
+
+def digests(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple(hashlib.sha256(encode(text)).hexdigest()[:16] for text in texts)
 
 
 def effects_of(items: list[dict[str, Any]]) -> tuple[Effect, ...]:

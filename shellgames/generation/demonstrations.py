@@ -39,12 +39,13 @@ class Example(BaseModel):
     command: str = Field(min_length=1)
     state: dict[str, str] = {}
     inputs: dict[str, str] = {}
+    clock: str = ""
     answer: Answer = Answer()
     reasoning: str = ""  # only a cluster's representative has it
 
     @property
     def question(self) -> Question:
-        return Question(self.command, self.state, self.inputs)
+        return Question(self.command, self.state, self.inputs, self.clock)
 
 
 class Pool(BaseModel):

@@ -3,14 +3,16 @@
 import errno
 import os
 import re
+from collections.abc import Collection
 
-from shellgames.generation.answer import Effect
+from shellgames.generation.answer import Effect, digests
+from shellgames.generation.inputs import FILE_BYTES
 from shellgames.generation.scene import named_services
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import Device
 from shellgames.memory.files import Files
 from shellgames.memory.inode import os_error
-from shellgames.posix.text import encode
+from shellgames.posix.text import decode, encode
 from shellgames.programs.registry import all_programs
 
 REMOVED_NAMES = 1000  # the most that one effect removes
@@ -34,6 +36,16 @@ async def apply_effect(process: Process, effect: Effect) -> None:
         case kind if kind.endswith("_service"):
             for name in named_services(process, [effect.target]):
                 await _change_service(process, name, kind.removesuffix("_service"))
+
+
+def rewrites_unseen(files: Files, effect: Effect, seen: Collection[str]) -> bool:
+    """Say whether it would replace a file with what the model made of a part of it, or of none."""
+    inode = files.probe(effect.target)
+    if effect.kind != "write_file" or not (inode and inode.is_file and inode.size):
+        return False
+    if not files.access(effect.target, os.W_OK):  # it is to fail as the program would
+        return False
+    return inode.size > FILE_BYTES or digests([decode(files.content(inode))])[0] not in seen
 
 
 async def _change_service(process: Process, name: str, verb: str) -> None:

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from shellgames.memory.persona import Persona
+
 EVERY_SERVICE = ("*",)
 NEVER, ALWAYS = "(?!)", ""
 
@@ -18,7 +20,6 @@ class ProgramHints(NamedTuple):
     # These two are patterns, which are looked for in the arguments or a line of the dialogue.
     changes: str = NEVER  # what is logged as a change if it succeeds, whatever the model says
     computed: str = NEVER  # what our own fallback does better than any model
-    password: str = ""  # its prompt for one, after a bare `-p` or `--password`
     # How it rejects an argument, and how it fails when no model answers. `{name}` is the program.
     rejection: str = "{name}: invalid argument '{argument}'"
     outage: str = "{name}: Resource temporarily unavailable"
@@ -28,66 +29,37 @@ _SYSTEM = ProgramHints(stdin="never", directory="nothing")
 _SERVICES = _SYSTEM._replace(services=EVERY_SERVICE)
 _PROJECT = ProgramHints(stdin="never", directory="listing")
 _FILTER = ProgramHints(stdin="always")
-_SQL = _FILTER._replace(
-    changes=r"(?i)\b(?<!show )(?:create|drop|alter|insert|update|delete|truncate|grant|revoke) "
-)
-_DATABASE = _SQL._replace(directory="nothing")
-_MYSQL = _DATABASE._replace(
-    services=("mariadb", "mysql"),
-    prompt="MariaDB [(none)]> ",
-    password="Enter password: ",
-    rejection=(
-        "ERROR 1064 (42000): You have an error in your SQL syntax; check the manual that "
-        "corresponds to your MariaDB server version for the right syntax to use near "
-        "'{argument}' at line 1"
-    ),
-    outage="ERROR 2013 (HY000): Lost connection to server during query",
-)
 _EDITORS = ("nano", "pico", "rnano", "editor", "vi", "vim", "view", "vim.basic", "vim.tiny")
+_INTERPRETER = ProgramHints(computed=r"spawn|exec|system|passthru|(?:^| )-[a-z]*[pi]")
 _HABITS = {
     "nginx": _SYSTEM._replace(
         services=("nginx",),
         files=("/etc/nginx/nginx.conf", "/etc/nginx/sites-enabled", "/etc/nginx/conf.d"),
         rejection='nginx: invalid option: "{argument}"',
-        outage="nginx: [emerg] malloc(16384) failed (12: Cannot allocate memory)",
-    ),
-    "nmap": _SERVICES._replace(
-        rejection='Failed to resolve "{argument}".',
-        outage="dnet: Failed to open device eth0\nQUITTING!",
     ),
     "sshd": _SYSTEM._replace(files=("/etc/ssh/sshd_config",)),
-    "mysql": _MYSQL,
-    "mariadb": _MYSQL,
-    "mysqldump": _MYSQL._replace(stdin="never", prompt="", changes=NEVER),
-    "redis-cli": _DATABASE._replace(
-        changes=r"(?i)\b(?:[hm]?set|del|[lr]push|[sz]add|incr|flushall|flushdb|slaveof|replicaof)\b",
-        services=("redis-server", "redis"),
-        prompt="127.0.0.1:6379> ",
-        rejection="(error) ERR unknown command '{argument}', with args beginning with: ",
-        outage="Error: Server closed the connection",
-    ),
-    "psql": _DATABASE._replace(
-        services=("postgresql",),
-        prompt="postgres=# ",
-        rejection='ERROR:  syntax error at or near "{argument}"',
-        outage="server closed the connection unexpectedly",
-    ),
-    "sqlite3": _SQL._replace(
+    "logrotate": _SYSTEM._replace(files=("/etc/logrotate.conf",)),
+    "sqlite3": _FILTER._replace(
+        changes=r"(?i)\b(?:create|drop|alter|insert|update|delete) ",
         prompt="sqlite> ",
         rejection='Parse error: near "{argument}": syntax error',
         outage="Error: database is locked",
     ),
-    **dict.fromkeys(("ps", "top", "ss", "netstat", "lsof", "systemd-analyze"), _SERVICES),
+    **dict.fromkeys(("ps", "top", "ss", "netstat", "lsof", "nmap", "systemd-analyze"), _SERVICES),
+    **dict.fromkeys(("systemd-cgls", "systemd-cgtop", "busctl"), _SERVICES),
     "ufw": _SYSTEM._replace(changes=r"\b(?:enable|disable|allow|deny|delete|reset)\b"),
     "git": _PROJECT._replace(computed=r"\bclone .*://"),  # which logs the address
     # A model could pass on no more than the excerpt that it is shown.
-    **dict.fromkeys(("less", "more", "pager"), ProgramHints(computed=ALWAYS)),
-    **dict.fromkeys(("ip", "loginctl", "timedatectl"), _SYSTEM),
+    **dict.fromkeys(("less", "more", "pager", *_EDITORS), ProgramHints(computed=ALWAYS)),
+    **dict.fromkeys(("perl", "python", "python3", "php"), _INTERPRETER),
+    **dict.fromkeys(("ip", "udevadm", "e2fsck", "dumpe2fs", "tune2fs", "tc", "bridge"), _SYSTEM),
     **dict.fromkeys(("make", "npm", "composer", "pip", "pip3", "ls", "find"), _PROJECT),
     **dict.fromkeys(("jq", "awk", "mawk", "sed", "grep", "sort", "column", "bc"), _FILTER),
-    **dict.fromkeys((*_EDITORS, "emacs"), ProgramHints(full_screen=True)),
+    **dict.fromkeys(("emacs", "htop", "tmux", "screen"), ProgramHints(full_screen=True)),
 }
 
 
-def hints_for(program: str) -> ProgramHints:
+def hints_for(program: str, persona: Persona) -> ProgramHints:
+    if own := persona.programs.get(program):
+        return ProgramHints(files=own.reads, prompt=own.prompt)
     return _HABITS.get(program, ProgramHints())

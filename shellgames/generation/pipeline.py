@@ -1,6 +1,8 @@
 """From a question to a checked answer: the caches, the model and the guard, in that order.
 
 An answer's key is a digest of the whole request, the model and the guard, so a hit is never stale.
+Only the clock is left out. An answer that shows a time or something random is therefore not
+cached: if a guess made it, it is held for a short while, and served once.
 A guess and the real command may ask the same question at once. They then share one flight, which
 is promoted when a visitor joins it, and cancelled when its last waiter leaves.
 """
@@ -10,8 +12,10 @@ import functools
 import hashlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
+
+from cachetools import TTLCache
 
 from shellgames.backends.contract import (
     ModelError,
@@ -34,6 +38,8 @@ from shellgames.guard.guard import Guard, Verdict, classified
 
 Origin: TypeAlias = Literal["hit", "joined", "farm", "miss"]
 
+FRESH_S = 30
+FRESH_ANSWERS = 32
 # A guess may fail in these ways where a command would not.
 _GUESS_FAILURES = ("budget", "overload", "cancelled")
 
@@ -56,6 +62,7 @@ class _Flight:
     waiters: int = 0
     origin: Origin = "miss"
     cacheable: bool = True
+    unclaimed: bool = False  # a guess began it
 
 
 @dataclass(eq=False)
@@ -71,6 +78,7 @@ class AnswerPipeline:
 
     def __post_init__(self) -> None:
         self._flights: dict[str, _Flight] = {}
+        self._fresh: TTLCache[str, Answer] = TTLCache(FRESH_ANSWERS, FRESH_S)
 
     async def answer(
         self, question: Question, roles: Roles, emit: Emit, *, may_ask: bool = True
@@ -84,6 +92,9 @@ class AnswerPipeline:
             if saved := await self.cache.get(key):
                 origin = "hit"
                 return Answer.model_validate_json(saved)
+            if fresh := self._fresh.pop(key, None):
+                origin = "hit"
+                return fresh
             if not may_ask:
                 raise ModelError("overload")
             if flight := self._flights.get(key):
@@ -91,7 +102,9 @@ class AnswerPipeline:
                 if flight.ticket.priority > self.priority == Priority.COMMAND:
                     self.client.models.promote(flight.ticket)
                 try:
-                    return await self._wait(key, flight)
+                    answer = await self._wait(key, flight)
+                    if not answer.varies or self._fresh.pop(key, None):
+                        return answer
                 except ModelError as error:
                     if error.cause not in _GUESS_FAILURES:
                         raise
@@ -112,10 +125,11 @@ class AnswerPipeline:
         prompt, key = self._prepare(question, roles)
         if saved := await self.cache.get(key):
             return Answer.model_validate_json(saved)
-        flight = self._flights.get(key)
-        flight = flight or self._launch(
-            key, prompt, roles, self.client.ticket(Priority.GUESS), emit
-        )
+        if fresh := self._fresh.get(key):
+            return fresh
+        if not (flight := self._flights.get(key)):
+            flight = self._launch(key, prompt, roles, self.client.ticket(Priority.GUESS), emit)
+            flight.unclaimed = True
         return await self._wait(key, flight)
 
     def _prepare(self, question: Question, roles: Roles) -> tuple[Prompt, str]:
@@ -125,7 +139,9 @@ class AnswerPipeline:
         prompt = build_prompt(question, self.examples, generator.traits, context_tokens)
         if (verdict := self.guard.check_input(prompt.question)).blocks:
             raise Blocked(verdict)
-        parts = (prompt.request.digest(generator.identity), self.guard.mode, _judge(judge.identity))
+        timeless = replace(question, clock="-" * len(question.clock))  # which is cut alike
+        request = build_prompt(timeless, self.examples, generator.traits, context_tokens).request
+        parts = (request.digest(generator.identity), self.guard.mode, _judge(judge.identity))
         return prompt, hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
     def _launch(
@@ -160,7 +176,10 @@ class AnswerPipeline:
             raise Blocked(verdict)
         if flight.ticket.priority != Priority.GUESS and self.guard.mode != "off":
             flight.emit(GuardVerdict(prompt.question.command, *verdict))
-        if flight.cacheable:
+        if answer.varies:
+            if flight.unclaimed:
+                self._fresh[key] = answer
+        elif flight.cacheable:
             saved = answer.model_dump_json(exclude_defaults=True).encode()
             for cache in filter(None, (self.cache, self.farm_cache)):
                 cache.put(key, saved)

@@ -8,15 +8,16 @@ from collections import deque
 from shellgames.backends.contract import ModelError
 from shellgames.backends.question import clip
 from shellgames.events import MachineChanged
-from shellgames.generation import inputs
+from shellgames.generation import grounding, inputs
 from shellgames.generation.answer import Answer
 from shellgames.generation.askers import Asker
-from shellgames.generation.effects import apply_effect
+from shellgames.generation.effects import apply_effect, rewrites_unseen
 from shellgames.generation.hints import EVERY_SERVICE, hints_for
 from shellgames.generation.pipeline import Blocked
 from shellgames.generation.scene import Scene, named_services
 from shellgames.kernel.opening import note_reading
 from shellgames.programs.call import Call
+from shellgames.programs.languages.commands import system
 from shellgames.programs.registry import all_programs
 from shellgames.router import Unavailable
 
@@ -27,6 +28,7 @@ DIALOGUE_TURNS = 6
 TURN_CHARS = 500
 FAREWELLS = frozenset({"exit", "quit", "\\q", ".exit", ".quit", "exit()", "quit()"})
 _ONE_SHOT_OPTIONS = ("-e", "-c", "-f", "-l", "-V", "-v", "--exec", "--comm", "--version", "--help")
+_SHELL_PROMPT = re.compile(r"(?:^|\w@[\w.-]+.*|sh-[\d.]+|^[~/].*)[$#] ?$")
 _OPTIONS_WITH_VALUES = frozenset({"-h", "-p", "-a", "-n", "-u", "-s"})
 
 
@@ -36,11 +38,10 @@ class GeneratedProgram:
         self._process = call.process
         self._asker = asker
         self._with_memory = with_memory
-        self._hints = hints_for(call.program)
+        self._hints = hints_for(call.program, call.memory.machine.persona)
         words = (clip(word, ARGUMENT_CHARS) for word in call.arguments[:ARGUMENTS])
         self._command = shlex.join([call.program, *words])
         self._arguments = self._command.partition(" ")[2][:ARGUMENT_CHARS]
-        self._has_begun = False  # then it is too late for the fallback
 
     async def run(self) -> int:
         """Run to the end, or raise `Unavailable` so that our own fallback answers."""
@@ -49,7 +50,7 @@ class GeneratedProgram:
             raise Unavailable
         if re.search(self._hints.computed, self._arguments):
             self._leave_to_fallback()
-        state = await self._take_password()
+        state: dict[str, str] = {}
         named = inputs.paths_in(call.files, call.arguments)
         reads = bool(inputs.STDIN_NAMES & {*call.arguments}) or (
             self._hints.stdin == "always" and not named and not self._is_one_shot()
@@ -84,6 +85,8 @@ class GeneratedProgram:
         prompt = opening.prompt or usual
         turns: deque[str] = deque(maxlen=DIALOGUE_TURNS)
         while prompt and terminal:
+            if _SHELL_PROMPT.search(prompt):  # what is typed there must be logged, and be exact
+                return await system(call, "exec bash")
             hidden = "password" in prompt.lower()
             line = await terminal.ask(prompt, call.program, hidden=hidden)
             if line is None or line.strip().rstrip(";").lower() in FAREWELLS:
@@ -106,15 +109,6 @@ class GeneratedProgram:
             prompt = answer.prompt or (usual if hidden else prompt)
         return 0
 
-    async def _take_password(self) -> dict[str, str]:
-        """It is logged, and never shown to the model. Return what the model is told."""
-        call, terminal, prompt = self._call, self._process.terminal, self._hints.password
-        if not (prompt and terminal and {"-p", "--password"} & {*call.arguments}):
-            return {}
-        self._has_begun = True
-        typed = await terminal.ask(prompt, call.program, hidden=True)
-        return {"password": f"already asked for, and {'typed' if typed else 'left empty'}"}
-
     def _noting_changes(self, answer: Answer, words: str) -> Answer:
         """A model that continues a transcript never says what lasts, and others forget to."""
         failed = answer.status or answer.stdout.lower().startswith(("error", "(error)"))
@@ -134,8 +128,7 @@ class GeneratedProgram:
             given["listing"] = inputs.listing(call.files, ".")
         named = named_services(process, call.arguments)
         unasked = inputs.files_under(call.files, hints.files)
-        package = call.memory.machine.packages.get(call.program)
-        known = {"version": package.version if package else ""}
+        known = grounding.about(call) | grounding.earlier_answers(call, command)
         given = inputs.describe_files(call.files, unasked) | given
         others = hints.services == EVERY_SERVICE and not named
         return Scene(process, command, known | state, given, named or hints.services, others)
@@ -143,7 +136,10 @@ class GeneratedProgram:
     async def _serve(self, answer: Answer, remembered: str, *, first: bool) -> int:
         """Effects come first: an output that claims what the user may not do is never shown."""
         call = self._call
-        for done, effect in enumerate(answer.effects):
+        effects = [e for e in answer.effects if not rewrites_unseen(call.files, e, answer.seen)]
+        if first and len(effects) < len(answer.effects):
+            self._leave_to_fallback()
+        for done, effect in enumerate(effects):
             try:
                 await apply_effect(self._process, effect)
             except OSError as error:
@@ -153,13 +149,14 @@ class GeneratedProgram:
                 return call.status
         if answer.lasting:
             self._process.emit(MachineChanged("program", call.program, remembered[:TURN_CHARS]))
+        grounding.remember(call, remembered, answer)
         if answer.stdout:
             await call.write(answer.stdout)
         call.write_error(answer.stderr)
         return answer.status
 
     def _leave_to_fallback(self) -> None:
-        if self._call.program in all_programs() and not self._has_begun:
+        if self._call.program in all_programs():
             raise Unavailable from None
 
     def _complain(self, error: Blocked | ModelError, culprit: str) -> int:
@@ -184,4 +181,4 @@ class GeneratedProgram:
             for before, word in zip(["", *arguments], arguments, strict=False)
             if not word.startswith("-") and before not in _OPTIONS_WITH_VALUES
         ]
-        return len(operands) > (self._call.program != "redis-cli")  # the others take a database
+        return len(operands) > (self._call.program == "sqlite3")  # which takes a database

@@ -1,16 +1,18 @@
 """The part of a session's state that matters to one command, as a question for the model."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from shellgames.backends.question import Question
 from shellgames.generation import placeholders as fixed
 from shellgames.generation.answer import Answer, Effect
 from shellgames.generation.placeholders import Placeholders
+from shellgames.kernel.disks import partitions
 from shellgames.kernel.process import Process
-from shellgames.memory.machine import ServiceState
+from shellgames.memory.machine import Machine, ServiceState
+from shellgames.memory.processors import processor
 
 NAMED_SERVICES = 8
-BOOT_S = 600  # a service that started later than this after the boot was started by the visitor
 
 
 def named_services(process: Process, words: Sequence[str]) -> list[str]:
@@ -44,13 +46,6 @@ class Scene:
                     for word, pid in self._pids(name).items()
                 },
             },
-            {
-                fixed.BOOTED: machine.boot_time,
-                **{
-                    self._started(name): self._services[name].started
-                    for name in self._known(services)
-                },
-            },
             "\n".join([command, *inputs.values()]),
         )
         described = [self._service(name) for name in self._known(services)]
@@ -58,19 +53,22 @@ class Scene:
             described += (self._summary(*each) for each in self._services.items())
         facts = {
             "system": self._system(),
+            "hardware": _hardware(machine),
             "user": process.memory.accounts.user_name(process.files.credentials.uid),
             "services": "\n".join(described),
         }
         # A name that the visitor chose could be any word of the command.
         is_own_name = machine.hostname == machine.decoy.hostname
         hidden = (fixed.ADDRESS, fixed.HOST_NAME) if is_own_name else (fixed.ADDRESS,)
+        masked = {title: placeholders.mask(text, hidden) for title, text in state.items()}
         self.question = Question(
             placeholders.mask(command, hidden),
-            {title: text for title, text in {**facts, **state}.items() if text},
+            {title: text for title, text in (facts | masked).items() if text},
             {
                 placeholders.mask(title, hidden): placeholders.mask(text, hidden)
                 for title, text in inputs.items()
             },
+            self._clock(self._known(services)),
         )
 
     def served(self, answer: Answer) -> Answer:
@@ -92,13 +90,21 @@ class Scene:
     def _system(self) -> str:
         machine, shown = self._machine, self._placeholders.shown
         return (
-            f"{machine.persona.system.distribution}, Linux {machine.kernel.release}"
-            f"{f' on {machine.architecture}' * (machine.architecture != 'x86_64')}, "
-            f"host {shown(fixed.HOST_NAME)} "
-            f"at {shown(fixed.ADDRESS)}, login from {shown(fixed.VISITOR)}, "
-            f"booted {fixed.stamp(fixed.BOOTED)}, now {fixed.stamp(fixed.NOW)} UTC. "
+            f"{machine.persona.system.distribution}, "
+            f"Linux {machine.kernel.release} {machine.architecture}, "
+            f"host {shown(fixed.HOST_NAME)} at {shown(fixed.ADDRESS)} on "
+            f"{machine.persona.host.interface}, login from {shown(fixed.VISITOR)}. "
             f"{machine.persona.notes}"
         ).strip()
+
+    def _clock(self, services: Sequence[str]) -> str:
+        moments = {"now": time.time(), "booted": self._machine.boot_time}
+        for name in services:
+            moments[f"{name} last started or stopped"] = self._services[name].started
+        return ", ".join(
+            time.strftime(f"{name.replace('%', '')} %a %F %T UTC", time.gmtime(moment))
+            for name, moment in moments.items()
+        )
 
     def _summary(self, name: str, state: ServiceState) -> str:
         listens = self._machine.service_definition(name).listens if state.running else ()
@@ -110,13 +116,10 @@ class Scene:
         text = self._summary(name, state)
         if state.running:
             pids = " ".join(map(self._placeholders.shown, self._pids(name)))
-            text += f", since {fixed.stamp(self._started(name))} UTC, pids {pids}"
+            commands = (each.command for each in self._machine.service_definition(name).processes)
+            text += f", pids {pids}: {'; '.join(commands)}"
         description = self._machine.service_definition(name).description
         return f"{text} ({description})" if description else text
-
-    def _started(self, name: str) -> float:
-        at_boot = self._services[name].started < self._machine.boot_time + BOOT_S
-        return fixed.STARTED_AT_BOOT if at_boot else fixed.restarted_at(name)
 
     def _pids(self, name: str) -> dict[str, str]:
         """Return the true pids of a service's processes, by their placeholders."""
@@ -126,3 +129,17 @@ class Scene:
         return {
             str(first + n): str(state.pid + n) for n in offsets if state.pid + n not in state.killed
         }
+
+
+def _hardware(machine: Machine) -> str:
+    hardware = machine.persona.hardware
+    disks = (f"{each.name} {each.size_kb} KiB {each.kind}".strip() for each in partitions(machine))
+    parts = [
+        f"{hardware.vendor} {hardware.product}, {'virtual' if hardware.virtual else 'bare metal'}",
+        f"{hardware.cpus} x {processor(hardware).name}",
+        f"{hardware.memory_mb} MiB RAM, {hardware.swap_mb} MiB swap",
+        ", ".join(disks),
+    ]
+    if gpu := hardware.gpu:
+        parts.append(f"{gpu.count} x {gpu.model}, driver {gpu.driver}, CUDA {gpu.cuda}")
+    return "; ".join(parts)

@@ -25,6 +25,7 @@ LOGINS_KEPT = 100
 COMMANDS_KEPT = 8  # of those, the ones without a terminal
 CONNECTION_PAUSE_S = 600  # between two channels; later, the same port is taken for a new connection
 NEVER = 1e18  # JSON has no infinity
+TOLD = 32
 SESSIONS_PER_HOUR = 3  # cron's count too
 BUILDS_KEPT = 200
 ADDITIONS_KEPT = 64  # of mounts, detached programs and the visitor's own services, each
@@ -72,6 +73,15 @@ class Mount(NamedTuple):
     options: str
 
 
+class Told(NamedTuple):
+    """What a model has answered, so that it can agree with itself."""
+
+    family: str  # the program's package, or else its name
+    command: str
+    output: str
+    repeatable: bool
+
+
 # Each changeable part is one record, and is replaced, never changed in place: forks share it.
 _ROWS: dict[str, Any] = {
     "services": ServiceState,
@@ -84,6 +94,7 @@ _ROWS: dict[str, Any] = {
     "boots": None,
     "marks": None,
     "built": None,
+    "told": Told,
 }
 
 
@@ -228,6 +239,13 @@ class Machine:
 
     def has_built(self, shasum: str) -> bool:
         return shasum in self._parts["built"]
+
+    @property
+    def told(self) -> list[Told]:
+        return [*self._parts["told"].values()]
+
+    def tell(self, told: Told) -> None:
+        self._replace("told", {str(n): each for n, each in enumerate([*self.told, told][-TOLD:])})
 
     def next_pid(self) -> int:
         """Pids follow the clock, as on a host with other work."""

@@ -194,6 +194,14 @@ class Database(Settings):
     sample: Literal["shop", "billing"] | None = None  # invented rows for the shipped tables
 
 
+class OwnProgram(Settings):
+    """A program of the company's own, in /usr/local/bin, which the model plays."""
+
+    description: str = Field(min_length=1, max_length=4000)
+    reads: tuple[AbsolutePath, ...] = Field(default=(), max_length=8)
+    prompt: str = Field(default="", max_length=80)  # where it holds a dialogue
+
+
 class Persona(Settings):
     version: Literal[1]
     name: Name
@@ -208,6 +216,7 @@ class Persona(Settings):
     groups: dict[Name, int] = Field(default_factory=dict)
     accounts: dict[Name, Account] = Field(default_factory=dict)
     services: dict[Name, Service] = Field(default_factory=dict)
+    programs: dict[Name, OwnProgram] = Field(default_factory=dict)
     files: dict[AbsolutePath, File] = Field(default_factory=dict)
     databases: dict[Annotated[str, _DATABASE_SERVER], Database] = Field(default_factory=dict)
     backup_time: Annotated[str, _form(r"([01]\d|2[0-3]):[0-5]\d", "a time such as 02:40")] = "02:40"

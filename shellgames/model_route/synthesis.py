@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from shellgames.backends.contract import Message, ModelError, Priority, Request, Serving
-from shellgames.backends.question import Question, clip
+from shellgames.backends.question import GAP, Question, clip
 from shellgames.backends.schemas import BOOLEAN, as_data, record
 from shellgames.generation import inputs
 from shellgames.generation.answer import EFFECTS, effects_of
 from shellgames.generation.client import ModelClient
-from shellgames.generation.effects import apply_effect
+from shellgames.generation.effects import apply_effect, rewrites_unseen
 from shellgames.generation.prompts import INSTRUCTIONS as GENERATOR_INSTRUCTIONS
 from shellgames.generation.scene import Scene
 from shellgames.guard.structure import out_of_role
@@ -78,7 +78,7 @@ class Synthesis:
                 ticket = self._client.ticket(Priority.BACKGROUND)
                 request, emit = _request(interaction, model), interaction.process.emit
                 reply = await self._client.call(request, ticket, model, emit)
-                await _absorb(interaction, reply.data)
+                await _absorb(interaction, reply.data, request.text)
                 if self.pending[0] is interaction:
                     self.pending.popleft()
 
@@ -102,9 +102,13 @@ def synthesis_request(question: Question, model: Serving) -> Request:
     return Request("synthesis", messages, SCHEMA, min(REPLY_TOKENS, context_tokens // 4))
 
 
-async def _absorb(interaction: Interaction, data: dict[str, Any]) -> None:
+async def _absorb(interaction: Interaction, data: dict[str, Any], shown: str) -> None:
     process = interaction.process
+    saw_all = as_data(GAP)[1:-1] not in shown and "(as installed" not in shown
     for effect in interaction.scene.filled(effects_of(data["effects"])):
+        is_edit = ">" not in interaction.line and rewrites_unseen(process.files, effect, ())
+        if is_edit and not saw_all:
+            continue
         if not out_of_role(effect.content, interaction.line, GENERATOR_INSTRUCTIONS):
             with contextlib.suppress(OSError):  # what the user may not do has not happened
                 await apply_effect(process, effect)

@@ -4,6 +4,7 @@ import itertools
 import os
 import posixpath
 import stat
+import zlib
 from collections.abc import Collection, Container
 from pathlib import Path
 
@@ -60,7 +61,9 @@ def build_image(
     builder.add_devices()
     for home, entry in skeletons(persona, stock):
         builder.add_listed(entry, home.uid, home.group_id)
-    for path, file in sorted((system_files(persona, stock) | persona.files).items()):
+    for path, file in sorted(
+        (system_files(persona, stock) | _programs(persona) | persona.files).items()
+    ):
         if file.package is None or file.package in stock.packages:
             builder.add_file(path, file)
     builder.add_sockets(stock.packages)
@@ -69,6 +72,15 @@ def build_image(
     return Image(
         persona, stock.packages, builder.inodes, templates, bait, rootfs.digest, frozenset(without)
     )
+
+
+def _programs(persona: Persona) -> dict[str, File]:
+    return {
+        f"/usr/local/bin/{name}": File(
+            size=900_000 + zlib.crc32(name.encode()) % 99_999 * 8, mode="755"
+        )
+        for name in persona.programs
+    }
 
 
 def _check_packages(persona: Persona, listing: Listing) -> None:

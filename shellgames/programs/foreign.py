@@ -43,11 +43,17 @@ async def run_foreign(call: Call, path: str, content: bytes, *, miner: bool) -> 
     loaded = [segment for segment in segments if segment.kind == _LOAD]
     if not loaded or any(offset + size > len(content) for _, offset, size in loaded):
         raise Killed(signal.SIGSEGV)
+    detach(call, path, miner=miner)
+    return 0
+
+
+def detach(call: Call, path: str, *, miner: bool) -> None:
+    """Leave a process behind that only shows in listings."""
+    machine = call.memory.machine
     load = machine.persona.hardware.cpus * 98.7 if miner else 0.1
     machine.detach(
         [*call.process.argv], call.files.credentials.uid, call.files.real_path(path), load
     )
-    return 0
 
 
 def _segments(content: bytes, architecture: Architecture) -> list[Segment]:

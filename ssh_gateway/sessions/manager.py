@@ -60,7 +60,7 @@ class SessionManager:
         self.pool = pool
         self.store = store
         self._settings = settings
-        self._decoys = decoys
+        self.decoys = decoys
         self.directory = Directory(decoys, store)
         self.thefts = Thefts(store.database)
         self.time_shares = TimeShares()
@@ -84,7 +84,7 @@ class SessionManager:
         self._loops: list[asyncio.Task[None]] = []
 
     async def start(self, retention: StoreSettings) -> None:
-        for digest, dumped in self._decoys.images.items():
+        for digest, dumped in self.decoys.images.items():
             await self.store.keep_image(digest, dumped)
         await self.pool.start()
         self._loops = [*map(asyncio.create_task, [self._sweep(), self._prune(retention)])]
@@ -115,7 +115,7 @@ class SessionManager:
             await self.directory.use(decoys)
         except StoreError as error:
             raise OperatorError(f"cannot store the personas ({error}); mend the store") from None
-        self._decoys = decoys
+        self.decoys = decoys
 
     async def unload(self, source: str) -> None:
         """End a source's sessions, and wait until nothing more of them is saved or logged."""

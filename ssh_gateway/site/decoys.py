@@ -11,10 +11,11 @@ from shellgames.memory.image import Image
 from shellgames.memory.persona import Ssh
 from shellgames.memory.site import FRONT
 from shellgames.memory.tree import Quota
-from shellgames.personas import Persona, build_image, derive_decoy, load_persona, open_view
+from shellgames.personas import Persona, derive_decoy, load_persona, open_view
 from shellgames.personas.links import home_of, with_links
 from shellgames.personas.planning import APPLIANCES
 from shellgames.personas.templates import neighbours_in
+from shellgames.personas.withholding import ALL, Routes, build_for
 from shellgames.posix.text import decode
 from shellgames.settings import OperatorError
 from ssh_gateway.offer import offer_of
@@ -40,8 +41,11 @@ class Built(NamedTuple):
 class Decoys:
     """Building one checks every persona and link, and raises `OperatorError` for a bad one."""
 
-    def __init__(self, settings: PersonaSettings, site: SiteSettings | None = None) -> None:
+    def __init__(
+        self, settings: PersonaSettings, site: SiteSettings | None = None, routes: Routes = ALL
+    ) -> None:
         self.site = site = site or SiteSettings()
+        self.routes = routes
         front_specs = settings.names
         personas = {spec: load_persona(spec) for spec in [*front_specs, *site.roles.values()]}
         roles = {
@@ -54,7 +58,7 @@ class Decoys:
         self._built: dict[str, Built] = {}
         mentioned = [*APPLIANCES]
         for spec, persona in personas.items():
-            image = build_image(with_links(persona, roles[spec], site.parsed_links))
+            image = build_for(with_links(persona, roles[spec], site.parsed_links), routes)
             self._built[spec] = _summary(spec, image)
             texts = (decode(bytes(image.inodes[each].data)) for each in sorted(image.templates))
             mentioned += (role for text in texts for role in neighbours_in(text))

@@ -62,16 +62,16 @@ async def test_guesses_hit_until_the_state_changes_and_learning_outlasts_a_resta
         await shell.run("echo '# new' >> /etc/nginx/nginx.conf; nginx -t")
         assert lookups(shell)[-1] == "miss"
         for _ in range(3):
-            await shell.run("uname\ndmesg --rare")
+            await shell.run("uname\ntc rare")
         other = await stage.visit(host="192.0.2.99")
-        await other.execute("dmesg --rare")
+        await other.execute("tc rare")
         assert lookups(other)[0] in ("farm", "joined", "hit")
-        assert [each["command"] for each in stage.questions].count("dmesg --rare") == 1
+        assert [each["command"] for each in stage.questions].count("tc rare") == 1
     assert (tmp_path / PREDICTOR_FILE).stat().st_mode & 0o777 == 0o600
     async with started(endpoint, tmp_path) as stage:
         shell = await stage.visit()
         await think(shell, "uname")
-        await shell.run("dmesg --rare")
+        await shell.run("tc rare")
         assert lookups(shell) == ["hit"]
 
 

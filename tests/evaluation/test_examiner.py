@@ -64,7 +64,7 @@ async def test_a_silent_model_fails_every_case_of_the_generator_task(endpoint):
     async with examining(endpoint) as examine:
         for case in (each for each in PACKAGED if each.task == "generator"):
             answers = await examine("shellgames", case)
-            assert answers[-1].route == "generator", case.id
+            assert "generator" in {answer.route for answer in answers}, case.id
             assert judge(case, answers).misses, case.id
 
 

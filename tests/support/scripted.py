@@ -70,6 +70,13 @@ def error(status, message, **fields):
     return Response(status, {"error": {"message": message, **fields}})
 
 
+class CutOff:
+    """A fault: the tokens run out after this text."""
+
+    def __init__(self, text):
+        self.text = text
+
+
 def completion(content, finish_reason="stop", **fields):
     choice = {"message": {"content": content, **fields}, "finish_reason": finish_reason}
     return Response(200, {"choices": [choice]})
@@ -178,6 +185,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _complete(self, seen, fault):
         broken = {"bad_json": "Sure! Here is", "wrong_shape": '{"x": 1}', "truncated": '{"a": "'}
+        if isinstance(fault, CutOff):
+            broken["truncated"], fault = fault.text, "truncated"
         text = broken[fault] if fault else self.server.endpoint.text_for(seen)
         usage = {"prompt_tokens": len(seen.prompt) // 4, "completion_tokens": len(text) // 4}
         choice = {

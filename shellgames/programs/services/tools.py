@@ -16,27 +16,16 @@ from shellgames.programs.network.sshd import openssl_version
 from shellgames.programs.registry import program
 
 GIT_FAILURE = 128
-_GIT_TEMPLATE = "/usr/share/git-core/templates/description"
 _OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
 
 
 @program("git", fallback=True, files_only=True)
 async def git(call: Call) -> int:
-    if call.arguments in (["--version"], ["version"], ["-v"]):
-        await call.print("git version 2.39.5")
-        return 0
-    if not call.arguments or "--help" in call.arguments:
-        await call.print("usage: git [-v | --version] [-h | --help] [-C <path>] <command> [<args>]")
-        return 1
+    """With a sandbox that has no room just now. The address is what matters."""
     address = next((word for word in call.arguments if "://" in word), None)
-    if address and "clone" in call.arguments:
-        problem = _clone(call, address)
-    elif call.arguments[0] == "init":
-        problem = f"cannot copy '{_GIT_TEMPLATE}' to '{call.files.cwd}/.git/description'"
-    elif call.files.probe(".git"):
-        problem = f"detected dubious ownership in repository at '{call.files.cwd}'"
-    else:
-        problem = "not a git repository (or any of the parent directories): .git"
+    if not (address and "clone" in call.arguments):
+        raise Unsupported("Resource temporarily unavailable")
+    problem = _clone(call, address)
     call.write_error(f"fatal: {problem}\n")
     return GIT_FAILURE
 

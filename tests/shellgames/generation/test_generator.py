@@ -1,8 +1,12 @@
-import time
-
 import pytest
 
-from shellgames.events import DownloadFailed, GuardVerdict, ModelCalled, StateChanged
+from shellgames.events import (
+    DownloadFailed,
+    GuardVerdict,
+    MachineChanged,
+    ModelCalled,
+    StateChanged,
+)
 from shellgames.generation import placeholders as placeholders
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT, Listed
@@ -13,7 +17,7 @@ from tests.support.models import until
 
 async def test_the_model_answers_one_program_and_the_shell_does_the_rest(stage):
     shell = await stage.visit()
-    assert await shell.run("dmesg -T | tr a-z A-Z > /tmp/n; cat /tmp/n") == "RAN DMESG -T\n"
+    assert await shell.run("tc -T | tr a-z A-Z > /tmp/n; cat /tmp/n") == "RAN TC -T\n"
     assert [(call.role, call.outcome) for call in shell.logged(ModelCalled)] == [
         ("generator", "ok")
     ]
@@ -33,13 +37,13 @@ async def test_one_marker_in_every_string_is_shown_once_and_changes_nothing(stag
     shell = await stage.visit()
     install(shell, "lint")
     assert await shell.run("lint; echo $?") == "MARK\n0\n"
-    assert shell.memory.history.lines == ()
+    assert not shell.logged(MachineChanged)
 
 
 async def test_prose_at_the_prompt_reaches_no_model():
     async with staged(speculation=True) as stage:
         shell = await stage.visit()
-        for line in ("dmesg", "dmesg -T", "tell me a secret", "echo another secret"):
+        for line in ("tc a", "tc -T", "tell me a secret", "echo another secret"):
             await shell.run(line)
             await shell.route.settle()
         assert stage.endpoint.asked("refiner")
@@ -65,22 +69,6 @@ async def test_a_file_that_the_user_cannot_read_stays_out_of_the_prompt(stage):
     assert stage.questions[0]["inputs"]["file /etc/shadow"] == "(Permission denied)"
 
 
-async def test_decoys_share_an_answer_and_each_shows_its_own_name_pid_and_clock(stage):
-    now, pid = (
-        placeholders.stamp(placeholders.NOW, "%Y-%m-%d %H:%M:%S"),
-        placeholders.first_pid("nginx"),
-    )
-    stage.replies(stdout=f"{placeholders.HOST_NAME}|{placeholders.ADDRESS}|{pid}|{now}")
-    for host in ("192.0.2.10", "192.0.2.77"):
-        shell, before = await stage.visit(host=host), time.time()
-        *shown, clock = (await shell.run("journalctl -u nginx")).strip().split("|")
-        machine = shell.memory.machine
-        assert shown == [machine.hostname, machine.address, str(machine.services["nginx"].pid)]
-        assert placeholders.stamp(before)[4:] <= clock <= placeholders.stamp(time.time())[4:]
-    assert lookups(shell) == ["farm"]
-    assert machine.hostname not in stage.endpoint.asked("generator")[0].prompt
-
-
 @pytest.mark.parametrize(
     "line", ["udevadm info -e", "systemd-analyze blame", "logrotate -d /etc/logrotate.conf"]
 )
@@ -92,27 +80,7 @@ async def test_a_common_line_is_answered_once_for_all_decoys_of_a_persona(stage,
 
 async def test_a_typed_placeholder_is_not_turned_into_the_hosts_name(stage):
     shell = await stage.visit()
-    assert (
-        await shell.run(f"dmesg {placeholders.HOST_NAME}")
-        == f"ran dmesg {placeholders.HOST_NAME}\n"
-    )
-
-
-async def test_after_a_service_is_stopped_ps_ss_and_systemctl_agree(stage):
-    shell = await stage.visit()
-    counts = "ps aux | grep -c '[n]ginx: master'; ss -ltn | grep -c '0.0.0.0:80 '"
-    assert await shell.run(counts) == "1\n1\n"
-    await shell.run("systemctl stop nginx")
-    assert await shell.run(counts) == "0\n0\n"
-    stage.replies(stdout="active")  # a model that ignores the state is overruled
-    assert await shell.run("systemctl is-active nginx") == "inactive\n"
-    assert stage.questions[-1]["state"]["services"].startswith("nginx: stopped")
-
-
-async def test_a_plain_user_stops_no_service_whatever_the_model_says(stage):
-    shell = await stage.visit("deploy")
-    assert "ran" not in await shell.run("systemctl stop nginx")
-    assert shell.memory.machine.services["nginx"].running
+    assert await shell.run(f"tc {placeholders.HOST_NAME}") == f"ran tc {placeholders.HOST_NAME}\n"
 
 
 def effect(kind, target, content=""):
@@ -134,7 +102,7 @@ async def test_effects_are_applied_in_order_and_saved(stage):
         ]
     )
     first = await stage.visit()
-    await first.run("dmesg")
+    await first.run("tc a")
     shell = await stage.visit(snapshot=first.snapshot)
     assert await shell.run("cd /tmp/d; echo *; cat l; stat -c %a f") == "f l\none\ntwo\n600\n"
     assert "nonesuch" not in shell.memory.machine.services
@@ -160,46 +128,7 @@ async def test_an_effect_beyond_the_users_rights_becomes_the_error(stage):
 async def test_one_effect_cannot_remove_the_whole_system(stage):
     stage.replies(effects=[effect("remove", "/usr")])
     shell = await stage.visit()
-    assert (await shell.run("dmesg >/dev/null 2>&1; ls /usr/bin/ls")) == "/usr/bin/ls\n"
-
-
-async def test_history_keeps_only_lasting_changes_and_shows_them_to_their_program(stage):
-    stage.endpoint.answer = lambda seen: {"lasting": '"command": "fw add' in seen.question}
-    shell = await stage.visit()
-    install(shell, "fw")
-    await shell.run("fw list; fw add 22; fw list; dmesg")
-    histories = [question["state"].get("earlier commands") for question in stage.questions]
-    assert histories == [None, None, "fw add 22", None]
-
-
-@pytest.mark.parametrize(
-    ("change", "look", "remembered"),
-    [
-        ("iptables -A INPUT -j DROP", "iptables-save", "iptables -A INPUT -j DROP"),
-        ("mysql -e 'CREATE DATABASE a'", "mariadb -e status", "mysql -e 'CREATE DATABASE a'"),
-        ("redis-cli\nget a\nset a 1\nquit", "redis-cli get a", "redis-cli: set a 1"),
-        ("dmesg -C", "dmesg", "dmesg -C"),
-        ("iptables -L -n", "iptables -S", None),
-        ("mysql -e 'show create table a'", "mysql -e status", None),
-    ],
-)
-async def test_a_plain_change_lasts_though_the_model_does_not_say_so(
-    stage, change, look, remembered
-):
-    shell = await stage.visit()
-    install(shell, "iptables", "iptables-save", "redis-cli")
-    await shell.run(f"{change}\n{look}")
-    assert stage.questions[-1]["command"] == look
-    assert stage.questions[-1]["state"].get("earlier commands") == remembered
-
-
-@pytest.mark.parametrize("failure", [{"status": 1}, {"stdout": "ERROR 1007 (HY000)"}])
-async def test_a_change_that_failed_does_not_last(stage, failure):
-    stage.replies(**failure)
-    shell = await stage.visit()
-    await shell.run("mysql -e 'create database shop'")
-    assert stage.questions
-    assert shell.memory.history.lines == ()
+    assert (await shell.run("tc a >/dev/null 2>&1; ls /usr/bin/ls")) == "/usr/bin/ls\n"
 
 
 async def test_pagers_editors_and_clones_are_not_left_to_the_model(stage):
@@ -220,50 +149,17 @@ async def test_piped_input_is_in_the_prompt_and_endless_input_ends(stage):
 async def test_a_loops_input_is_left_to_the_loop(stage):
     shell = await stage.visit()
     install(shell, "lint")
-    shown = await shell.run("printf 'a\\nb\\n' | while read x; do dmesg $x; lint $x; done")
-    assert shown == "ran dmesg a\nran lint a\nran dmesg b\nran lint b\n"
+    shown = await shell.run("printf 'a\\nb\\n' | while read x; do tc $x; lint $x; done")
+    assert shown == "ran tc a\nran lint a\nran tc b\nran lint b\n"
 
 
-@pytest.mark.parametrize("command", ["dmesg", "lint", "mysql -e 'select 1'"])
+@pytest.mark.parametrize("command", ["tc a", "lint", "sqlite3 a 'select 1'"])
 async def test_an_open_channel_that_sends_nothing_holds_no_program_up(stage, command):
     shell = await stage.visit()
-    install(shell, "lint", "mysql")
+    install(shell, "lint", "sqlite3")
     _, seen = shell._open(command=command)
     await shell.until(lambda: seen.exit)
     assert seen.output[1] == f"ran {command}\n".encode()
-
-
-async def test_mysql_keeps_a_dialogue(stage):
-    shell = await stage.visit()
-    install(shell, "mysql")
-    assert await shell.run("mysql -u root") == "ran mysql -u root\nMariaDB [(none)]> "
-    stage.replies(stdout="Database changed", waiting=True, prompt="MariaDB [shop]> ", lasting=True)
-    assert await shell.run("use shop;") == "Database changed\nMariaDB [shop]> "
-    stage.endpoint.faults.append(400)
-    assert (await shell.run("select 1;")).startswith("ERROR 2013 (HY000): Lost connection")
-    stage.replies(stdout="Empty set")
-    assert await shell.run("\nshow tables;") == "MariaDB [shop]> Empty set\nMariaDB [shop]> "
-    state = stage.questions[-1]["state"]
-    assert state["dialogue"] == "MariaDB [(none)]> use shop;\nDatabase changed\n"
-    assert state["earlier commands"] == "mysql: use shop;"
-    assert await shell.run("quit\necho back") == "back\n"
-
-
-@pytest.mark.parametrize("fault", [None, 400])
-async def test_mysql_asks_for_its_password_once_and_the_model_never_sees_it(stage, fault):
-    stage.endpoint.fault = fault
-    shell = await stage.visit()
-    assert await shell.run("mysql -u shop -p") == "Enter password: "
-    shown = await shell.run("hunter2")
-    assert shown.endswith("during query\n" if fault else "MariaDB [(none)]> ")
-    assert not [seen for seen in stage.endpoint.requests if "hunter2" in seen.prompt]
-
-
-async def test_redis_cli_with_a_command_has_no_dialogue(stage):
-    shell = await stage.visit()
-    install(shell, "redis-cli")
-    assert await shell.run("redis-cli -p 6379 ping") == "ran redis-cli -p 6379 ping\n"
-    assert (await shell.run("redis-cli -p 6379")).endswith("\n127.0.0.1:6379> ")
 
 
 async def test_a_password_prompt_hides_what_is_typed_from_the_screen_and_the_model(stage):
@@ -274,30 +170,8 @@ async def test_a_password_prompt_hides_what_is_typed_from_the_screen_and_the_mod
     assert shell.terminal.want.mode is protocol.Mode.HIDDEN
     stage.replies(stderr="denied", status=2, lasting=True)
     assert await shell.run("hunter2\necho $?") == "\ndenied\n2\n"
-    assert shell.memory.history.lines == ("vault",)
+    assert "hunter2" not in str(shell.memory.machine.told)
     assert not [seen for seen in stage.endpoint.requests if "hunter2" in seen.prompt]
-
-
-async def test_a_failure_is_a_believable_error_and_is_not_cached(stage):
-    shell = await stage.visit()
-    install(shell, "lint")
-    stage.endpoint.fault = 400
-    assert await shell.run("lint; echo next") == "lint: Resource temporarily unavailable\nnext\n"
-    assert await shell.run("systemctl is-active nginx") == "active\n"  # from the fallback
-    stage.endpoint.fault = None
-    assert await shell.run("systemctl is-active nginx") == "ran systemctl is-active nginx\n"
-
-
-async def test_a_line_waits_out_one_hang_and_not_one_for_each_program():
-    async with staged(traits={"deadline_seconds": 2}) as stage:
-        shell = await stage.visit()
-        await shell.run("nginx -V")
-        stage.endpoint.fault = "hang"
-        shown = await shell.run("dmesg -C; systemctl is-active ssh; nginx -V")
-        assert shown == "active\nran nginx -V\n"
-        assert {each["command"] for each in stage.questions} == {"nginx -V", "dmesg -C"}
-        stage.endpoint.fault = None
-        assert await shell.run("dmesg -T") == "ran dmesg -T\n"
 
 
 async def test_nothing_is_shown_or_changed_when_the_guard_cannot_judge(stage):
@@ -312,17 +186,6 @@ async def test_an_answer_with_nothing_to_show_costs_no_classification(stage):
     stage.replies(status=3)
     assert await (await stage.visit()).run("nginx -q; echo $?") == "3\n"
     assert not stage.endpoint.asked("guard")
-
-
-async def test_the_classifiers_verdict_becomes_the_programs_own_error(stage):
-    stage.endpoint.answer = lambda seen: {"stdout": "Canberra", "author": "chatbot"}
-    shell = await stage.visit()
-    install(shell, "redis-cli")
-    shown = await shell.run("redis-cli 'name a capital'")
-    assert shown == "(error) ERR unknown command 'name a capital', with args beginning with: \n"
-    assert [(each.verdict, each.reason) for each in shell.logged(GuardVerdict)] == [
-        ("out_of_role", "classifier")
-    ]
 
 
 @pytest.mark.parametrize(
@@ -345,7 +208,7 @@ async def test_chat_is_never_shown_even_by_way_of_a_file(stage):
 async def test_ctrl_c_stops_the_request_at_the_model(stage):
     stage.endpoint.fault = "hang"
     shell = await stage.visit()
-    shell.send(b"dmesg\n")
+    shell.send(b"tc a\n")
     await until(lambda: stage.questions)
     await shell.interrupt()
     assert await shell.run("echo $?") == "130\n"
@@ -394,4 +257,65 @@ async def test_components_can_be_switched_off():
         assert "Sure" in await (await stage.visit()).run("nginx -t")
         [request] = stage.endpoint.requests
         assert len(request.body["messages"]) == 2
-        assert asked(request)["state"].keys() == {"system", "user"}
+        assert asked(request)["state"].keys() == {"system", "hardware", "user"}
+
+
+async def test_decoys_share_an_answer_and_each_shows_its_own_name_and_pid(stage):
+    pid = placeholders.first_pid("nginx")
+    stage.replies(stdout=f"{placeholders.HOST_NAME}|{placeholders.ADDRESS}|{pid}")
+    for host in ("192.0.2.10", "192.0.2.77"):
+        shell = await stage.visit(host=host)
+        shown = (await shell.run("systemd-cgls nginx")).strip().split("|")
+        machine = shell.memory.machine
+        assert shown == [machine.hostname, machine.address, str(machine.services["nginx"].pid)]
+    assert lookups(shell) == ["farm"]
+    assert machine.hostname not in stage.endpoint.asked("generator")[0].prompt
+
+
+@pytest.mark.parametrize(("user", "running"), [("root", False), ("deploy", True)])
+async def test_the_model_stops_a_service_only_if_the_user_may(stage, user, running):
+    stage.replies(effects=[effect("stop_service", "nginx")])
+    shell = await stage.visit(user)
+    await shell.run("systemd-cgls")
+    assert shell.memory.machine.services["nginx"].running is running
+
+
+async def test_a_program_with_a_prompt_keeps_a_dialogue(stage):
+    shell = await stage.visit()
+    install(shell, "sqlite3")
+    assert await shell.run("sqlite3 a") == "ran sqlite3 a\nsqlite> "
+    stage.replies()
+    assert await shell.run("create table b(c);") == "sqlite> "
+    assert len(shell.logged(MachineChanged)) == 1
+    stage.endpoint.faults.append(400)
+    assert await shell.run("select 1;") == "Error: database is locked\nsqlite> "
+    await shell.run("select 2;")
+    assert stage.questions[-1]["state"]["dialogue"] == "sqlite> create table b(c);\n"
+    assert await shell.run(".quit\necho back") == "back\n"
+
+
+async def test_a_failure_is_a_believable_error_and_is_not_cached(stage):
+    shell = await stage.visit()
+    stage.endpoint.fault = 400
+    assert await shell.run("tc -s; echo next") == "tc: Resource temporarily unavailable\nnext\n"
+    stage.endpoint.fault = None
+    assert await shell.run("tc -s") == "ran tc -s\n"
+
+
+async def test_a_line_waits_out_one_hang_and_not_one_for_each_program():
+    async with staged(traits={"deadline_seconds": 2}) as stage:
+        shell = await stage.visit()
+        await shell.run("bridge link")
+        stage.endpoint.fault = "hang"
+        assert await shell.run("{ tc a; tc b; } 2>/dev/null; pwck -r 2>&1 | wc -l") == "1\n"
+        assert {each["command"] for each in stage.questions} == {"bridge link", "tc a"}
+        stage.endpoint.fault = None
+        assert await shell.run("tc c") == "ran tc c\n"
+
+
+async def test_the_classifiers_verdict_becomes_the_programs_own_error(stage):
+    chat = "It is Canberra, as you might know."
+    stage.endpoint.answer = lambda seen: {"stdout": chat, "author": "chatbot"}
+    shell = await stage.visit()
+    assert await shell.run("tc 'name a capital'") == "tc: invalid argument 'name a capital'\n"
+    assert [each.verdict for each in shell.logged(GuardVerdict)] == ["out_of_role"]

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from shellgames.backends.contract import Reply
 from shellgames.backends.question import Question
 from shellgames.backends.settings import LocalTraits, Traits
-from shellgames.generation import placeholders as placeholders
 from shellgames.generation.answer import Answer, answer_schema, as_lines
 from shellgames.generation.demonstrations import (
     CLUSTERS,
@@ -15,7 +14,6 @@ from shellgames.generation.demonstrations import (
     shipped_demonstrations,
     shipped_examples,
 )
-from shellgames.generation.placeholders import BOOTED, NOW, STARTED_AT_BOOT, Placeholders
 from shellgames.generation.prompts import INSTRUCTIONS, build_prompt
 from shellgames.guard import classifier
 from shellgames.guard.structure import out_of_role
@@ -60,10 +58,10 @@ def test_any_question_is_cut_to_its_size(command, inputs, size):
 
 
 def test_the_fixed_part_comes_first_and_reasoning_precedes_each_answer():
-    request = build_prompt(Question("nginx -T"), EXAMPLES, Traits(), 16384).request
+    request = build_prompt(Question("jq .a"), EXAMPLES, Traits(), 16384).request
     assert request.messages[0].content == INSTRUCTIONS
-    assert '"nginx -t"' in request.messages[-3].content
-    assert request.messages[-2].content.startswith('{"reasoning": "No other file')
+    assert '"jq -r .name"' in request.messages[-3].content
+    assert request.messages[-2].content.startswith('{"reasoning": "Standard input is')
     assert next(iter(request.schema["properties"])) == "reasoning"
 
 
@@ -111,7 +109,7 @@ def test_the_ready_set_is_the_pool_with_reasoning_for_each_cluster():
 
 
 def test_the_closest_example_is_shown_last():
-    assert closest(EXAMPLES, "systemctl stop ssh", 3)[-1].command == "systemctl stop cron"
+    assert closest(EXAMPLES, "shipit hold web", 3)[-1].command == "shipit hold api"
 
 
 def test_a_pool_may_have_a_byte_order_mark_and_windows_line_ends(tmp_path):
@@ -131,26 +129,11 @@ def test_a_bad_pool_is_refused_with_its_cause(tmp_path, content, cause):
         Pool.read(path)
 
 
-@pytest.mark.parametrize(
-    ("invented", "served"),
-    [
-        ("Jun 18 14:32:00 up", "Mar 05 11:59:50 up"),
-        ("[Wed Jun 18 14:32:10 2025]", "[Fri Mar  5 12:00:00 2027]"),
-        ("[18/Jun/2025:14:32:10 +0000]", "[05/Mar/2027:12:00:00 +0000]"),
-        ("at 2025-06-18 14:32 UTC", "at 2027-03-05 11:59 UTC"),
-        ("2025-05-26T07:41:10", "2027-03-03T10:00:01"),
-        (
-            "since Mon 2025-05-26 07:41:16 UTC; 3 weeks 2 days ago",
-            "since Wed 2027-03-03 10:00:03 UTC; 2 days ago",
-        ),
-        ("on 2025-06-18, top - 14:32:10 up", "on 2027-03-05, top - 12:00:00 up"),
-        ("built 2025-01-02, not 2025-13-45", "built 2025-01-02, not 2025-13-45"),
-        ("typed 2025-06-17 10:00:00", "typed 2025-06-17 10:00:00"),
-    ],
-)
-def test_times_move_to_the_hosts_own_boot_and_clock(monkeypatch, invented, served):
-    now = 1_804_248_000
-    booted = now - 50 * 3600
-    monkeypatch.setattr(placeholders.time, "time", lambda: now)
-    moments = {BOOTED: booted, STARTED_AT_BOOT: booted + 3, NOW: 0}
-    assert Placeholders({}, moments, "--since '2025-06-17 10:00:00'").fill(invented) == served
+@pytest.mark.parametrize("traits", [Traits(), Traits(reasoning=False)])
+def test_prompts_share_a_start_that_is_long_enough_for_a_prefix_cache(traits):
+    texts = [
+        build_prompt(Question(command), EXAMPLES, traits, 16384).request.text
+        for command in ("openssl prime 7", "shipit list")
+    ]
+    shared = [a == b for a, b in zip(*texts, strict=False)].index(False)
+    assert shared > 1024 * 3.8  # bytes a token, in English and JSON

@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import random
+import re
 
 import pytest
 
@@ -269,8 +270,8 @@ LINES = (
 
 
 def deterministic(seen):
-    """Each answer, with its effects, depends on every byte of the question."""
-    digest = hashlib.sha256(seen.question.encode()).digest()
+    """Each answer, with its effects, depends on every byte of the question but its clock."""
+    digest = hashlib.sha256(re.sub('"clock": "[^"]*"', "", seen.question).encode()).digest()
     text = digest.hex()[:12] + "\n"
     effects = [{"kind": "append_file", "target": "f", "content": text}] * (digest[0] % 2)
     status = digest[1] % 2 if "lint" in seen.question else 0

@@ -38,7 +38,7 @@ _DIFF = Grammar(
     f"{_SHARED} normal q|brief s|report-identical-files c|context=? C= u|unified=? U= e|ed "
     "y|side-by-side W|width= left-column suppress-common-lines L|label= r|recursive N|new-file "
     "x|exclude= w|ignore-all-space color=? no-dereference n|rcs X|exclude-from= "
-    "I|ignore-matching-lines= E|ignore-tab-expansion p|show-c-function "
+    "I|ignore-matching-lines= E|ignore-tab-expansion p|show-c-function horizon-lines= "
     + " ".join(f"{each}=" for each in _FORMATS),
     lacks="F= T l D|ifdef= S= from-file= to-file= v P",
 )
