@@ -91,7 +91,7 @@ def _import(arguments: argparse.Namespace) -> int:
     print(f"imported {system.distribution!a}, Linux {system.kernel}: {_described(imported.rootfs)}")
     if imported.unrecorded:
         print(f"Its programs cannot show their real --help, since {imported.unrecorded}.")
-    print(f"No search finds every secret. Log in and look around first: serve --persona {file}")
+    print(f"Name {file} in personas.use. No search finds every secret, so look around it first.")
     return 0
 
 

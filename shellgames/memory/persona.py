@@ -61,7 +61,7 @@ class Hardware(Settings):
         "epyc-7543"
     )
     cpus: int = Field(default=4, ge=1, le=256)
-    memory_mb: int = Field(default=8192, ge=128, le=4 << 20)
+    memory_mb: int = Field(default=8192, ge=256, le=4 << 20)
     swap_mb: int = Field(default=0, ge=0)
     disk_gb: int = Field(default=80, ge=1, le=100_000)
     virtual: bool = True

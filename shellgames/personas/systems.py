@@ -10,11 +10,13 @@ from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.memory.os_release import os_release
 from shellgames.memory.persona import File, Persona
 from shellgames.personas.stock import StockFiles
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import encode
 from shellgames.settings import OperatorError
 
 USUAL_KERNEL = "6.1.0"  # of a container, which has none
-_KERNEL_FILE = re.compile(r"/boot/vmlinuz-(\d[\w.+~-]*)|(?:/usr)?/lib/modules/(\d[\w.+~-]*)")
+_KERNEL_FILE = re.compile(
+    r"/boot/vmlinuz-(\d[\w.+~-]{0,63})|(?:/usr)?/lib/modules/(\d[\w.+~-]{0,63})", re.ASCII
+)
 _OWN_PROC_FILE = re.compile(r"/proc/(?!(self|thread-self|mounts|net|sys|stat|uptime)$)[a-z][\w-]*")
 
 
@@ -33,7 +35,7 @@ def with_system(persona: Persona, stock: StockFiles) -> Persona:
     release = release or stock.read("/etc/os-release") or stock.read("/usr/lib/os-release")
     facts = {
         "architecture": architecture.name,
-        "distribution": os_release(decode(release)).get("PRETTY_NAME", "Linux"),
+        "distribution": os_release(release.decode(errors="replace")).get("PRETTY_NAME", "Linux"),
         "shell": _shell_of(persona, stock),
     }
     facts = {key: value for key, value in facts.items() if key not in system.model_fields_set}

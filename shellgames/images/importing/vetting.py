@@ -54,7 +54,8 @@ def secret_place(path: str) -> str | None:
 def without_hashes(path: str, content: bytes) -> bytes:
     """Return a file's content, which for the tables of accounts is rewritten."""
     if line := _ACCOUNT_TABLES.get(path):
-        return b"".join(b"%b:x%b\n" % fields for fields in line.findall(content))
+        rows = line.findall(content.decode(errors="replace").encode())  # a persona is UTF-8
+        return b"".join(b"%b:x%b\n" % fields for fields in rows)
     return content
 
 
