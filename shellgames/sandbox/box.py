@@ -58,13 +58,15 @@ class Box:
     async def enter(
         cls, connection: Connection, first: Process, settings: SandboxSettings
     ) -> "Box":
-        """Make a blank sandbox that of a process's user and view."""
+        """Give a blank sandbox to a process's user and view."""
         link = Link(connection, first.context)
         greeting: asyncio.Queue[Message | None] = asyncio.Queue()
-        link.notices["ready"] = lambda message: (
-            link.notices.pop("ready"),
-            greeting.put_nowait(message),
-        )
+
+        def greet(message: Message) -> None:
+            del link.notices["ready"]
+            greeting.put_nowait(message)
+
+        link.notices["ready"] = greet
         link.on_break.append(lambda: greeting.put_nowait(None))
         try:
             async with asyncio.timeout(PATIENCE_S):
@@ -72,9 +74,9 @@ class Box:
                     raise SandboxError(str(link.error))
         except BaseException as error:
             await link.close()
-            raise (
-                SandboxError("it did not answer") if type(error) is TimeoutError else error
-            ) from None
+            if isinstance(error, TimeoutError):
+                raise SandboxError("it did not answer") from None
+            raise
         return cls(link, first, settings, ready.fields.get("owners") is True)
 
     async def close(self) -> None:

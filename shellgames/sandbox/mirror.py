@@ -60,9 +60,9 @@ class Mirror:
             for directory, name in self._names.get(number, ()):
                 touched[directory].add(name)
         for number, names in touched.items():
-            if names and (directory := self._tree.get(number)):
-                entries = {name: self._entry(directory, name) for name in names}
-                path = self._files.path_of(directory)
+            if names and (inode := self._tree.get(number)):
+                entries = {name: self._entry(inode, name) for name in names}
+                path = self._files.path_of(inode)
                 self._link.post("changed", path=path, entries=entries, replaced=[*replaced[number]])
 
     @contextlib.contextmanager
@@ -127,7 +127,7 @@ class Mirror:
 
     def _entry(self, directory: Inode, name: str) -> list[Any] | None:
         inode = self._tree.get((directory.entries or {}).get(name, 0))
-        return inode and self.describe(self._tree.localized(inode))
+        return self.describe(self._tree.localized(inode)) if inode else None
 
     def _take_entries(self, number: int) -> set[str]:
         """Renew our copy of a directory's entries, and return the names that differed."""

@@ -45,7 +45,6 @@ class Relay:
         self._raw = self._in_front() and call.stdout.is_terminal
         self._pty: RemoteStream | None = None
         self._outputs: list[RemoteStream] = []
-        self._feeders: list[asyncio.Task[None]] = []
 
     async def run(self) -> int:
         """Return the exit status, or minus a fatal signal. Raises `Unavailable` if it never ran."""
@@ -54,22 +53,23 @@ class Relay:
             raise Unavailable
         identity = SandboxIdentity.of(process)
         self._member = member = self._box.processes.add_relayed(process)
+        inputs, feeders = self._start(identity), list[asyncio.Task[None]]()
         try:
-            inputs = self._start(identity)
-            with self._held(inputs):
-                if (await member.inbox.get()).fields["kind"] != "started":
-                    raise Unavailable
-                process.on_signal = self._pass_signal
-                for number, stream in inputs.items():
-                    self._feeders.append(self._box.link.spawn(self._feed(number, stream.hold())))
+            if (await member.inbox.get()).fields["kind"] != "started":
+                raise Unavailable
+            process.on_signal = self._pass_signal
+            feeders = [self._box.link.spawn(self._feed(*each)) for each in inputs.items()]
             while True:
                 with self._holding_terminal():
                     if (status := await self._until_exit_or_stop()) is not None:
                         return status
                 await self._stay_stopped()
         finally:
-            for feeder in self._feeders:
+            for feeder in feeders:
                 feeder.cancel()
+            for stream in inputs.values():
+                if stream.is_open:
+                    stream.release()
             process.on_signal = None
             if member.id in self._box.processes.alive:
                 member.pass_signal(signal.SIGKILL)
@@ -110,15 +110,6 @@ class Relay:
             box.link.spawn(_show(stream, target.hold()), metered=True)
         return inputs
 
-    @staticmethod
-    @contextlib.contextmanager
-    def _held(inputs: dict[int, RemoteStream]) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            for stream in inputs.values():
-                stream.release()
-
     def _in_front(self) -> bool:
         return self._terminal is not None and self._terminal.foreground == self._call.process.group
 
@@ -154,15 +145,13 @@ class Relay:
         return -signal.SIGKILL
 
     async def _feed(self, number: int, stream: RemoteStream) -> None:
-        try:
-            with contextlib.suppress(OSError, Killed):
-                while data := await self._sources[number].read():
-                    if number == 0:
-                        self._recent_input += data
-                        del self._recent_input[:-RETURNABLE_BYTES]
-                    await stream.write(data)
-        finally:
-            stream.release()
+        with contextlib.suppress(OSError, Killed):
+            while data := await self._sources[number].read():
+                if number == 0:
+                    self._recent_input += data
+                    del self._recent_input[:-RETURNABLE_BYTES]
+                await stream.write(data)
+        stream.release()
 
     async def _feed_keys(self, terminal: Stream) -> None:
         assert self._pty

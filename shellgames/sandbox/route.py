@@ -121,6 +121,7 @@ class Sandboxes:
                 _tell_once(str(error))
                 raise Unavailable from None
             box.processes.on_empty = self._note_idle
+            self._note_idle()
             return box
 
     def _note_idle(self) -> None:

@@ -37,7 +37,11 @@ class Sockets:
             "unlisten": lambda message: self._unlisten(_port(message)),
             "datagram": self._datagram,
         }
-        link.on_break.append(lambda: [*map(self._unlisten, [*self._listening])])
+        link.on_break.append(self._unlisten_all)
+
+    def _unlisten_all(self) -> None:
+        for port in [*self._listening]:
+            self._unlisten(port)
 
     async def _bind(self, message: Message) -> dict[str, Any]:
         process, host, port = self._process_of(message), _host(message), _port(message)

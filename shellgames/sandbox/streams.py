@@ -20,7 +20,11 @@ class Streams:
         self.link = link
         self.open: dict[int, RemoteStream] = {}
         link.notices |= dict.fromkeys(("data", "taken", "dry", "connected"), self._pass_on)
-        link.on_break.append(lambda: [each.changed.set() for each in self.open.values()])
+        link.on_break.append(self._wake_all)
+
+    def _wake_all(self) -> None:
+        for stream in self.open.values():
+            stream.changed.set()
 
     def has_room(self, count: int) -> bool:
         return len(self.open) + count <= OPEN_STREAMS

@@ -42,7 +42,7 @@ async def test_a_program_reaches_nothing_of_its_farm_and_dies_with_it(tmp_path):
             assert "RAY" not in await terminal.run(python("import os; print(os.environ)"))
             await terminal.run(f"{SLEEPER} & {AWAIT_SLEEPER}")
             jail = jail_processes(61_003, farm.process.pid)
-            assert any("runsc" in each.cmdline()[0] for each in jail)
+            assert any("runsc-sandbox" in each.cmdline() for each in jail)
 
             assert (await farm.run(python("pass"), source="127.0.0.2")).exit_status != 0
             await until(lambda: "sandbox.per_node" in farm.output)
