@@ -10,6 +10,7 @@ which is the worst case for memory.
 import argparse
 import hashlib
 import itertools
+import json
 import os
 import random
 import subprocess
@@ -26,7 +27,9 @@ from ssh_gateway.records.event_log import to_json
 START = datetime(2025, 3, 1, tzinfo=UTC).timestamp()
 DAYS = 14
 COMMANDS = {
+    "index": ["index"],
     "report": ["report"],
+    "show": ["show"],
     "sessions": ["sessions"],
     "indicators": ["export", "indicators"],
     "transcripts": ["export", "transcripts"],
@@ -151,6 +154,9 @@ class Traffic:
 
 def measure(name, data_dir):
     out = ["--out", data_dir / "report.html"] if name == "report" else []
+    if name == "show":
+        with (data_dir / LOG_NAME).open() as log:
+            out = [json.loads(log.readline())["session"]]
     command = [sys.executable, "-m", "cluster", *COMMANDS[name], "--data-dir", data_dir, *out]
     began = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
@@ -164,7 +170,12 @@ def measure(name, data_dir):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("commands", nargs="*", default=["report"], help=", ".join(COMMANDS))
+    parser.add_argument(
+        "commands",
+        nargs="*",
+        default=["index", "sessions", "show", "report"],
+        help=", ".join(COMMANDS),
+    )
     parser.add_argument("--events", type=int, default=1_000_000)
     parser.add_argument("--varied", action="store_true")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="use or leave the log here")

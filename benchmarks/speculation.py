@@ -50,14 +50,14 @@ farm_cache = {farm_cache}
 Typist: TypeAlias = Callable[[Any], Awaitable[float]]  # types into a terminal; the mean wait in ms
 
 
-class Stay(NamedTuple):
+class Measured(NamedTuple):
     wait_ms: float
     hits: int
     joined: int
     tokens: int
 
 
-Visit: TypeAlias = Callable[[int, Typist], Awaitable[Stay]]  # as that visitor, on that host
+Visit: TypeAlias = Callable[[int, Typist], Awaitable[Measured]]  # as that visitor, on that host
 
 
 def answer(seen: object) -> dict[str, str]:
@@ -79,18 +79,18 @@ def typist(content: int, think_s: float) -> Typist:
     return type_all
 
 
-def stay(wait_ms: float, lookups: list[dict[str, Any]], calls: list[dict[str, Any]]) -> Stay:
+def stay(wait_ms: float, lookups: list[dict[str, Any]], calls: list[dict[str, Any]]) -> Measured:
     found = Counter(each["result"] for each in lookups)
     failed = {call["outcome"] for call in calls if not call["speculative"]} - {"ok"}
     if failed or found.total() != len(COMMANDS):  # an error comes sooner than any answer
         raise SystemExit(f"the model did not answer every command: {dict(found)}, {failed}")
     tokens = sum(call["prompt_tokens"] + call["completion_tokens"] for call in calls)
-    return Stay(wait_ms, found["hit"] + found["farm"], found["joined"], tokens)
+    return Measured(wait_ms, found["hit"] + found["farm"], found["joined"], tokens)
 
 
 @contextlib.asynccontextmanager
 async def in_process(k: int, farm_cache: bool) -> AsyncIterator[Visit]:
-    async def visit(number: int, type_all: Typist) -> Stay:
+    async def visit(number: int, type_all: Typist) -> Measured:
         shell = await stage.visit(host=f"192.0.2.{number}")
         wait_ms = await type_all(shell)
         logged = (shell.logged(kind) for kind in (CacheLookup, ModelCalled))
@@ -103,7 +103,7 @@ async def in_process(k: int, farm_cache: bool) -> AsyncIterator[Visit]:
 
 @contextlib.asynccontextmanager
 async def over_ssh(k: int, farm_cache: bool, model: str) -> AsyncIterator[Visit]:
-    async def visit(number: int, type_all: Typist) -> Stay:
+    async def visit(number: int, type_all: Typist) -> Measured:
         source = f"127.0.2.{number}"
         async with farm.terminal(host=f"127.0.1.{number}", source=source) as terminal:
             wait_ms = await type_all(terminal)
@@ -125,7 +125,7 @@ async def over_ssh(k: int, farm_cache: bool, model: str) -> AsyncIterator[Visit]
             yield visit
 
 
-async def measure(arguments: argparse.Namespace, k: int, farm_cache: bool) -> dict[str, Stay]:
+async def measure(arguments: argparse.Namespace, k: int, farm_cache: bool) -> dict[str, Measured]:
     here = arguments.in_process
     farm = in_process(k, farm_cache) if here else over_ssh(k, farm_cache, arguments.model)
     async with farm as visit:

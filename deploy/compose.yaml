@@ -12,7 +12,7 @@ services:
     <<: *confined
     image: shellgames:cpu
     build: {context: .., dockerfile: deploy/Dockerfile, target: cpu}
-    command: [serve, --config, /etc/shellgames.toml, --model, "${MODEL:-local}"]
+    command: [serve, --config, /etc/shellgames.toml, --model, "${MODEL:-none}"]
     ports: ["${LISTEN:-127.0.0.1:2222}:2222"]
     environment: [OPENAI_API_KEY, OPENAI_BASE_URL]
     volumes:

@@ -77,7 +77,7 @@ def ids_matching(patterns: Iterable[str]) -> frozenset[str]:
     ids: set[str] = set()
     for pattern in patterns:
         if not (found := fnmatch.filter(CATALOGUE, pattern.strip().lower())):
-            raise ValueError(f"{pattern!r} matches no event's id; docs/catch.md lists them")
+            raise ValueError(f"{pattern!r} matches no event's id; docs/events.md lists them")
         ids.update(found)
     return frozenset(ids)
 

@@ -162,7 +162,7 @@ class Budgets(Settings):
 
 
 class ModelSettings(Settings):
-    spec: Spec = Field(default="local", description="none, local[:NAME], openai:NAME or vllm:NAME.")
+    spec: Spec = Field(default="none", description="none, local[:NAME], openai:NAME or vllm:NAME.")
     refiner: Spec | None = Field(
         default=None, description="Model that guesses arguments, if another."
     )

@@ -12,7 +12,7 @@ COMMON = "eventid timestamp sensor session stay message protocol src_ip src_port
 
 def documented_fields():
     rows = re.findall(
-        r"^\| `(\w+\.[\w.-]+)` \|.*\|(.*)\|$", (ROOT / "docs/catch.md").read_text(), re.M
+        r"^\| `(\w+\.[\w.-]+)` \|.*\|(.*)\|$", (ROOT / "docs/events.md").read_text(), re.M
     )
     return {
         eventid: {*re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", fields))}
