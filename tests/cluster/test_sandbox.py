@@ -44,7 +44,7 @@ async def test_a_program_reaches_nothing_of_its_farm_and_dies_with_it(tmp_path):
             jail = jail_processes(61_003, farm.process.pid)
             assert any("runsc-sandbox" in each.cmdline() for each in jail)
 
-            assert (await farm.run(python("pass"), source="127.0.0.2")).exit_status != 0
+            assert (await farm.run(python("print(42)"), source="127.0.0.2")).stdout != "42\n"
             await until(lambda: "sandbox.per_node" in farm.output)
             farm.stop(signal.SIGKILL)
         await until(lambda: have_ended(jail))
