@@ -11,9 +11,9 @@ from shellgames.kernel.process import Process, Signalled
 from shellgames.memory.lookup import PATH_BYTES
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode
-from shellgames.shell import functions, subshells
+from shellgames.shell import functions, posix_mode, subshells
 from shellgames.shell.assignment import assign, assign_array
-from shellgames.shell.builtins.registry import ArrayArgument, find_builtin
+from shellgames.shell.builtins.registry import MISUSE, ArrayArgument, find_builtin
 from shellgames.shell.environment import environment_of
 from shellgames.shell.errors import ExitShell, VariableError
 from shellgames.shell.expansion.words import Fields
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
 LOGGED_CHARACTERS = 4096
 NOT_FOUND_HANDLER = "command_not_found_handle"
+_RUN_OTHERS = ("eval", ".", "source")  # so their status is no error of their own
 
 
 async def run_simple(shell: "Shell", node: tree.Simple) -> int:
@@ -46,6 +47,9 @@ async def run_simple(shell: "Shell", node: tree.Simple) -> int:
             await _export_for_command(shell, node.assignments)
             return await _run_redirected(shell, node, argv)
         finally:
+            if posix_mode.is_special(shell, argv[0]):
+                for name in [*shell.variables.scopes[-1].hidden]:
+                    shell.variables.keep(name, exported=not shell.dash)
             shell.variables.pop_scope()
     return await _run_redirected(shell, node, argv)
 
@@ -57,6 +61,8 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
     shell.ledger.charge(size)
     try:
         if node.redirects and not await redirection.apply(node.redirects):
+            if argv and posix_mode.is_special(shell, argv[0]):
+                posix_mode.end_script(shell, 1)
             return 2 if shell.dash else 1
         if not argv:
             return shell.substitution_status
@@ -68,7 +74,10 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
             return await functions.call(shell, definition, argv)
         if builtin := find_builtin(shell, argv[0]):
             note_builtin(shell.process, argv)
-            return await builtin.run(shell, argv)
+            status = await builtin.run(shell, argv)
+            if status == MISUSE and argv[0] in posix_mode.SPECIAL_BUILTINS - {*_RUN_OTHERS}:
+                posix_mode.end_script(shell, status)
+            return status
         is_final = node is shell.final_command and not any(shell.traps.actions.values())
         return await run_program(shell, argv, redirection, replace=is_final)
     finally:
@@ -77,7 +86,8 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
             redirection.keep()
         redirection.undo()
         shell.ledger.charge(-size)
-        shell.last_argument = argv[-1] if argv else ""
+        last = argv[-1] if argv else ""
+        shell.last_argument = last.partition("=")[0] if isinstance(last, ArrayArgument) else last
 
 
 async def _arguments(shell: "Shell", words: Sequence[tree.Word]) -> list[str]:
@@ -105,6 +115,8 @@ async def _assign(shell: "Shell", word: tree.Word) -> None:
     assert word.assignment is not None
     name, subscript, value = word.assignment.name, word.assignment.subscript, word.assignment.value
     append = word.assignment.append
+    if subscript and not subscript.source:
+        raise VariableError(f"{name}[]: bad array subscript")
     if len(value.parts) == 1 and isinstance(value.parts[0], tree.ArrayLiteral):
         if subscript:
             raise VariableError(f"{name}[{subscript.source}]: cannot assign list to array member")
@@ -176,7 +188,7 @@ async def run_program(
     """Run a file in a child, or with `replace` in the shell's own process."""
     path = path or _locate_hashed(shell, argv[0])
     if path is None:
-        return await _not_found(shell, argv)
+        return await not_found(shell, argv)
     if shell.jobs.table:
         shell.jobs.seems_stopped = None
         await asyncio.sleep(0)  # so that a job that was just started shows in `ps`
@@ -241,7 +253,7 @@ def _explain(shell: "Shell", path: str, argv: list[str], error: OSError) -> int:
     return NOT_FOUND if missing else NOT_EXECUTABLE
 
 
-async def _not_found(shell: "Shell", argv: list[str]) -> int:
+async def not_found(shell: "Shell", argv: list[str]) -> int:
     _log_failure(shell, argv)
     if NOT_FOUND_HANDLER in shell.functions:
         return await subshells.run_subshell(shell, _plainly(shell, [NOT_FOUND_HANDLER, *argv]))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from shellgames.posix import globbing
 from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
-from shellgames.shell.assignment import REFERENCE, key_of
+from shellgames.shell.assignment import REFERENCE, key_of, written_subscript
 from shellgames.shell.errors import BadExpression
 from shellgames.shell.expansion.chunks import joined
 from shellgames.shell.predicates import INTEGER_ORDERS, parse_integer, test_one, test_two
@@ -18,7 +18,7 @@ BAD_PATTERN = 2
 _REGEX_SPECIAL = ".[()*+?{|^$"
 
 
-def test_unary(shell: "Shell", test: str, operand: str) -> bool:
+def test_unary(shell: "Shell", test: str, operand: str, *, expanded: bool = False) -> bool:
     if test == "-o":
         return operand in shell.options
     if test == "-R":
@@ -27,14 +27,15 @@ def test_unary(shell: "Shell", test: str, operand: str) -> bool:
         return test_one(shell.process, test, operand)
     if (position := parse_integer(operand)) is not None:
         return 0 <= position <= len(shell.arguments)
-    reference = REFERENCE.fullmatch(operand)
+    reference = REFERENCE.fullmatch(shell.variables.resolve(operand))
     if not reference or not (variable := shell.variables.find(reference[1])):
         return False
     if reference[2] is None:
         return variable.scalar() is not None
     if reference[2] in ("@", "*") and "A" not in variable.flags:
         return bool(variable.elements or variable.value is not None)
-    return variable.element(key_of(shell, reference[1], reference[2])) is not None
+    subscript = reference[2] if expanded else written_subscript(shell, reference[2])
+    return variable.element(key_of(shell, reference[1], subscript)) is not None
 
 
 async def evaluate(shell: "Shell", node: Comparison | Logic) -> int:
@@ -56,11 +57,12 @@ async def _compare(shell: "Shell", node: Comparison) -> int:
         shown = [test, left or "''"] if right is None else [left or "''", test, right or "''"]
         await trace(shell, f"[[ {' '.join(shown)} ]]")
     if right is None:
-        return int(not test_unary(shell, test, left))
+        return int(not test_unary(shell, test, left, expanded=node.operands[0].source[0].isalpha()))
     ignore_case = "nocasematch" in shell.shopts
     if test == "=~":
         return _search(shell, left, right, ignore_case)
     if test in ("=", "==", "!="):
+        left, right = shell.characters(left), shell.characters(right)
         matched = globbing.matches(right, left, ignore_case=ignore_case, extended=True)
         return int(matched == (test == "!="))
     if test not in INTEGER_ORDERS:

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING
 from shellgames.images.control import upstream_version
 from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.posix.errors import Killed
+from shellgames.shell import posix_mode
 from shellgames.shell.errors import ParseError
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
 from shellgames.shell.functions import define, function_text
+from shellgames.shell.options import OPTIONS, SHOPTS
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import parse
 from shellgames.shell.syntax.words import NAME
@@ -42,6 +44,16 @@ def initialize(shell: "Shell") -> None:
     variables.set("PPID", str(process.parent_pid), "" if shell.dash else "ir")
     if not shell.dash:
         _set_bash_identity(shell)
+        _import_options(shell)
+
+
+def _import_options(shell: "Shell") -> None:
+    environ = shell.process.environ
+    shell.exported_options = frozenset({"SHELLOPTS", "BASHOPTS"} & {*environ})
+    options = {*environ.get("SHELLOPTS", "").split(":")} & {*OPTIONS}
+    posix_mode.switch(shell, "posix" in options or posix_mode.VARIABLE in environ)
+    shell.options |= options
+    shell.shopts |= {*environ.get("BASHOPTS", "").split(":")} & {*SHOPTS} - {"login_shell"}
 
 
 def _dash_defaults(shell: "Shell") -> dict[str, str]:
@@ -60,6 +72,8 @@ def _bash_defaults(shell: "Shell") -> dict[str, str]:
         "OSTYPE": "linux-gnu",
         "MACHTYPE": _triplet(shell),
         "OPTERR": "1",
+        "BASH_LOADABLES_PATH": "/usr/local/lib/bash:/usr/lib/bash:/opt/local/lib/bash:"
+        "/usr/pkg/lib/bash:/opt/pkg/lib/bash:.",
         "PS4": "+ ",
     }
     if shell.interactive:
@@ -109,6 +123,7 @@ def environment_of(shell: "Shell", path: str, *, replacing: bool = False) -> dic
             text = function_text(definition.function).removeprefix(f"{name} ")
             environ[_FUNCTION_PREFIX + name + _FUNCTION_SUFFIX] = text
     if not shell.dash:
+        environ |= {name: shell.variables.get(name) or "" for name in shell.exported_options}
         environ["_"] = path
         if replacing and (level := _level(shell)):
             environ["SHLVL"] = str(level - 1)

@@ -9,6 +9,10 @@ class ParseError(Exception):
         self.context = context  # the offending line, which a script's error shows too
 
 
+class BadConditional(ParseError):
+    """A mistake inside `[[ ]]`. It ends a script like any other, but leaves `$?` as it was."""
+
+
 class Incomplete(ParseError):
     """More input could complete the command, but only a line that contains `awaited`."""
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.posix.errors import Killed
+from shellgames.shell import posix_mode
 from shellgames.shell.errors import Abandon, Return
 from shellgames.shell.ledger import size_of
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS
@@ -44,6 +45,14 @@ async def run_definition(shell: "Shell", function: tree.Function) -> int:
     if any(character in function.name for character in "$'\"\\`"):
         shell.warn(f"`{function.name}': not a valid identifier")
         return 1
+    if "posix" in shell.options:
+        special = function.name in posix_mode.SPECIAL_BUILTINS
+        if special or not function.name.isidentifier():
+            reason = "is a special builtin" if special else "not a valid identifier"
+            shell.line = shell.line or shell.input_line - 1
+            shell.warn(f"`{function.name}': {reason}")
+            posix_mode.end_script(shell, 2)
+            return 1
     if old and "r" in old.flags:
         shell.warn(f"{function.name}: readonly function")
         return 1
@@ -74,7 +83,7 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
         outer = shell.arguments, shell.loops
         shell.arguments, shell.loops = argv[1:], 0
         scope = shell.variables.push_scope(is_function=True)
-        suspended = shell.traps.suspend()
+        suspended, option_offset = shell.traps.suspend(), shell.option_offset
         try:
             try:
                 status = await shell.run(definition.function.body)
@@ -84,6 +93,8 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
             return status
         finally:
             shell.traps.resume(suspended)
+            if "OPTIND" in scope.hidden:
+                shell.option_offset = option_offset
             shell.variables.pop_scope()
             if scope.options is not None:
                 shell.options = {*scope.options}

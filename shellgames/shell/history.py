@@ -1,6 +1,8 @@
 """The list of typed commands, and its file."""
 
 import contextlib
+import re
+import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,12 +14,19 @@ from shellgames.shell.predicates import parse_integer
 if TYPE_CHECKING:
     from shellgames.shell import Shell
 
+_STAMP = re.compile(r"#[0-9]{1,11}")
+
 
 @dataclass
 class History:
     lines: tuple[str, ...] = ()
     next_number: int = 1
     unsaved: int = 0  # how many of the last lines the file lacks
+    times: tuple[int, ...] = ()  # when the last lines were entered
+
+    def timed(self) -> list[tuple[int, str]]:
+        times = (int(time.time()),) * len(self.lines) + self.times
+        return [*zip(times[len(times) - len(self.lines) :], self.lines, strict=True)]
 
     @property
     def first_number(self) -> int:
@@ -26,11 +35,14 @@ class History:
     def extend(self, lines: list[str], limit: int, *, saved: bool = False) -> None:
         added = [line[:HISTORY_LINE_CHARACTERS] for line in lines]
         self.lines = (*self.lines, *added)[-limit:] if limit else ()
+        self.times = (*self.times, *[int(time.time())] * len(lines))[-HISTORY_LINES:]
         self.next_number += len(lines)
         self.unsaved += 0 if saved else len(lines)
 
     def delete(self, start: int, end: int) -> None:
         """Delete by position, as in a slice."""
+        times = tuple(moment for moment, _ in self.timed())
+        self.times = times[:start] + times[end:]
         self.lines = self.lines[:start] + self.lines[end:]
         self.next_number -= end - start
         self.unsaved = max(0, self.unsaved - (end - start))
@@ -53,21 +65,44 @@ def remember(shell: "Shell", line: str) -> None:
         and not ("ignoredups" in control and shell.history.lines[-1:] == (line,))
         and not any(globbing.matches(pattern, line) for pattern in ignored[:64])
     ):
+        if "erasedups" in control and line in shell.history.lines:
+            index = shell.history.lines.index(line)
+            shell.history.delete(index, index + 1)
         shell.history.extend([line], size_limit(shell))
 
 
 def read_file(shell: "Shell", path: str) -> None:
     content = shell.process.files.read(path)[-SNAPSHOT_CHARACTERS:]
-    lines = [line for line in decode(content.replace(b"\0", b"")).split("\n") if line]
-    limit = size_limit(shell)
-    shell.history.extend(lines[-limit:] if limit else [], limit, saved=True)
+    lines, times, moment = [], [], int(time.time())
+    limit, history = size_limit(shell), shell.history
+    for line in [*filter(None, decode(content.replace(b"\0", b"")).split("\n"))][-2 * limit :]:
+        if _STAMP.fullmatch(line):
+            moment = int(line[1:])
+        else:
+            lines.append(line)
+            times.append(moment)
+    earlier = history.times
+    history.extend(lines[-limit:] if limit else [], limit, saved=True)
+    history.times = (*earlier, *times)[-HISTORY_LINES:]
+
+
+def truncate_file(shell: "Shell") -> None:
+    """Keep only as many lines of the file as HISTFILESIZE allows."""
+    limit = parse_integer(shell.variables.get("HISTFILESIZE") or "")
+    path, files = shell.variables.get("HISTFILE") or "", shell.process.files
+    with contextlib.suppress(OSError):
+        if limit is not None and limit >= 0 and files.stat(path).is_file:
+            content = files.read(path)
+            if content.count(b"\n") > limit:
+                files.write(path, b"\n".join(content.rsplit(b"\n", limit + 1)[1:]))
 
 
 def write_file(shell: "Shell", path: str, *, append: bool) -> None:
     history = shell.history
-    lines = history.lines[max(0, len(history.lines) - history.unsaved) if append else 0 :]
+    lines = history.timed()[max(0, len(history.lines) - history.unsaved) if append else 0 :]
+    stamped = shell.variables.get("HISTTIMEFORMAT") is not None
     if lines or not append:
-        content = encode("".join(f"{line}\n" for line in lines))
+        content = encode("".join(f"#{moment}\n" * stamped + f"{line}\n" for moment, line in lines))
         shell.process.files.write(path, content, append=append, mode=0o600)
     history.unsaved = 0
 
@@ -83,4 +118,5 @@ def save(shell: "Shell") -> None:
     author, files.author = files.author, None
     with contextlib.suppress(OSError):
         write_file(shell, shell.variables.get("HISTFILE") or "", append=True)
+    truncate_file(shell)
     files.author = author

@@ -15,7 +15,7 @@ from shellgames.shell.redirects import Redirection
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.words import NAME
 from shellgames.shell.timing import report_time
-from shellgames.shell.tracing import announce, trace
+from shellgames.shell.tracing import announce, announce_header, trace
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell
@@ -28,9 +28,10 @@ def _checked(runner: Runner[_Node]) -> Runner[_Node]:
     """Have a command's status count for PIPESTATUS, the ERR trap and `set -e`."""
 
     async def run(shell: "Shell", node: _Node) -> int:
+        inverted = node is shell.inverted
         status = await runner(shell, node)
         shell.pipe_status = [status]
-        return await _failed(shell, status) if status else 0
+        return await _failed(shell, status) if status and not inverted else status
 
     return run
 
@@ -54,9 +55,12 @@ async def _test(shell: "Shell", command: tree.Command) -> int:
 
 async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
     started, budget_s = time.perf_counter(), shell.process.budget.left_s
-    shell.conditions += node.negated
+    # `!` shields what runs inside its command only from a `set -e` that is on already.
+    shields = node.negated and ("errexit" in shell.options or shell.dash or bool(node.commands[1:]))
+    shell.conditions += shields
     try:
         if len(node.commands) == 1:
+            shell.inverted = node.commands[0] if node.negated else None
             status = await shell.run(node.commands[0])
         else:
             await announce(shell, node)
@@ -64,7 +68,7 @@ async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
             failures = [each for each in statuses if each and "pipefail" in shell.options]
             status = (failures or statuses)[-1]
     finally:
-        shell.conditions -= node.negated
+        shell.conditions -= shields
     if node.timed:
         await shell.checkpoint()
         used_s = budget_s - shell.process.budget.left_s
@@ -171,8 +175,12 @@ async def _for(shell: "Shell", node: tree.For) -> int:
             return False
         if "xtrace" in shell.options and not shell.dash:
             await trace(shell, header)
+        await announce_header(shell, header)
         try:
-            assign(shell, node.name, value)
+            if (variable := shell.variables.table.get(node.name)) and "n" in variable.flags:
+                shell.variables.set(node.name, value)
+            else:
+                assign(shell, node.name, value)
         except VariableError as error:
             shell.warn(error.message)
             raise LeaveLoop(1, resume=False, status=1) from None
@@ -225,7 +233,9 @@ async def _arithmetic_for(shell: "Shell", node: tree.ArithmeticFor) -> int:
     async def another() -> bool:
         nonlocal upcoming
         shell.line = node.line
+        await announce_header(shell, f"(({upcoming.source or 1}))")
         stepped = not upcoming.source or await _calculate(shell, upcoming) is not None
+        await announce_header(shell, f"(({node.condition.source or 1}))")
         upcoming = node.step
         if stepped and not node.condition.source:
             return True
@@ -246,7 +256,8 @@ async def _case(shell: "Shell", node: tree.Case) -> int:
     shell.line = node.line
     if "xtrace" in shell.options and not shell.dash:
         await trace(shell, f"case {node.subject.source} in")
-    subject = await shell.expand.string(node.subject)
+    await announce_header(shell, f"case {node.subject.source} in ")
+    subject = shell.characters(await shell.expand.string(node.subject))
     status, falls_through = 0, False
     for clause in node.clauses:
         if falls_through or await _selects(shell, clause, subject):
@@ -261,7 +272,7 @@ async def _selects(shell: "Shell", clause: tree.CaseClause, subject: str) -> boo
     ignore_case, extended = "nocasematch" in shell.shopts, "extglob" in shell.shopts
     for word in clause.patterns:
         await shell.checkpoint()
-        pattern = await shell.expand.pattern(word)
+        pattern = shell.characters(await shell.expand.pattern(word))
         if globbing.matches(pattern, subject, ignore_case=ignore_case, extended=extended):
             return True
     return False

@@ -71,7 +71,7 @@ def _value(shell: "Shell", code: str) -> str | None:
         case "$":
             return "$" if process.files.credentials.uid else "#"
         case "s":
-            return posixpath.basename(shell.name)
+            return posixpath.basename(process.argv[0] if shell.script else shell.name)
         case "j":
             return str(len(shell.jobs.table))
         case "l":

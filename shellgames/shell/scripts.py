@@ -7,7 +7,7 @@ from shellgames.memory.inode import os_error
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode
 from shellgames.shell import ash, functions
-from shellgames.shell.errors import Abandon, ExitShell, ParseError, Return
+from shellgames.shell.errors import Abandon, BadConditional, ExitShell, ParseError, Return
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import Parsed, parse_line
@@ -39,11 +39,13 @@ async def run_text(shell: "Shell", text: str, origin: str, line: int) -> int:
         try:
             parsed = parse_next(shell, text, position, line)
         except ParseError as error:
-            _report(shell, error, origin)
-            shell.status = SYNTAX_ERROR
+            if error.message:
+                _report(shell, error, origin)
+            if origin != INPUT or shell.dash or not isinstance(error, BadConditional):
+                shell.status = SYNTAX_ERROR
             if (origin == INPUT or shell.dash) and not shell.at_prompt:
-                raise ExitShell(SYNTAX_ERROR) from None
-            return SYNTAX_ERROR
+                raise ExitShell(shell.status) from None
+            return shell.status
         if "verbose" in shell.options:
             shell.write_error(parsed.text[position : parsed.position].removesuffix("\n") + "\n")
         text, position, line = parsed.text, parsed.position, parsed.line

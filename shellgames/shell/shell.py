@@ -76,7 +76,12 @@ class Shell:
         self.traps = Traps(self)
         self.started = time.time()
         self.status = 0
-        self.pipe_status = [0]
+        self.pipe_status: list[int] = []
+        self.inverted: tree.Command | None = None  # follows `!`, so its own failure is none
+        self.exported_options: frozenset[str] = frozenset()  # of SHELLOPTS and BASHOPTS
+        # Both are replaced and never changed, so subshells share them.
+        self.completions: dict[str, str] = {}  # by command: the options of `complete`
+        self.bindings: dict[str, str] = {}  # what `bind` has changed
         self.substitution_status = 0  # of the last `$(...)` in the running command
         self.last_argument = name
         self.option_offset = 0  # how far `getopts` is into a word
@@ -181,7 +186,7 @@ class Shell:
         """Print an error, and return the jump that follows from it."""
         message = error.message
         self.warn(message.replace("readonly variable", "is read only") if self.dash else message)
-        if self.at_prompt or not (error.fatal or self.dash):
+        if self.at_prompt or not (error.fatal or self.dash or "posix" in self.options):
             return Abandon(2 if self.dash else error.status)
         whole_command = self.input_flag == "c" and not self.subshell_depth
         return ExitShell(2 if self.dash else 127 if whole_command else error.status)
@@ -221,6 +226,15 @@ class Shell:
     def source(self) -> str:
         """The file that the running commands were read from, or else the shell's name."""
         return self.frames[-1].source if self.frames else self.script or self.name
+
+    def characters(self, text: str) -> str:
+        """Return text with one character for each byte, unless the locale is one of UTF-8."""
+        if text.isascii():
+            return text
+        settings = map(self.variables.get, ("LC_ALL", "LC_CTYPE", "LANG"))
+        locale = next(filter(None, settings), "C")
+        has_bytes = locale in ("C", "POSIX") or (self.dash and not self.ash)
+        return encode(text).decode("ascii", "surrogateescape") if has_bytes else text
 
     def special_parameter(self, name: str) -> str | None:
         match name:

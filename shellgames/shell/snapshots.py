@@ -55,6 +55,10 @@ def take(shell: "Shell") -> bytes:
         "traps": _fitting(shell.traps.actions.items(), lambda item: len(item[1])),
         "aliases": _fitting(shell.aliases.items(), lambda item: len(item[1])),
         "hashed": shell.hashed,
+        "exported_options": [*shell.exported_options],
+        "completions": shell.completions,
+        "bindings": shell.bindings,
+        "history_times": shell.history.times[-LIST_ITEMS:],
         "functions": [
             (function_text(each.function), each.source, each.flags) for each in definitions
         ],
@@ -88,7 +92,10 @@ def restore(new_shell: Callable[..., "Shell"], snapshot: bytes) -> "Shell":
     shell.aliases = dict(state["aliases"])
     shell.hashed = {name: (path, hits) for name, (path, hits) in state["hashed"].items()}
     lines, next_number, unsaved = state["history"]
-    shell.history = History(tuple(lines), next_number, unsaved)
+    times = tuple(state.get("history_times", ()))
+    shell.history = History(tuple(lines), next_number, unsaved, times)
+    shell.exported_options = frozenset(state.get("exported_options", ()))
+    shell.completions, shell.bindings = state.get("completions", {}), state.get("bindings", {})
     shell.process.files.umask = state["umask"]
     shell.process.files.resource_limits = state["resource_limits"]
     with contextlib.suppress(OSError):  # it was removed

@@ -44,12 +44,19 @@ def _function_names(shell: "Shell") -> list[object]:
 
 _INTEGERS = {"RANDOM", "SRANDOM", "SECONDS", "HISTCMD", "BASHPID"}
 _READ_ONLY = {"SHELLOPTS", "BASHOPTS"}
+_ALWAYS_LISTED = {"_", "BASH_LINENO", "BASH_SOURCE", *_READ_ONLY}
+_LISTED_EMPTY = {"BASH_ARGC", "BASH_ARGV", "DIRSTACK", "GROUPS"}
 
 
 @functools.cache
 def _readers() -> dict[str, Callable[["Shell"], object]]:
-    """A list stands for an array."""
+    """A list stands for an indexed array, and a dict for an associative one."""
     return {
+        "BASH_ALIASES": lambda shell: shell.aliases,
+        "BASH_CMDS": lambda shell: {name: path for name, (path, _) in shell.hashed.items()},
+        "BASH_ARGC": lambda shell: [len(shell.arguments)],
+        "BASH_ARGV": lambda shell: shell.arguments[::-1],
+        "COMP_WORDBREAKS": lambda shell: " \t\n\"'@><=;|&(:",
         "_": lambda shell: shell.last_argument,
         "RANDOM": lambda shell: shell.random.next(),
         "SRANDOM": lambda shell: random.getrandbits(32),
@@ -82,6 +89,36 @@ def compute(shell: "Shell", name: str) -> Variable | None:
     if name not in COMPUTED or (shell.dash and not (shell.ash and name == "RANDOM")):
         return None
     value = _readers()[name](shell)
+    if isinstance(value, dict):
+        return Variable(None, "A", {**value})
     if isinstance(value, list):
         return Variable.array(map(str, value))
     return Variable(str(value), "i" * (name in _INTEGERS) + "r" * (name in _READ_ONLY))
+
+
+def listed(shell: "Shell") -> dict[str, Variable]:
+    """Return all variables as a listing shows them: most computed ones have no value there."""
+    shown = {}
+    for name in () if shell.dash else COMPUTED:
+        if name in _ALWAYS_LISTED or (name == "BASH_ARGC" and shell.interactive):
+            variable = compute(shell, name)
+        elif name in ("FUNCNAME", "PIPESTATUS") and (array := compute(shell, name)):
+            variable = array if array.elements else Variable(None, "a")
+        elif name in ("BASH_ALIASES", "BASH_CMDS"):
+            variable = Variable.array((), "A")
+        elif name in _LISTED_EMPTY:
+            variable = Variable.array(())
+        else:
+            variable = Variable(None, "i" * (name in _INTEGERS - {"SECONDS"}))
+        if variable and (variable.is_set or name != "PIPESTATUS"):
+            shown[name] = variable
+    return dict(sorted((shown | shell.variables.table).items()))
+
+
+def set_names(shell: "Shell") -> list[str]:
+    """Return the names of the variables that have a value."""
+    return [
+        name
+        for name, variable in listed(shell).items()
+        if variable.is_set or (name in COMPUTED and not variable.is_array)
+    ]

@@ -38,6 +38,11 @@ async def read_rc_files(shell: Shell, own: str = "~/.bashrc") -> None:
     await _source_first(shell, own)
 
 
+async def read_environment_file(shell: Shell) -> None:
+    if (path := shell.variables.get("BASH_ENV")) and "posix" not in shell.options:
+        await _source_first(shell, await shell.expand.document(path))
+
+
 async def live_interactively(shell: Shell, work: Callable[[], Awaitable[int]]) -> int:
     """Run `work` with the terminal's signals, and keep the history afterwards."""
     process, terminal = shell.process, shell.process.terminal

@@ -1,6 +1,7 @@
 """Commands that run in processes of their own: pipelines, jobs and substitutions."""
 
 import asyncio
+import contextlib
 import signal
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine
@@ -12,11 +13,12 @@ from shellgames.kernel.streams import Buffer, Device, pipe
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode
 from shellgames.shell import foreground
-from shellgames.shell.errors import Abandon, ExitShell, LeaveLoop, Return, ShellError
+from shellgames.shell.errors import Abandon, ExitShell, LeaveLoop, ParseError, Return, ShellError
 from shellgames.shell.jobs import Job
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.signals import describe_signal
 from shellgames.shell.syntax import tree
+from shellgames.shell.syntax.parser import parse
 from shellgames.shell.syntax.printer import format_command
 
 if TYPE_CHECKING:
@@ -223,7 +225,7 @@ async def capture(shell: "Shell", command: tree.Command | str) -> str:
     if "inherit_errexit" not in shell.shopts and not shell.dash:
         child.options.discard("errexit")
     shell.traps.awaited = [child.process]
-    status = await _supervised(child, _reading_file(command) or command)
+    status = await _supervised(child, (None if shell.dash else _reading_file(command)) or command)
     await output.closed.wait()  # background jobs may still write
     if output.overflowed:
         raise Killed
@@ -234,6 +236,9 @@ async def capture(shell: "Shell", command: tree.Command | str) -> str:
 
 
 def _reading_file(command: tree.Command | str) -> tree.Command | None:
+    if isinstance(command, str) and command.lstrip().startswith("<") and "\n" not in command:
+        with contextlib.suppress(ParseError):
+            command = parse(command) or command
     if not isinstance(command, tree.Simple) or command.words or command.assignments:
         return None
     if [redirect.operator for redirect in command.redirects] != ["<"]:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from shellgames.shell.prompt import expand_prompt
-from shellgames.shell.syntax.tree import Command
+from shellgames.shell.syntax.tree import Command, Simple, Word
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell
@@ -14,6 +14,12 @@ async def announce(shell: "Shell", command: Command) -> None:
         shell.command = command
         if "DEBUG" in shell.traps.actions:
             await shell.traps.fire("DEBUG")
+
+
+async def announce_header(shell: "Shell", header: str) -> None:
+    """Run the DEBUG trap for the first line of a `for` or a `case`."""
+    if "DEBUG" in shell.traps.actions:
+        await announce(shell, Simple((), [Word([], header, header)], (), shell.line))
 
 
 async def trace(shell: "Shell", text: str) -> None:

@@ -240,6 +240,23 @@ class Variables:
         scope.hidden[name] = self.table.pop(name, None)
         self.edit(name).flags = "x" if outer and "x" in outer.flags else ""
 
+    def keep(self, name: str, *, exported: bool = True) -> None:
+        """Let an assignment before the running command outlast it."""
+        if not self.scopes or self.scopes[-1].is_function or name not in self.scopes[-1].hidden:
+            return
+        outer = self.scopes[-1].hidden.pop(name)
+        if outer and outer.payer is self._ledger:
+            self._ledger.charge(-outer.size)
+        if not exported and name in self.table and not (outer and "x" in outer.flags):
+            variable = self.edit(name)
+            variable.flags = variable.flags.replace("x", "")
+
+    def came_with_call(self, name: str) -> bool:
+        """Say whether `name` was assigned in front of the running function's call."""
+        if len(self.scopes) < 2 or self.scopes[-2].is_function:
+            return False
+        return name in self.scopes[-2].hidden
+
     def swap_global(self, name: str) -> None:
         """Trade the visible variable for the global one that it hides. A second call undoes it."""
         if scope := next((each for each in self.scopes if name in each.hidden), None):

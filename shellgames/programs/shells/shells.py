@@ -48,6 +48,8 @@ class CommandLine:
         self.operands = pending[::-1]
 
     def apply_settings(self, call: Call, shell: Shell) -> None:
+        if "posix" in self.flags:
+            set_named(shell, "-", "posix")
         for sign, letter, name in self.settings:
             try:
                 if letter == "O" and name in SHOPTS:
@@ -162,4 +164,6 @@ async def _read_start_up_files(shell: Shell, flags: dict[str, str]) -> None:
         await startup.read_rc_files(shell, flags.get("rcfile", "~/.bashrc"))
     if shell.interactive and not shell.dash:
         history.load(shell)
+    elif not shell.dash:
+        await startup.read_environment_file(shell)
     shell.status = 0

@@ -9,7 +9,7 @@ from shellgames.posix.quoting import curly, quoted_if_needed
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.shell.builtins.output import echoed
+from shellgames.shell.builtins.output import NO_HEX_DIGIT, echoed
 from shellgames.shell.predicates import BadTest, Test, parse_integer, test_one
 from shellgames.shell.signals import SIGNAL_NAMES, signal_number, signal_target
 
@@ -57,10 +57,13 @@ async def printf(call: Call) -> int:
     if not arguments:
         raise UsageError("missing operand")
     run = Printf(_PRINTF, arguments[1:])
-    for piece in run.pieces(arguments[0]):
+    unfinished = NO_HEX_DIGIT.match(arguments[0])
+    for piece in run.pieces(unfinished[0][:-2] if unfinished else arguments[0]):
         while run.complaints:
             call.fail(run.complaints.pop(0))
         await call.write(piece)
+    if unfinished:
+        raise Failure("missing hexadecimal number in escape")
     if arguments[1:] and not run.used and not run.failed:
         call.warn(f"warning: ignoring excess arguments, starting with {curly(arguments[1])}")
     return call.status

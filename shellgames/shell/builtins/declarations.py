@@ -2,8 +2,15 @@
 
 import re
 
-from shellgames.shell import Shell
-from shellgames.shell.assignment import REFERENCE, Element, assign, assign_array, key_of
+from shellgames.shell import Shell, posix_mode, special
+from shellgames.shell.assignment import (
+    REFERENCE,
+    Element,
+    assign,
+    assign_array,
+    key_of,
+    written_subscript,
+)
 from shellgames.shell.builtins.registry import ArrayArgument, Invocation, builtin
 from shellgames.shell.errors import Abandon, BadExpression, ParseError, ShellError, VariableError
 from shellgames.shell.functions import function_text
@@ -14,7 +21,7 @@ from shellgames.shell.syntax.words import NAME
 from shellgames.shell.tracing import trace
 
 _ATTRIBUTES = "aAilnrtux"
-_OPERAND = re.compile(rf"({NAME.pattern})(?:\[(.+?)\])?(?:(\+?=)(.*))?", re.DOTALL)
+_OPERAND = re.compile(rf"({NAME.pattern})(?:\[(.*?)\])?(?:(\+?=)(.*))?", re.DOTALL)
 
 
 @builtin(
@@ -34,9 +41,11 @@ async def declare(call: Invocation) -> int:
         if call.shell.dash:
             raise ShellError("local: not in a function", fatal=True)
         raise ShellError("can only be used in a function")
-    if call.name == "local" and scope and call.operands == ["-"]:
+    if call.name == "local" and scope and "-" in call.operands:
         scope.options = frozenset(call.shell.options)
-        return 0
+        if not (operands := [each for each in call.operands if each != "-"]):
+            return 0
+        call.operands = operands
     on = "".join(letter for letter in _ATTRIBUTES if letter in options)
     off = "".join(letter for letter in _ATTRIBUTES if f"+{letter}" in options)
     if "f" in options or "F" in options:
@@ -71,12 +80,21 @@ async def _declare_each(call: Invocation, on: str, off: str, local: bool) -> int
                 )
             call.fail(f"`{operand}': not a valid identifier")
             continue
+        if match[2] == "":
+            shell.warn(f"{match[1]}[]: bad array subscript")
+            call.status = 1
+            continue
+        if not local and ("x" in on or "r" in on):
+            shell.variables.keep(match[1])
         if match[3] and "xtrace" in shell.options and call.name in ("export", "readonly"):
             await trace(shell, f"{match[1]}{match[3]}{match[4] and traced(match[4])}")
         if "g" in call.options:
             shell.variables.swap_global(match[1])
         try:
-            await _declare(shell, operand, match, on, off, local)
+            if local:
+                _make_local(call, match[1])
+            scalar = call.name in ("export", "readonly") and not match[3]
+            await _declare(shell, operand, match, on.strip("aA") if scalar else on, off)
         except BadExpression as error:
             call.fail(error.message)
             raise Abandon(1) from None
@@ -90,21 +108,31 @@ async def _declare_each(call: Invocation, on: str, off: str, local: bool) -> int
     return call.status
 
 
-async def _declare(
-    shell: Shell, operand: str, match: re.Match[str], on: str, off: str, local: bool
-) -> None:
+def _make_local(call: Invocation, name: str) -> None:
+    shell, variables = call.shell, call.shell.variables
+    scope = variables.function_scope()
+    if scope is None or name in scope.hidden:
+        return
+    inherits = shell.dash or "I" in call.options or "localvar_inherit" in shell.shopts
+    inherited = variables.get(name) if inherits or variables.came_with_call(name) else None
+    variables.hide(name, scope)
+    if inherited is not None:
+        variables.set(name, inherited)
+
+
+async def _declare(shell: Shell, operand: str, match: re.Match[str], on: str, off: str) -> None:
     variables = shell.variables
     name, subscript, equals, value = match.groups()
-    if local and (scope := variables.function_scope()):
-        inherited = variables.get(name) if shell.dash else None
-        variables.hide(name, scope)
-        if inherited is not None:
-            variables.set(name, inherited)
-    if "n" in on and equals:
-        _make_reference(shell, name, value)
+    if "n" in on:
+        _make_reference(shell, name, subscript, value)
+        variable = variables.edit(name)
+        variable.flags = "".join({*variable.flags, "n"} | {*on} & {*"rx"})
         return
-    if "n" not in on + off:
+    subscript = subscript and written_subscript(shell, subscript)
+    if "n" not in off:
         name = variables.resolve(name).partition("[")[0]
+    if name in ("SHELLOPTS", "BASHOPTS") and "x" in on + off:
+        shell.exported_options = shell.exported_options - {name} | {*[name] * ("x" in on)}
     if not equals and name not in variables.table and variables.compute(name):
         return
     _set_attributes(
@@ -133,7 +161,15 @@ async def _elements_in(shell: Shell, text: str) -> list[Element]:
     return await shell.expand.elements(literal)
 
 
-def _make_reference(shell: Shell, name: str, target: str) -> None:
+def _make_reference(shell: Shell, name: str, subscript: str | None, target: str | None) -> None:
+    old = shell.variables.table.get(name)
+    if subscript or (old and old.is_array):
+        label = f"{name}[{subscript}]" if subscript else name
+        raise VariableError(f"{label}: reference variable cannot be an array")
+    if target == "":
+        raise VariableError("`': not a valid identifier")
+    if not (target := target or (old.value if old else None)):
+        return
     if target == name and not shell.variables.function_scope():
         raise VariableError(f"{name}: nameref variable self references not allowed")
     if not REFERENCE.fullmatch(target):
@@ -162,16 +198,20 @@ def _set_attributes(shell: Shell, name: str, on: str, off: str) -> None:
 async def _list_variables(call: Invocation, required: str) -> int:
     shell, variables = call.shell, call.shell.variables
     scope = variables.function_scope()
-    every = scope.hidden if call.name == "local" and scope else variables.table
-    for name in call.operands or sorted(every):
-        variable = variables.table.get(name) or variables.compute(name)
-        if variable is None:
+    every = {} if call.operands else special.listed(shell)
+    own = scope.hidden if call.name == "local" and scope else None
+    for name in call.operands or (every if own is None else sorted(own)):
+        variable = every.get(name) or variables.table.get(name) or variables.compute(name)
+        if variable is None or (own is not None and name not in own):
             call.fail(f"{name}: not found")
         elif required and not call.operands and not {*required} & {*variable.flags}:
             continue
         elif shell.dash:
             value = "" if variable.value is None else f"={single_quoted(variable.value)}"
             await call.print([f"{call.name} {name}{value}"])
+        elif "posix" in shell.options and call.name in ("export", "readonly"):
+            kind = "".join(f" -{letter}" for letter in "aA" if letter in variable.flags)
+            await call.print([f"{call.name}{kind} {declaration(name, variable).split(' ', 2)[2]}"])
         elif call.options.given or call.name not in ("declare", "typeset"):
             await call.print([declaration(name, variable)])
         elif variable.is_set:
@@ -220,7 +260,9 @@ async def unset(call: Invocation) -> int:
 async def _unset_variable(call: Invocation, operand: str) -> None:
     shell, variables = call.shell, call.shell.variables
     name, subscript = await shell.expand.reference(operand)
-    name = name if "n" in call.options else variables.resolve(name)
+    if "n" not in call.options:
+        name, element = await shell.expand.reference(variables.resolve(name))
+        subscript = element or subscript
     variable = variables.table.get(name)
     if variable is None:
         return
@@ -231,6 +273,8 @@ async def _unset_variable(call: Invocation, operand: str) -> None:
     elif subscript is None or (subscript == "0" and not variable.is_array):
         variables.unset(name)
         shell.hashed = {} if name == "PATH" else shell.hashed
+        if name == posix_mode.VARIABLE:
+            posix_mode.switch(shell, False)
     elif not variable.is_array:
         call.fail(f"{name}: not an array variable")
     elif subscript in ("@", "*") and "a" in variable.flags:

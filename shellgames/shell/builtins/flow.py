@@ -3,7 +3,7 @@
 import errno
 import os
 
-from shellgames.shell import commands, scripts
+from shellgames.shell import commands, posix_mode, scripts
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
 from shellgames.shell.environment import environment_of
 from shellgames.shell.errors import Abandon, ExitShell, LeaveLoop, Return, ShellError
@@ -83,7 +83,7 @@ async def return_(call: Invocation) -> int:
 async def leave_loop(call: Invocation) -> int:
     shell = call.shell
     if not shell.loops:
-        if not shell.dash:
+        if not shell.dash and "posix" not in shell.options:
             call.fail("only meaningful in a `for', `while', or `until' loop")
         return 0
     operand = _only_operand(call) or "1"
@@ -109,6 +109,8 @@ async def shift(call: Invocation) -> int:
         return 0
     if call.shell.dash:
         raise ShellError("shift: can't shift that many", fatal=True)
+    if "shift_verbose" in call.shell.shopts:
+        call.fail(f"{operand}: " * bool(call.operands) + "shift count out of range")
     return 1
 
 
@@ -157,6 +159,7 @@ def _unreadable(call: Invocation, path: str, error: OSError) -> int:
     if error.errno == errno.EISDIR:
         raise ShellError(f"{path}: is a directory")
     call.shell.warn(f"{path}: {error.strerror}")
+    posix_mode.end_script(call.shell, 1)
     return 1
 
 

@@ -62,16 +62,18 @@ class _Record:
             await self._pause()
 
     async def read_characters(self, count: int) -> bool:
-        escaped = False
+        escaped, wide = False, len(self._call.shell.characters("é")) == 1
         while count > 0:
             character = await self._stream.read(1)
             if not character or (character == self._delimiter and not escaped):
                 return bool(character)
             for lowest in (0xC2, 0xE0, 0xF0):  # the first bytes of ever longer characters
-                character += await self._stream.read(1) if character[0] >= lowest else b""
+                character += await self._stream.read(1) if wide and character[0] >= lowest else b""
             self.data += character
+            continued = escaped and character == b"\n"
             escaped = character == b"\\" and not (self._raw or escaped)
-            count -= not escaped
+            if not (escaped or continued):
+                count -= 1
             await self._pause()
         return True
 

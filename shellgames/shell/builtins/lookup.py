@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from shellgames.kernel.process import DEFAULT_PATH
 from shellgames.posix import globbing
-from shellgames.posix.errors import Killed
-from shellgames.shell import Shell, commands
+from shellgames.shell import Shell, commands, posix_mode
+from shellgames.shell.assignment import define_alias
 from shellgames.shell.builtins.registry import (
     Invocation,
     Misuse,
@@ -19,13 +19,12 @@ from shellgames.shell.builtins.registry import (
 )
 from shellgames.shell.errors import ShellError
 from shellgames.shell.functions import function_text
-from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS
+from shellgames.shell.limits import DEFINITIONS
 from shellgames.shell.quoting import single_quoted
 from shellgames.shell.syntax.tokens import KEYWORDS, POSIX_KEYWORDS
 from shellgames.shell.variables import in_hash_order
 
-_SPECIAL_BUILTINS = {":", ".", "break", "continue", "eval", "exec", "exit", "export", "local"}
-_SPECIAL_BUILTINS |= {"readonly", "return", "set", "shift", "times", "trap", "unset"}
+_STANDARD_PATH = "/bin:/usr/bin"
 _HASH_BUCKETS = 256
 
 
@@ -35,7 +34,9 @@ class Meaning(NamedTuple):
     command: str  # what `command -v` prints
 
 
-def _meanings(shell: Shell, name: str, *, every: bool = False) -> Iterator[Meaning]:
+def _meanings(
+    shell: Shell, name: str, *, every: bool = False, search_path: str | None = None
+) -> Iterator[Meaning]:
     if name in shell.aliases and "expand_aliases" in shell.shopts:
         value = shell.aliases[name]
         sentence = f"an alias for {value}" if shell.dash else f"aliased to `{value}'"
@@ -46,11 +47,11 @@ def _meanings(shell: Shell, name: str, *, every: bool = False) -> Iterator[Meani
         text = "a shell function" if shell.dash else f"a function\n{function_text(found.function)}"
         yield Meaning("function", text, name)
     if find_builtin(shell, name):
-        special = "special " * (shell.dash and name in _SPECIAL_BUILTINS)
+        special = "special " * posix_mode.is_special(shell, name)
         yield Meaning("builtin", f"a {special}shell builtin", name)
-    if name in shell.hashed and not every:
+    if name in shell.hashed and not (every or search_path):
         yield Meaning("file", f"hashed ({shell.hashed[name][0]})", shell.hashed[name][0])
-    search_path = shell.variables.get("PATH") or ""
+    search_path = search_path or shell.variables.get("PATH") or ""
     files = shell.process.files
     for directories in search_path.split(":", 64) if every and "/" not in name else [search_path]:
         path = commands.locate(shell, name, directories)
@@ -96,11 +97,12 @@ async def command(call: Invocation) -> int:
     shell, argv = call.shell, call.operands
     if not argv:
         return 0
+    standard = (DEFAULT_PATH if shell.dash else _STANDARD_PATH) if "p" in call.options else None
     if form := call.options.last_of("v", "V"):
         status = commands.NOT_FOUND if shell.dash else 1
         for name in argv:
             await shell.checkpoint()
-            if meaning := next(_meanings(shell, name), None):
+            if meaning := next(_meanings(shell, name, search_path=standard), None):
                 await call.print(
                     [meaning.command if form == "v" else f"{name} is {meaning.sentence}"]
                 )
@@ -111,7 +113,9 @@ async def command(call: Invocation) -> int:
     if found := find_builtin(shell, argv[0]):
         with shell.deeper("command"):
             return await found.run(shell, argv)
-    path = commands.locate(shell, argv[0], DEFAULT_PATH) if "p" in call.options else None
+    path = commands.locate(shell, argv[0], standard) if standard else None
+    if standard and not path:
+        return await commands.not_found(shell, argv)
     return await commands.run_program(shell, argv, path=path)
 
 
@@ -137,7 +141,7 @@ async def enable(call: Invocation) -> int:
             shell.disabled_builtins -= {name}
     for name in () if call.operands else all_builtins():
         disabled = name in shell.disabled_builtins
-        special = name in _SPECIAL_BUILTINS - {"local"} | {"source"}
+        special = name in posix_mode.SPECIAL_BUILTINS
         if ("a" in options or disabled == ("n" in options)) and (special or "s" not in options):
             await call.print([f"enable {'-n ' * disabled}{name}"])
     return call.status
@@ -188,14 +192,10 @@ async def alias(call: Invocation) -> int:
             if any(character in name for character in " \t\n/$`'\"\\;&|<>()"):
                 call.fail(f"`{name}': invalid alias name")
                 continue
-            size = len(operand) + sum(map(len, aliases)) + sum(map(len, aliases.values()))
-            if len(aliases) >= DEFINITIONS or size > DEFINED_CHARACTERS:
-                raise Killed
-            aliases[name] = value
+            define_alias(shell, name, value)
         elif operand in aliases:
-            await call.print(
-                [f"{'alias ' * (not shell.dash)}{name}={single_quoted(aliases[name])}"]
-            )
+            is_bare = shell.dash or ("posix" in shell.options and "p" not in call.options)
+            await call.print([f"{'alias ' * (not is_bare)}{name}={single_quoted(aliases[name])}"])
         else:
             call.fail(f"{operand}: not found")
     return call.status

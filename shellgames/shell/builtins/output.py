@@ -18,7 +18,7 @@ from shellgames.shell.prompt import format_time
 from shellgames.shell.quoting import backslash_quoted
 
 _ECHO_OPTIONS = re.compile(r"-[neE]+")
-_NO_HEX_DIGIT = re.compile(r"(?:[^\\]|\\[^x]|\\x[0-9a-fA-F])*+\\x")
+NO_HEX_DIGIT = re.compile(r"(?:[^\\]|\\[^x]|\\x[0-9a-fA-F])*+\\x")
 _DASH = Dialect(
     escapes.DASH_FORMAT,
     escapes.DASH_ECHO,
@@ -101,7 +101,7 @@ async def printf(call: Invocation) -> int:
         raise Misuse
     if target is not None:
         call.require_name(target, subscript=True, status=MISUSE)
-    if not call.shell.dash and _NO_HEX_DIGIT.match(call.operands[0]):
+    if not call.shell.dash and NO_HEX_DIGIT.match(call.operands[0]):
         call.fail("missing hex digit for \\x")
     run = Printf(_dialect(call.shell), call.operands[1:])
     output = bytearray()

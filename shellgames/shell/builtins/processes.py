@@ -1,9 +1,11 @@
 """Jobs and signals: `jobs`, `wait`, `kill`, `trap` and their kin."""
 
 import asyncio
+import contextlib
 import signal
 
 from shellgames.shell import Shell, foreground, subshells
+from shellgames.shell.assignment import assign_reference
 from shellgames.shell.builtins.registry import Invocation, Misuse, builtin
 from shellgames.shell.commands import NOT_FOUND
 from shellgames.shell.errors import ShellError
@@ -62,6 +64,9 @@ async def _collect(call: Invocation, candidates: list[Job]) -> int:
         return 128 + job.stop_signal
     if shell.at_prompt and not shell.frames:
         shell.write_error(f"{shell.jobs.describe(job)}\n")
+    if (name := call.options.get("p")) and (call.operands or "n" in call.options):
+        call.require_name(name, subscript=True)
+        assign_reference(shell, name, str(job.process.pid))
     shell.jobs.remove(job)
     return int(job.status or 0)
 
@@ -72,7 +77,15 @@ async def wait(call: Invocation) -> int:
     if table.inherited:
         table.table = []
     if "n" in call.options:
-        chosen = [job for name in call.operands if (job := _job(shell, name))] or table.table
+        chosen = [] if call.operands else table.table
+        for name in call.operands:
+            job = None
+            with contextlib.suppress(ShellError):
+                job = _job(shell, name)
+            if job:
+                chosen.append(job)
+            else:
+                call.fail(f"{name}: no such job")
         return await _collect(call, [*chosen]) if chosen else NOT_FOUND
     if not call.operands:
         for job in [*table.table]:
@@ -157,7 +170,9 @@ async def suspend(call: Invocation) -> int:
 
 
 async def _list_signals(call: Invocation, words: list[str]) -> int:
-    if not words:
+    if not words and "posix" in call.shell.options:
+        await call.print([" ".join(SIGNAL_NAMES.values())])
+    elif not words:
         cells = [f"{number:2}) SIG{name}" for number, name in SIGNAL_NAMES.items()]
         rows = ("\t".join(cells[start : start + 5]) for start in range(0, len(cells), 5))
         await call.write("\n".join(rows) + "\t\n")
@@ -229,7 +244,8 @@ async def trap(call: Invocation) -> int:
     if "p" in call.options or not names:
         actions = traps.inherited | traps.actions
         for name in filter(None, [_trap_name(call, word) for word in names] or _TRAP_ORDER):
-            prefix = "SIG" * bool(signal_number(name) and not call.shell.dash)
+            is_bare = call.shell.dash or "posix" in call.shell.options
+            prefix = "SIG" * bool(signal_number(name) and not is_bare)
             if name in actions:
                 await call.print([f"trap -- {single_quoted(actions[name])} {prefix}{name}"])
         return call.status

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from shellgames.shell import Shell
+from shellgames.shell import Shell, posix_mode, special
 from shellgames.shell.assignment import assign
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
 from shellgames.shell.errors import ShellError
@@ -18,7 +18,6 @@ from shellgames.shell.options import (
 )
 from shellgames.shell.predicates import parse_integer
 from shellgames.shell.quoting import single_quoted
-from shellgames.shell.special import COMPUTED
 
 
 def _switch(names: set[str], name: str, on: bool) -> None:
@@ -36,6 +35,8 @@ def set_named(shell: Shell, sign: str, name: str) -> None:
         raise ShellError(f"set: Illegal option -o {name}", fatal=True)
     if name not in OPTIONS:
         raise ShellError(f"{name}: invalid option name", MISUSE)
+    if name == "posix":
+        posix_mode.switch(shell, sign == "-")
     _switch(shell.options, name, sign == "-")
     if sign == "-" and name in ("vi", "emacs"):
         shell.options.discard("vi" if name == "emacs" else "emacs")
@@ -84,13 +85,11 @@ async def set_(call: Invocation) -> int:
 
 async def _list_everything(call: Invocation) -> int:
     shell = call.shell
-    listed = COMPUTED & {"_", "BASHOPTS", "SHELLOPTS", "DIRSTACK", "GROUPS", "PIPESTATUS"}
-    for name in sorted({*shell.variables.table, *listed, "BASH_LINENO", "BASH_SOURCE"}):
-        variable = shell.variables.table.get(name) or shell.variables.compute(name)
-        if variable and variable.is_set:
+    for name, variable in special.listed(shell).items():
+        if variable.is_set:
             dashed = f"{name}={single_quoted(variable.value or '')}"
             await call.print([dashed if shell.dash else definition(name, variable)])
-    if not shell.dash:
+    if not shell.dash and "posix" not in shell.options:
         await call.print(
             function_text(shell.functions[name].function) for name in sorted(shell.functions)
         )
@@ -109,7 +108,9 @@ async def shopt(call: Invocation) -> int:
         if name not in known:
             call.fail(f"{name}: invalid {'' if of_set else 'shell '}option name")
         elif mode and call.operands:
-            if name not in ("login_shell", "restricted_shell"):
+            if of_set:
+                set_named(call.shell, "-" if mode == "s" else "+", name)
+            elif name not in ("login_shell", "restricted_shell"):
                 _switch(enabled, name, mode == "s")
         else:
             call.status |= bool(call.operands) and name not in enabled
@@ -126,9 +127,8 @@ async def getopts(call: Invocation) -> int:
     if len(call.operands) < 2:
         raise Misuse
     letters, name, *words = call.operands
-    call.require_name(name)
     words = words or shell.arguments
-    index = max(parse_integer(shell.variables.get("OPTIND") or "") or 1, 1) - 1
+    index = min(max(parse_integer(shell.variables.get("OPTIND") or "") or 1, 1) - 1, len(words))
     word = words[index] if index < len(words) else ""
     offset = shell.option_offset if 0 < shell.option_offset < len(word) else 1
     if len(word) < 2 or word[0] != "-" or word == "--":
@@ -166,6 +166,7 @@ def _bad_option(call: Invocation, letter: str, mark: str, index: int) -> None:
 
 def _store_option(shell: Shell, name: str, letter: str, argument: str | None, index: int) -> None:
     assign(shell, "OPTIND", str(index + 1))
+    Invocation(shell, ["getopts"]).require_name(name)
     assign(shell, name, letter)
     if argument is None:
         shell.variables.unset("OPTARG")

@@ -62,7 +62,7 @@ def split_fields(chunks: list[Chunk], ifs: str) -> Iterator[list[Chunk]]:
             if position < len(text):
                 field.append((text[position:], LITERAL))
         elif kind is BOUNDARY:
-            if field:
+            if field or ifs[:1].strip(DEFAULT_IFS):
                 yield field
             field = []
         elif text or kind is QUOTED:

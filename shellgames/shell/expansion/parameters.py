@@ -15,7 +15,7 @@ from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
 from shellgames.shell.listing import declaration, flag_letters
 from shellgames.shell.prompt import decode_prompt
 from shellgames.shell.quoting import always_quoted
-from shellgames.shell.special import COMPUTED
+from shellgames.shell.special import set_names
 from shellgames.shell.syntax.tree import Parameter, Word
 from shellgames.shell.variables import Variable
 
@@ -60,7 +60,8 @@ class ParameterExpander:
             sign = "" if value.name.isidentifier() or self._shell.dash else "$"
             raise VariableError(f"{sign}{value.label}: {reason}", fatal=True)
         elif parameter.prefix == "#":
-            value = Value("#", text=str(len(value.items or value.text or "")))
+            counted = value.items or self._shell.characters(value.text or "")
+            value = Value("#", text=str(len(counted)))
         elif operator == ":":
             await self._slice(parameter, value)
         elif operator not in ("", "*", "@"):
@@ -92,8 +93,7 @@ class ParameterExpander:
         if parameter.prefix != "!":
             return await self.look_up(name, subscript)
         if parameter.operator in ("*", "@"):
-            known = {each for each, variable in variables.table.items() if variable.is_set}
-            names = sorted(each for each in known | COMPUTED if each.startswith(name))
+            names = [each for each in set_names(self._shell) if each.startswith(name)]
             return Value(parameter.operator, items=names)
         if subscript in ("@", "*"):
             variable = variables.find(name)
@@ -122,6 +122,9 @@ class ParameterExpander:
         if "[" in (target := shell.variables.resolve(name)):
             name, subscript = await self._words.reference(target)
         value = Value(name, subscript, variable := shell.variables.find(name))
+        if variable and "n" in variable.flags and variable.value:
+            shell.warn(f"warning: {name}: circular name reference")
+            return Value(name, subscript)
         if subscript in ("@", "*"):
             value.items = variable.values() if variable else []
             await shell.checkpoint()
@@ -170,12 +173,12 @@ class ParameterExpander:
         length = rest[0] if rest else None
         too_short = ShellError(f"{parameter.operands[-1].source}: substring expression < 0")
         if value.items is None or (value.variable and not value.variable.is_array):
-            text = value.text or "".join(value.items or ())
+            text = self._shell.characters(value.text or "".join(value.items or ()))
             start = offset + len(text) if offset < 0 else offset
             end = len(text) if length is None else length + (len(text) if length < 0 else start)
             if end < start <= len(text) and start >= 0:
                 raise too_short
-            value.text, value.items = text[start:end] if start >= 0 else "", None
+            value.text, value.items = decode(encode(text[start:end])) if start >= 0 else "", None
             return
         if length is not None and length < 0:
             raise too_short
@@ -208,6 +211,9 @@ class ParameterExpander:
     async def _edited(self, text: str, operator: str, pattern: str, new: list[str]) -> str:
         shell = self._shell
         operator = _CASE_OPERATORS.get(operator, operator)
+        if operator[0] != "@" and (narrow := shell.characters(text)) != text:
+            edited = await self._edited(narrow, operator, shell.characters(pattern), new)
+            return decode(encode(edited))
         if operator[0] in "#%":
             return await editing.trim(shell, text, operator, pattern)
         if operator[0] == "/":
@@ -223,6 +229,12 @@ class ParameterExpander:
     def _describe(self, operator: str, value: Value) -> bool:
         variable = value.variable
         if variable is None:
+            if operator == "@a":
+                value.text, value.items = "", value.items and [""] * len(value.items)
+            elif operator == "@A" and value.items:
+                value.items = ["set", "--", *map(always_quoted, value.items)]
+            elif operator == "@A":
+                value.text = ""
             return operator in ("@a", "@A")
         if operator == "@a":
             value.text = flag_letters(variable)

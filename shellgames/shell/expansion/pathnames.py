@@ -1,5 +1,6 @@
 """Pathname expansion."""
 
+import re
 from typing import TYPE_CHECKING
 
 from shellgames.posix import globbing
@@ -9,6 +10,8 @@ from shellgames.shell.limits import FIELDS
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell
+
+_LISTED_PATTERN = re.compile(r"(?:\[:[a-z]{1,8}:\]|\\.|[^:])+")
 
 
 async def expand_pathname(shell: "Shell", pattern: str) -> list[str]:
@@ -40,9 +43,9 @@ async def expand_pathname(shell: "Shell", pattern: str) -> list[str]:
 
 
 async def _is_ignored(shell: "Shell", path: str, patterns: str) -> bool:
-    for pattern in patterns.split(":"):
+    for pattern in _LISTED_PATTERN.finditer(patterns):
         await shell.checkpoint()
-        if globbing.matches(pattern, path, pathname=True):
+        if globbing.matches(pattern[0], path, pathname=True, extended="extglob" in shell.shopts):
             return True
     return False
 

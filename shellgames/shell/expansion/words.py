@@ -104,9 +104,12 @@ class Expander:
             start = len(fields)
             if (keyed := word.assignment) and keyed.subscript:
                 fields.add(await self.string(keyed.value))
-                elements.append(
-                    Element(await self.string(keyed.subscript), fields[-1], keyed.append)
-                )
+                written = None
+                match keyed.value.parts:
+                    case [tree.Text(value=""), tree.Tilde(user=user), *_]:
+                        written = f"~{user}{fields[-1].removeprefix(self._home(user))}"
+                subscript = await self.string(keyed.subscript)
+                elements.append(Element(subscript, fields[-1], keyed.append, written))
                 continue
             for value in (await self.fields([word], fields))[start:]:
                 elements.append(Element(None, value))

@@ -1,6 +1,6 @@
 """Parsing the inside of `[[ ]]`."""
 
-from shellgames.shell.errors import Incomplete, ParseError
+from shellgames.shell.errors import BadConditional, Incomplete, ParseError
 from shellgames.shell.syntax.tokens import END, Tokenizer
 from shellgames.shell.syntax.tree import Comparison, Logic, Word
 from shellgames.shell.syntax.words import make_word
@@ -43,6 +43,8 @@ class ConditionalParser:
                 if not tokens.accept(")"):
                     raise self._error("unexpected token `{}', expected `)'")
                 return Logic("(", [inner])
+        if tokens.peek().text == "]]":
+            raise self._error("")
         first = self._word("unexpected token `{}' in conditional command")
         if first.source in UNARY_TESTS:
             operand = self._word("unexpected argument `{}' to conditional unary operator")
@@ -93,4 +95,4 @@ class ConditionalParser:
             return Incomplete(message, tokens.line)
         shown = "newline" if token.text in ("\n", END) else token.text
         tokens.position = token.start
-        return ParseError(complaint.replace("{}", shown), tokens.line)
+        return BadConditional(complaint.replace("{}", shown), tokens.line)

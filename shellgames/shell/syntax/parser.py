@@ -290,12 +290,14 @@ class Parser(Tokenizer):
         if self.dash and not NAME.fullmatch(self.peek().text):
             raise ParseError("Syntax error: Bad for loop variable", line)
         self.arrays_allowed = False
+        self.peek_argument()
         name = self.expect_word().source
         words = [_ALL_ARGUMENTS]
         self.skip_newlines()
+        self.peek_argument()
         if self.accept("in"):
             words = []
-            while self.peek().word:
+            while self.peek_argument().word:
                 words.append(self.expect_word())
             if self.peek().text not in (";", "\n"):
                 raise self.unexpected()

@@ -52,6 +52,8 @@ def make_word(parts: Sequence[Part], source: str) -> Word:
 
 
 class WordParser(Scanner, ABC):
+    _tilde = TILDE  # the form that the word being parsed knows
+
     @abstractmethod
     def substituted_commands(self) -> tree.Command:
         """Parse up to and including the `)` of `$(`, `<(` or `>(`."""
@@ -64,10 +66,14 @@ class WordParser(Scanner, ABC):
         """Parse a word. `arrays` allows `name=(...)`, and `element` allows `[key]=value`."""
         start = self.position
         target = _ASSIGNED.match(self.text, start)
-        if target and bool(target[1]) != element and (word := self._assignment(target, arrays)):
-            return word
-        self.position = start
-        parts = _with_tildes(self._word_parts(), TILDE)
+        outer, self._tilde = self._tilde, _ASSIGNED_TILDE
+        try:
+            if target and bool(target[1]) != element and (word := self._assignment(target, arrays)):
+                return word
+            self.position, self._tilde = start, TILDE
+            parts = _with_tildes(self._word_parts(), TILDE)
+        finally:
+            self._tilde = outer
         return make_word(parts, self.text[start : self.position])
 
     def _assignment(self, target: re.Match[str], arrays: bool) -> Word | None:
@@ -269,6 +275,12 @@ class WordParser(Scanner, ABC):
         leading_slash = operator == "//" and self.at("/")
         self.position += leading_slash
         operands = [self._operand(separator + "}")]
+        while separator == ":" and self.at(":") and _awaits_colon(first := operands[0]):
+            self.position += 1
+            rest = self._operand(":}")
+            parts = [*first.parts, Text(":"), *rest.parts]
+            self.count_piece(len(parts))
+            operands = [make_word(parts, f"{first.source}:{rest.source}")]
         if leading_slash:
             operands = [make_word([Text("/"), *operands[0].parts], "/" + operands[0].source)]
         if self.at(separator):
@@ -283,7 +295,13 @@ class WordParser(Scanner, ABC):
         except Incomplete as incomplete:
             incomplete.awaited = ""
             raise
-        return make_word(_with_tildes(parts, TILDE), self.text[start : self.position])
+        return make_word(_with_tildes(parts, self._tilde), self.text[start : self.position])
+
+
+def _awaits_colon(word: Word) -> bool:
+    """Say whether an expression has the `?` of a conditional, and not yet its `:`."""
+    text = "".join(part.value for part in word.parts if isinstance(part, Text))
+    return text.count(":") < min(text.count("?"), 16)
 
 
 def _opens_pattern_group(part: Part | None) -> bool:
