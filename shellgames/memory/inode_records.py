@@ -7,6 +7,7 @@ from typing import Any
 from shellgames.memory.inode import Inode, Listed
 from shellgames.memory.pages import PAGE_BYTES, Pages
 from shellgames.memory.records import Record
+from shellgames.posix.dates.formatting import ExactInstant
 
 _NUMBER = (int, float)
 _PLAIN_FIELDS: dict[str, type | tuple[type, ...]] = {
@@ -22,6 +23,10 @@ def to_record(inode: Inode, base: Inode | None) -> Record:
     fields: dict[str, Any] = {
         name: value for name in _PLAIN_FIELDS if (value := getattr(inode, name))
     }
+    if exact := {
+        name: value.nanoseconds for name, value in fields.items() if isinstance(value, ExactInstant)
+    }:
+        fields |= {name: float(fields[name]) for name in exact} | {"nanoseconds": exact}
     if inode.listed:
         fields["listed"] = inode.listed
     if inode.entries is not None:
@@ -47,6 +52,8 @@ def from_records(number: int, records: Mapping[str, Record], base: Inode | None)
     if "entries" in fields:
         merged = _entries(base) | fields.pop("entries")
         inode.entries = {name: int(child) for name, child in merged.items() if child}
+    for name, nanoseconds in fields.pop("nanoseconds", {}).items():
+        fields[name] = ExactInstant.of(fields[name], int(nanoseconds))
     for name, value in fields.items():
         _require(isinstance(value, _PLAIN_FIELDS[name]))
         setattr(inode, name, value)

@@ -69,8 +69,22 @@ def calendar_time(instant: float, zone: tzinfo) -> datetime:
     return datetime.fromtimestamp(min(max(math.floor(instant), EARLIEST_S), LATEST_S), zone)
 
 
+class ExactInstant(float):
+    """An instant that was typed with more digits than a float holds. Arithmetic loses them."""
+
+    nanoseconds = 0
+
+    @classmethod
+    def of(cls, instant: float, nanoseconds: int) -> "ExactInstant":
+        exact = cls(instant)
+        exact.nanoseconds = nanoseconds
+        return exact
+
+
 def nanoseconds(instant: float) -> str:
     """Return nine digits. A float is too coarse for all of them, so typed fractions stay round."""
+    if isinstance(instant, ExactInstant):
+        return f"{instant.nanoseconds:09}"
     fraction = instant % 1
     digits = 3 if round(instant, 3) == instant else 9
     return f"{min(int(round(fraction, digits) * 1e9 + 0.5), 999_999_999):09}"

@@ -5,7 +5,14 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
-from shellgames.posix.dates.formatting import EARLIEST_S, LATEST_S, MONTHS, WEEKDAYS, calendar_time
+from shellgames.posix.dates.formatting import (
+    EARLIEST_S,
+    LATEST_S,
+    MONTHS,
+    WEEKDAYS,
+    ExactInstant,
+    calendar_time,
+)
 from shellgames.posix.dates.zones import TZ_CHARACTERS, zone_named
 
 DATE_CHARACTERS = 1024
@@ -97,7 +104,12 @@ def parse_date(text: str, now: float, zone: tzinfo = UTC) -> float | None:
             instant = _Reading(text).instant(now, zone)
     except (ValueError, OverflowError):
         return None
-    return instant if EARLIEST_S <= instant <= LATEST_S else None
+    if not EARLIEST_S <= instant <= LATEST_S:
+        return None
+    typed = re.search(r"[0-9][.,]([0-9]{4,9})", text)
+    if typed and abs(instant % 1 - float(f"0.{typed[1]}")) < 1e-6:
+        return ExactInstant.of(instant, int(typed[1].ljust(9, "0")))
+    return instant
 
 
 def parse_stamp(text: str, now: float, zone: tzinfo, *, year_last: bool = False) -> float | None:

@@ -26,6 +26,7 @@ class Pattern:
         self._first = regex.compile(text, flags, cache_pattern=False)
         self._ambiguous = ambiguous
         self.groups = self._first.groups
+        self.is_empty = not text
         self.warnings = warnings
 
     @functools.cached_property

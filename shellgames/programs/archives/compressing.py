@@ -1,6 +1,7 @@
 """What gzip, bzip2 and xz share: turning each file into another, or into standard output."""
 
 import contextlib
+import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -96,6 +97,7 @@ class Compressor(ABC):
             self._check_terminal(job)
             if job.path != "-":
                 self.examine(job)
+                job.inode = copy.copy(job.inode)  # with the access time from before we read it
             async with self.call.reading(job.path, invent=False) as source:
                 if self.unpacks and self.codec == "gzip":
                     job.header = GzipHeader.read(await peek(source, _HEADER_BYTES))

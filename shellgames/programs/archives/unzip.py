@@ -263,6 +263,12 @@ class _Unzip:
 
 
 def _time(member: zipfile.ZipInfo) -> float:
+    extra, at = member.extra, 0
+    while at + 9 <= len(extra):
+        kind, size, present, seconds = struct.unpack_from("<2sHBi", extra, at)
+        if kind == b"UT" and size >= 5 and present & 1:  # Unix time, which outranks the DOS time
+            return float(seconds)
+        at += 4 + size
     with contextlib.suppress(ValueError):
         return datetime(*member.date_time, tzinfo=UTC).timestamp()
     return datetime(1980, 1, 1, tzinfo=UTC).timestamp()

@@ -35,8 +35,13 @@ def _url(text: str) -> Url:
     try:
         return Url.parse(text)
     except BadUrl as error:
-        problem = "not an http or ftp url:" if error.args[0] == "scheme" else "bad address"
-        raise Failure(f"{problem} {text}") from None
+        authority = text.split("://", 1)[-1].partition("/")[0].rpartition("@")[2]
+        problems = {
+            "scheme": f"not an http or ftp url: {text}",
+            "port": f"bad port '{authority.rpartition(':')[2]}'",
+            "host": f"bad address '{authority}'",
+        }
+        raise Failure(problems[error.args[0]]) from None
 
 
 def _answer(url: Url, fetched: Fetched) -> Response:

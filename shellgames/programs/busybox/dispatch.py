@@ -23,19 +23,50 @@ _REWORDINGS = [
         (rb"^(ls|chmod|chown|head): cannot (?:access|open) '(.*)'(?: for reading)?:", rb"\1: \2:"),
         (rb"^cat: (.*): (No such|Permission)", rb"cat: can't open '\1': \2"),
         (rb"^mv: cannot stat", b"mv: can't rename"),
+        (rb"^(du|touch): cannot (?:access|touch) '(.*)':", rb"\1: \2:"),
+        (rb"^(sort|sed): (?:cannot read:|can't read) ", rb"\1: "),
+        (rb"^(find|strings): '(.*)': No such file.*", rb"\1: \2: No such file or directory"),
+        (rb"^tac: failed to open '(.*)' for reading:", rb"tac: \1:"),
+        (rb"^tail: cannot open ('.*') for reading:", rb"tail: can't open \1:"),
+        (rb"^(\w+sum|uniq): (.*): (No such|Permission)", rb"\1: can't open '\2': \3"),
+        (rb"^stat: cannot statx", b"stat: can't stat"),
+        (rb"^rmdir: failed to remove ", b"rmdir: "),
+        (rb"^ln: failed to (?:create \w+ link|access) '([^']*)'.*:", rb"ln: \1:"),
+        (rb"^tar: (.*): Cannot open:", rb"tar: can't open '\1':"),
+        (rb"^tar: (Error is not recoverable|Exiting with failure).*\n", b""),
+        (rb"^hexdump: all input file arguments failed\n", b""),
+        (rb'^awk: cannot open "?(.*?)"? \((.*)\)$', rb"awk: \1: \2"),
+        (rb"^rm: cannot remove ('.*'): Is a directory", rb"rm: \1 is a directory"),
+        (rb"^cp: -r not specified; ", b"cp: "),
+        (rb"^cat: .*: Is a directory", b"cat: read error: Is a directory"),
+        (rb"^chmod: invalid mode:", b"chmod: invalid mode"),
+        (rb"^chown: invalid (user|group): '(.*)'", rb"chown: unknown \1 \2"),
+        (rb"^id: '(.*)': no such user", rb"id: unknown user \1"),
+        (rb": invalid (?:time interval|number of \w+:) ", b": invalid number "),
+        (rb"^kill: \((.*)\):", rb"kill: can't kill pid \1:"),
         (rb": failed to open ", b": can't open "),
         (rb": cannot ", b": can't "),
     )
 ]
 
 
+_MISUSE = re.compile(rb"\w+: (missing .*operand.*|(invalid|unrecognized) option.*)\n")
+_FAIL_WITH_ONE = ("ls", "sed", "tar", "awk")  # where GNU's programs end with 2
+
+
 class _Reworded(Stream):
-    def __init__(self, stderr: Stream) -> None:
+    def __init__(self, stderr: Stream, usage: bytes) -> None:
         super().__init__()
         self._stderr = stderr.hold()
+        self._usage = usage
+        self.complained = False
         self.is_terminal = stderr.is_terminal
 
     def write_now(self, data: bytes) -> None:
+        self.complained = True
+        if self._usage and (misuse := _MISUSE.match(data[:MESSAGE_BYTES])):
+            self._stderr.write_now((misuse[0] if misuse[2] else b"") + self._usage)
+            return
         for pattern, replacement in _REWORDINGS if len(data) < MESSAGE_BYTES else ():
             data = pattern.sub(replacement, data)
         self._stderr.write_now(data)
@@ -65,8 +96,13 @@ async def busybox(call: Call) -> int:
     if name in ("sh", "ash"):
         argv[0] = "-" * is_login + name
         return await process.context.programs.run_program(process, "ash")
-    process.attach(2, _Reworded(call.stderr))
-    return await process.context.programs.run_program(process, name)
+    usage = recorded.run_of(call, ["--help"], f"busybox {name}")
+    stderr = _Reworded(call.stderr, usage.stderr if usage else b"")
+    process.attach(2, stderr)
+    status = await process.context.programs.run_program(process, name)
+    if name == "tail" and status == 1 and len(argv) == 2 and not argv[1].startswith("-"):
+        call.write_error("tail: no files\n")
+    return 1 if status == 2 and stderr.complained and name in _FAIL_WITH_ONE else status
 
 
 async def _run_own(call: Call, name: str, arguments: list[str]) -> int:

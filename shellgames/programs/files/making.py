@@ -53,6 +53,8 @@ async def make_directory(call: Call, path: str, *, parents: bool) -> bool:
             if prefix != path and call.files.probe(prefix):
                 raise os_error(errno.ENOTDIR)
             call.files.make_directory(prefix)
+            if prefix != path and call.files.umask & 0o300:  # or the next could not be made in it
+                call.files.chmod(prefix, call.files.stat(prefix).permissions | 0o300)
         except OSError as error:
             call.fail(f"cannot create directory {curly(prefix)}: {error.strerror}")
             return False

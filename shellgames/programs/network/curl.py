@@ -1,7 +1,9 @@
 """curl."""
 
+import itertools
 import posixpath
 import re
+import secrets
 import urllib.parse
 from http import HTTPStatus
 
@@ -9,7 +11,16 @@ from shellgames.posix.errors import UsageError
 from shellgames.posix.options import Grammar, Options
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep, request_for
+from shellgames.programs.network import url_globs
+from shellgames.programs.network.fetching import (
+    URL_CHARACTERS,
+    BadUrl,
+    Fetched,
+    Url,
+    fetch,
+    keep,
+    request_for,
+)
 from shellgames.programs.network.http import Request, Response
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
@@ -18,6 +29,12 @@ URLS_PER_RUN = 100
 REDIRECTIONS = 50
 BYTES_PER_S = 3_400_000
 WRITE_ERROR = 23
+READ_ERROR = 26
+_UNREADABLE = "Failed to open/read local data from file/application"
+_HINT = "curl: try 'curl --help' or 'curl --manual' for more information\n"
+_WHOLE, _DECIMAL = r"[-+]?[0-9]+", r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)"
+_NUMERIC = dict.fromkeys(["retry", "retry-delay", "retry-max-time", "max-redirs", "y", "Y"], _WHOLE)
+_NUMERIC |= {"m": _DECIMAL, "connect-timeout": _DECIMAL, "C": f"-|{_WHOLE}"}
 _GRAMMAR = Grammar(
     "o|output= O|remote-name output-dir= create-dirs url= s|silent S|show-error f|fail "
     "fail-with-body L|location k|insecure v|verbose I|head i|include w|write-out= #|progress-bar "
@@ -28,7 +45,11 @@ _GRAMMAR = Grammar(
     "r|range= D|dump-header= z|time-cond= E|cert= cacert= key= resolve= interface= proto= "
     "compressed 4|ipv4 6|ipv6 0|http1.0 http1.1 http2 1|tlsv1 tlsv1.2 tlsv1.3 G|get g|globoff "
     "J|remote-header-name N|no-buffer q|disable l|list-only R|remote-time n|netrc path-as-is "
-    "V|version",
+    "V|version y|speed-time= Y|speed-limit= Z|parallel j|junk-session-cookies p|proxytunnel "
+    "B|use-ascii a|append 2|sslv2 3|sslv3 tlsv1.0 tlsv1.1 ssl ssl-reqd ssl-no-revoke no-keepalive "
+    "keepalive-time= tcp-nodelay retry-all-errors location-trusted basic digest ntlm anyauth raw "
+    "proxy-insecure socks4= socks4a= ciphers= capath= proto-redir= max-filesize= ftp-pasv stderr= "
+    "fail-early doh-url= oauth2-bearer=",
     lacks="h M|manual K|config= unix-socket=",
 )
 _METER_HEADING = (
@@ -59,7 +80,7 @@ class _TransferError(Exception):
 @program(
     "curl",
     failure_status=2,
-    hint="curl: try 'curl --help' or 'curl --manual' for more information\n",
+    hint=_HINT,
     short_name=True,
 )
 async def curl(call: Call) -> int:
@@ -72,27 +93,90 @@ async def curl(call: Call) -> int:
     if not (texts := [*call.operands, *options.all("url")]):
         raise UsageError("no URL specified!" if call.arguments else "")
     outputs = iter([given for given in options.given if given[0] in ("o", "O")])
-    for text in texts[:URLS_PER_RUN]:
-        call.status, response = 0, None
-        try:
-            response = await _transfer(call, text, next(outputs, None))
-        except _TransferError as error:
-            if error.message and ("s" not in options or "S" in options):
-                call.warn(f"({error.code}) {error.message}")
-            call.status = error.code
-        await call.write(_write_out(options.get("w", ""), text, response))
+    transfers = (
+        (text, output)
+        for pattern, output in zip(
+            texts, itertools.chain(outputs, itertools.repeat(None)), strict=False
+        )
+        for text in ([pattern] if "g" in options else url_globs.expand(pattern[:URL_CHARACTERS]))
+    )
+    try:
+        for text, output in itertools.islice(transfers, URLS_PER_RUN):
+            call.status, response = 0, None
+            try:
+                response = await _transfer(call, text, output)
+            except _TransferError as error:
+                _report(call, error.code, error.message)
+            await call.write(_write_out(options.get("w", ""), text, response))
+    except url_globs.BadGlob as error:
+        _report(call, 3, str(error))
     return call.status
 
 
+def _report(call: Call, code: int, message: str) -> None:
+    if message and ("s" not in call.options or "S" in call.options):
+        call.warn(f"({code}) {message}")
+    call.status = code
+
+
 def _parse(call: Call) -> Options:
-    try:
-        call.options, call.operands = _GRAMMAR.parse(call.arguments)
-    except UsageError as error:
-        quoted = error.message.split("'")[1]
-        option = quoted if quoted.startswith("--") else f"-{quoted}"
-        problem = "requires parameter" if "requires" in error.message else "is unknown"
-        raise UsageError(f"option {option}: {problem}") from None
+    """Take one word at a time, since curl names the whole word that it refuses."""
+    given: list[tuple[str, str]] = []
+    pending, operands = call.arguments[::-1], []
+    while pending and (word := pending.pop()) != "--":
+        if not word.startswith("-"):
+            operands.append(word)
+            continue
+        try:
+            if word == "-" or (word.startswith("--") and "=" in word):
+                raise UsageError("")
+            options, rest = _GRAMMAR.parse([word, ""])
+        except UsageError as error:
+            problem = "is ambiguous" if "is ambiguous;" in error.message else "is unknown"
+            raise UsageError(f"option {word}: {problem}") from None
+        given += options.given
+        if not rest:
+            if not pending:
+                raise UsageError(f"option {word}: requires parameter")
+            given[-1] = given[-1][0], pending.pop()
+        if problem := _fault_in(call, *given[-1]):
+            raise UsageError(f"option {word}: {problem}")
+    call.options, call.operands = Options(given), operands + pending[::-1]
     return call.options
+
+
+def _fault_in(call: Call, key: str, value: str) -> str:
+    if key == "F" and "=" not in value:
+        call.write_error("Warning: Illegally formatted input field!\n")
+        return "is badly used here"
+    if key in _NUMERIC and not re.fullmatch(_NUMERIC[key], value):
+        return "expected a proper numerical parameter"
+    if key in _NUMERIC and key != "max-redirs" and value.startswith("-") and value != "-":
+        return "expected a positive numerical parameter"
+    return ""
+
+
+async def _upload(call: Call, path: str) -> bytes:
+    try:
+        return await call.read_file(path)
+    except OSError:
+        if "T" in call.options:
+            call.write_error(f"curl: Can't open '{path}'!\n{_HINT}")
+        raise _TransferError(READ_ERROR, _UNREADABLE) from None
+
+
+async def _form(call: Call, boundary: str) -> bytes:
+    body = bytearray()
+    for field in call.options.all("F"):
+        name, _, value = field.partition("=")
+        head, path = f'Content-Disposition: form-data; name="{name}"', value[1:].partition(";")[0]
+        if value.startswith("@"):
+            head += f'; filename="{posixpath.basename(path)}"'
+            head += "\r\nContent-Type: application/octet-stream"
+        content = await _upload(call, path) if value.startswith(("@", "<")) else encode(value)
+        body += encode(f"--{boundary}\r\n{head}\r\n\r\n") + content + b"\r\n"
+        call.require_memory(len(body))
+    return bytes(body) + encode(f"--{boundary}--\r\n")
 
 
 async def _transfer(call: Call, text: str, output: tuple[str, str] | None) -> Response:
@@ -108,9 +192,9 @@ async def _transfer(call: Call, text: str, output: tuple[str, str] | None) -> Re
     path = _destination(call, url, output)
     to_terminal = path in (None, "-") and call.stdout.is_terminal
     has_meter = not (to_terminal or any(key in options for key in ("s", "#", "no-progress-meter")))
+    request = await _request(call, url)
     if has_meter:
         call.write_error(_METER_HEADING + _meter(0))
-    request = await _request(call, url)
     fetched, earlier = await fetch(call, url, request), b""
     for _ in range(REDIRECTIONS * ("L" in options)):
         if not (fetched.response and (place := fetched.response.fields.get("Location"))):
@@ -142,7 +226,9 @@ async def _request(call: Call, url: Url) -> Request:
             try:
                 parts.append(decode(await call.read_file(value[1:])) if is_file else value)
             except OSError:
-                call.write_error(f'Warning: Couldn\'t read data from file "{value[1:]}"\n')
+                parts.append("")
+                warning = f'Couldn\'t read data from file "{value[1:]}", this makes an empty POST.'
+                call.write_error("" if "s" in options else f"Warning: {warning}\n")
     body, (path, mark, query) = (
         encode("&".join(parts)) if parts else None,
         url.target.partition("?"),
@@ -154,10 +240,16 @@ async def _request(call: Call, url: Url) -> Request:
             url._replace(target=f"{url.target}{'?&'['?' in url.target]}{decode(body)}"),
             None,
         )
-    method = options.get("X", "HEAD" if "I" in options else "")
+    method = options.get("X", "HEAD" if "I" in options else "PUT" if "T" in options else "")
+    boundary = "-" * 24 + secrets.token_hex(8)
+    if source := options.get("T"):
+        body = await _upload(call, source)
+    elif "F" in options:
+        body = await _form(call, boundary)
     request = request_for(url, options.get("A", "curl/7.88.1"), method, body)
     given = (header.partition(":") for header in options.all("H"))
-    fields = {name.title(): value.strip() for name, _, value in given}
+    fields = {"Content-Type": f"multipart/form-data; boundary={boundary}"} if "F" in options else {}
+    fields |= {name.title(): value.strip() for name, _, value in given}
     fields |= {
         n: options.get(k, "") for k, n in (("e", "Referer"), ("b", "Cookie")) if k in options
     }
@@ -166,9 +258,16 @@ async def _request(call: Call, url: Url) -> Request:
 
 def _url(text: str) -> Url:
     try:
-        return Url.parse(text)
+        url = Url.parse(re.sub(r"^(https?|ftp):/{1,3}", r"\1://", text))
+        if (
+            text.startswith(":")
+            or re.search(r"[\0- ]", text)
+            or re.search(r"[!-$&-,;-?^{}]", url.host)
+        ):
+            raise BadUrl("host")
+        return url
     except BadUrl as error:
-        if error.args[0] == "scheme":
+        if error.args[0] == "scheme" and text[:1].isalpha():
             scheme = text.partition(":")[0]
             message = f'Protocol "{scheme}" not supported or disabled in libcurl'
             raise _TransferError(1, message) from None

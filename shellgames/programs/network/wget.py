@@ -1,11 +1,12 @@
 """GNU wget."""
 
 import posixpath
+import re
 import time
 from http import HTTPStatus
 
 from shellgames.memory.files import WRITE_FLAGS
-from shellgames.posix.errors import UsageError
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.quoting import curly
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
@@ -20,6 +21,9 @@ URLS_PER_RUN = 100
 NUMBERED_COPIES = 1000
 KB_PER_DOT_ROW = 50
 _BAD_URL = {"host": "Invalid host name", "port": "Bad port number"}
+_PERIODS = {"T": "timeout", "w": "wait", "waitretry": "waitretry"}
+_PERIODS |= {f"{each}-timeout": f"{each}-timeout" for each in ("connect", "read", "dns")}
+_DECIMAL = r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)"
 
 
 @program(
@@ -38,9 +42,16 @@ _BAD_URL = {"host": "Invalid host name", "port": "Bad port number"}
     hint="Usage: wget [OPTION]... [URL]...\n\nTry `wget --help' for more options.\n",
 )
 async def wget(call: Call) -> int:
+    _check_values(call)
     texts = [*call.operands]
     if source := call.options.get("i"):
-        texts += decode(await call.read_file(source)).split(maxsplit=URLS_PER_RUN)
+        try:
+            texts += decode(await call.read_file(source)).split(maxsplit=URLS_PER_RUN)
+        except OSError as error:
+            call.write_error("" if "q" in call.options else f"{source}: {error.strerror}\n")
+        if not texts:
+            call.write_error("" if "q" in call.options else f"No URLs found in {source}.\n")
+            return 0
     if not texts:
         raise UsageError("missing URL", 1)
     try:
@@ -50,6 +61,26 @@ async def wget(call: Call) -> int:
         return 1
     statuses = [await job.retrieve(text) for text in texts[:URLS_PER_RUN]]
     return min(filter(None, statuses), default=0)
+
+
+def _check_values(call: Call) -> None:
+    for key, value in call.options.given:
+        if key in _PERIODS and not re.fullmatch(f"{_DECIMAL}[smhdw]?", value):
+            raise Failure(f"--{_PERIODS[key]}: Invalid time period {curly(value)}")
+        if key == "limit-rate" and not re.fullmatch(f"{_DECIMAL}[kmgt]?|inf", value.lower()):
+            raise Failure(f"--{key}: Invalid byte value {curly(value)}")
+        if key == "n" and (unknown := value.strip("vHdcp")):
+            raise UsageError(f"illegal option -- `-n{unknown[0]}'", 1)
+
+
+def _url_complaint(text: str, part: str) -> str:
+    if text.startswith(("/", ":")):
+        return f"{text}: Scheme missing."
+    text = text if "://" in text else f"http://{text}"
+    scheme, _, rest = text.partition("://")
+    if part == "host" and rest.startswith("["):
+        return f"{text}: {'Invalid' if ']' in rest else 'Unterminated'} IPv6 numeric address."
+    return f"{text}: {_BAD_URL.get(part, f'Unsupported scheme {curly(scheme)}')}."
 
 
 class _Job:
@@ -73,9 +104,7 @@ class _Job:
         try:
             url = Url.parse(text)
         except BadUrl as error:
-            scheme = curly(text.partition(":")[0])
-            problem = _BAD_URL.get(error.args[0], f"Unsupported scheme {scheme}")
-            self._say(f"{text if '://' in text else f'http://{text}'}: {problem}.\n")
+            self._say(f"{_url_complaint(text, error.args[0])}\n")
             return 1
         path = self._document or self._local_name(url)
         keeps = "c" in self._options.all("n") or "no-clobber" in self._options
@@ -90,7 +119,13 @@ class _Job:
         self._tell(f"--{_now()}--  {shown}\n")
         if url.scheme.startswith("ftp"):
             self._tell(f"           => {curly(path if url.file_name else '.listing')}\n")
-        fetched = await fetch(self._call, url, self._request(url))
+        try:
+            request = await self._request(url)
+        except OSError as error:
+            source = curly(self._options.get("post-file", ""))
+            self._say(f"BODY data file {source} missing: {error.strerror}\n")
+            return FILE_ERROR
+        fetched = await fetch(self._call, url, request)
         self._tell_connection(url, fetched)
         await self._call.checkpoint()
         if fetched.response is None:
@@ -98,9 +133,11 @@ class _Job:
         keep(self._call, url, fetched, None if path == "-" else path)
         return await self._receive(url, fetched.response, path)
 
-    def _request(self, url: Url) -> Request:
+    async def _request(self, url: Url) -> Request:
         options, data = self._options, self._options.get("post-data")
         body = None if data is None else encode(data)
+        if source := options.get("post-file"):
+            body = await self._call.read_file(source)
         return request_for(url, options.get("U", "Wget/1.21.3"), options.get("method"), body)
 
     def _tell_connection(self, url: Url, fetched: Fetched) -> None:

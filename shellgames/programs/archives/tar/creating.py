@@ -14,6 +14,7 @@ from shellgames.posix.dates import local_zone, parse_date, strftime
 from shellgames.programs.archives.codecs import Packer
 from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, header_of
 from shellgames.programs.archives.tar.request import Name, Request, fatal
+from shellgames.programs.archives.tar.transforms import HARD_LINK, SYMBOLIC_LINK, transformed
 from shellgames.programs.call import Call
 from shellgames.programs.files.modes import Mode
 from shellgames.programs.files.ownership import find_id
@@ -130,7 +131,11 @@ class Creator:
             self._unreadable(path, "Cannot open: Permission denied")
             entry.pruned = True
             return False
-        await self._announcer.announce(member, path + "/" * (inode.is_directory and path != "/"))
+        transforms, role = self._request.transforms, HARD_LINK if first else SYMBOLIC_LINK
+        member.name = transformed(transforms, member.name)
+        member.linkname = transformed(transforms, member.linkname, role)
+        shown = member.name if "show-transformed-names" in call.options else path
+        await self._announcer.announce(member, shown + "/" * (inode.is_directory and shown != "/"))
         member.mtime = member.mtime if self._mtime is None else int(self._mtime)
         await self._packer.write(header_of(member))
         if member.size:

@@ -12,6 +12,7 @@ from shellgames.posix.globbing import has_magic, matches
 from shellgames.programs.archives.tar.creating import enter
 from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, Reader, shown_name
 from shellgames.programs.archives.tar.request import Request
+from shellgames.programs.archives.tar.transforms import HARD_LINK, SYMBOLIC_LINK, transformed
 from shellgames.programs.files.common import directory_name, ensure_directory
 from shellgames.programs.files.usage import is_excluded
 
@@ -75,12 +76,16 @@ class Extractor:
         async for member in self._reader.members():
             if (directories := await selection.directories_for(member)) is None:
                 continue
-            path = self._stripped(self._announcer.safe_name(member.name))
+            transforms = self._request.transforms
+            path = transformed(transforms, self._stripped(self._announcer.safe_name(member.name)))
+            shown = shown_name(member)
+            if "show-transformed-names" in self._options:
+                shown = path + "/" * member.isdir()
             if self._request.mode == "t":
-                await self._announcer.announce(member, shown_name(member))
+                await self._announcer.announce(member, shown)
             elif path:
                 enter(call, home, directories)
-                await self._announcer.announce(member, shown_name(member))
+                await self._announcer.announce(member, shown)
                 await self._handle(member, path)
         for path, member in reversed(self._directories.items()):
             with contextlib.suppress(OSError):
@@ -132,10 +137,14 @@ class Extractor:
             return
         if member.islnk():
             source = self._announcer.safe_name(member.linkname, "hard link targets")
-            files.link(self._stripped(source), path)
+            files.link(
+                transformed(self._request.transforms, self._stripped(source), HARD_LINK), path
+            )
             return
         if member.issym():
-            files.symlink(member.linkname, path)
+            files.symlink(
+                transformed(self._request.transforms, member.linkname, SYMBOLIC_LINK), path
+            )
         elif member.type in FILE_TYPES:
             parts = (part % _LARGEST_DEVICE_PART for part in (member.devmajor, member.devminor))
             files.make_node(path, FILE_TYPES[member.type], os.makedev(*parts))

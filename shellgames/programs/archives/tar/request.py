@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.options import Grammar, Options
+from shellgames.programs.archives.tar.transforms import Transform, parse_transforms
 from shellgames.programs.call import Call
 from shellgames.programs.files.usage import read_names
 
@@ -19,11 +20,13 @@ _GRAMMAR = Grammar(
     "mode= mtime= numeric-owner o|no-same-owner same-owner one-file-system sort= full-time totals "
     "N|newer|after-date= newer-mtime= ignore-failed-read warning= checkpoint=? checkpoint-action= "
     "S|sparse acls xattrs selinux H|format= posix b|blocking-factor= B|read-full-records "
-    "i|ignore-zeros force-local atime-preserve=? exclude-caches no-overwrite-dir",
+    "i|ignore-zeros force-local atime-preserve=? exclude-caches no-overwrite-dir transform|xform= "
+    "show-transformed-names|show-stored-names n|seek s|same-order|preserve-order no-xattrs no-acls "
+    "no-selinux delay-directory-restore",
     lacks="A|catenate|concatenate g|listed-incremental= G|incremental M|multi-volume W|verify "
-    "w|interactive Z|compress zstd lzip lzop transform|xform= to-command= usage V|label= "
-    "L|tape-length= K|starting-file= R|block-number l|check-links n|seek s|same-order "
-    "one-top-level=? backup=? occurrence=? test-label show-transformed-names",
+    "w|interactive Z|compress zstd lzip lzop to-command= usage V|label= "
+    "L|tape-length= K|starting-file= R|block-number l|check-links "
+    "one-top-level=? backup=? occurrence=? test-label",
 )
 _TAKE_A_VALUE = "bCfFgHIKLNTVX"
 _MODES = ("c", "x", "t", "r", "u", "d", "delete")
@@ -51,6 +54,7 @@ class Request:
         self.mode = self.archive = ""
         self.codec: str | None = None
         self.verbosity = 0
+        self.transforms: list[Transform] = []
         self._null = False
 
     async def read(self) -> None:
@@ -66,6 +70,7 @@ class Request:
         self.mode, self.archive = modes[0], options.get("f", "-")
         self.verbosity = len(options.all("v")) + (self.mode == "t")
         self.codec = _codec(options, self.archive)
+        self.transforms = parse_transforms(options.all("transform"))
         for key, value in items:
             await self._apply(key, value)
         if self.mode == "c" and not self.names and "T" not in options:

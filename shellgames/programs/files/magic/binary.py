@@ -29,6 +29,7 @@ _ELF_KINDS = {
     "shared object": "application/x-sharedlib",
 }
 _DYNAMIC, _INTERPRETER = 2, 3  # types of ELF segment
+_LINK_TYPES = {1: "Ethernet", 113: "Linux cooked v1", 276: "Linux cooked v2"}
 _SIGNATURES = {
     rb"BZh(\d)": Kind("bzip2 compressed data, block size = {}00k", "application/x-bzip2"),
     rb"\xfd7zXZ\0": Kind("XZ compressed data, checksum CRC64", "application/x-xz"),
@@ -44,7 +45,10 @@ _SIGNATURES = {
     rb"!<arch>\n": Kind("current ar archive", "application/x-archive"),
     rb"%PDF-(\d\.\d)": Kind("PDF document, version {}", "application/pdf"),
     rb"\xff\xd8\xff": Kind("JPEG image data, JFIF standard 1.01", "image/jpeg"),
-    rb"GIF(8[79]a)": Kind("GIF image data, version {}", "image/gif"),
+    rb"Rar!\x1a\x07\x01\0": Kind("RAR archive data, v5", "application/x-rar"),
+    rb"\0asm\x01\0\0\0": Kind(
+        "WebAssembly (wasm) binary module version 0x1 (MVP)", "application/wasm"
+    ),
     rb"SQLite format 3\0.{84}": Kind("SQLite 3.x database", "application/vnd.sqlite3"),
     rb"TZif(\d)": Kind("timezone data (fat), version {}"),
     rb"\xa7\r\r\n": Kind(
@@ -73,6 +77,23 @@ def describe_binary(start: bytes, end: bytes) -> Kind | None:
         details = f"{width} x {height}, {depth}-bit{_PNG_COLORS.get(colors, '')}"
         return Kind(
             f"PNG image data, {details}, {'' if start[28] else 'non-'}interlaced", "image/png"
+        )
+    if start.startswith((b"GIF87a", b"GIF89a")):
+        width, height = struct.unpack_from("<HH", start.ljust(10, b"\0"), 6)
+        size = f", {width} x {height}" * bool(width and height)
+        return Kind(f"GIF image data, version {decode(start[3:6])}{size}", "image/gif")
+    if re.match(rb"\xca\xfe\xba\xbe\0\0\0[1-9]", start):
+        release = f" (Java 1.{start[7] - 44})" * (start[7] <= 52)
+        return Kind(
+            f"compiled Java class data, version {start[7]}.0{release}", "application/x-java-applet"
+        )
+    if start.startswith(b"\xd4\xc3\xb2\xa1") and len(start) >= 24:
+        major, minor, length, link = struct.unpack_from("<HH8xII", start, 4)
+        medium = _LINK_TYPES.get(link, f"linktype#{link}")
+        details = f"version {major}.{minor} ({medium}, capture length {length})"
+        return Kind(
+            f"pcap capture file, microsecond ts (little-endian) - {details}",
+            "application/vnd.tcpdump.pcap",
         )
     for signature, kind in _SIGNATURES.items():
         if match := re.match(signature, start, re.DOTALL):

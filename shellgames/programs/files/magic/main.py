@@ -110,7 +110,8 @@ async def _read(call: Call, path: str) -> Kind:
 def _describe(start: bytes, end: bytes) -> Kind:
     if len(start) < 2:
         return Kind("very short file (no magic)") if start else Kind("empty", "application/x-empty")
-    text = decoded(start)
+    unpadded = start.rstrip(b"\0")
+    text = decoded(unpadded if len(unpadded) > 1 and b"\0" not in unpadded else start)
     if kind := describe_binary(start, end):
         return kind._replace(charset=text[1].charset) if text else kind
     return describe_text(*text) if text else Kind("data")

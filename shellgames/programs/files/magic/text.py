@@ -19,6 +19,7 @@ _INTERPRETERS = {  # {} stands for the kind of text
     r"(env )?node": ("Node.js script executable, {}", "application/javascript"),
     r"(env )?php": ("PHP script, {} executable", "text/x-php"),
     r"awk": ("awk script, {} executable", "text/x-awk"),
+    r"(env )?zsh": ("Paul Falstad's zsh script, {} executable", _SHELL),
 }
 _LANGUAGES = {
     r"\Assh-rsa ": ("OpenSSH RSA public key", "text/plain"),
@@ -94,8 +95,8 @@ def _is_json(text: str) -> bool:
 
 
 def _language(text: str) -> tuple[str, str]:
-    if shebang := re.match(r"#! ?(/.*)", text):
-        command = shebang[1].strip()
+    if shebang := re.match(r"#![ \t]*(/.*)", text):
+        command = " ".join(shebang[1].split())
         path, _, arguments = command.partition(" ")
         for pattern, kind in _INTERPRETERS.items():
             if re.match(rf"{pattern}\b", f"{posixpath.basename(path)} {arguments}"):

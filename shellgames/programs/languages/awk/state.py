@@ -109,7 +109,7 @@ class State:
                 parts = text.split(None, most)
             else:
                 parts = _WORD.split(text.strip(" \t\n"), most)
-        elif not text or separator == "":
+        elif not text or separator == "" or (isinstance(separator, Pattern) and separator.is_empty):
             parts = list(text[: most + 1])
         elif isinstance(separator, str) and len(separator) == 1:
             parts = text.split(separator, most)

@@ -18,6 +18,7 @@ async def calculate(name: str, arguments: list[Decimal], scale: int, pace: Pace)
     if name == "l" and value <= 0:
         return truncated(EXACT.subtract(ONE, ONE.scaleb(min(scale, WORKING_DIGITS), EXACT)), scale)
     growth = float(value.copy_abs()) / 2 if name in "ej" else 0  # digits that cancel or are gained
+    growth += scale / 3 if name in "sc" else 0
     digits = scale + GUARD_DIGITS + size_of(value) + int(min(growth, WORKING_DIGITS))
     if digits > WORKING_DIGITS or (name == "j" and arguments[0].copy_abs() > 1000):
         raise Killed
@@ -25,7 +26,8 @@ async def calculate(name: str, arguments: list[Decimal], scale: int, pace: Pace)
     if name == "j":
         result = await series.bessel(int(arguments[0]), x)
     elif name in "sc":
-        result = await series.sine(x, quarter_turns=name == "c")
+        places = scale * 12 // 10 if name == "c" else scale
+        result = await series.sine(x, places, quarter_turns=name == "c")
     else:
         result = await {"a": series.arctangent, "l": series.logarithm, "e": series.exponential}[
             name
@@ -76,10 +78,27 @@ class _Series:
             x, roots = await self._root(x * one), roots + 1
         return await self._odd_powers((x - one) * one // (x + one), 1) << roots + 1
 
-    async def sine(self, x: int, quarter_turns: int) -> int:
-        quarter = 2 * await self.arctangent(self._one)
-        x = (x + quarter_turns * quarter) % (4 * quarter)
-        return await self._sum(x, -x * x // self._one, lambda n: (1, 2 * n * (2 * n + 1)))
+    async def sine(self, x: int, places: int, quarter_turns: int) -> int:
+        """Cut each step as short as bc does: that decides between 1 and .999 at the peaks."""
+        one, eighth = self._one, await self.arctangent(self._one)
+
+        def cut(number: int, digits: int) -> int:
+            size = abs(number) - abs(number) % max(1, one // 10**digits)
+            return size if number >= 0 else -size
+
+        wide = places * 11 // 10 + 2
+        x += 2 * quarter_turns * cut(eighth, places)
+        half_turns = (abs(x) // cut(eighth, wide) + 2) // 4
+        sign = (-1) ** (half_turns + (x < 0))
+        total = term = abs(x) - 4 * half_turns * cut(eighth, wide)
+        factor, step = -cut(term * term // one, wide), 1
+        while term:
+            step += 2
+            term = cut(term * cut(factor // (step * (step - 1)), places + 2) // one, wide)
+            total += term
+            if self._pace.due():
+                await self._pace.pause()
+        return cut(total, places) * int(sign)
 
     async def bessel(self, order: int, x: int) -> int:
         first, size = self._one, abs(order)

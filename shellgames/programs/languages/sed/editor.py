@@ -207,10 +207,12 @@ class Editor:
                 self._space, self._ended = self._hold, self._hold_ended
             case "G":
                 self._space += self._end + self._hold
+                self._ended = self._hold_ended
             case "h":
                 self._hold, self._hold_ended = self._space, self._ended
             case "H":
                 self._hold += self._end + self._space
+                self._hold_ended = self._ended
             case "x":
                 self._space, self._hold = self._hold, self._space
                 self._ended, self._hold_ended = self._hold_ended, self._ended
@@ -242,7 +244,7 @@ class Editor:
         due, pieces, done, size = self._call.process.budget.due, [], 0, 0
         for count, found in enumerate(self._use(edit.pattern).matches(space), 1):
             if count >= edit.occurrence:
-                pieces += [space[done : found.start()], _expand(edit.replacement, found)]
+                pieces += [space[done : found.start()], expand_replacement(edit.replacement, found)]
                 done, size = found.end(), size + len(pieces[-1]) + 8
                 if size > LINE_BYTES:
                     raise Killed
@@ -337,7 +339,7 @@ class Editor:
             stream.release()
 
 
-def _expand(replacement: list[str | int | tuple[str]], found: Match) -> str:
+def expand_replacement(replacement: list[str | int | tuple[str]], found: Match) -> str:
     result = lasting = once = ""
     for part in replacement:
         if isinstance(part, tuple):

@@ -86,7 +86,7 @@ async def _compare(call: Call, paths: list[str], left: Stream, right: Stream, li
                 if offset
                 else "which is empty"
             )
-            call.warn(f"EOF on {paths[bool(first)]} {where}")
+            call.write_error(f"cmp: EOF on {paths[bool(first)]} {where}\n")
             return 1
         if first != second and "l" in call.options:
             status = 1

@@ -121,7 +121,7 @@ class _Differ:
         if path == "-" or path.startswith("/dev/fd/"):
             return None
         try:
-            return files.stat(path)
+            return files.stat(path, follow="no-dereference" not in self._options)
         except OSError as error:
             if not (error.errno == errno.ENOENT and "N" in self._options and files.probe(other)):
                 self._call.fail(complaint("{bare}", path, error.errno))
@@ -136,12 +136,16 @@ class _Differ:
         if failed:
             return
         present = [each for each in (first, second) if each]
-        if present and all(each.is_directory for each in present):
+        has_link = any(each.is_symlink for each in present)
+        if first and second and first.is_symlink and second.is_symlink:
+            if first.target != second.target:
+                await self._note(f"Symbolic links {old} and {new} differ")
+        elif present and all(each.is_directory for each in present):
             if top or "r" in self._options:
                 await self._directories(old, new)
             else:
                 await call.print(f"Common subdirectories: {old} and {new}")
-        elif first and second and not top and not (first.is_file and second.is_file):
+        elif first and second and (has_link or not top) and not (first.is_file and second.is_file):
             await self._note(
                 f"File {old} is a {type_name(first)} while file {new} is a {type_name(second)}"
             )

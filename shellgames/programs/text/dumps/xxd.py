@@ -51,7 +51,8 @@ async def xxd(call: Call) -> int:
         redirected(call, None if target == "-" else target, "{bare}"),
     ):
         if "r" in options:
-            await (_read_plain if "p" in options else _read_dump)(call, stream)
+            width = max(0, options.get("c", 0))
+            await (_read_plain(call, stream) if "p" in options else _read_dump(call, stream, width))
         else:
             if options.get("s", 0) < 0:
                 options["s"] = max(options["s"] + (stream.inode.size if stream.inode else 0), 0)
@@ -111,12 +112,12 @@ async def _read_plain(call: Call, stream: Stream) -> None:
         await call.write(bytes.fromhex(b"".join(pairs).decode()))
 
 
-async def _read_dump(call: Call, stream: Stream) -> None:
+async def _read_dump(call: Call, stream: Stream, width: int) -> None:
     written = 0
     async for line in each_record(call, stream):
         if found := _DUMPED_LINE.match(line):
             gap = max(int(found[1], 16) - written, 0)
             call.require_memory(gap)
-            data = bytes(gap) + bytes.fromhex(found[2].decode())
+            data = bytes(gap) + bytes.fromhex(found[2].decode())[: width or 16]
             written += len(data)
             await call.write(data)
