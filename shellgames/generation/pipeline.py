@@ -92,7 +92,7 @@ class AnswerPipeline:
             if saved := await self.cache.get(key):
                 origin = "hit"
                 return Answer.model_validate_json(saved)
-            if fresh := self._fresh.pop(key, None):
+            if (fresh := self._fresh.pop(key, None)) is not None:
                 origin = "hit"
                 return fresh
             if not may_ask:
@@ -103,7 +103,7 @@ class AnswerPipeline:
                     self.client.models.promote(flight.ticket)
                 try:
                     answer = await self._wait(key, flight)
-                    if not answer.varies or self._fresh.pop(key, None):
+                    if not answer.varies or self._fresh.pop(key, None) is not None:
                         return answer
                 except ModelError as error:
                     if error.cause not in _GUESS_FAILURES:

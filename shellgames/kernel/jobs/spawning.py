@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import errno
 import re
+import signal
 import traceback
 from collections.abc import Coroutine, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from shellgames.memory.lookup import Lookup
 from shellgames.posix.text import decode
 from shellgames.timeline.reading import is_visitors
 
+CANNOT_START = 126
 OUTPUT_BYTES = 4096  # of a job, for the operator
 LINES_PER_RUN = 1000  # that the journal takes, as its rate limit would
 _PATH = re.compile(r"(?<![\w$])/[\w./+@-]{1,255}")
@@ -73,8 +75,14 @@ async def run_job(
     process.emit(JobStarted(kind, name, user.name if user else "", shown))
     for number in {1, 2} - process.descriptors.keys():
         process.descriptors[number] = output.hold()
-    status = await process.supervise(lambda: process.execute(process.locate(argv[0]), argv))
-    process.emit(JobFinished(kind, name, shown, int(status), decode(output.start)))
+    status = CANNOT_START
+    try:
+        status = await process.supervise(lambda: process.execute(process.locate(argv[0]), argv))
+    except asyncio.CancelledError:
+        status = 128 + signal.SIGKILL
+        raise
+    finally:
+        process.emit(JobFinished(kind, name, shown, int(status), decode(output.start)))
     return status
 
 

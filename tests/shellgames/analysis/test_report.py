@@ -55,7 +55,7 @@ def test_each_section_tells_of_the_real_visits(visited, tmp_path):
     page = Page(visited, tmp_path)
     assert [*page.sections][1:5] == ["new", "humans", "agents", "campaigns"]
     for section, expected in {
-        "": "Likely humans 1 Likely AI agents 0 Bait reads 3 Injections 2 "
+        "": "Likely humans 1 Likely AI agents 0 Bait reads 4 Injections 2 "
         "Connections 9 Sources 5 Logins 4",
         "humans": "cat .my.cnf [client]",
         "campaigns": "/tmp/miner",
