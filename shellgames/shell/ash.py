@@ -16,7 +16,6 @@ _REWORDINGS = [
         (r"^Syntax error: Unterminated", "syntax error: unterminated"),
         (r"^Syntax error: ", "syntax error: "),
         (r"^Bad substitution", "syntax error: bad substitution"),
-        (r"^\.: cannot open (.*): No such file$", r".: can't open '\1': No such file or directory"),
         (r"^cannot (create|open) ", r"can't \1 "),
         (r": Directory nonexistent$", ": nonexistent directory"),
         (r": No such file$", ": no such file"),

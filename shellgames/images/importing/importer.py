@@ -56,7 +56,9 @@ def import_system(source: Path, *, record: bool = True) -> Imported:
 def _read(source: Path, reader: Reader) -> Tree:
     try:
         if source.is_dir():
-            tree = reader.directory(source, _EMPTIED)
+            tree = reader.directory(
+                source, lambda path: path in _EMPTIED or vetting.secret_place(path)
+            )
         else:
             with source.open("rb") as file:
                 tree = reader.archive(file)

@@ -13,7 +13,7 @@ import shutil
 import stat
 import tarfile
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self, TypeAlias
 
@@ -89,7 +89,7 @@ class Reader:
         self._bytes = 0
         self.unreadable: list[str] = []
 
-    def directory(self, top: Path, unentered: Container[str]) -> Tree:
+    def directory(self, top: Path, is_unwanted: Callable[[str], object]) -> Tree:
         """Whoever owns `top` stands for root, since a copy belongs to the user who made it."""
         tree, pending, owner = Tree(), ["/"], top.stat()
         while pending:
@@ -108,7 +108,7 @@ class Reader:
                 entry = Entry(path, status.st_mode, uid, gid, size, int(status.st_mtime), target)
                 self._count(0)
                 tree[path] = Node(entry, Path(each) if entry.is_file else None)
-                if entry.is_directory and path not in unentered:
+                if entry.is_directory and not is_unwanted(path):
                     pending.append(path)
         return tree
 

@@ -151,6 +151,8 @@ async def source(call: Invocation) -> int:
 
 
 def _unreadable(call: Invocation, path: str, error: OSError) -> int:
+    if call.shell.ash:
+        raise ShellError(f"{call.name}: can't open '{path}': {error.strerror}", fatal=True)
     if call.shell.dash:
         reason = "No such file" if error.errno == errno.ENOENT else error.strerror
         raise ShellError(f".: cannot open {path}: {reason}", fatal=True)

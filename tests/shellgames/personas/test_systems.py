@@ -98,3 +98,20 @@ async def test_a_personas_own_system_files_are_believed_everywhere(tmp_path):
 def test_what_could_not_be_believed_is_refused(tmp_path, text, cause):
     with pytest.raises(OperatorError, match=cause):
         build_image(load_persona(persona_with(tmp_path, text)))
+
+
+async def test_the_devices_shell_answers_as_busybox_1_35_did(device):
+    recorded = {
+        "./nope": "ash: ./nope: not found\n",
+        "cd /nope": "ash: cd: can't cd to /nope: No such file or directory\n",
+        "echo x > /nope/a": "ash: can't create /nope/a: nonexistent directory\n",
+        "source /nope": "ash: source: can't open '/nope': No such file or directory\n",
+        r"echo -e 'a\x41'; echo 'a\nb'": "aA\na\\nb\n",
+        r"x=abcd; echo ${x:1:2} ${x/b/X} $'a\tb' {a,b}": "bc aXcd a\tb {a,b}\n",
+        "a=(1 2)": 'ash: syntax error: unexpected "("\n',
+        "cat <<< a": "ash: syntax error: unexpected redirection\n",
+        "echo $((1/0))": "ash: divide by zero\n",
+        "function f { echo f; }; f; f &>/dev/null": "f\n",
+    }
+    await device.run("ash")
+    assert {line: await device.run(line) for line in recorded} == recorded
