@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .tracee import Process
 
 OPEN_FILES = 1024
+NICENESS = 10
 
 
 class SandboxLimits(NamedTuple):
@@ -30,6 +31,8 @@ def prepare_agent() -> None:
 
 def limit_program(limits: SandboxLimits, *, owners: bool) -> None:
     """gVisor, which has owners, would show a limit on memory without enforcing it."""
+    if not owners:  # nor does its scheduler heed this
+        os.nice(NICENESS)
     memory = {} if owners else {resource.RLIMIT_DATA: limits.memory_bytes}
     for kind, wanted in {resource.RLIMIT_NOFILE: OPEN_FILES, **memory}.items():
         with contextlib.suppress(ValueError):  # it is lower already
