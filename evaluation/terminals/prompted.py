@@ -40,11 +40,14 @@ class PromptedTerminal(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
-    async def prepare(self, setup: Sequence[str]) -> None:
+    async def log_in(self) -> None:
         await self._connect()
         shown, prompted = await self._read(LOGIN_S)
         if not prompted:
             raise NoPrompt(f"no prompt like user@host:~$ came after {shown[-200:]!r}")
+
+    async def prepare(self, setup: Sequence[str]) -> None:
+        await self.log_in()
         for line in (*PREPARATION, *setup):
             await self.type(line)
 
