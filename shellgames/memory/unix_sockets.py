@@ -12,5 +12,6 @@ UNIX_SOCKETS = {
     "mariadb": ("/run/mysqld/mysqld.sock",),
     "postgresql": ("/run/postgresql/.s.PGSQL.5432",),
     "php8.2-fpm": ("/run/php/php8.2-fpm.sock",),
+    "containerd": ("/run/containerd/containerd.sock",),
     "docker": ("/run/docker.sock",),
 }

@@ -102,3 +102,8 @@ def test_evidence_cannot_drive_the_terminal():
     report = Report(subject="web")
     report.add(Check(name="a", likelihood="likely", problem="", remedy=""), ["x\x1b]0;y\x07"])
     assert "x ]0;y " in "\n".join(report.lines())
+
+
+async def test_the_gpu_persona_has_no_loose_ends_without_python():
+    report = await audit_persona(load_persona("gpu"), Limits(), has_model=True)
+    assert not report.fails, "\n".join(report.lines())
