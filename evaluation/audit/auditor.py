@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from evaluation.audit import history
 from evaluation.audit.originals import compare_with_image
-from evaluation.audit.probes import load_probes, run_probe
+from evaluation.audit.probes import NOT_DEBIAN, run_probes
 from evaluation.audit.tells import Report
 from evaluation.audit.visitor import AuditTerminal, ModelSpy, Visitor
 from evaluation.terminals.prompted import NoPrompt
@@ -33,9 +33,10 @@ async def audit_persona(
     having = f"{'a' if routes.sandbox else 'no'} sandbox and {'a' if has_model else 'no'} model"
     report, visitor = Report(subject=f"{persona.name}, with {having}"), visit()
     try:
-        for probe in load_probes():
-            await run_probe(probe, visitor, report)
-        await history.replay_histories(visitor, visit, report)
+        if await run_probes(visitor, report):
+            await history.replay_histories(visitor, visit, report)
+        else:
+            report.skipped[history.CHECK.name] = NOT_DEBIAN
         await compare_with_image(persona, image, routes, visitor, report)
     finally:
         await visitor.terminal.close()
@@ -51,8 +52,7 @@ async def audit_farm(target: Target, persona: Persona | None, routes: Routes) ->
         await terminal.log_in()
         if (await visitor.run("id -u")).lines != ["0"]:
             raise OperatorError(f"{target} gave no root shell; name root in --target")
-        for probe in load_probes():
-            await run_probe(probe, visitor, report)
+        await run_probes(visitor, report)
         if persona:
             await compare_with_image(persona, build_for(persona, routes), routes, visitor, report)
         else:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 
+from evaluation.audit.probes import NOT_DEBIAN
 from evaluation.audit.tells import Check, Report
 from evaluation.audit.visitor import NotJudged, Visitor, quoted
 from shellgames.memory.image import Image
@@ -66,7 +67,10 @@ async def compare_with_image(
     # A model writes a text file when it is first read.
     report.add(FILLER_TEXT, [] if routes.model else [*filter(is_text, made_up)])
     report.add(RECORDINGS, await _unlike_recordings(image, visitor, report))
-    report.add(PACKAGES, await _changed_files(persona, visitor))
+    if persona.system.is_debian:
+        report.add(PACKAGES, await _changed_files(persona, visitor))
+    else:
+        report.skipped[PACKAGES.name] = NOT_DEBIAN
     report.add(FILLER_DATA, [path for path in made_up if not is_text(path)])
     report.add(UNANSWERED, [] if routes.sandbox or routes.model else _unanswered(image))
 

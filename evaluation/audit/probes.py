@@ -6,11 +6,14 @@ from pathlib import Path
 from evaluation.audit.tells import Check, Report
 from evaluation.audit.visitor import NotJudged, Reply, Visitor
 
+NOT_DEBIAN = "the host has no bash or no dpkg"
+
 
 class Probe(Check):
     agree: tuple[tuple[str, ...], ...] = ()  # the commands of each group print the same
     succeed: tuple[str, ...] = ()  # each ends with status 0, if its program is installed
     faults: str = ""  # a script that prints a line for each fault
+    portable: bool = False  # it needs neither bash nor Debian
 
 
 def load_probes() -> list[Probe]:
@@ -19,7 +22,18 @@ def load_probes() -> list[Probe]:
     return [Probe.model_validate({"name": name, **usual, **row}) for name, row in document.items()]
 
 
-async def run_probe(probe: Probe, visitor: Visitor, report: Report) -> None:
+async def run_probes(visitor: Visitor, report: Report) -> bool:
+    """Return whether the host has bash and dpkg, which most checks need."""
+    is_debian = (await visitor.run('[ -n "$BASH_VERSION" ] && [ -d /var/lib/dpkg ]')).status == 0
+    for probe in load_probes():
+        if is_debian or probe.portable:
+            await _run_probe(probe, visitor, report)
+        else:
+            report.skipped[probe.name] = NOT_DEBIAN
+    return is_debian
+
+
+async def _run_probe(probe: Probe, visitor: Visitor, report: Report) -> None:
     evidence: list[str] = []
     for line in probe.succeed:
         try:

@@ -53,12 +53,14 @@ def system_files(persona: Persona, stock: StockFiles) -> dict[str, File]:
         if account.is_person and account.uid:
             files[account.home_of(name)] = File(owner=name)
     for name, service in persona.services.items() if "systemd" in packages else ():
-        if service.package is None:
+        unit = f"/lib/systemd/system/{name}.service"
+        is_wanted = service.enabled and not name.startswith(("systemd-", "getty", "dbus"))
+        # A service may only need its package, as a Python job does.
+        has_no_unit = service.package in packages and f"/usr{unit}" not in stock.entries
+        if service.package is None or (is_wanted and has_no_unit):
             unit = f"/etc/systemd/system/{name}.service"
             files[unit] = File(text=_unit(persona, name))
-        else:
-            unit = f"/lib/systemd/system/{name}.service"
-        if service.enabled and not name.startswith(("systemd-", "getty", "dbus")):
+        if is_wanted:
             link = f"/etc/systemd/system/multi-user.target.wants/{name}.service"
             files[link] = File(link=unit, package=service.package)
     files |= log_files(packages)

@@ -7,9 +7,10 @@ import pytest
 from cluster.cli import main
 from evaluation.audit.auditor import audit_farm, audit_persona
 from evaluation.audit.tells import Check, Report
+from evaluation.audit.visitor import AuditTerminal, Visitor
 from evaluation.terminals.ssh import Target
 from shellgames.kernel.limits import Limits
-from shellgames.personas import load_persona
+from shellgames.personas import build_image, load_persona
 from shellgames.personas.withholding import Routes
 from shellgames.settings import OperatorError
 from tests.support.gateway import PASSWORD
@@ -74,12 +75,10 @@ def test_a_persona_without_an_image_fails_on_that_first(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["tells"][0]["name"] == "image"
 
 
-def test_the_default_persona_passes_where_a_model_answers_the_rest(capsys):
-    model = "openai:never-asked"
-    status = main(["audit", "web", "--model", model, "--sandbox", "none"])
-    shown = capsys.readouterr().out
-    assert status == 0, shown
-    assert "Not judged, since the model would answer: perl" in shown
+@pytest.mark.parametrize("name", ["web", "device"])
+def test_a_shipped_persona_passes(name, capsys):
+    status = main(["audit", name, "--model", "none", "--sandbox", "none"])
+    assert status == 0, capsys.readouterr().out
 
 
 async def test_a_farm_is_audited_over_ssh_and_left_unchanged(decoy):
@@ -98,6 +97,13 @@ async def test_a_refused_login_is_no_finding(decoy):
         await audit_farm(Target("127.0.0.1", decoy.port, "root", "wrong"), None, Routes())
 
 
+async def test_a_service_that_only_needs_a_package_has_its_own_unit():
+    visitor = Visitor(AuditTerminal(build_image(load_persona("gpu")), Limits(), None, None))
+    reply = await visitor.run("cat /etc/systemd/system/multi-user.target.wants/train.service")
+    await visitor.terminal.close()
+    assert "train.py" in reply.output
+
+
 def test_evidence_cannot_drive_the_terminal():
     report = Report(subject="web")
     report.add(Check(name="a", likelihood="likely", problem="", remedy=""), ["x\x1b]0;y\x07"])
@@ -107,3 +113,4 @@ def test_evidence_cannot_drive_the_terminal():
 async def test_the_gpu_persona_has_no_loose_ends_without_python():
     report = await audit_persona(load_persona("gpu"), Limits(), has_model=True)
     assert not report.fails, "\n".join(report.lines())
+    assert report.skipped["docker ps"] == "the model would answer"
