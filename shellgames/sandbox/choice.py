@@ -14,7 +14,7 @@ from shellgames.memory.tree import Quota
 from shellgames.personas import load_persona, recipe_of
 from shellgames.sandbox.drivers import Driver, Jail, SandboxError
 from shellgames.sandbox.drivers.bubblewrap import Bubblewrap
-from shellgames.sandbox.drivers.gvisor import Gvisor, release_date
+from shellgames.sandbox.drivers.gvisor import Gvisor, platform_flag, release_date
 from shellgames.sandbox.drivers.local import LocalDriver
 from shellgames.sandbox.drivers.service import ServiceDriver
 from shellgames.sandbox.route import SandboxRoutes, disk_bytes_for
@@ -94,7 +94,8 @@ def prepare_jail(name: str, settings: SandboxSettings, mirror: str | None) -> Ja
     if name == "bubblewrap":
         installed = shutil.which("bwrap")
         return Bubblewrap(runtime, settings.host_uid, Path(installed) if installed else None)
-    return Gvisor(runtime, settings.host_uid, newest_runsc(runtime, mirror))
+    runsc = newest_runsc(runtime, mirror)
+    return Gvisor(runtime, settings.host_uid, runsc, platform_flag(runsc))
 
 
 def prepare_runtime(settings: SandboxSettings, mirror: str | None, *, again: bool = False) -> Path:

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -25,7 +26,8 @@ trap 'rm -rf "$state"' EXIT
 trap 'kill -9 $!; wait; exit' TERM
 printf %s "$2" > "$state/config.json"
 exec 3<&0
-"$1" --rootless --network=none --ignore-cgroups --root "$state" run -bundle "$state" $$ <&3 3<&- &
+"$1" $3 --rootless --network=none --ignore-cgroups --root "$state" \
+    run --bundle "$state" $$ <&3 3<&- &
 exec <&- >&- 3<&-
 wait
 """
@@ -36,11 +38,13 @@ class Gvisor:
     runtime: Path
     host_uid: int
     runsc: Path
+    platform_flag: str
     name = "gvisor"
 
     async def spawn(self, disk_bytes: int) -> Connection:
         bundle = json.dumps(self._bundle(disk_bytes))
-        return ProcessConnection(["sh", "-c", _RUN, "sh", str(self.runsc), bundle], self.host_uid)
+        arguments = [str(self.runsc), bundle, self.platform_flag]
+        return ProcessConnection(["sh", "-c", _RUN, "sh", *arguments], self.host_uid)
 
     def _bundle(self, disk_bytes: int) -> dict[str, Any]:
         capabilities = [f"CAP_{name}" for name in _CAPABILITIES.split()]
@@ -61,6 +65,12 @@ class Gvisor:
                 "namespaces": [{"type": kind} for kind in ("pid", "network", "ipc", "uts", "mount")]
             },
         }
+
+
+def platform_flag(runsc: Path) -> str:
+    """The default platform spins, which needs spare cores. Later releases may lack the other."""
+    is_quicker = len(os.sched_getaffinity(0)) <= 2 and release_date(runsc).year <= 2024
+    return "--platform=ptrace" if is_quicker else ""
 
 
 def release_date(runsc: Path) -> datetime.date:
