@@ -1,6 +1,7 @@
 """`shellgames image`: build the decoys' root file systems, and carry them to other machines."""
 
 import argparse
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -66,7 +67,10 @@ def _build(arguments: argparse.Namespace) -> int:
     recipes = _recipes(arguments)
     mirror = arguments.mirror or load_config(arguments).personas.mirror
     built = build_all([*recipes.values()], mirror, since=time.time() * arguments.again)
-    fetch_drivers(mirror)
+    try:
+        fetch_drivers(mirror)
+    except OperatorError as error:  # the images serve without it
+        print(f"gVisor was not fetched: {error}", file=sys.stderr)
     for name, recipe in recipes.items():
         print(f"{name}: {_described(built[recipe])}")
     return 0

@@ -8,6 +8,7 @@ from shellgames.memory.devices import DISK as DISK
 from shellgames.memory.devices import total_ram_kb
 from shellgames.memory.image import Image
 from shellgames.memory.machine import Machine, Mount
+from shellgames.memory.pages import PAGE_BYTES
 from shellgames.memory.tree import FileTree
 
 DISK_MAJOR = 8
@@ -106,7 +107,7 @@ def _root_sizes(machine: Machine) -> tuple[int, int]:
 def _root_space(machine: Machine, tree: FileTree) -> Space:
     total_kb, usable_kb = _root_sizes(machine)
     used_kb = _image_kb(machine.image) + tree.added_blocks * 4
-    if tree.used_bytes > tree.quota.bytes * 0.99:  # so that "No space left" has a visible cause
+    if tree.used_bytes + PAGE_BYTES > tree.quota.bytes * 0.99:  # "No space left" needs a cause
         used_kb = usable_kb
     inodes = len(machine.image.inodes) + sum(n not in tree.image for n, _ in tree.layer())
     most_inodes = partitions(machine)[1].size_kb // 2**17 * 8192

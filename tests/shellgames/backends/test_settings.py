@@ -31,7 +31,7 @@ def test_a_bad_spec_is_told_the_choices(typed):
 
 def test_a_missing_key_is_noticed_for_any_role_that_will_be_loaded():
     with pytest.raises(OperatorError, match="OPENAI_API_KEY is not set"):
-        check_models(ModelSettings(fallback="openai:x"), {})
+        check_models(ModelSettings(spec="local", fallback="openai:x"), {})
     check_models(ModelSettings(spec="none", guard="openai:x"), {})
 
 

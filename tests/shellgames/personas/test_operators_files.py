@@ -82,7 +82,7 @@ def test_list_and_check(capsys):
     names = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
     assert names == ["database", "device", "gpu", "web", "workstation"]
     assert main(["persona", "check", "wbe"]) == 2
-    assert "one of database, gpu, web" in capsys.readouterr().err
+    assert "one of database, device, gpu, web" in capsys.readouterr().err
 
 
 async def test_imported_content_is_served_without_secrets_or_outside_files(tmp_path, capsys):
