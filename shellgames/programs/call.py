@@ -8,7 +8,7 @@ from shellgames.kernel.streams import LINE_BYTES, Stream
 from shellgames.posix.errors import Killed
 from shellgames.posix.options import Options
 from shellgames.posix.quoting import quoted, quoted_if_needed
-from shellgames.posix.text import encode
+from shellgames.posix.text import decode, encode, is_c_locale
 
 
 class Call:
@@ -26,6 +26,11 @@ class Call:
         self.checkpoint = process.budget.checkpoint
         self.failure_status = failure_status
         self.status = 0
+        self.decode = decode  # for the text that it works on
+
+    @property
+    def in_c_locale(self) -> bool:
+        return is_c_locale(self.environ.get)
 
     async def write(self, data: bytes | str) -> None:
         await self.stdout.write(encode(data) if isinstance(data, str) else data)
@@ -41,6 +46,8 @@ class Call:
 
     def warn(self, message: str) -> None:
         """Print `name: message` on stderr."""
+        if self.in_c_locale:
+            message = message.replace("‘", "'").replace("’", "'")
         self.write_error(f"{self.name}: {message}\n")
 
     def fail(self, message: str) -> None:

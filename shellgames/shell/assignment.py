@@ -104,7 +104,12 @@ def assign_reference(shell: "Shell", reference: str, value: str) -> None:
 
 
 async def assign_array(
-    shell: "Shell", name: str, elements: list[Element], *, append: bool = False
+    shell: "Shell",
+    name: str,
+    elements: list[Element],
+    *,
+    append: bool = False,
+    declaring: bool = False,
 ) -> None:
     variables = shell.variables
     name = variables.resolve(name)
@@ -123,9 +128,11 @@ async def assign_array(
             continue
         key = index if subscript is None else subscript and key_of(shell, name, subscript)
         if isinstance(key, int) and "A" in variable.flags:
-            shell.warn(f"{name}: '{value}': must use subscript when assigning associative array")
+            shown = f"'{value}'" if declaring else value
+            shell.warn(f"{name}: {shown}: must use subscript when assigning associative array")
         elif key == "" or (isinstance(key, int) and key < 0):
-            shell.warn(f"[{subscript}]={value}: bad array subscript")
+            quote = "'" * (declaring and key == "")
+            shell.warn(f"[{quote}{subscript}{quote}]={quote}{value}{quote}: bad array subscript")
         else:
             old = variable.element(key) if appends else None
             variables.set_element(name, key, _converted(shell, variable.flags, old or "", value))

@@ -36,7 +36,8 @@ _RUN_OTHERS = ("eval", ".", "source")  # so their status is no error of their ow
 
 async def run_simple(shell: "Shell", node: tree.Simple) -> int:
     shell.line, shell.substitution_status = node.line, 0
-    await announce(shell, node)
+    if await announce(shell, node) and "extdebug" in shell.shopts:
+        return 0
     argv = await _arguments(shell, node.words)
     if not argv:
         for word in node.assignments:
@@ -145,6 +146,9 @@ async def _export_for_command(shell: "Shell", assignments: Sequence[tree.Word]) 
     for word in assignments:
         assert word.assignment is not None
         name, value = word.assignment.name, await shell.expand.string(word.assignment.value)
+        if subscript := word.assignment.subscript:
+            shell.warn(f"`{name}[{subscript.source}]': not a valid identifier")
+            continue
         if "xtrace" in shell.options:
             await trace(shell, f"{name}={value and traced(value)}")
         old = variables.get(name) if word.assignment.append else None

@@ -30,7 +30,7 @@ class Frame(NamedTuple):
 class Definition(NamedTuple):
     function: tree.Function
     source: str
-    flags: str = ""  # "r" and "x"
+    flags: str = ""  # "r", "t" and "x"
 
 
 def define(shell: "Shell", function: tree.Function, source: str, flags: str = "") -> None:
@@ -83,7 +83,8 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
         outer = shell.arguments, shell.loops
         shell.arguments, shell.loops = argv[1:], 0
         scope = shell.variables.push_scope(is_function=True)
-        suspended, option_offset = shell.traps.suspend(), shell.option_offset
+        suspended = {} if "t" in definition.flags else shell.traps.suspend()
+        option_offset = shell.option_offset
         try:
             try:
                 status = await shell.run(definition.function.body)

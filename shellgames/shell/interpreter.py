@@ -63,7 +63,10 @@ async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
             shell.inverted = node.commands[0] if node.negated else None
             status = await shell.run(node.commands[0])
         else:
-            await announce(shell, node)
+            for command in node.commands:
+                if isinstance(command, tree.Simple):
+                    await announce(shell, command)
+            shell.command = shell.command if shell.traps.is_firing else node
             statuses = shell.pipe_status = await subshells.run_pipeline(shell, node)
             failures = [each for each in statuses if each and "pipefail" in shell.options]
             status = (failures or statuses)[-1]

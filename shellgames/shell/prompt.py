@@ -54,6 +54,15 @@ def _meaning(shell: "Shell", code: str) -> str:
     return f"\\{code}" if value is None else backslashed(value, "$`")
 
 
+def _trimmed(shell: "Shell", directory: str) -> str:
+    setting = shell.variables.get("PROMPT_DIRTRIM") or ""
+    kept = int(setting) if setting.isdecimal() and len(setting) < 5 else 0
+    head, *names = directory.split("/")
+    if not kept or len("/".join(names[:-kept])) + (not head) <= len("..."):
+        return directory
+    return "/".join([*filter(None, [head]), "...", *names[-kept:]])
+
+
 def _value(shell: "Shell", code: str) -> str | None:
     process = shell.process
     if code in _TIMES or code.startswith("D{"):
@@ -67,7 +76,9 @@ def _value(shell: "Shell", code: str) -> str | None:
             directory = abbreviated(
                 shell, (shell.variables.get("PWD") or shell.cwd)[:PROMPT_CHARACTERS]
             )
-            return directory if code == "w" else posixpath.basename(directory) or "/"
+            return (
+                _trimmed(shell, directory) if code == "w" else posixpath.basename(directory) or "/"
+            )
         case "$":
             return "$" if process.files.credentials.uid else "#"
         case "s":

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from shellgames.events import Fault
 from shellgames.kernel.process import Process
 from shellgames.posix.errors import Killed
-from shellgames.posix.text import encode
+from shellgames.posix.text import decode_bytes, encode, is_c_locale
 from shellgames.shell import environment, interpreter, scripts, snapshots, special
 from shellgames.shell.arithmetic import Evaluation
 from shellgames.shell.ash import reworded
@@ -231,10 +231,8 @@ class Shell:
         """Return text with one character for each byte, unless the locale is one of UTF-8."""
         if text.isascii():
             return text
-        settings = map(self.variables.get, ("LC_ALL", "LC_CTYPE", "LANG"))
-        locale = next(filter(None, settings), "C")
-        has_bytes = locale in ("C", "POSIX") or (self.dash and not self.ash)
-        return encode(text).decode("ascii", "surrogateescape") if has_bytes else text
+        has_bytes = is_c_locale(self.variables.get) or (self.dash and not self.ash)
+        return decode_bytes(encode(text)) if has_bytes else text
 
     def special_parameter(self, name: str) -> str | None:
         match name:

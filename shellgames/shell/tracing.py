@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from shellgames.shell import Shell
 
 
-async def announce(shell: "Shell", command: Command) -> None:
+async def announce(shell: "Shell", command: Command) -> int:
+    """Return the status of the DEBUG trap."""
     if not shell.traps.is_firing:
         shell.command = command
         if "DEBUG" in shell.traps.actions:
-            await shell.traps.fire("DEBUG")
+            return await shell.traps.fire("DEBUG")
+    return 0
 
 
 async def announce_header(shell: "Shell", header: str) -> None:

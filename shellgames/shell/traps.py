@@ -31,6 +31,7 @@ class Traps:
     def _attach(self, shell: "Shell") -> None:
         self._shell = shell
         self.pending: list[int] = []
+        self.status_before = 0  # the running trap began with it, and a bare `exit` there keeps it
         self.dying = False  # a fatal signal came, and only tidying up is left
         self.awaited: Sequence[Process] = ()  # the children in the foreground
         self._running: set[str] = set()
@@ -73,18 +74,20 @@ class Traps:
         for name, action in suspended.items():
             self.actions.setdefault(name, action)
 
-    async def fire(self, name: str) -> None:
+    async def fire(self, name: str) -> int:
         action, shell = self.actions.get(name), self._shell
         if not action or name in self._running:
-            return
+            return 0
+        self.status_before = shell.status
         before = shell.status, shell.line, shell.command, shell.pipe_status
         self._running.add(name)
         shell.final_command = None
         try:
-            await shell.run_text(action, "trap", None if name in _INHERITED_WITH else 1)
+            status = await shell.run_text(action, "trap", None if name in _INHERITED_WITH else 1)
         finally:
             self._running.remove(name)
         shell.status, shell.line, shell.command, shell.pipe_status = before
+        return status
 
     @property
     def is_firing(self) -> bool:

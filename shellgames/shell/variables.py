@@ -235,7 +235,8 @@ class Variables:
         if name in scope.hidden:
             return
         outer = self.table.get(name)
-        if outer and "r" in outer.flags:
+        is_local = any(each.is_function and name in each.hidden for each in self.scopes)
+        if outer and "r" in outer.flags and not (is_local and scope.is_function):
             raise VariableError(f"{name}: readonly variable")
         scope.hidden[name] = self.table.pop(name, None)
         self.edit(name).flags = "x" if outer and "x" in outer.flags else ""

@@ -27,7 +27,16 @@ async def copy_content(call: Call, source: Stream, target: Stream) -> None:
     if isinstance(source, FileStream) and isinstance(target, FileStream):
         inode = call.files.current(source.inode)
         stored = not isinstance(inode, LiveInode) and not isinstance(target.inode, LiveInode)
-        if stored and inode.is_file and not source.tell() and not target.tell():
+        holes = call.options.get("sparse", "auto")
+        if stored and inode.is_file and holes == "always":
+            async for chunk in call.chunks(source):
+                if chunk.strip(b"\0"):
+                    await target.write(chunk)
+                else:
+                    target.seek(target.tell() + len(chunk))
+            call.files.resize(target.inode, target.tell())
+            return
+        if stored and inode.is_file and holes != "never" and not (source.tell() or target.tell()):
             call.files.clone(inode, target.inode)
             return
     async for chunk in call.chunks(source):

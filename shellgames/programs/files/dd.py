@@ -133,7 +133,16 @@ class _Transfer:
             swapped[0:even:2], swapped[1:even:2] = data[1:even:2], data[0:even:2]
             data = bytes(swapped)
         try:
-            await target.write(data)
+            if (
+                "conv=sparse" in self.words
+                and isinstance(target, FileStream)
+                and not data.strip(b"\0")
+            ):
+                target.seek(target.tell() + len(data))
+                if target.tell() > self.call.files.current(target.inode).size:
+                    self.call.files.resize(target.inode, target.tell())
+            else:
+                await target.write(data)
         except OSError as error:
             name = quoted(self.paths.get("of", "standard output"))
             action = (

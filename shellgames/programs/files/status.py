@@ -153,7 +153,8 @@ def _file_fields(call: Call, path: str, inode: Inode) -> dict[str, object]:
         "T": f"{os.minor(inode.device):x}",
     }
     for letter, name in _TIMES.items():
-        instant = fields[letter.upper()] = float(getattr(inode, name))
+        instant = getattr(inode, name)
+        fields[letter.upper()] = instant if isinstance(instant, float) else float(instant)
         fields[letter] = strftime("%F %T.%N %z", instant, local_zone(call.environ))
     return fields if inode.birth else fields | {"w": "-"}
 

@@ -79,7 +79,7 @@ async def _count(call: Call, stream: Stream, shown: list[str], counts: Counter[s
         if not {"w", "m", "L"}.intersection(shown):
             continue
         text = decoder.decode(chunk)
-        counts["m"] += len(text)
+        counts["m"] += len(chunk if call.in_c_locale else text)
         if text := text.translate(_CONTROLS):
             counts["w"] += len(text.split()) - (in_word and not text[0].isspace())
             in_word = not text[-1].isspace()

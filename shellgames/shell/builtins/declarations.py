@@ -139,7 +139,7 @@ async def _declare(shell: Shell, operand: str, match: re.Match[str], on: str, of
         shell, name, on + "a" * bool(subscript and "A" not in on + variables.flags(name)), off
     )
     if isinstance(operand, ArrayArgument):
-        await assign_array(shell, name, operand.elements, append=equals == "+=")
+        await assign_array(shell, name, operand.elements, append=equals == "+=", declaring=True)
     elif (
         equals
         and not subscript

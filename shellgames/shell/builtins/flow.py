@@ -56,6 +56,8 @@ async def exit_(call: Invocation) -> int:
         shell.write_error("logout\n" if "login_shell" in shell.shopts else "exit\n")
     if _held_by_stopped_jobs(call):
         return 1
+    if shell.traps.is_firing and not call.operands:
+        raise ExitShell(shell.traps.status_before)
     raise ExitShell(_given_status(call))
 
 
@@ -203,6 +205,8 @@ async def exec_(call: Invocation) -> int:
 @builtin("caller [expr]", in_dash=False)
 async def caller(call: Invocation) -> int:
     shell = call.shell
+    if not shell.frames:
+        return 1
     depth = call.number(call.operands[0], "invalid number", MISUSE) if call.operands else 0
     frames = shell.frames[::-1]
     if not 0 <= depth < len(frames):

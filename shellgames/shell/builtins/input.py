@@ -134,6 +134,8 @@ async def read(call: Invocation) -> int:
         return int(stream.is_terminal)
     for name in [*call.operands, *call.options.all("a")]:
         call.require_name(name, subscript=name in call.operands)
+    if (array := call.options.get("a")) and "A" in call.shell.variables.flags(array):
+        raise ShellError(f"{array}: not an indexed array")
     record = _Record(call, stream)
     try:
         async with asyncio.timeout(float(seconds) if seconds else None):
@@ -195,7 +197,9 @@ async def mapfile(call: Invocation) -> int:
         _count(call, "n", "invalid line count"),
         _count(call, "O", "invalid array origin"),
     )
-    quantum = _count(call, "c", "invalid callback quantum") or 5000
+    if (quantum := _count(call, "c", "invalid callback quantum")) == 0:
+        raise ShellError("0: invalid callback quantum")
+    quantum = quantum or 5000
     count = -(_count(call, "s", "invalid line count") or 0)
     if "A" in shell.variables.flags(name):
         raise ShellError(f"{name}: not an indexed array")

@@ -150,6 +150,8 @@ async def enable(call: Invocation) -> int:
 @builtin("hash [-lr] [-p pathname] [-dt] [name ...]", "lrp:dt")
 async def hash_(call: Invocation) -> int:
     shell, options = call.shell, call.options
+    if not call.operands and (letter := options.last_of("d", "t")):
+        raise ShellError(f"-{letter}: option requires an argument")
     if "r" in options:
         shell.hashed = {}
     elif not call.operands:

@@ -18,10 +18,13 @@ _CONDITIONS = ("DEBUG", "ERR", "RETURN")
 _TRAP_ORDER = ["EXIT", *SIGNAL_NAMES.values(), *_CONDITIONS]
 
 
-@builtin("jobs [-lnprs] [jobspec ...] or jobs -x command [args]", "lnprs")
+@builtin("jobs [-lnprs] [jobspec ...] or jobs -x command [args]", "lnprsx")
 async def jobs(call: Invocation) -> int:
     table, options = call.shell.jobs, call.options
     await asyncio.sleep(0)
+    if "x" in options:
+        words = (str(table.find(w).process.pid) if w[:1] == "%" else w for w in call.operands)
+        return await call.shell.run_text(" ".join(map(single_quoted, words)), "jobs")
     wanted = {"r": "Running", "s": "Stopped"}.get(options.last_of("r", "s") or "")
     chosen = [table.find(name) for name in call.operands] or table.table
     chosen = [job for job in dict.fromkeys(chosen) if wanted in (None, job.state)]

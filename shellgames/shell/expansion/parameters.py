@@ -106,7 +106,8 @@ class ParameterExpander:
 
     async def _indirect(self, pointer: Value) -> Value:
         if pointer.text is None:
-            if pointer.variable or not pointer.name.isidentifier():
+            declared = pointer.variable and "n" not in pointer.variable.flags
+            if declared or not pointer.name.isidentifier():
                 return Value(f"!{pointer.name}")
             raise VariableError(f"{pointer.label}: invalid indirect expansion")
         if not (REFERENCE.fullmatch(pointer.text) or _SPECIAL.fullmatch(pointer.text)):
@@ -223,7 +224,8 @@ class ParameterExpander:
         if operator == "@E":
             return decode(escapes.unescape(encode(text), escapes.ANSI_C).data.partition(b"\0")[0])
         if operator == "@P":
-            return await self._words.document(decode_prompt(shell, text))
+            text = decode_prompt(shell, text)
+            return await self._words.document(text) if "promptvars" in shell.shopts else text
         return always_quoted(text)
 
     def _describe(self, operator: str, value: Value) -> bool:

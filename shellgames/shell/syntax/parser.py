@@ -314,8 +314,12 @@ class Parser(Tokenizer):
         return self._list_until("done")
 
     def _case(self, line: int) -> Command:
+        outer, self.arrays_allowed = self.arrays_allowed, False
+        self.peek_argument()
         subject = self.expect_word()
         self.skip_newlines()
+        self.peek_argument()
+        self.arrays_allowed = outer
         self.expect("in")
         clauses = []
         self.skip_newlines()

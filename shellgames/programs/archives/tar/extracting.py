@@ -3,9 +3,11 @@
 import contextlib
 import errno
 import os
+import re
 import stat
 from tarfile import TarInfo
 
+from shellgames.kernel.streams import Buffer
 from shellgames.memory.inode import os_error
 from shellgames.posix.errors import UsageError
 from shellgames.posix.globbing import has_magic, matches
@@ -15,6 +17,7 @@ from shellgames.programs.archives.tar.request import Request
 from shellgames.programs.archives.tar.transforms import HARD_LINK, SYMBOLIC_LINK, transformed
 from shellgames.programs.files.common import directory_name, ensure_directory
 from shellgames.programs.files.usage import is_excluded
+from shellgames.programs.languages.commands import system
 
 _LARGEST_ID = (1 << 32) - 1
 _LARGEST_DEVICE_PART = 1 << 20
@@ -78,6 +81,7 @@ class Extractor:
                 continue
             transforms = self._request.transforms
             path = transformed(transforms, self._stripped(self._announcer.safe_name(member.name)))
+            path = path and self._under_top(path)
             shown = shown_name(member)
             if "show-transformed-names" in self._options:
                 shown = path + "/" * member.isdir()
@@ -93,6 +97,22 @@ class Extractor:
             await call.checkpoint()
         selection.report_unused()
 
+    def _under_top(self, path: str) -> str:
+        if (top := self._options.get("one-top-level")) is None:
+            return path
+        top = top or re.sub(r"(\.tar)?\.\w+$", "", self._request.archive.rpartition("/")[2])
+        return path if f"{path}/".startswith(f"{top}/") else f"{top}/{path}"
+
+    async def _pipe(self, member: TarInfo, path: str, command: str) -> None:
+        call, content = self._call, bytearray()
+        async for piece in self._reader.content(extracting=True):
+            content += piece
+            call.require_memory(len(content))
+        facts = {"FILENAME": path, "REALNAME": member.name, "SIZE": str(member.size)}
+        facts |= {"FILETYPE": "f", "MODE": f"{member.mode:04o}", "ARCHIVE": self._request.archive}
+        call.process.environ = {**call.environ, **{f"TAR_{k}": text for k, text in facts.items()}}
+        await system(call, command, {0: Buffer(bytes(content))})
+
     def _stripped(self, name: str) -> str:
         parts = [part for part in name.split("/") if part]
         return "/".join(parts[self._strip :]) if self._strip else name.rstrip("/") or name
@@ -101,6 +121,9 @@ class Extractor:
         call = self._call
         if self._request.mode == "d":
             await self._compare(member, path)
+        elif command := self._options.get("to-command"):
+            if member.isreg():
+                await self._pipe(member, path, command)
         elif "O" in self._options:
             async for piece in self._reader.content(extracting=True):
                 await call.write(piece)
@@ -137,9 +160,8 @@ class Extractor:
             return
         if member.islnk():
             source = self._announcer.safe_name(member.linkname, "hard link targets")
-            files.link(
-                transformed(self._request.transforms, self._stripped(source), HARD_LINK), path
-            )
+            source = transformed(self._request.transforms, self._stripped(source), HARD_LINK)
+            files.link(self._under_top(source), path)
             return
         if member.issym():
             files.symlink(

@@ -22,11 +22,10 @@ _GRAMMAR = Grammar(
     "S|sparse acls xattrs selinux H|format= posix b|blocking-factor= B|read-full-records "
     "i|ignore-zeros force-local atime-preserve=? exclude-caches no-overwrite-dir transform|xform= "
     "show-transformed-names|show-stored-names n|seek s|same-order|preserve-order no-xattrs no-acls "
-    "no-selinux delay-directory-restore",
-    lacks="A|catenate|concatenate g|listed-incremental= G|incremental M|multi-volume W|verify "
-    "w|interactive Z|compress zstd lzip lzop to-command= usage V|label= "
-    "L|tape-length= K|starting-file= R|block-number l|check-links "
-    "one-top-level=? backup=? occurrence=? test-label",
+    "no-selinux delay-directory-restore one-top-level=? to-command= W|verify",
+    lacks="A|catenate|concatenate g|listed-incremental= G|incremental M|multi-volume "
+    "w|interactive Z|compress zstd lzip lzop usage V|label= L|tape-length= R|block-number "
+    "l|check-links backup=? occurrence=? test-label K|starting-file=",
 )
 _TAKE_A_VALUE = "bCfFgHIKLNTVX"
 _MODES = ("c", "x", "t", "r", "u", "d", "delete")

@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 
 from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Failure
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.text.inputs import blocks, complaint, is_directory
 
@@ -66,7 +66,7 @@ class Source:
             if self._blocks is None:
                 self.name = self._paths.popleft()
                 self._blocks = self._read(self.name)
-            if block := decode(await anext(self._blocks, b"")):
+            if block := self._call.decode(await anext(self._blocks, b"")):
                 self.ended = block.endswith(self._end)
                 self.lines.extend(block.removesuffix(self._end).split(self._end))
             else:

@@ -6,7 +6,7 @@ import os
 from shellgames.memory.files import WRITE_FLAGS
 from shellgames.posix.errors import Failure, Killed, Unsupported
 from shellgames.posix.patterns import Syntax
-from shellgames.posix.text import decode
+from shellgames.posix.text import decode, decode_bytes, encode
 from shellgames.programs.call import Call
 from shellgames.programs.languages.sed.channels import (
     IO_FAILURE,
@@ -16,6 +16,7 @@ from shellgames.programs.languages.sed.channels import (
     report_unreadable,
 )
 from shellgames.programs.languages.sed.editor import Editor
+from shellgames.programs.languages.sed.escapes import unescape_pattern
 from shellgames.programs.languages.sed.parser import Parser
 from shellgames.programs.languages.sed.script import Command
 from shellgames.programs.registry import program
@@ -71,6 +72,10 @@ async def _parse(call: Call) -> tuple[list[Command], bool]:
             raise Killed
         for _ in parser.parse(source, origin):
             await call.checkpoint()
+    # Input is matched byte by byte if the locale or the script asks, and no character is split.
+    spelled = unescape_pattern(script)
+    if spelled == decode_bytes(encode(spelled)) and (call.in_c_locale or not spelled.isascii()):
+        call.decode = decode_bytes
     return parser.finish(), script.startswith("#n\n")
 
 

@@ -11,14 +11,14 @@ from shellgames.posix.dates import local_zone, strftime
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.globbing import matches
 from shellgames.posix.options import Grammar
-from shellgames.posix.patterns import PatternError, compile_pattern
+from shellgames.posix.patterns import Pattern, PatternError, compile_pattern
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.formats import type_name
 from shellgames.programs.registry import program
 from shellgames.programs.text.compare.changes import find_changes
 from shellgames.programs.text.compare.cmp import check_operands
-from shellgames.programs.text.compare.styles import Comparison, Page
+from shellgames.programs.text.compare.styles import C_FUNCTION, Comparison, Page
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import complaint, write_pieces
 
@@ -26,6 +26,7 @@ LINE_BYTES_HELD = 256  # charged for each line, which also bounds the steps that
 WIDEST = 4096
 EXCLUDED_GLOBS = 256
 IGNORED_PATTERNS = 16
+_MARKS = (b"< ", b"> ", b"  ", b"! ", b"+ ", b"- ")
 _FORMATS = [
     *(f"{kind}line-format" for kind in ("", "old-", "new-", "unchanged-")),
     *(f"{kind}-group-format" for kind in ("old", "new", "changed", "unchanged")),
@@ -39,8 +40,9 @@ _DIFF = Grammar(
     "y|side-by-side W|width= left-column suppress-common-lines L|label= r|recursive N|new-file "
     "x|exclude= w|ignore-all-space color=? no-dereference n|rcs X|exclude-from= "
     "I|ignore-matching-lines= E|ignore-tab-expansion p|show-c-function horizon-lines= "
-    + " ".join(f"{each}=" for each in _FORMATS),
-    lacks="F= T l D|ifdef= S= from-file= to-file= v P",
+    "F|show-function-line= T|initial-tab D|ifdef= from-file= to-file= P|unidirectional-new-file "
+    "0 1 2 3 4 5 6 7 8 9 " + " ".join(f"{each}=" for each in _FORMATS),
+    lacks="l|paginate S|starting-file= v tabsize= ignore-file-name-case suppress-blank-empty",
 )
 _SDIFF = Grammar(
     f"{_SHARED} width|w= left-column|l suppress-common-lines|s ignore-all-space|W", "o|output= I= v"
@@ -58,8 +60,21 @@ async def diff(call: Call) -> int:
         ]
         arguments = ["-y", *words, "--", *operands]
     call.options, call.operands = _DIFF.parse(arguments)
-    check_operands(call, 2, 2)
-    old, new = call.operands
+    differ = _Differ(call, await _excluded(call))
+    if (source := call.options.get("from-file")) is not None:
+        pairs = [(source, each) for each in call.operands]
+    elif (target := call.options.get("to-file")) is not None:
+        pairs = [(each, target) for each in call.operands]
+    else:
+        check_operands(call, 2, 2)
+        pairs = [(call.operands[0], call.operands[1])]
+    for pair in pairs:
+        await differ.compare(*_alike(call, *pair), top=True)
+    return call.status or int(differ.found)
+
+
+def _alike(call: Call, old: str, new: str) -> tuple[str, str]:
+    """Pair a file with its namesake in a directory."""
     if call.files.is_directory(old) != call.files.is_directory(new):
         if "-" in (old, new):
             raise Failure("cannot compare '-' to a directory")
@@ -67,9 +82,18 @@ async def diff(call: Call) -> int:
             old = posixpath.join(old, posixpath.basename(new))
         elif call.files.is_directory(new) and call.files.probe(old):
             new = posixpath.join(new, posixpath.basename(old))
-    differ = _Differ(call, await _excluded(call))
-    await differ.compare(old, new, top=True)
-    return call.status or int(differ.found)
+    return old, new
+
+
+def _merging_formats(name: str) -> dict[str, bytes]:
+    """The formats that `-D` stands for."""
+    name = name.replace("%", "%%")
+    formats = {
+        "old": f"#ifndef {name}\n%<#endif /* ! {name} */\n",
+        "new": f"#ifdef {name}\n%>#endif /* {name} */\n",
+        "changed": f"#ifndef {name}\n%<#else /* {name} */\n%>#endif /* {name} */\n",
+    }
+    return {f"{kind}-group-format": encode(text) for kind, text in formats.items()}
 
 
 async def _excluded(call: Call) -> list[str]:
@@ -82,27 +106,36 @@ async def _excluded(call: Call) -> list[str]:
     return globs[:EXCLUDED_GLOBS]
 
 
+def _patterns(call: Call, key: str) -> list[Pattern]:
+    patterns = []
+    for source in call.options.all(key)[:IGNORED_PATTERNS]:
+        try:
+            patterns.append(compile_pattern(source))
+        except PatternError as error:
+            raise Failure(f"{source}: {error}") from None
+    return patterns
+
+
 class _Differ:
     def __init__(self, call: Call, excluded: list[str]) -> None:
         self.found = False
         self._excluded = excluded
-        self._ignored = []
-        for source in call.options.all("I")[:IGNORED_PATTERNS]:
-            try:
-                self._ignored.append(compile_pattern(source))
-            except PatternError as error:
-                raise Failure(f"{source}: {error}") from None
+        self._ignored, self._functions = _patterns(call, "I"), _patterns(call, "F")
         self._call = call
         self._options = options = call.options
         style = options.last_of("c", "C", "u", "U", "e", "n", "y", "normal")
         style = style or ("c" if "p" in options else "normal")
-        context = options.get(style) or ("3" if style in "cu" else "0")
+        if len({key.lower() for key in ("c", "C", "u", "U", "e", "n", "y") if key in options}) > 1:
+            raise UsageError("conflicting output style options")
+        digits = "".join(key for key, _ in options.given if key.isdigit())
+        context = options.get(style) or ((digits or "3") if style in "cu" else "0")
         if not is_number(context):
             raise UsageError(f"invalid context length '{context}'")
         if not is_number(width := options.get("W", "130")) or not int(width):
             raise UsageError(f"invalid width '{width}'")
         self._style, self._context = style.lower(), int(context)
         self._formats = {key: encode(value) for key, value in options.given if key in _FORMATS}
+        self._formats |= _merging_formats(options.get("D", "")) if "D" in options else {}
         self._shows_all = style == "y" or bool(self._formats)
         self._page = Page(
             min(int(width), WIDEST),
@@ -115,7 +148,7 @@ class _Differ:
         self.found = True
         await self._call.print(message)
 
-    def _stat(self, path: str, other: str) -> Inode | None:
+    def _stat(self, path: str, other: str, *, is_old: bool = False) -> Inode | None:
         """Return None for a stream, and for a missing file that counts as empty."""
         files = self._call.files
         if path == "-" or path.startswith("/dev/fd/"):
@@ -123,7 +156,8 @@ class _Differ:
         try:
             return files.stat(path, follow="no-dereference" not in self._options)
         except OSError as error:
-            if not (error.errno == errno.ENOENT and "N" in self._options and files.probe(other)):
+            may_lack = "N" in self._options or (is_old and "P" in self._options)
+            if not (error.errno == errno.ENOENT and may_lack and files.probe(other)):
                 self._call.fail(complaint("{bare}", path, error.errno))
             return None
 
@@ -131,7 +165,7 @@ class _Differ:
         call = self._call
         await call.checkpoint()
         earlier, call.status = call.status, 0
-        first, second = self._stat(old, new), self._stat(new, old)
+        first, second = self._stat(old, new, is_old=True), self._stat(new, old)
         failed, call.status = call.status, call.status or earlier
         if failed:
             return
@@ -162,7 +196,8 @@ class _Differ:
             await call.checkpoint()
             if any(matches(glob, name) for glob in self._excluded):
                 continue
-            if "N" in self._options or all(name in each for each in names):
+            in_old = name in names[0] or "P" in self._options
+            if "N" in self._options or (in_old and name in names[1]):
                 await self.compare(posixpath.join(old, name), posixpath.join(new, name), top=False)
             else:
                 await self._note(f"Only in {old if name in names[0] else new}: {name}")
@@ -171,7 +206,7 @@ class _Differ:
         try:
             return await self._call.read_file(path, invent=top)
         except OSError as error:
-            if error.errno == errno.ENOENT and "N" in self._options:
+            if error.errno == errno.ENOENT and self._options.last_of("N", "P"):
                 return b""
             self._call.fail(complaint("{bare}", path, error.errno))
             return None
@@ -205,7 +240,8 @@ class _Differ:
                         ]
                     )
                 )
-            await write_pieces(call, self._render(comparison, paths, inodes))
+            pieces = self._render(comparison, paths, inodes)
+            await write_pieces(call, self._tabbed(pieces) if "T" in options else pieces)
         if not differs and "s" in options:
             await call.print(f"Files {both} are identical")
 
@@ -225,7 +261,13 @@ class _Differ:
                 for change in changes
                 if await self._matter(keys[side][at] for side in (0, 1) for at in change[side])
             ]
-        return Comparison(old, new, changes, "p" in self._options)
+        headings = set()
+        for line in old if self._options.last_of("p", "F") else ():
+            in_c = "p" in self._options and C_FUNCTION.match(line)
+            if in_c or any(each.test(decode(line).removesuffix("\n")) for each in self._functions):
+                headings.add(line)
+            await call.checkpoint()
+        return Comparison(old, new, changes, headings.__contains__ if headings else None)
 
     async def _matter(self, lines: Iterator[bytes]) -> bool:
         for line in lines:
@@ -252,6 +294,16 @@ class _Differ:
             keys.append(key.lower() if "i" in options else key)
             await self._call.checkpoint()
         return keys
+
+    def _tabbed(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """Put a tab after the mark of each line of the files."""
+        for index, piece in enumerate(pieces):
+            if self._style == "u" and index > 1 and piece[:1] in (b" ", b"+", b"-"):
+                yield piece[:1].strip() + b"\t" + piece[1:]
+            elif self._style in ("normal", "c") and piece[:2] in _MARKS:
+                yield piece[:1] + b"\t" + piece[2:]
+            else:
+                yield piece
 
     def _render(
         self, comparison: Comparison, paths: tuple[str, str], inodes: tuple[Inode | None, ...]

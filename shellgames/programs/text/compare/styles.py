@@ -3,7 +3,7 @@
 import bisect
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -12,7 +12,7 @@ from shellgames.programs.text.compare.changes import Change
 from shellgames.programs.text.layout import TAB_COLUMNS
 
 _DIRECTIVE = re.compile(rb"(%(?:[<>=Ll%]|dn|c'(?:[^\\]|\\[0-3]?[0-7]{1,2})'))")
-_FUNCTION = re.compile(rb"[A-Za-z_$]")
+C_FUNCTION = re.compile(rb"[A-Za-z_$]")
 _SIDES = {b"%<": "old", b"%>": "new", b"%=": "unchanged"}
 
 
@@ -21,7 +21,7 @@ class Comparison:
     old: list[bytes]
     new: list[bytes]
     changes: list[Change]
-    names_functions: bool = False
+    starts_function: Callable[[bytes], object] | None = None
 
     def normal(self) -> Iterator[bytes]:
         for old, new in self.changes:
@@ -74,11 +74,12 @@ class Comparison:
 
     @functools.cached_property
     def _function_starts(self) -> list[int]:
-        return [at for at, line in enumerate(self.old) if _FUNCTION.match(line)]
+        starts = self.starts_function
+        return [at for at, line in enumerate(self.old) if starts(line)] if starts else []
 
     def _function_above(self, start: int) -> bytes:
         """End a hunk's heading."""
-        count = bisect.bisect_left(self._function_starts, start) if self.names_functions else 0
+        count = bisect.bisect_left(self._function_starts, start)
         return (
             b" %s\n" % self.old[self._function_starts[count - 1]][:40].rstrip() if count else b"\n"
         )

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Iterator
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.globbing import matches
 from shellgames.posix.options import Grammar
-from shellgames.posix.text import decode
+from shellgames.posix.text import decode, decode_bytes, encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
@@ -127,7 +127,11 @@ async def _sources(call: Call) -> list[str]:
             raise UsageError("")
         given = [call.operands.pop(0)]
     sources = [line for each in given for line in each.split("\n")]
-    return sources + await _lines_of(call, call.options.all("f"))
+    sources += await _lines_of(call, call.options.all("f"))
+    if call.in_c_locale and "P" not in call.options:
+        call.decode = decode_bytes
+        return [decode_bytes(encode(each)) for each in sources]
+    return sources
 
 
 async def _lines_of(call: Call, paths: list[str]) -> list[str]:

@@ -66,7 +66,7 @@ class Scan:
                     break
                 self._binary = True
                 block = block.replace(b"\0", b"\n")
-            lines = decode(block).removesuffix(self._end).split(self._end)
+            lines = self._call.decode(block).removesuffix(self._end).split(self._end)
             finished = await self._take(lines, await self._select(lines))
             await self._flush()
             if finished:
@@ -178,7 +178,8 @@ class Scan:
             self._emit(number, offset, "".join(pieces) + line[done:], mark)
 
     def _emit(self, number: int, offset: int, text: str, mark: str) -> None:
-        if not text.isascii() and self._report.binary != "text" and _NOT_UTF8.search(text):
+        is_text = text.isascii() or self._report.binary == "text" or self._call.in_c_locale
+        if not is_text and _NOT_UTF8.search(text):
             self._hid_a_line = True
             return
         if self._labelled:
