@@ -173,7 +173,7 @@ def test_doctor_asks_the_running_farms_own_model(farm, endpoint):
 
 async def test_a_full_farm_is_alive_and_not_ready(farm):
     assert get(f"{farm.url}/readyz") == (200, "ok\n")
-    async with farm.terminal(), farm.terminal(source="127.0.0.2"):
+    async with farm.terminal(), farm.terminal(source="127.0.1.2"):
         assert get(f"{farm.url}/readyz") == (503, "new logins are refused for overload\n")
         assert get(f"{farm.url}/healthz")[0] == 200
         shown = shellgames("status", "--json", "--data-dir", farm.data_dir)
