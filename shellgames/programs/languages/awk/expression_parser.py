@@ -35,10 +35,10 @@ class Failures(Failure):
 
 
 class ExpressionParser:
-    def __init__(self, source: str, origin: str) -> None:
+    def __init__(self, source: str, origin: str, *, gnu: bool) -> None:
         self.calls: list[tuple[Node, int]] = []  # of the script's own functions, and their lines
         self._origin = origin
-        self._tokens = tokens(source, origin)
+        self._tokens = tokens(source, origin, gnu=gnu)
         self._ahead = next(self._tokens)
         self._open = {"(": 0, "{": 0}
         self._in_print = False  # where `>` and `|` are redirections

@@ -48,7 +48,7 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "%": as_c_does(math.fmod),
     "^": as_c_does(math.pow),
 }
-_REGEX_ARGUMENTS = {"match": 1, "split": 2, "sub": 0, "gsub": 0}
+_REGEX_ARGUMENTS = {"match": 1, "split": 2, "sub": 0, "gsub": 0, "gensub": 0}
 
 
 class Place(NamedTuple):
@@ -276,6 +276,8 @@ class Expressions:
         state, streams = self._state, self._streams
         if name in ("sub", "gsub"):
             return self._substitution(node)
+        if name == "gensub":
+            arguments = [*arguments, RECORD][:4]
         regex_at = _REGEX_ARGUMENTS.get(name)
         codes = [
             (self._regex if at == regex_at else self.value)(each)

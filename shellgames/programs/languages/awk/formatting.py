@@ -15,7 +15,12 @@ _LARGEST_UNSIGNED = 2**32 - 1
 
 
 def formatted(
-    name: str, template: str, values: Sequence[Value], text: Callable[[Value], str]
+    name: str,
+    template: str,
+    values: Sequence[Value],
+    text: Callable[[Value], str],
+    *,
+    gnu: bool = False,
 ) -> Iterator[str]:
     """Yield the output piece by piece, so that what precedes an error is printed."""
     remaining, done = iter(values), 0
@@ -39,7 +44,10 @@ def formatted(
             raise RunError(f'improper conversion(number {count}) in {name}("{template}")')
         flags += "-" * (width < 0)
         layout = flags, abs(width), None if precision < 0 else precision, kind
-        yield _convert(text(value) if kind == "s" else value, *layout)
+        if gnu and kind in "diouxX" and math.isfinite(number(value)):  # it has no 32-bit limit
+            yield format_integer(int(number(value)), *layout)
+        else:
+            yield _convert(text(value) if kind == "s" else value, *layout)
     yield template[done:]
 
 

@@ -21,6 +21,13 @@ BUILTINS = {
     "sprintf": (1, 255),
     "strftime": (0, 3),
 }
+_GNU_BUILTINS = {
+    **dict.fromkeys(["and", "or", "xor"], (2, 255)),
+    **dict.fromkeys(["compl", "strtonum"], (1, 1)),
+    **dict.fromkeys(["lshift", "rshift"], (2, 2)),
+    "gensub": (3, 4),
+}
+BUILTINS |= _GNU_BUILTINS
 _TOKEN = re.compile(
     r"""(?P<gap>[ \t\r\f\v]+|\\[ \t\r]*\n|\#[^\n]*)
     |(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]*)?)
@@ -44,7 +51,7 @@ def unescape(text: str) -> str:
     return _ESCAPE.sub(meaning, text)
 
 
-def tokens(source: str, origin: str) -> Iterator[Token]:
+def tokens(source: str, origin: str, *, gnu: bool) -> Iterator[Token]:
     """Yield the tokens of `source`, which ends in a newline, and then its end for ever."""
     at, line, kind = 0, 1, ""
     while at < len(source):
@@ -55,18 +62,19 @@ def tokens(source: str, origin: str) -> Iterator[Token]:
         at, group = found.end(), found.lastgroup or "regex"
         text = found[found.lastindex or 0]
         if group != "gap":
-            kind = _kind(group, text, called=source.startswith("(", at))
+            kind = _kind(group, text, called=source.startswith("(", at), gnu=gnu)
             yield Token(kind, text, line)
         line += found[0].count("\n")
     while True:
         yield Token("end", "", line)
 
 
-def _kind(group: str, text: str, *, called: bool) -> str:
+def _kind(group: str, text: str, *, called: bool, gnu: bool) -> str:
     if group == "name":
         if text in KEYWORDS:
             return text
-        return "builtin" if text in BUILTINS else "call" if called else "name"
+        is_builtin = text in BUILTINS and (gnu or text not in _GNU_BUILTINS)
+        return "builtin" if is_builtin else "call" if called else "name"
     return text if group == "operator" else group
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from shellgames.kernel.streams import LINE_BYTES
 from shellgames.posix.errors import Killed
 from shellgames.posix.patterns import Pattern
+from shellgames.programs.languages.awk import gnu
 from shellgames.programs.languages.awk.formatting import formatted
 from shellgames.programs.languages.awk.state import State
 from shellgames.programs.languages.awk.values import (
@@ -50,6 +51,7 @@ class Library:
         self._random: Random | None = None
         text = state.text
         self.functions: dict[str, Callable[..., Value]] = {
+            **gnu.functions(state),
             "atan2": as_c_does(math.atan2),
             "cos": as_c_does(math.cos),
             "exp": as_c_does(math.exp),
@@ -75,7 +77,7 @@ class Library:
     def sprintf(self, template: Value, *values: Value, name: str = "sprintf") -> str:
         state, result = self._state, ""
         state.pace.pulse()
-        for piece in formatted(name, state.text(template), values, state.text):
+        for piece in formatted(name, state.text(template), values, state.text, gnu=state.is_gnu):
             result += piece
             if len(result) > LINE_BYTES:
                 raise Killed
@@ -108,7 +110,7 @@ class Library:
         text, first = self._state.text(value), integer(start) - 1
         count = len(text) if length is None else integer(length)
         if first < 0:  # mawk lengthens the result where others shorten it
-            first, count = 0, count - first - 1
+            first, count = 0, count if self._state.is_gnu else count - first - 1
         return self._state.made(text[first : first + max(count, 0)])
 
     def _match(self, value: Value, regex: Value | Pattern) -> float:

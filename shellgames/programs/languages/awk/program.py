@@ -1,7 +1,9 @@
 """awk's command line and its main loop."""
 
 from shellgames.posix.errors import Failure, Killed, Unsupported
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
+from shellgames.programs.languages.awk import gnu
 from shellgames.programs.languages.awk.expression_parser import Failures
 from shellgames.programs.languages.awk.lexer import unescape
 from shellgames.programs.languages.awk.parser import Parser, Script
@@ -31,7 +33,7 @@ async def awk(call: Call) -> int:
             message = f'run time error: {error}\n\tFILENAME="{name}" FNR={in_file} NR={overall}'
         await run.streams.settle()
         for each in [*(error.earlier if isinstance(error, Failures) else []), message]:
-            call.fail(from_awk(each))
+            call.fail(from_awk(gnu.reworded(each) if run.state.is_gnu else each))
         await run.streams.finish()
         return call.status
     finally:
@@ -39,6 +41,8 @@ async def awk(call: Call) -> int:
 
 
 async def _version(call: Call) -> int:
+    if call.program == "gawk" and (recording := recorded.run_of(call, ["--version"])):
+        return await recorded.play(call, recording)
     version = package_version(call.memory.machine, "mawk").partition("-")[0]
     await call.print("mawk {} {}".format(*version.rsplit(".", 1)))
     return 0
@@ -112,6 +116,9 @@ class _Run:
             try:
                 source += (await self._call.read_file(from_awk(path))).decode("latin-1")
             except OSError as error:
+                if self.state.is_gnu:
+                    problem = f"cannot open source file `{path}' for reading: {error.strerror}"
+                    raise Failure(f"fatal: {problem}") from None
                 raise Failure(f"cannot open {path} ({error.strerror})") from None
             self._call.require_memory(len(source))
         if len(source) > SCRIPT_CHARACTERS:
@@ -123,7 +130,8 @@ class _Run:
         environment = variables["ENVIRON"].array
         environment.update((to_awk(k), Input(to_awk(v))) for k, v in self._call.environ.items())
         environment.keyed_by_text = True
-        return Parser(source.removesuffix("\n") + "\n", f"{paths[0]}: " if paths else "").parse()
+        origin = f"{paths[0]}: " if paths else ""
+        return Parser(source.removesuffix("\n") + "\n", origin, gnu=self.state.is_gnu).parse()
 
     def _take_options(self, words: list[str]) -> list[str]:
         """Apply and remove the options, and return the files that hold the script."""

@@ -40,6 +40,7 @@ _DEFAULTS: dict[str, Value] = {
 class State:
     def __init__(self, call: Call, pace: Pace) -> None:
         self.pace = pace
+        self.is_gnu = call.program == "gawk"
         self.variables: defaultdict[str, Variable] = defaultdict(Variable)
         self.variables.update({name: Variable(value) for name, value in _DEFAULTS.items()})
         self.elements = 0
@@ -57,7 +58,7 @@ class State:
     def text(self, value: Value, conversion: str = "CONVFMT") -> str:
         if isinstance(value, str):
             return value
-        if value.is_integer() and abs(value) <= LARGEST_INTEGER:
+        if value.is_integer() and (abs(value) <= LARGEST_INTEGER or self.is_gnu):
             return str(int(value))
         template = self.variables[conversion].value
         return number_formatter(template if isinstance(template, str) else "%.6g")(value)

@@ -113,7 +113,9 @@ class Statements(Expressions):
 
     def _printf(self, template: Value, *values: Value) -> None:
         state = self._state
-        for piece in formatted("printf", state.text(template), values, state.text):
+        for piece in formatted(
+            "printf", state.text(template), values, state.text, gnu=state.is_gnu
+        ):
             self._streams.stdout.write(piece)
         if len(state.text(template)) > LONG_STRING:
             state.pace.pulse()
