@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.posix.errors import Killed
 from shellgames.shell import history, posix_mode
-from shellgames.shell.errors import VariableError
+from shellgames.shell.errors import Abandon, BadExpression, ExitShell, VariableError
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS, STRING_CHARACTERS
 from shellgames.shell.special import COMPUTED, Generator
 from shellgames.shell.variables import Key
@@ -53,7 +53,13 @@ def key_of(shell: "Shell", name: str, subscript: str) -> Key:
     variable = shell.variables.find(name)
     if variable and "A" in variable.flags:
         return subscript
-    index = shell.calculate(subscript)
+    try:
+        index = shell.calculate(subscript)
+    except BadExpression as error:  # bash drops all that it has read, which for `-c` is everything
+        shell.warn(error.message)
+        if shell.input_flag == "c" and not shell.interactive:
+            raise ExitShell(1) from None
+        raise Abandon(1, entirely=True) from None
     return index + (variable.end or variable.is_set) if index < 0 and variable else index
 
 

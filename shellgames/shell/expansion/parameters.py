@@ -234,7 +234,9 @@ class ParameterExpander:
             if operator == "@a":
                 value.text, value.items = "", value.items and [""] * len(value.items)
             elif operator == "@A" and value.items:
-                value.items = ["set", "--", *map(always_quoted, value.items)]
+                first, *rest = map(always_quoted, value.items)
+                start = [f"set -- {first}"] if value.starred else ["set", "--", first]
+                value.items = start + rest
             elif operator == "@A":
                 value.text = ""
             return operator in ("@a", "@A")
@@ -248,7 +250,8 @@ class ParameterExpander:
                 "A" in variable.flags
             )
             flat = [each for pair in pairs for each in pair]
-            value.items = {"@A": [whole], "@K": [keyed], "@k": flat}[operator]
+            words = [whole] if value.starred else whole.split(" ", 2)
+            value.items = {"@A": words, "@K": [keyed], "@k": flat}[operator]
         elif operator == "@A":
             head = f"declare -{flag_letters(variable)} " if variable.flags else ""
             tail = "" if value.text is None else f"={always_quoted(value.text)}"
