@@ -130,8 +130,14 @@ async def test_a_gateway_that_stops_waits_for_no_actor_that_cannot_start(
         lost = asyncio.Event()
 
         async def news(self):
-            await self.lost.wait()
-            raise ActorLost
+            news, loss = map(asyncio.create_task, (super().news(), self.lost.wait()))
+            try:
+                await asyncio.wait([news, loss], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                news.cancel(), loss.cancel()
+            if self.lost.is_set():
+                raise ActorLost
+            return news.result()
 
         async def load_image(self, dumped):
             await (asyncio.Future() if self.lost.is_set() else super().load_image(dumped))
