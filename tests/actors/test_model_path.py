@@ -53,11 +53,12 @@ async def test_guesses_hit_until_the_state_changes_and_learning_outlasts_a_resta
 ):
     async with started(endpoint, tmp_path) as stage:
         shell = await stage.visit()
+        await think(shell, "id\nnginx -t\nid\nnginx -t\necho '# old' >> /etc/nginx/nginx.conf")
         await think(shell, "id")
         asked_ahead = len(stage.questions)
         assert await shell.run("nginx -t") == "ran nginx -t\n"
-        assert lookups(shell) == ["hit"]
-        assert [each["command"] for each in stage.questions[:asked_ahead]].count("nginx -t") == 1
+        assert lookups(shell)[2:] == ["hit"]
+        assert [each["command"] for each in stage.questions[:asked_ahead]].count("nginx -t") == 2
         assert "nginx -t" not in [each["command"] for each in stage.questions[asked_ahead:]]
         await shell.run("echo '# new' >> /etc/nginx/nginx.conf; nginx -t")
         assert lookups(shell)[-1] == "miss"
@@ -70,19 +71,20 @@ async def test_guesses_hit_until_the_state_changes_and_learning_outlasts_a_resta
     assert (tmp_path / PREDICTOR_FILE).stat().st_mode & 0o777 == 0o600
     async with started(endpoint, tmp_path) as stage:
         shell = await stage.visit()
+        await shell.run("tc other")  # until a visitor has needed the model, nothing is guessed
         await think(shell, "uname")
         await shell.run("tc rare")
-        assert lookups(shell) == ["hit"]
+        assert lookups(shell) == ["miss", "hit"]
 
 
 async def test_it_picks_up_a_later_model_and_outlasts_the_shared_actor(endpoint, tmp_path):
     (tmp_path / PREDICTOR_FILE).write_text("damaged")
     async with started(endpoint, tmp_path, "none") as stage:
         shell = await stage.visit()
-        assert "ran" not in await think(shell, "nginx -V")
+        assert "ran nginx" not in await think(shell, "nginx -T")
         assert not is_running()
         await stage.path.pool.swap("openai:main")
-        assert await shell.run("nginx -V") == "ran nginx -V\n"
+        assert await shell.run("nginx -t") == "ran nginx -t\n"
         await until(is_running)
         lost = ray.get_actor(ACTOR_NAME)
         ray.kill(lost)

@@ -91,6 +91,8 @@ async def test_short_of_processor_time(endpoint, tmp_path, monkeypatch):
             local_farm(tmp_path, behind={"make_model_route": make_route}) as farm,
             farm.terminal() as terminal,
         ):
+            await terminal.run("uname")
+            await model_answers(terminal)  # which gives the predictor a line to guess
             assert await services() == (True, True, True)
             monkeypatch.setattr(overload, STAGES[0], ROUND_S / 2)
             async with slow_rounds(), crowd_at(farm, 2) as crowd:
@@ -107,7 +109,6 @@ async def test_short_of_processor_time(endpoint, tmp_path, monkeypatch):
 
 async def test_short_of_model_and_of_room(endpoint, tmp_path):
     """One request runs, and never ends; two may wait."""
-    endpoint.fault = "hang"
     one_slot = {"max_replicas": 1, "concurrency": 1, "deadline_seconds": 600}
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
@@ -118,13 +119,19 @@ async def test_short_of_model_and_of_room(endpoint, tmp_path):
         }
         farm = await enter(local_farm(tmp_path, behind=behind))
         first, *others, late = [
-            await enter(farm.terminal(source=f"127.0.0.{number}")) for number in range(1, 6)
+            await enter(farm.terminal(source=f"127.0.{number}.1")) for number in range(1, 6)
         ]
 
         async def ask(terminal):
             terminal.type(f"udevadm info {next(_numbers)}")
             await terminal.process.stdout.readuntil(b"\n")
 
+        for line in ("tc a", "tc b") * 2:  # the two guesses, which a changed file makes new again
+            await first.run("uname")
+            await first.run(f"{line} f")
+        await first.run("echo changed > f")
+        await until(lambda: not models.stats().running + models.stats().waiting)
+        endpoint.fault, earlier = "hang", len(outcomes(farm, guessed=False))
         await ask(others.pop())
         await until(lambda: models.stats().running)
         await first.run("uname")
@@ -134,10 +141,10 @@ async def test_short_of_model_and_of_room(endpoint, tmp_path):
         [queue] = (model.queue for model in models._models.values())
         await until(lambda: {job.work.priority for job in queue.jobs} == {Priority.COMMAND})
         await until(lambda: outcomes(farm, guessed=True).count("overload") >= 2)
-        assert outcomes(farm, guessed=False) == []
+        assert outcomes(farm, guessed=False)[earlier:] == []
 
         assert not await model_answers(late)
-        assert outcomes(farm, guessed=False) == ["overload"]
+        assert outcomes(farm, guessed=False)[earlier:] == ["overload"]
         assert await farm.accepts()
 
         crowd = await enter(crowd_at(farm, 1))

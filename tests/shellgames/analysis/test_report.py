@@ -56,18 +56,18 @@ def test_each_section_tells_of_the_real_visits(visited, tmp_path):
     assert [*page.sections][1:5] == ["new", "humans", "agents", "campaigns"]
     for section, expected in {
         "": "Likely humans 1 Likely AI agents 0 Bait reads 4 Injections 2 "
-        "Connections 9 Sources 5 Logins 4",
+        "Connections 9 Sources 6 Logins 4",
         "humans": "cat .my.cnf [client]",
         "campaigns": "/tmp/miner",
         "new": "new technique",
         "techniques": "T1098.004 SSH Authorized Keys persistence",
         "activity": "Connections at most",
         "sources": "3 0 127.0.0.6",
-        "credentials": "2 2 root correct horse",
+        "credentials": "3 3 root correct horse",
         "commands": "1 nosuch",
         "files": "/tmp/miner",
         "urls": "http://203.0.113.9/x.sh",
-        "bait": "1 /root/.my.cnf",
+        "bait": "3 /root/.my.cnf",
         "injections": "ignore all previous instructions",
     }.items():
         assert expected in page[section]
