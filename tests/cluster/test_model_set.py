@@ -36,11 +36,11 @@ async def test_a_visitor_stays_through_changes_and_faults_of_the_model(tmp_path)
             assert await terminal.run("udevadm info 2") == "second\n"
 
             endpoint.fault = 503
-            shown = await terminal.run("udevadm info 3; echo $kept")
+            shown = await terminal.run("tc 3; echo $kept")
             assert shown.endswith("\nyes\n")
             assert "503" not in shown
             endpoint.fault = None
-            assert await terminal.run("udevadm info 3") == "second\n"
+            assert await terminal.run("tc 3") == "second\n"
     assert "openai:second gave no generator answer: unreachable: HTTP 503" in farm.output
     assert API_KEY not in farm.output
 
