@@ -64,7 +64,7 @@ def farm(tmp_path, scratch):
     [
         (["--listen", "127.0.0.1:99999"], "--listen"),
         (["--login", "root"], "USER:PASSWORD"),
-        (["--model", "gpt"], "openai:NAME"),
+        (["--model", "gpt"], "[@SERVER]:NAME"),
         (["--model", "openai:any"], "OPENAI_API_KEY"),
         (["--sandbox", "jail"], "bubblewrap"),
         (["--data-dir", "/dev/null/data"], "choose another --data-dir"),
