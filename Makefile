@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := shellgames actors ssh_gateway evaluation cluster
 
-.PHONY: install serve test test-vllm test-ray-up lint docs constraints
+.PHONY: install serve test test-slow test-vllm test-ray-up lint docs constraints
 
 install: .venv/.installed
 
@@ -10,7 +10,11 @@ serve: .venv/.installed
 	@exec $(BIN)/shellgames serve $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow" $(ARGS)
+
+# Farms of many parts, the GPU persona's image, and repeats under the other sandbox drivers.
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(ARGS)
 
 # Runs vLLM on the CPU, which takes minutes. docs/models.md says where PyTorch comes from.
 test-vllm: build/vllm/.installed

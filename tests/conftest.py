@@ -23,11 +23,10 @@ def pytest_sessionstart(session):
         from shellgames.personas import load_persona, recipe_of, shipped_personas
         from shellgames.sandbox.choice import fetch_drivers
 
+        left_out = {"gpu"} if session.config.option.markexpr == "not slow" else set()
+        names = [name for name in ("web", *shipped_personas()) if name not in left_out]
         try:
-            build_all(
-                [recipe_of(load_persona(name)) for name in ("web", *shipped_personas())],
-                MIRROR,
-            )
+            build_all([recipe_of(load_persona(name)) for name in names], MIRROR)
             fetch_drivers(MIRROR)
         except OperatorError as error:
             pytest.exit(f"The tests need the shipped personas' images, but {error}", 1)

@@ -142,6 +142,7 @@ async def test_a_farm_without_a_model_has_no_process_until_one_is_set(endpoint, 
         await until(lambda: not process_ids("Generator"))
 
 
+@pytest.mark.slow
 async def test_a_generator_finds_the_local_model_in_the_operators_cache(name):
     status = small_model_file().stat()
     settings = scripted_settings(spec=f"local:{SMALL_MODEL}", local={"threads": 1})

@@ -51,6 +51,7 @@ def test_a_deleted_cache_is_filled_from_the_data_directory(empty_cache, tmp_path
     assert cache.pack_path(digest).exists() and not caplog.text
 
 
+@pytest.mark.slow
 async def test_an_actor_whose_node_lacks_the_image_is_sent_it(tmp_path):
     """The cache goes while the farm runs, so that a new actor is as on a new node."""
     own_cache = tmp_path / "cache/shellgames/images"

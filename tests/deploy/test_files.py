@@ -80,5 +80,6 @@ def test_the_firewall_in_a_closed_network():
     run_isolated(HERE / "isolated_nftables.py", "nft")
 
 
+@pytest.mark.slow
 def test_the_manifests_on_an_api_server():
     run_isolated(HERE / "isolated_kubernetes.py", "etcd", "kube-apiserver", "kubectl", "openssl")

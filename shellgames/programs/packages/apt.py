@@ -162,7 +162,9 @@ async def _install(call: Call, operation: str) -> int:
     named, installed = _named(call), call.memory.machine.packages
     for package in (each for each in named if each.name in installed):
         await _tell(call, f"{package.name} is already the newest version ({package.version}).")
-    wanted = await index.with_needed(call, named)
+    offered = {} if "no-install-recommends" in call.options else on_offer(call.memory.machine)
+    advised = (_RECOMMENDS.get(each.name, "") for each in named if each.name not in installed)
+    wanted = await index.with_needed(call, [*named, *filter(None, map(offered.get, advised))])
     extra = [each.name for each in wanted if each not in named]
     await _tell(
         call,
@@ -354,6 +356,7 @@ _NOT_SHOWN = {
     "SHA256",
 }
 _Operations = dict[str, Callable[[Call, str], Awaitable[int]]]
+_RECOMMENDS = {"gcc": "libc6-dev", "gcc-12": "libc6-dev"}  # without which it cannot link
 _CACHE_STEPS = ("Building dependency tree", "Reading state information")
 _CHANGES: _Operations = {
     "update": _update,

@@ -110,6 +110,7 @@ def test_evidence_cannot_drive_the_terminal():
     assert "x ]0;y " in "\n".join(report.lines())
 
 
+@pytest.mark.slow
 async def test_the_gpu_persona_has_no_loose_ends_without_python():
     report = await audit_persona(load_persona("gpu"), Limits(), has_model=True)
     assert not report.fails, "\n".join(report.lines())

@@ -55,3 +55,8 @@ async def test_install_asks_before_it_adds_dependencies(shell):
 async def test_an_essential_package_stays(shell):
     assert (await shell.execute("apt-get remove -y bash")).status == 100
     assert "bash" in shell.memory.machine.packages
+
+
+async def test_a_compiler_comes_with_the_c_library_that_it_recommends(shell):
+    assert "Inst libc6-dev" in await shell.run("apt-get -s install gcc")
+    assert "libc6-dev" not in await shell.run("apt-get -s --no-install-recommends install gcc")

@@ -26,7 +26,7 @@ def docker():
         yield
 
 
-@pytest.fixture(params=["gvisor", "bubblewrap", "docker"])
+@pytest.fixture(params=["gvisor", "bubblewrap", pytest.param("docker", marks=pytest.mark.slow)])
 def settings(request):
     if request.param == "docker":
         request.getfixturevalue("docker")
