@@ -17,6 +17,7 @@ from shellgames.sandbox.link import Link, Message
 
 UNKNOWN = -1  # the sandbox has something there that the view does not
 FILE_BYTES = 1 << 30  # no sandbox has room for more
+_READ_BY_LIBC = ("/etc/passwd", "/etc/group")  # for nearly any program, so it is no discovery
 
 
 class Mirror:
@@ -114,7 +115,8 @@ class Mirror:
             content = bytes(files.content(inode))
             return {"payload": content, "size": len(content), "next": len(content)}
         if not offset and message.number("id"):  # and not to follow a change
-            note_reading(process, path, inode)
+            if path not in _READ_BY_LIBC:
+                note_reading(process, path, inode)
             if inode.is_made_up:
                 await process.context.programs.invent(process, path)
                 inode = files.find(path)
