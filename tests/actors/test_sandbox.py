@@ -15,6 +15,7 @@ from tests.support.shell import open_shell
 SETTINGS = SandboxSettings(driver="gvisor", ray_resource="jail", host_uid=61_005)
 
 
+@pytest.mark.slow
 async def test_programs_run_on_the_node_that_has_the_resource_and_on_its_successor(ray_cluster):
     with pytest.raises(OperatorError, match="--resource jail"):
         await SandboxNodes.find(SETTINGS, exposed=False)

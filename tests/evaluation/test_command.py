@@ -23,6 +23,7 @@ def test_without_a_model_it_writes_the_results_and_the_report(tmp_path):
     assert all(f'id="{title}"' in page for title in ("Summary", "Guard", "Latency", "Predictor"))
 
 
+@pytest.mark.slow
 def test_a_run_that_reached_its_cap_goes_on_where_it_stopped(tmp_path):
     rows = ({"id": n, "steps": [{"input": f"echo {n}", "output": f"{n}\n"}]} for n in "123456")
     (config := tmp_path / "config.toml").write_text("[model.openai]\nconcurrency = 1\n")

@@ -43,6 +43,7 @@ def test_a_submitted_job_runs_and_its_results_are_fetched(cluster, tmp_path):
     assert (tmp_path / "report.html").read_text() == (cluster.home / "run/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_beside_a_farm_it_borrows_the_model_and_leaves_no_trace(cluster, tmp_path):
     step = {"input": "udevadm info marker7731", "shows": ["invented"]}
     cases = write_lines(tmp_path / "cases", {"id": "a", "task": "generator", "steps": [step]})

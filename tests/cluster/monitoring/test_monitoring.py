@@ -157,6 +157,7 @@ def test_status_tells_of_the_farm(farm):
         assert part in shown.stdout
 
 
+@pytest.mark.slow
 def test_doctor_asks_the_running_farms_own_model(farm, endpoint):
     report = shellgames("doctor", "--data-dir", farm.data_dir)
     assert report.returncode == 0, report.stdout + report.stderr

@@ -155,5 +155,6 @@ async def test_a_gateway_that_stops_waits_for_no_actor_that_cannot_start(
         assert (await farm.run("cat note")).stdout == "kept\n"
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_reported_and_corrupts_nothing():
     run_isolated(Path(__file__).with_name("full_disk.py"), "mount")
