@@ -42,8 +42,8 @@ async def test_a_visit_is_logged_in_cowries_terms(decoy):
     await decoy.event("cowrie.session.closed")
     events = decoy.events()
     assert " ".join(each["eventid"][7:] for each in events if "cowrie" in each["eventid"]) == (
-        "session.connect client.version client.kex login.success client.size session.params command.input "
-        "command.failed log.closed session.closed"
+        "session.connect client.version client.kex login.success client.size session.params "
+        "command.input command.failed log.closed session.closed"
     )
     assert all({*COMMON.split(), "format"} <= each.keys() for each in events)
     [output] = decoy.events("shellgames.command.output")
