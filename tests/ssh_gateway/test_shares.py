@@ -8,6 +8,7 @@ import asyncssh
 import pytest
 
 from actors.session_settings import SessionSettings
+from shellgames.kernel.account import UNREPORTED_BYTES
 from shellgames.kernel.limits import Limits
 from shellgames.session.exchange import Leave
 from ssh_gateway.channels import channel
@@ -68,7 +69,8 @@ async def test_jobs_that_grow_unseen_in_many_views_cannot_outrun_the_gateway(tmp
         for hog in hogs:
             hog.type("(sleep 0.1; head -qc 3M /dev/{u,u,u}random > f; sleep 999) &")
         await until(lambda: farm.sessions.stats()["sessions_unloaded_for_memory_total"] >= 3)
-    assert limits.session_bytes / 2 < max(peaks) < limits.session_bytes + len(DECOYS) * (3 << 20)
+    unseen = len(DECOYS) * 2 * UNREPORTED_BYTES  # one report on its way, and the growth since
+    assert limits.session_bytes / 2 < max(peaks) < limits.session_bytes + unseen
 
 
 async def test_a_session_s_files_are_freed_as_soon_as_it_is_unloaded(tmp_path):

@@ -73,7 +73,9 @@ async def test_a_line_of_half_a_megabyte_arrives_whole(decoy):
     async with decoy.terminal() as terminal:
         digest = await terminal.run(f"echo -n {text} | sha256sum")
     assert digest.split()[0] == hashlib.sha256(text.encode()).hexdigest()
-    assert text in decoy.events("cowrie.command.input")[0]["input"]
+    assert decoy.events("cowrie.command.input")[0]["truncated"]
+    capture = await decoy.event("cowrie.session.file_download")
+    assert text in (decoy.data_dir / capture["outfile"]).read_text()
 
 
 async def test_a_paste_of_many_lines_runs_each_once_and_in_order(decoy):
