@@ -18,7 +18,8 @@ RAY_FOLDERS = {"actors", "cluster", "deploy", "evaluation"}
 
 def pytest_sessionstart(session):
     """Tests run on the shipped personas' real images. The first run builds them."""
-    if not hasattr(session.config, "workerinput"):
+    is_nested = "PYTEST_CURRENT_TEST" in os.environ  # as in a namespace that reaches no mirror
+    if not (is_nested or hasattr(session.config, "workerinput")):
         from shellgames.images.builder import build_all
         from shellgames.personas import load_persona, recipe_of, shipped_personas
         from shellgames.sandbox.choice import fetch_drivers
