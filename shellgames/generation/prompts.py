@@ -123,20 +123,12 @@ def build_prompt(
 
 def _chat(examples: Sequence[Example], reasoning: bool) -> list[Message]:
     messages = [Message("system", INSTRUCTIONS)]
+    fields = {*answer_schema(reasoning=False)["properties"]}
     for example in examples:
         thought = {"reasoning": example.reasoning} if reasoning else {}
         messages.append(Message("user", as_data(example.question.fields())))
-        messages.append(
-            Message(
-                "assistant",
-                as_data(
-                    thought
-                    | example.answer.model_dump(
-                        include={*answer_schema(reasoning=False)["properties"]}
-                    )
-                ),
-            )
-        )
+        answer = example.answer.model_dump(include=fields)
+        messages.append(Message("assistant", as_data(thought | answer)))
     return messages
 
 

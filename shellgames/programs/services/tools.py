@@ -1,4 +1,4 @@
-"""Editors, git, pip and openssl."""
+"""What git, pip and openssl do with no sandbox."""
 
 import base64
 import os
