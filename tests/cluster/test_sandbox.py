@@ -2,8 +2,6 @@
 
 import signal
 
-import psutil
-
 from tests.support.farm import Farm
 from tests.support.models import until
 from tests.support.sandbox import (
@@ -21,16 +19,10 @@ sessions = { warm_actors = 1, max_actors = 1 }
 """
 
 
-def listeners_of(farm):
-    everything = [psutil.Process(farm.process.pid), *farm.descendants()]
-    sockets = [each for process in everything for each in process.net_connections("tcp")]
-    return {each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN}
-
-
 async def test_a_program_reaches_nothing_of_its_farm_and_dies_with_it(tmp_path):
     with Farm(tmp_path, "--sandbox", "auto", config=CONFIG) as farm:
         async with farm.terminal() as terminal:
-            ports = listeners_of(farm)
+            ports = {each.port for each in farm.listeners()}
             assert len(ports) > 2, "the gateway's and Ray's"
             connects = {
                 f"p{each}": f"socket.create_connection(('127.0.0.1', {each}))" for each in ports
