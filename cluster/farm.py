@@ -18,6 +18,7 @@ from actors.session import RemoteHost
 from actors.session_pool import SessionPool
 from cluster import control, data_dir, images, ray_node, ray_runtime
 from cluster.config import Config
+from cluster.decoy_builder import build_decoys
 from cluster.forgetting import forget
 from cluster.indexing import index_rotated_logs
 from cluster.monitoring import endpoints
@@ -83,7 +84,7 @@ async def _check(config: Config, roots: set[str], reread: Callable[[], Config]) 
         )
     elsewhere = bool(config.sandbox.ray_resource) and config.sandbox.driver != "none"
     routes = Routes(sandbox=bool(sandbox) or elsewhere, model=bool(config.model.role_specs()))
-    decoys = Decoys(config.personas, config.site, routes)
+    decoys = await build_decoys(config.personas, config.site, routes)
     store = await open_store(config.store, config.data_dir)
     return _Checked(store, decoys, sandbox, roots, reread)
 

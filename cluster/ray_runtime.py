@@ -29,6 +29,7 @@ _QUIET = {
     "RAY_enable_worker_prestart": "0",  # idle workers would only take memory
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",  # whose port would ask for no token
+    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # an agent ends with its raylet
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
 }

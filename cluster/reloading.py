@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from cluster import images
 from cluster.config import Config
+from cluster.decoy_builder import build_decoys
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.manager import SessionManager
 from ssh_gateway.sinks.sinks import Sinks
@@ -44,16 +45,16 @@ class Reloader:
             config = await asyncio.to_thread(self._reread)
             logins = {key: getattr(config.gateway, key) for key in LOGIN_KEYS}
             policy = self._gateway.policy_for(self._started_with.gateway.model_copy(update=logins))
-            await self._sessions.use(await asyncio.to_thread(self._build, config))
+            await self._sessions.use(await self._build(config))
             self._gateway.use(policy)
             await self._sinks.configure(config.sinks, config.alerts)
         changed = _changed_keys(self._started_with, config)
         return [key for key in changed if not key.startswith(RELOADED)]
 
-    def _build(self, config: Config) -> Decoys:
+    async def _build(self, config: Config) -> Decoys:
         config = self._started_with.model_copy(update={"personas": config.personas})
-        self._roots |= images.prepare(config)
-        return Decoys(config.personas, config.site, self._sessions.decoys.routes)
+        self._roots |= await asyncio.to_thread(images.prepare, config)
+        return await build_decoys(config.personas, config.site, self._sessions.decoys.routes)
 
 
 def _changed_keys(old: BaseModel, new: BaseModel) -> Iterator[str]:

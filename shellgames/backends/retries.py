@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from jsonschema import Draft202012Validator
 from pydantic_core import from_json
 
 from shellgames.backends.budgets import estimate_tokens
@@ -140,6 +139,8 @@ def _checked(reply: Reply, request: Request) -> Reply:
         data = from_json(reply.text, allow_inf_nan=False)
     except (ValueError, TypeError):
         raise ModelError("bad_reply", "the reply is not JSON") from None
+    from jsonschema import Draft202012Validator  # 20 MB, which only a dispatcher needs
+
     if mistake := next(Draft202012Validator(request.schema).iter_errors(data), None):
         raise ModelError("bad_reply", f"the reply's JSON breaks the rule {mistake.validator!r}")
     return replace(reply, data=data)

@@ -162,9 +162,7 @@ async def test_nothing_is_lost_however_the_farm_ends(farm, scratch):
     with farm:
         await orphaned.check_nothing_lost()
         processes = farm.descendants()
-        agents = farm.descendants("ray::Dashboard") + farm.descendants("ray::RuntimeEnv")
         farm.stop(signal.SIGKILL)
-    kill(agents)  # they would spend a minute on telling the head
     await until(lambda: not running(processes))
     with contextlib.closing(sqlite3.connect(farm.data_dir / "store.db")) as store:
         assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
@@ -187,24 +185,10 @@ async def test_sigterm_undoes_a_start_that_is_under_way(farm, scratch):
     assert "Traceback" not in farm.output
 
 
-async def test_it_starts_beside_a_foreign_package_and_without_waiting_for_ray_s_agent(tmp_path):
+async def test_it_starts_beside_a_foreign_package_with_only_the_parts_of_ray_that_it_uses(tmp_path):
     (tmp_path / "actors").mkdir()
     (tmp_path / "actors/__init__.py").write_text("raise ImportError('not ours')")
-    farm = Farm(tmp_path / "data", config="[sessions]\nwarm_actors = 1\n", cwd=tmp_path)
-
-    def agents():
-        with contextlib.suppress(psutil.Error):
-            return [
-                each for each in farm.descendants() if "dashboard/agent" in str(each.cmdline()[:3])
-            ]
-
-    farm.launch()
-    try:
-        await until(agents)
-        [agent] = agents()
-        agent.suspend()  # as on a machine that is too busy to run it
-        farm.await_start()
-        agent.resume()
+    with Farm(tmp_path / "data", config="[sessions]\nwarm_actors = 1\n", cwd=tmp_path) as farm:
+        assert farm.descendants("ray::Session")
+        assert not farm.descendants("ray::Dashboard") + farm.descendants("ray::RuntimeEnv")
         assert (await farm.run("echo here")).stdout == "here\n"
-    finally:
-        farm.stop()
