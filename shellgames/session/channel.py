@@ -20,6 +20,8 @@ from shellgames.session.network_service import NetworkService
 from shellgames.session.outbox import Outbox
 from shellgames.session.stdio import ChannelTerminal, PipedInput, PipedOutput
 from shellgames.session.wire import Wire
+from shellgames.shell.ledger import FREE_BYTES
+from shellgames.shell.limits import SNAPSHOT_CHARACTERS
 from shellgames.shell.login import login as run_login_shell
 from shellgames.timeline.timeline import Timeline
 
@@ -62,7 +64,11 @@ class Channel:
     @property
     def can_move(self) -> bool:
         """Say whether the gateway has all that it needs to go on in another actor."""
-        return self._wire.wanted is not None and self._wire.wanted.resume is not None
+        if not (self._process and self._wire.wanted and self._wire.wanted.resume is not None):
+            return False
+        # A snapshot leaves out what `exec` has opened, and large variables.
+        is_small = self._context.account.shell_bytes + FREE_BYTES <= SNAPSHOT_CHARACTERS
+        return is_small and self._process.descriptors == dict.fromkeys(range(3), self.terminal)
 
     def login(
         self, user: str, terminal: ChannelTerminal | None = None, since: float | None = None

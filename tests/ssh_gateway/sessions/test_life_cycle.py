@@ -54,6 +54,24 @@ async def test_a_visitor_cannot_tell_that_an_idle_shell_was_unloaded(farm_with):
         assert await terminal.run(STATE) == before
 
 
+@pytest.mark.parametrize(
+    ("setup", "check", "expected"),
+    [
+        ("exec 3>/tmp/f", "echo written >&3; cat /tmp/f", "written\n"),
+        ("big=$(printf %0400000d 0)", "echo ${#big}", "400000\n"),
+    ],
+)
+async def test_an_idle_shell_stays_loaded_if_a_snapshot_would_lose_something(
+    farm_with, setup, check, expected
+):
+    async with farm_with(idle_seconds=0.1) as farm, farm.terminal() as terminal:
+        await terminal.run(setup)
+        async with farm.terminal(source="127.0.0.2") as later:
+            await later.run("true")
+            await until(lambda: loaded(farm) <= 1)
+        assert await terminal.run(check) == expected
+
+
 async def test_a_shell_that_is_unloaded_when_its_visitor_leaves_still_logs_out(farm_with):
     async with farm_with(idle_seconds=0.1) as farm:
         async with farm.terminal() as terminal:
