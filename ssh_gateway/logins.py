@@ -8,8 +8,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from cachetools import FIFOCache
-
+from shellgames.shares import FairEviction
 from ssh_gateway.records.disk import FailureReporter, append_to
 from ssh_gateway.sessions.interface import Sessions
 from ssh_gateway.settings import GatewaySettings
@@ -83,12 +82,13 @@ class Guessing:
 
     def __init__(self, tries: int, path: Path) -> None:
         self._tries, self._path = tries, path
-        self._tried: FIFOCache[str, set[str]] = FIFOCache(COUNTED_SOURCES)
-        self._remembered: FIFOCache[str, None] = FIFOCache(2 * REMEMBERED_LOGINS)
+        self._tried: dict[str, set[str]] = {}
+        self._counted = FairEviction[str](COUNTED_SOURCES)
+        self._remembered = FairEviction[str](2 * REMEMBERED_LOGINS)
         self._failures = FailureReporter(f"accepted logins in {path}")
         with contextlib.suppress(FileNotFoundError):
             digests = path.read_text(errors="replace").split()
-            self._remember(*digests)
+            self._remember(None, *digests)
             if len(digests) > 2 * len(self._remembered):
                 path.write_text("".join(f"{digest}\n" for digest in self._remembered))
 
@@ -100,20 +100,27 @@ class Guessing:
         if guesser in self._remembered or not password:
             return False
         guess = _digest("password", view.host, user, password)
-        tried = self._tried.setdefault(guesser, set())
-        tried.add(guess)
+        tried = self._tried.pop(guesser, set()) | {guess}
+        self._counted.put(guesser, view.source, 1)
         if len(tried) < self._tries:
+            self._tried[guesser] = tried
+            for evicted in self._counted.evict():
+                del self._tried[evicted]
             return False
-        del self._tried[guesser]
-        self._remember(guesser, guess)
-        try:
-            append_to(self._path, f"{guesser}\n{guess}\n".encode())
-        except OSError as error:
-            self._failures.report(error)
+        self._counted.remove(guesser)
+        self._remember(view.source, guesser, guess)
+        # The file names no sources, so after a restart a flood there would push others' out.
+        if not self._remembered.holds_much(view.source):
+            try:
+                append_to(self._path, f"{guesser}\n{guess}\n".encode())
+            except OSError as error:
+                self._failures.report(error)
         return True
 
-    def _remember(self, *digests: str) -> None:
-        self._remembered.update(dict.fromkeys(digests))
+    def _remember(self, source: str | None, *digests: str) -> None:
+        for digest in digests:
+            self._remembered.put(digest, source, 1)
+        self._remembered.evict()
 
 
 def _digest(*parts: str) -> str:

@@ -1,10 +1,10 @@
 """Things that are kept in order of age within a limited room."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
 
-from shellgames.shares.holdings import Holdings
+from shellgames.shares.holdings import SMALL_SHARE, Holdings
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -21,6 +21,15 @@ class FairEviction(Generic[Key]):
 
     def __len__(self) -> int:
         return len(self._things)
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._things
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._things)
+
+    def holds_much(self, source: str) -> bool:
+        return self._held.of_network(source) > self.room * SMALL_SHARE
 
     def size_of(self, key: Key) -> int:
         return self._things.get(key, (None, 0))[1]
@@ -51,3 +60,11 @@ class FairEviction(Generic[Key]):
         """Return the largest holder's oldest, or the oldest of all if nobody holds much."""
         hog = self._held.hog(self.room)
         return next(iter(self._by_source[hog])) if hog else self.oldest()
+
+    def evict(self) -> list[Key]:
+        """Remove things until the rest fit, and return them."""
+        evicted = []
+        while self.used > self.room:
+            self.remove(key := self.next_to_go())
+            evicted.append(key)
+        return evicted

@@ -3,6 +3,9 @@
 The log is rotated by age, so whatever one source writes pushes everybody's events out. Each kind of
 event has a quota of its own, so that a flood of one cannot hide another. The last part of a quota
 is only for events that are cut short, which keeps a source's commands in the log after its flood.
+
+A network has two quotas: one for its sources that have logged little, and one for the others. So a
+few floods cannot use up what their quiet neighbours need.
 """
 
 from cachetools import LRUCache
@@ -14,6 +17,7 @@ SHARE = 1 / 128  # of the whole log: at once, and again each day
 LEAST_BYTES = 256 << 10
 NETWORK_SHARES = 4
 SHORT_PART = 1 / 4
+QUIET_PART = 1 / 128  # so that all of a /24 fit in their quota
 DAY_S = 86_400
 BUCKETS = 50_000
 
@@ -24,11 +28,11 @@ class LogQuota:
         self._buckets: LRUCache[tuple[str, str], TokenBucket] = LRUCache(BUCKETS)
 
     def of(self, source: str, eventid: str) -> "Credit":
-        return Credit(
-            self._bucket(source, eventid, self._burst),
-            self._bucket(network_of(source), eventid, NETWORK_SHARES * self._burst),
-            self._burst * SHORT_PART,
-        )
+        own = self._bucket(source, eventid, self._burst)
+        is_quiet = own.left() > self._burst * (1 - QUIET_PART)
+        holder = f"{network_of(source)} {'quiet' if is_quiet else 'busy'}"
+        network = self._bucket(holder, eventid, NETWORK_SHARES * self._burst)
+        return Credit(own, network, self._burst * SHORT_PART)
 
     def _bucket(self, holder: str, eventid: str, burst: int) -> TokenBucket:
         if (bucket := self._buckets.get((holder, eventid))) is None:

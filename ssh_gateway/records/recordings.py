@@ -13,10 +13,12 @@ from pathlib import Path
 from shellgames.events import Event, RecordingClosed
 from shellgames.session.protocol import TerminalShape
 from shellgames.shares import FairEviction
+from shellgames.token_bucket import TokenBucket
 from ssh_gateway.records.disk import FailureReporter, append_to, sizes_by_age
 
 DIRECTORY = "recordings"
-RECORDING_BYTES = 4 << 20  # what is typed and shown after this many is left out
+BURST_BYTES, BYTES_PER_S = 4 << 20, 4 << 10  # of what is shown, and again of what is typed
+LEFT_OUT = "\r\n[{:,} bytes are left out of the recording]\r\n"
 FLUSH_DELAY_S = 1.0
 REMEMBERED_INPUTS = 1 << 14  # for the `duplicate` field
 _new_decoder = codecs.getincrementaldecoder("utf-8")
@@ -73,8 +75,7 @@ class Recordings:
             append_to(self._directory / name, data)
             size += len(data)
             self._kept.put(name, source, size)
-            while self._kept.used > self._kept.room:
-                self._kept.remove(evicted := self._kept.next_to_go())
+            for evicted in self._kept.evict():
                 (self._directory / evicted).unlink(missing_ok=True)
         except OSError as error:
             self._failures.report(error)
@@ -95,7 +96,8 @@ class Recording:
         self._decoders = {kind: _new_decoder("replace") for kind in "ior"}
         self._input_hash = hashlib.sha256()
         self._lines: list[str] = []
-        self._room = RECORDING_BYTES
+        self._credit = {kind: TokenBucket(BURST_BYTES, BYTES_PER_S) for kind in "ior"}
+        self._left_out = 0  # of the output, since the last that was recorded
         self._timer: asyncio.TimerHandle | None = None
 
     def typed(self, data: bytes) -> None:
@@ -110,16 +112,33 @@ class Recording:
 
     async def close(self) -> Event:
         duration_ms = round((time.monotonic() - self._started) * 1000)
+        self._note_gap()
         size = await self._flush()
         digest = self._input_hash.hexdigest()
         repeated = self._recordings.is_repeated(digest)
         return RecordingClosed(f"{DIRECTORY}/{self._name}", size, duration_ms, digest, repeated)
 
     def _add(self, kind: str, data: bytes) -> None:
-        if self._room > 0 and (text := self._decoders[kind].decode(data[: self._room])):
+        """A flood is cut short, and what the visitor does after it is recorded again."""
+        room = max(0, int(self._credit[kind].left()))
+        if room >= min(len(data), BYTES_PER_S):
+            if kind == "o":
+                self._note_gap()
+            self._write(kind, self._decoders[kind].decode(data[:room]))
+            data = data[room:]
+        if kind == "o":
+            self._left_out += len(data)
+
+    def _note_gap(self) -> None:
+        if self._left_out:
+            self._write("o", LEFT_OUT.format(self._left_out))
+            self._left_out = 0
+
+    def _write(self, kind: str, text: str) -> None:
+        if text:
             line = f'[{time.monotonic() - self._started:.6f}, "{kind}", {json.dumps(text)}]\n'
             self._lines.append(line)
-            self._room -= len(line)
+            self._credit[kind].spend(len(line))
             if self._timer is None:
                 self._timer = asyncio.get_running_loop().call_later(FLUSH_DELAY_S, self._flush)
 

@@ -6,7 +6,9 @@ import paramiko
 import pytest
 
 from shellgames.settings import OperatorError
+from ssh_gateway import logins
 from ssh_gateway.userdb import read_userdb
+from ssh_gateway.view import View
 from tests.support.farm import PASSWORD
 from tests.support.gateway import local_farm
 
@@ -76,6 +78,21 @@ async def test_the_third_guess_is_accepted_and_then_it_is_the_password(tmp_path)
     async with local_farm(tmp_path, logins=[], accept_after_tries=3) as farm:
         assert [await farm.accepts("root", guess) for guess in "xyzc"] == [False] * 3 + [True]
         assert await farm.accepts("root", "c", source="127.0.0.2")
+
+
+def test_a_flood_of_guessed_logins_pushes_out_nobody_else_s(tmp_path, monkeypatch):
+    monkeypatch.setattr(logins, "REMEMBERED_LOGINS", 200)
+    monkeypatch.setattr(logins, "COUNTED_SOURCES", 200)
+    guessing = logins.Guessing(2, tmp_path / "accepted")
+    early, slow, flood = (View("192.0.2.1", f"198.51.{n}.1") for n in range(3))
+    assert [guessing.gives_in(early, "root", each) for each in "ab"] == [False, True]
+    assert not guessing.gives_in(slow, "root", "c")
+    for number in range(1000):
+        for password in "xy"[: 1 + number % 2]:
+            guessing.gives_in(flood, f"user{number}", password)
+    assert guessing.gives_in(slow, "root", "d")
+    for each in (guessing, logins.Guessing(2, tmp_path / "accepted")):
+        assert each.knows(early, "root", "b")
 
 
 async def test_a_planted_key_leads_to_its_view_from_anywhere(decoy):

@@ -6,8 +6,9 @@ import pytest
 
 from shellgames.events import CommandInput
 from shellgames.log_format import log_files
-from ssh_gateway.records import event_log
+from ssh_gateway.records import event_log, recordings
 from ssh_gateway.records.event_log import EventLog
+from ssh_gateway.records.log_quota import LogQuota
 from ssh_gateway.settings import GatewaySettings
 from tests.support.gateway import local_farm
 from tests.support.models import until
@@ -68,6 +69,28 @@ async def test_a_terminal_is_recorded_as_asciicast(decoy):
     assert (header["version"], header["width"], closed["size"]) == (2, 2000, path.stat().st_size)
     assert "42 é\r\n" in "".join(text for _, kind, text in frames if kind == "o")
     assert [text for _, kind, text in frames if kind == "i"] == ["echo $((6 * 7)) é\r"]
+
+
+async def test_a_recording_leaves_a_flood_out_and_goes_on_after_it(decoy, monkeypatch):
+    monkeypatch.setattr(recordings, "BURST_BYTES", 20_000)
+    async with decoy.terminal() as terminal:
+        await terminal.run("seq 100000")
+        while not any("4200042" in each.read_text() for each in decoy.data_dir.glob("*/*.cast")):
+            await terminal.run("sleep 0.2; echo $((6 * 7))00042")
+    path = decoy.data_dir / (await decoy.event("cowrie.log.closed"))["ttylog"]
+    _, *frames = map(json.loads, path.read_text().splitlines())
+    shown = "".join(text for _, kind, text in frames if kind == "o")
+    assert "\n99999\r" not in shown
+    assert "4200042" in shown.partition("bytes are left out")[2]
+
+
+async def test_a_neighbour_s_floods_leave_a_quiet_source_its_share_of_the_log():
+    quota = LogQuota(1 << 30)
+    for number in range(1, 20):
+        while not (credit := quota.of(f"192.0.2.{number}", "kind")).is_spent:
+            credit.spend(10_000)
+    credit = quota.of("192.0.2.200", "kind")
+    assert not (credit.is_spent or credit.is_low)
 
 
 async def test_old_recordings_make_room_for_new_ones(tmp_path):
