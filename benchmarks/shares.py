@@ -4,8 +4,9 @@ python -m benchmarks.shares [--seconds N] [LOAD ...]    # by default, every load
 python -m benchmarks.shares --long-jobs                 # how long big jobs take, beside the loads
 
 One load starts every N seconds, and goes on beside the later ones.
-The pools on disk are made small, so that the loads overfill them. Time and memory have their
-defaults. The farm listens on a block, so run this in a network namespace with only loopback.
+The room for captures, recordings and views is made small, so that the loads overfill it. Time,
+memory and the log have their defaults. The farm listens on a block, so run this in a network
+namespace with only loopback.
 """
 
 import argparse
@@ -29,8 +30,6 @@ from tests.support.farm import Farm, free_port
 
 CONFIG = """
 [gateway]
-log_file_mb = 16
-log_files = 4
 captures_mb = 256
 recordings_mb = 16
 [store]

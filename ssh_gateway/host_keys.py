@@ -85,7 +85,7 @@ class HostKeys:
         pem = _to_pem(rsa.generate_private_key(65537, RSA_BITS))
         self.rsa_keys_made += 1
         try:
-            create_whole(path, pem)
+            create_whole(path, [pem])
         except OSError as error:
             self._failures.report(error)
         return _read(path) or _from_pem(pem)  # another gateway process may have been first

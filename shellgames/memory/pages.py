@@ -56,7 +56,8 @@ class Pages:
         while start < stop:
             index, inside = divmod(start, PAGE_BYTES)
             count = min(stop - start, PAGE_BYTES - inside)
-            pieces.append(self._page(index).data[inside : inside + count].ljust(count, b"\0"))
+            piece = self._page(index).data[inside : inside + count]
+            pieces.append(piece.ljust(count, b"\0") if piece else _ZEROS[:count])
             start += count
         return b"".join(pieces)
 
@@ -66,7 +67,7 @@ class Pages:
 
     def extents(self) -> Iterator[tuple[int, bytes]]:
         """Yield each page that is not all zeros, with its offset."""
-        blank = {0} | {each for each, page in self._pages.items() if _ZEROS.startswith(page.data)}
+        blank = {0} | {each for each, page in self._pages.items() if is_blank(page.data)}
         pages = self._pages.copy()  # the file may change while the caller waits
         for number, table in sorted(self._tables.items()):
             for place, each in enumerate(table.copy()):
@@ -81,7 +82,7 @@ class Pages:
             base = number * TABLE_PAGES
             ids |= dict.fromkeys(self._tables.get(number, [])[max(0, first - base) : end - base])
         for each in ids:
-            if each and not _ZEROS.startswith(data := self._pages[each].data):
+            if each and not is_blank(data := self._pages[each].data):
                 yield data, self._uses[each] > 1
 
     def write(
@@ -229,6 +230,10 @@ class Pages:
         if not table:
             del self._tables[number]
             self.stored -= _TABLE_BYTES
+
+
+def is_blank(data: bytes) -> bool:
+    return _ZEROS.startswith(data[:PAGE_BYTES]) and not data[PAGE_BYTES:].strip(b"\0")
 
 
 def _blocks_below(end: int) -> int:

@@ -20,7 +20,7 @@ from collections.abc import Callable
 
 from shellgames.events import StateChanged
 from shellgames.memory.inode import Inode
-from shellgames.memory.pages import Pages
+from shellgames.memory.pages import Pages, is_blank
 from shellgames.memory.tree import FILE_BYTES, FileTree
 from shellgames.memory.watcher import Author, Watcher
 from shellgames.session.brought import PROMPT_CAPTURES, BroughtFile, distinct_pages, pieces
@@ -138,8 +138,8 @@ class FileWatcher(Watcher):
     ) -> None:
         if url:
             self._known.add_content(content)  # the file that it is saved as needs no capture
-        if url or self._is_new(author, path, content):
-            self._outbox.post(Captured(author.channel, path, content, url=url))
+        if url or self._is_new(author, path, [content]):
+            self._outbox.post(Captured(author.channel, path, [content], url=url))
 
     async def room(self) -> None:
         while self._outbox.is_full:
@@ -229,31 +229,30 @@ class FileWatcher(Watcher):
         if not self._uncaptured.pop(file.number, None):
             return
         *others, latest = file.authors.values()
-        content, partial = self._content(file)
-        if file.uploaded or self._is_new(latest, file.path, content):
-            for author in (*(a for a in others if self._credit.take(len(content))), latest):
+        parts, partial = self._content(file)
+        if file.uploaded or self._is_new(latest, file.path, parts):
+            size = sum(map(len, parts))
+            for author in (*(a for a in others if self._credit.take(size)), latest):
                 draft = file.draft if author is latest else ""
                 self._outbox.post(
-                    Captured(
-                        author.channel, file.path, content, file.uploaded, None, partial, draft
-                    )
+                    Captured(author.channel, file.path, parts, file.uploaded, None, partial, draft)
                 )
         elif file.draft:
             self._outbox.post(DraftEnded(latest.channel, file.draft, keep=False))
         file.reset()
 
-    def _content(self, file: BroughtFile) -> tuple[bytes, bool]:
+    def _content(self, file: BroughtFile) -> tuple[list[bytes], bool]:
         """Return what to capture, and whether that is only a part of the file."""
-        data = self._data(file)
+        data, wanted = self._data(file), file.uncaptured
         if file.is_flood(data, self._tree.quota.bytes):
             assert isinstance(data, Pages)
-            return b"".join(distinct_pages(data, file.uncaptured)), True
-        if self._credit.take(max(0, len(data) - file.uncaptured.size)):
-            return data[:], False
-        return b"".join(part for _, part in pieces(data, file.uncaptured)), True
+            return [*distinct_pages(data, wanted)], True
+        if is_whole := self._credit.take(max(0, len(data) - wanted.size)):
+            wanted = Ranges()
+            wanted.add(0, len(data))
+        return [part for _, part in pieces(data, wanted)], not is_whole
 
-    def _is_new(self, author: Author, path: str, content: bytes) -> bool:
-        is_blank = not any(content[:1]) and content.count(0) == len(content)
-        if is_blank or self._known.has(content):
+    def _is_new(self, author: Author, path: str, parts: list[bytes]) -> bool:
+        if all(map(is_blank, parts)) or self._known.has(parts):
             return False
-        return self._known.is_first_time(author.channel, path, content)
+        return self._known.is_first_time(author.channel, path, parts)

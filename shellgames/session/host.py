@@ -18,6 +18,7 @@ from shellgames.session.salvage import open_salvaged
 from shellgames.session.session import Session
 from shellgames.session.visit import MakeModelRoute, MakeSandboxRoute
 from shellgames.shares import TimeShare, TimeShares
+from shellgames.shares.heap import HeapTrimmer
 
 SETTLE_S = 0.02  # a command that ends within this is answered by the call that brought it
 COLLECT_S = 10  # at least, between two full collections, unless this much has left:
@@ -48,6 +49,7 @@ class SessionHost:
         self._news = asyncio.Event()
         self._departed = self._departed_bytes = 0  # since `_collected`
         self._collected = time.monotonic()
+        self._heap = HeapTrimmer()
 
     async def load_image(self, dumped: bytes) -> None:
         image = Image.load(dumped)
@@ -139,6 +141,7 @@ class SessionHost:
 
     def _collect(self) -> None:
         gc.collect()
+        self._heap.passed(self._departed_bytes)
         self._departed, self._departed_bytes, self._collected = 0, 0, time.monotonic()
 
     def _free_departed(self) -> None:

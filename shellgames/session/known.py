@@ -4,6 +4,7 @@ A copy of one of the decoy's files can only be made by reading it, whether with 
 archive. So it is enough to remember the files that the session has read.
 """
 
+import itertools
 from collections import OrderedDict
 
 from shellgames.memory.inode import Inode
@@ -31,18 +32,23 @@ class KnownContent:
             self._add(_outline(len(content), content))
         self._add(hash(content))
 
-    def has(self, content: bytes) -> bool:
-        number = self._keys.get(_outline(len(content), content)) if len(content) > PAGE_BYTES else 0
+    def has(self, parts: list[bytes]) -> bool:
+        size = sum(map(len, parts))
+        number = self._keys.get(_outline(size, parts[0])) if size > PAGE_BYTES else 0
         if not number:
-            return number is not None and hash(content) in self._keys
+            return number is not None and hash(b"".join(parts)) in self._keys
         original = self._tree.get(number)
-        return bool(original and not original.brought and self._tree.read(original) == content)
+        if not original or original.brought or self._tree.localized(original).size != size:
+            return False
+        starts = itertools.accumulate(map(len, parts), initial=0)
+        pairs = zip(starts, parts, strict=False)
+        return all(self._tree.read(original, at, len(part)) == part for at, part in pairs)
 
-    def is_first_time(self, channel: int, path: str, content: bytes) -> bool:
+    def is_first_time(self, channel: int, path: str, parts: list[bytes]) -> bool:
         """A loop that writes one file over and over is worth one event."""
-        if len(content) > PAGE_BYTES:  # too slow to loop over, and to hash
+        if sum(map(len, parts)) > PAGE_BYTES:  # too slow to loop over, and to hash
             return True
-        key = hash((channel, path, content))
+        key = hash((channel, path, *parts))
         is_first = key not in self._keys
         self._add(key)
         return is_first

@@ -67,7 +67,7 @@ class Outbox:
             # A login may need the key that the same line has just planted.
             self.save_due |= isinstance(message, Call) and message.operation == "ssh"
         elif isinstance(message, Captured):
-            self._brought_bytes += FILE_COST_BYTES + len(message.content)
+            self._brought_bytes += FILE_COST_BYTES + message.size
         elif isinstance(message, Drafted):
             self._brought_bytes += FILE_COST_BYTES + sum(len(each) for _, each in message.pieces)
 

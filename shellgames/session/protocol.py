@@ -192,11 +192,15 @@ class Captured(Message):
     """A file that the visitor brought, for the gateway to keep and log."""
 
     path: str
-    content: bytes
+    parts: list[bytes]  # joining a large file's would hold up other sessions, and double its memory
     uploaded: bool = False  # by SFTP or SCP
     url: str | None = None
     partial: bool = False  # only what is new in the file, or what it does not repeat
     draft: str = ""  # the one that this replaces
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.parts))
 
 
 @dataclass(slots=True, frozen=True)

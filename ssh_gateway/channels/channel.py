@@ -167,7 +167,7 @@ class Channel(asyncssh.SSHServerSession[bytes]):
             self._log_output()
             self._output = bytearray()
             if len(event.input) > events.EVENT_CHARACTERS:  # the log cuts it short
-                self.keep(protocol.Captured(self.number, COMMAND_LINE, encode(event.input)))
+                self.keep(protocol.Captured(self.number, COMMAND_LINE, [encode(event.input)]))
         self._connection.log(event, self.number)
 
     def keep(self, message: protocol.Brought) -> asyncio.Future[None]:

@@ -98,7 +98,7 @@ class Forward(asyncssh.SSHTCPSession[bytes]):
         self._connection.on_end.discard(self._close)
         if len(self._data) > LOGGED_BYTES:
             path, data = f"/dev/tcp/{self._host}/{self._port}", bytes(self._data[:CAPTURED_BYTES])
-            self._connection.keep(Captured(NO_CHANNEL, path, data, partial=data != self._data))
+            self._connection.keep(Captured(NO_CHANNEL, path, [data], partial=data != self._data))
         self._close()
 
     def data_received(self, data: bytes, datatype: int | None) -> None:

@@ -48,7 +48,7 @@ class InputCapture:
                 del self.unkept[: len(piece[1])]
                 channel.advance()
             if self._ended and self._whole:
-                whole = bytes(self._whole)
+                whole = [bytes(self._whole)]
                 await channel.keep(Captured(channel.number, STDIN, whole, draft=self._draft))
             elif self._ended:
                 await channel.keep(DraftEnded(channel.number, self._draft, keep=True))

@@ -103,12 +103,12 @@ class Captures:
         self, file: Captured, origin: dict[str, Any], source: str, *, can_wait: bool = True
     ) -> bool:
         """Return False, with nothing logged, if it should wait for room on the disk."""
-        path, duplicate = await self._run(self._find, file.content)
-        kept, room = duplicate, _room_for(len(file.content))
+        path, duplicate = await self._run(self._find, file.parts)
+        kept, room = duplicate, _room_for(file.size)
         if not duplicate and await self._admit(room, source):
             created = False
             try:
-                created = await self._run(create_whole, path, file.content)
+                created = await self._run(create_whole, path, file.parts)
                 kept, duplicate = True, not created
                 self._failures.recovered()
             except OSError as error:
@@ -120,26 +120,29 @@ class Captures:
                     self._quota.kept(path.name, room, source)
                 else:
                     self._quota.release(room, source)
-        self._log.write(_event(file, path.name, len(file.content), kept, duplicate), origin, source)
+        self._log.write(_event(file, path.name, file.size, kept, duplicate), origin, source)
         return True
 
-    def _find(self, content: bytes) -> tuple[Path, bool]:
-        path = self._directory / hashlib.sha256(content).hexdigest()
+    def _find(self, parts: list[bytes]) -> tuple[Path, bool]:
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(part)
+        path = self._directory / digest.hexdigest()
         return path, path.exists()
 
     async def _keep_later(self, file: Captured, origin: dict[str, Any], source: str) -> None:
-        if self._waiting_bytes + _room_for(len(file.content)) > WAITING_BYTES:
+        if self._waiting_bytes + _room_for(file.size) > WAITING_BYTES:
             await self._keep(file, origin, source, can_wait=False)
             return
         self._waiting.append((file, origin, source))
-        self._waiting_bytes += _room_for(len(file.content))
+        self._waiting_bytes += _room_for(file.size)
         self._retrying = self._retrying or asyncio.create_task(self._retry())
 
     async def _retry(self) -> None:
         while self._waiting:
             await asyncio.sleep(RETRY_S)
             while self._waiting and await self._keep(*self._waiting[0]):
-                self._waiting_bytes -= _room_for(len(self._waiting.popleft()[0].content))
+                self._waiting_bytes -= _room_for(self._waiting.popleft()[0].size)
         self._retrying = None
 
     async def _extend_draft(self, more: Drafted, origin: dict[str, Any], source: str) -> None:
@@ -169,7 +172,7 @@ class Captures:
                     await self._run(os.link, draft.content, self._directory / digest)
                     self._quota.kept(digest, unused, facts.source)
                     unused = 0
-                file = Captured(0, facts.path, b"", facts.uploaded, partial=draft.is_cut)
+                file = Captured(0, facts.path, [], facts.uploaded, partial=draft.is_cut)
                 for origin in facts.origins:
                     self._log.write(
                         _event(file, digest, size, True, duplicate), origin, facts.source

@@ -3,6 +3,7 @@
 import logging
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 logger = logging.getLogger(__name__)
@@ -51,11 +52,11 @@ def append_to(path: Path, data: bytes) -> None:
         os.close(descriptor)
 
 
-def create_whole(path: Path, data: bytes) -> bool:
+def create_whole(path: Path, parts: Iterable[bytes]) -> bool:
     """Make a private file that is never seen half written. Return False if it is there already."""
     path.parent.mkdir(PRIVATE_DIRECTORY, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".") as draft:
-        draft.write(data)
+        draft.writelines(parts)
         draft.flush()
         try:
             os.link(draft.name, path)

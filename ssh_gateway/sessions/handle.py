@@ -37,6 +37,7 @@ from shellgames.session.protocol import (
 from shellgames.session.salvage import DAMAGED
 from shellgames.session.visit import Visit
 from shellgames.shares import TimeShares, Turns
+from shellgames.shares.heap import HeapTrimmer
 from ssh_gateway.sessions.interface import Keep
 from ssh_gateway.sessions.link import ChannelLink
 from ssh_gateway.sessions.occupancy import Occupancy
@@ -68,6 +69,7 @@ class Services(NamedTuple):
     time_shares: TimeShares
     loads: Turns
     saves: Turns
+    heap: HeapTrimmer
 
 
 class Lease(NamedTuple):
@@ -217,6 +219,7 @@ class SessionHandle:
         self._live = batch.live
         await self._keep(batch.messages)
         await self._store(batch, confirm=not start and any(link.can_repeat for link in senders))
+        self._services.heap.passed(size_of(batch.delta) + (size_of(start.snapshot) if start else 0))
         self._move(PlaceEvent.VACANT_BATCH if batch.vacant else PlaceEvent.BATCH)
         for link in self._links.values():
             link.exchanged(left_trace=bool(batch.delta))

@@ -17,6 +17,7 @@ from shellgames.session.exchange import Leave
 from shellgames.session.protocol import Open, Up
 from shellgames.settings import OperatorError
 from shellgames.shares import Holdings, TimeShares, Turns
+from shellgames.shares.heap import HeapTrimmer
 from ssh_gateway.sessions.handle import Download, Services, SessionHandle
 from ssh_gateway.sessions.interface import Keep, Link
 from ssh_gateway.sessions.occupancy import Occupancy
@@ -75,6 +76,7 @@ class SessionManager:
             self.time_shares,
             Turns(),
             Turns(),
+            HeapTrimmer(),
         )
         self._logins = Turns()
         self._places = Holdings()  # of `max_sessions`

@@ -54,7 +54,7 @@ async def test_with_a_downloader_the_file_arrives_and_is_kept(line):
 
     shell = await open_shell(fetch=fetch)
     assert (await shell.execute(line)).stdout == b"payload\n"
-    assert PAYLOAD in [each.content for each in shell.captured]
+    assert PAYLOAD in [b"".join(each.parts) for each in shell.captured]
     await shell.close()
 
 

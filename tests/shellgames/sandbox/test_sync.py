@@ -75,7 +75,7 @@ async def test_a_payload_is_captured_though_it_is_removed_or_its_session_closes(
     )
     await shell.run(f"mkfifo up; {python(code)} > up & read < up")
     await shell.close()
-    assert {b"first", b"second"} <= {each.content for each in shell.captured}
+    assert {b"first", b"second"} <= {b"".join(each.parts) for each in shell.captured}
 
 
 async def test_a_user_keeps_to_their_own_rights(sandboxed):

@@ -36,7 +36,7 @@ def zip_file():
 
 
 def contents(shell):
-    return [each.content for each in shell.captured]
+    return [b"".join(each.parts) for each in shell.captured]
 
 
 ESCAPES = [
@@ -129,7 +129,7 @@ async def test_past_its_credit_a_large_file_is_captured_by_its_new_bytes(monkeyp
 async def test_a_flood_is_captured_without_its_repetitions(shell):
     await shell.run(f"cd /tmp; {WRITE} | dd of=x bs=1G seek=5 status=none")
     await shell.run("yes | head -c 80M > y")
-    assert [(each.content, each.partial) for each in shell.captured] == [
+    assert [(b"".join(each.parts), each.partial) for each in shell.captured] == [
         (PAYLOAD, True),
         (b"y\n" * 32768, True),
     ]
