@@ -10,6 +10,7 @@ from shellgames.posix.errors import Killed
 from shellgames.settings import Settings
 
 SLICE_S = 0.004  # the longest that a process runs before other sessions get a turn
+UNINTERRUPTED_S = 0.0001  # so short a time between two checkpoints was all spent running
 LONG_S = 0.05  # a line that has used this much lets its source's newer lines pass
 PROGRAMS_AT_THE_LIMIT = 2  # of `memory_mb`, that a session may run at once
 
@@ -44,7 +45,7 @@ class Budget:
         self.left_s = seconds
         self._long_below_s = seconds - LONG_S
         self._mark: float | None = None  # None once the event loop has had a turn
-        self._slice_end = 0.0
+        self._slice_end = self._wall = 0.0
 
     @property
     def is_long(self) -> bool:
@@ -57,6 +58,13 @@ class Budget:
 
     def due(self) -> bool:
         """The same without the `await`, for hot loops: on True, `await asyncio.sleep(0)`."""
+        wall = time.perf_counter()
+        step, self._wall = wall - self._wall, wall
+        if self._mark is not None and step < UNINTERRUPTED_S and self._mark < self._slice_end:
+            self._mark += step  # the processor's own clock takes ten times as long to read
+            self.left_s -= step
+            if self.left_s > 0:
+                return False
         now = time.thread_time()
         if self._mark is None:
             self._slice_end = now + SLICE_S
