@@ -30,7 +30,11 @@ _RANDOM = (os.makedev(1, 8), os.makedev(1, 9))
 
 async def open_stream(process: "Process", path: str, flags: int, mode: int, invent: bool) -> Stream:
     if path.startswith(("/dev/", "/proc/")) and (own := _own_stream(process, path)):
-        return own.hold()
+        # A descriptor's file is opened anew, with an offset of its own.
+        there = process.files.probe(own.path) if isinstance(own, FileStream) else None
+        if not (there and own.inode and there.is_file and there.number == own.inode.number):
+            return own.hold()
+        path = own.path
     await process.files.tree.watcher.room()
     inode = process.files.open(path, flags, mode)
     if stat.S_ISCHR(inode.mode) and inode.device == _TTY:
