@@ -12,7 +12,7 @@ PATTERN_CHARACTERS = 2048  # of a pattern with wildcards, since compiling cannot
 GROUP_DEPTH = 32
 
 _MAGIC = re.compile(r"\\.|([*?]|\[[^/]+?\]|[+@!]\()", re.DOTALL)
-_BRACKET = re.compile(r"\[([!^]?+)(\]?+(?:\[:\w+:\]|\\.|[^\]])*+)\]", re.DOTALL)
+_BRACKET = re.compile(r"\[([!^]?+)(\]?+(?:\[:\w+:\]|\[[.=].[.=]\]|\\.|[^\]])*+)\]", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _CLASSES = {"alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print"}
 _CLASSES |= {"punct", "space", "upper", "word", "xdigit"}
@@ -101,7 +101,11 @@ def translate(
         if extended and character in "@?*+!" and (group := _group(pattern, index)):
             alternatives, index = group
             choice = f"(?:{'|'.join(map(inner, alternatives))})"
-            if character == "!":
+            if character == "!" and "(?P<tail>" not in choice:
+                # Any text, unless the choice ends where it ends and starts where it starts.
+                pieces.append(rf"(?=(?P<tail>.*)){star}(?<!(?=\g<tail>\Z){choice})")
+                continue
+            if character == "!":  # a lookbehind cannot hold another negation
                 rest = inner(pattern[index:])
                 if len(rest) > PATTERN_CHARACTERS:
                     raise Killed
@@ -141,7 +145,7 @@ def _group(pattern: str, start: int) -> tuple[list[str], int] | None:
 
 def _character_set(negated: bool, members: str) -> str:
     pieces = []
-    for name, low, high in _MEMBER.findall(members):
+    for name, low, high in _MEMBER.findall(re.sub(r"\[[.=](.)[.=]\]", r"\\\1", members)):
         if name in _CLASSES:
             pieces.append(f"[:{name}:]")
         elif low and low <= (high or low):

@@ -37,6 +37,7 @@ class Dialect:
     bad_directive: Callable[[str, str], str]  # from the directive and its last character
     quote: Callable[[str], str] | None = None  # %q
     format_time: Callable[[str, int], str] | None = None  # %(...)T
+    store_count: Callable[[str, int], None] | None = None  # %n
 
 
 @dataclass
@@ -49,10 +50,15 @@ class Printf:
     failed: bool = False
     used: int = 0
     _stopped: bool = False
+    _written: int = 0
 
     def pieces(self, template: str) -> Iterator[bytes]:
         """Yield the output, using the template again for as long as arguments are left."""
-        raw = encode(template)
+        for piece in self._pieces(encode(template)):
+            self._written += len(piece)
+            yield piece
+
+    def _pieces(self, raw: bytes) -> Iterator[bytes]:
         while True:
             position = 0
             for directive in _DIRECTIVE.finditer(raw):
@@ -87,12 +93,18 @@ class Printf:
             ).encode()
         if kind and kind in "aAeEfFgG":
             return format_float(self._float(), flags, width, precision, kind).encode()
-        data = self._text(kind, directive[4])
-        if data is None:
+        if kind == "n" and self.dialect.store_count:
+            self.dialect.store_count(self._next(), self._written)
+            return b""
+        if kind == "Q" and self.dialect.quote:  # whose precision applies before the quoting
+            data = encode(self.dialect.quote(self._next()[:precision]))
+            return data.ljust(width) if "-" in flags else data.rjust(width)
+        text = self._text(kind, directive[4])
+        if text is None:
             self._complain(self.dialect.bad_directive(decode(directive[0]), kind))
             self._stopped = True
             return b""
-        data = data[:precision]
+        data = text[:precision]
         return data.ljust(width) if "-" in flags else data.rjust(width)
 
     def _text(self, kind: str, time_format: bytes | None) -> bytes | None:
@@ -106,7 +118,7 @@ class Printf:
             return encode(self._next()[:1])[:1] or b"\0"
         if kind == "b":
             return self._unescape(encode(self._next()), dialect.argument_escapes)
-        if kind in ("q", "Q") and dialect.quote:
+        if kind == "q" and dialect.quote:
             return encode(dialect.quote(self._next()))
         return None
 
