@@ -1,14 +1,13 @@
 """Processes: coroutines with a pid, descriptors, an environment and signals."""
 
 import asyncio
-import copy
 import errno
 import os
 import signal
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from shellgames.events import Event
 from shellgames.kernel.account import Account
@@ -30,6 +29,15 @@ DEFAULT_PATH = "/bin:/usr/bin"
 PROCESS_DEPTH = 48  # generations of children; each nests Python frames
 FORK_COST_S = 0.0002  # a child that ends before its second checkpoint would otherwise run for free
 _HARMLESS = {0, signal.SIGCHLD, signal.SIGCONT, signal.SIGURG, signal.SIGWINCH}
+
+_Object = TypeVar("_Object")
+
+
+def clone(original: _Object) -> _Object:
+    """`copy.copy` for a plain object, in a third of the time."""
+    twin = object.__new__(type(original))
+    twin.__dict__ = original.__dict__.copy()
+    return twin
 
 
 class Signalled(int):
@@ -153,8 +161,8 @@ class Process:
             owners = [each.files.credentials.uid for each in self.context.running.values()]
             if owners.count(uid) >= allowed:
                 raise os_error(errno.EAGAIN)
-        child = copy.copy(self)
-        child.files = copy.copy(self.files)
+        child = clone(self)
+        child.files = clone(self.files)
         child.parent_pid, child.depth = self.pid, self.depth + 1
         child._start()
         self.budget.left_s -= FORK_COST_S

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TypeAlias
 
 from shellgames.posix.errors import Killed
-from shellgames.shell.assignment import assign, key_of
-from shellgames.shell.errors import BadExpression, ShellError, VariableError
+from shellgames.shell.assignment import REFERENCE, WATCHED, assign, key_of, written_subscript
+from shellgames.shell.errors import BadExpression, BadSubscript, ShellError, VariableError
 from shellgames.shell.limits import EXPRESSION_DEPTH, EXPRESSION_TOKENS, SYNTAX_DEPTH
 
 if TYPE_CHECKING:
@@ -26,15 +26,16 @@ _TOKEN = re.compile(
     re.ASCII | re.DOTALL,
 )
 _NAME_AHEAD = re.compile(r"\s*[A-Za-z_]")
-_NOT_IN_DASH = re.compile(r"\*\*|(?:\+\+|--)\s*(?:\)|\Z)")
+_NOT_IN_DASH = re.compile(r"(\*\*|\A\s*\Z)|[,#\[]")
+_STEP = re.compile(r"([-+])(?=\1)")
 _DASH_NUMBER = re.compile(r"\s*(?:[-+]?(?:0[xX][0-9a-fA-F]+|0[0-7]*|[1-9][0-9]*))?\s*")
 _DASH_REASONS = {
     "division by 0": "division by zero",
     "operand expected": "expecting primary",
     "missing `)'": "expecting ')'",
 }
-_BRACKETS = re.compile(r"[][]")
-_DOLLAR_NAME = re.compile(r"\$([A-Za-z_]\w*)")
+_BRACKETS = re.compile(r"\\.|[][]", re.DOTALL)
+_LOWEST, _HIGHEST = -1 << 63, (1 << 63) - 1
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %", "**")
 _PRECEDENCE = {each: level for level, names in enumerate(_LEVELS) for each in names.split()}
 _ASSIGNMENTS = {f"{each}=" for each in ("", "<<", ">>", *"+-*/%&^|")}
@@ -42,7 +43,18 @@ _PUNCTUATION = {*_PRECEDENCE, *_ASSIGNMENTS, *"()?:,!~", "++", "--", ""}
 
 
 def wrap(number: int) -> int:
-    return (number + (1 << 63)) % (1 << 64) - (1 << 63)
+    return (number - _LOWEST) % (1 << 64) + _LOWEST
+
+
+def attempt(shell: "Shell", text: str) -> int | None:
+    """Calculate for `((...))`, where an error is printed and only fails the command."""
+    try:
+        return shell.calculate(text)
+    except ShellError as error:
+        if error.fatal:
+            raise
+        shell.warn(f"((: {error.message}" if isinstance(error, BadExpression) else error.message)
+        return None
 
 
 def _quotient(left: int, right: int) -> int:
@@ -59,12 +71,6 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     "|": operator.or_,
     "^": operator.xor,
     "&": operator.and_,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "<": operator.lt,
-    ">": operator.gt,
-    "<=": operator.le,
-    ">=": operator.ge,
     "<<": lambda left, right: left << (right & 63),
     ">>": lambda left, right: left >> (right & 63),
     "+": operator.add,
@@ -73,6 +79,14 @@ _BINARY: dict[str, Callable[[int, int], int]] = {
     "/": _quotient,
     "%": lambda left, right: left - right * _quotient(left, right),
     "**": _power,
+}
+_ORDERS: dict[str, Callable[[int, int], bool]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
 }
 _UNARY: dict[str, Callable[[int], int]] = {
     "-": operator.neg,
@@ -85,62 +99,98 @@ _UNARY: dict[str, Callable[[int], int]] = {
 class Evaluation:
     """One calculation, with those that variables and subscripts add to it."""
 
+    __slots__ = ("_characters", "_depth", "_shell", "variables")
+
     def __init__(self, shell: "Shell") -> None:
         self._shell = shell
+        self.variables = shell.variables
         self._depth = 0
         self._characters = 0
 
     def of(self, text: str) -> int:
+        if self._depth:
+            return self._inner(text)
+        self._depth, self._characters = 1, 0
+        try:
+            if self._shell.dash and not self._shell.ash:
+                return self._in_dash(text)
+            return (_parse_short if len(text) <= _CACHED_CHARACTERS else _parse)(text)(self)
+        finally:
+            self._depth = 0
+
+    def _inner(self, text: str) -> int:
         if _PLAIN.fullmatch(text):
             return int(text)
+        if self._shell.dash and not self._shell.ash and not _DASH_NUMBER.fullmatch(text):
+            raise ShellError(f"Illegal number: {text}")
         if self._depth >= EXPRESSION_DEPTH:
             raise _error(text, "expression recursion level exceeded", text)
-        self._characters = (self._characters if self._depth else 0) + len(text) + 8
+        self._characters = self._characters + len(text) + 8
         if self._characters > _EVALUATED_CHARACTERS:
             raise Killed
         self._depth += 1
         try:
-            return self._in_dash(text) if self._shell.dash else _parse(text)(self)
+            return _parse(text)(self)
         finally:
             self._depth -= 1
-
-    def _in_dash(self, text: str) -> int:
-        if self._depth > 1 and not _DASH_NUMBER.fullmatch(text):
-            raise ShellError(f"Illegal number: {text}")
-        reason = "expecting primary"
-        try:
-            if self._shell.ash or not _NOT_IN_DASH.search(text):
-                return _parse(text)(self)
-        except BadExpression as error:
-            known = (ours for bash, ours in _DASH_REASONS.items() if bash in error.message)
-            reason = next(known, "expecting EOF")
-        raise ShellError(f'arithmetic expression: {reason}: "{text}"')
 
     def fix(self, reference: Reference) -> Reference:
         """Evaluate a subscript, so that its side effects happen once."""
         name, subscript = reference
         if subscript is None:
-            return reference
-        variables = self._shell.variables
-        subscript = _DOLLAR_NAME.sub(lambda match: variables.get(match[1]) or "", subscript)
-        return name, subscript.strip("'\"") if "A" in variables.flags(name) else str(
-            self.of(subscript)
-        )
+            target = REFERENCE.fullmatch(self.variables.resolve(name))
+            if not target or not target[2]:
+                return reference
+            name, subscript = target[1], target[2]
+        if "A" in self.variables.flags(name):
+            return name, written_subscript(self._shell, subscript)
+        if subscript in ("", "@", "*"):
+            return name, subscript
+        return name, str(self._inner(written_subscript(self._shell, subscript)))
 
     def read(self, reference: Reference) -> int:
-        name, subscript = reference
-        variable = self._shell.variables.find(name)
-        if variable is None:
-            if "nounset" in self._shell.options:
-                raise VariableError(f"{name}: unbound variable", fatal=True)
-            return 0
+        shell, (name, subscript) = self._shell, reference
+        variable = self.variables.find(name)
+        if not (variable and variable.is_set) and "nounset" in shell.options:
+            reason = "parameter not set" if shell.dash else "unbound variable"
+            raise VariableError(f"{name}: {reason}", fatal=True)
         if subscript is None:
-            return self.of(variable.scalar() or "0")
-        return self.of(variable.element(key_of(self._shell, name, subscript)) or "0")
+            text = variable and variable.scalar()
+            if variable and text and _PLAIN.fullmatch(text) and "n" not in variable.flags:
+                variable.digits, variable.number = text, int(text)
+                return variable.number
+            return self._inner(text or "0")
+        if not subscript or (subscript in "@*" and "A" not in self.variables.flags(name)):
+            shell.warn(f"{name}[{subscript}]: bad array subscript")
+            return 0
+        key = key_of(shell, name, subscript)
+        if isinstance(key, int) and key < 0:
+            shell.warn(f"{name}: bad array subscript")
+        return self._inner((variable and variable.element(key)) or "0")
 
     def write(self, reference: Reference, value: int) -> int:
-        assign(self._shell, reference[0], str(value), reference[1])
+        name, subscript = reference
+        text = str(value)
+        plain = subscript is None and name not in WATCHED and "allexport" not in self._shell.options
+        if plain and (variable := self.variables.overwrite(name, text)):
+            variable.digits, variable.number = text, value
+            return value
+        try:
+            assign(self._shell, name, text, subscript)
+        except BadSubscript as error:
+            self._shell.warn(error.message)
         return value
+
+    def _in_dash(self, text: str) -> int:
+        lacking = _NOT_IN_DASH.search(text)
+        reason = "expecting primary" if lacking and lacking[1] is not None else "expecting EOF"
+        try:
+            if not lacking:
+                return _parse(_STEP.sub(r"\1 ", text[: _EVALUATED_CHARACTERS + 1]))(self)
+        except BadExpression as error:
+            known = (ours for bash, ours in _DASH_REASONS.items() if bash in error.message)
+            reason = next(known, reason)
+        raise ShellError(f'arithmetic expression: {reason}: "{text}"')
 
 
 def _error(text: str, reason: str, token: str) -> BadExpression:
@@ -148,11 +198,16 @@ def _error(text: str, reason: str, token: str) -> BadExpression:
 
 
 def _parse(text: str) -> Term:
+    if len(text) > _EVALUATED_CHARACTERS:
+        raise Killed
     return _parse_short(text) if len(text) <= _CACHED_CHARACTERS else _Parser(text).parse()
 
 
 @functools.lru_cache(maxsize=1024)
 def _parse_short(text: str) -> Term:
+    if _PLAIN.fullmatch(text):
+        number = int(text)
+        return lambda _: number
     return _Parser(text).parse()
 
 
@@ -164,13 +219,25 @@ class _Parser:
         self._reference: tuple[Term, Reference] | None = None  # the last variable that was parsed
 
     def parse(self) -> Term:
-        self._advance(operand=True)
-        if not self._token:
-            return lambda _: 0
-        term = self._comma()
-        if self._token:
-            raise self._fail("syntax error in expression")
-        return term
+        """Bash calculates while it parses, so what comes before a mistake still happens."""
+        terms: list[Term] = []
+        try:
+            self._advance(operand=True)
+            if not self._token:
+                return lambda _: 0
+            term = self._comma(terms)
+            if self._token:
+                raise self._fail("syntax error in expression")
+            return term
+        except BadExpression as error:
+            message = error.message
+
+        def fail(state: Evaluation) -> int:
+            for each in terms:
+                each(state)
+            raise BadExpression(message)
+
+        return fail
 
     def _fail(self, reason: str) -> BadExpression:
         return _error(self._text, reason, self._text[self._start :])
@@ -195,8 +262,8 @@ class _Parser:
     def _accept(self, token: str) -> bool:
         return self._token == token and bool(self._advance(operand=True))
 
-    def _comma(self) -> Term:
-        terms = [self._assignment()]
+    def _comma(self, terms: list[Term]) -> Term:
+        terms.append(self._assignment())
         while self._accept(","):
             terms.append(self._assignment())
         return terms[0] if len(terms) == 1 else lambda state: [term(state) for term in terms][-1]
@@ -210,12 +277,17 @@ class _Parser:
         target = self._reference[1]
         name = self._advance(operand=True)[:-1]
         right = self._assignment()
-        combine = self._checked(name, self._start) if name else None
+        if target[1] is None:
+            value = self._combined(name, left, right, self._start) if name else right
+            return lambda state: state.write(target, value(state))
+        text, start = self._text, self._start
 
         def store(state: Evaluation) -> int:
             place = state.fix(target)
-            value = combine(state.read(place), right(state)) if combine else right(state)
-            return state.write(place, value)
+            if not name:
+                return state.write(place, right(state))
+            combined = _binary(name, lambda state: state.read(place), right, text, start)
+            return state.write(place, combined(state))
 
         return store
 
@@ -225,7 +297,7 @@ class _Parser:
             return condition
         if self._token in ("", ":"):
             raise self._fail("expression expected")
-        then = self._comma()
+        then = self._comma([])
         if not self._accept(":"):
             raise self._fail("`:' expected for conditional expression")
         if not self._token:
@@ -247,21 +319,9 @@ class _Parser:
             return lambda state: 1 if left(state) and right(state) else 0
         if name == "||":
             return lambda state: 1 if left(state) or right(state) else 0
-        combine = self._checked(name, start)
-        return lambda state: combine(left(state), right(state))
-
-    def _checked(self, name: str, start: int) -> Callable[[int, int], int]:
-        function, text = _BINARY[name], self._text
-
-        def combine(left: int, right: int) -> int:
-            try:
-                return wrap(function(left, right))
-            except ZeroDivisionError:
-                raise _error(text, "division by 0", text[start:]) from None
-            except OverflowError:
-                raise _error(text, "exponent less than 0", text[start:]) from None
-
-        return combine
+        if order := _ORDERS.get(name):
+            return lambda state: 1 if order(left(state), right(state)) else 0
+        return _binary(name, left, right, self._text, start)
 
     def _unary(self) -> Term:
         self._depth += 1
@@ -279,9 +339,12 @@ class _Parser:
     def _operand(self) -> Term:
         if self._token in ("++", "--"):
             sign = self._advance(operand=True)
-            return _stepper(self._variable(), sign, gives_old=False)
+            step = _stepper(self._variable(), sign, gives_old=False)
+            if self._token in ("++", "--"):
+                raise self._fail(f"{self._token}: assignment requires lvalue")
+            return step
         if self._accept("("):
-            inner = self._comma()
+            inner = self._comma([])
             if self._token != ")":
                 raise self._fail("missing `)'")
             self._advance(operand=False)
@@ -291,7 +354,7 @@ class _Parser:
             target = self._variable()
             if self._token in ("++", "--"):
                 return _stepper(target, self._advance(operand=False), gives_old=True)
-            self._reference = (lambda state: state.read(state.fix(target))), target
+            self._reference = _reader(target), target
             return self._reference[0]
         if not _is_operand(self._token):
             raise self._fail("syntax error: operand expected")
@@ -303,7 +366,7 @@ class _Parser:
         subscript, depth = None, 0
         if self._text.startswith("[", self._end):
             for bracket in _BRACKETS.finditer(self._text, self._end):
-                depth += 1 if bracket[0] == "[" else -1
+                depth += (bracket[0] == "[") - (bracket[0] == "]")
                 if depth == 0:
                     subscript, self._end = (
                         self._text[self._end + 1 : bracket.start()],
@@ -338,11 +401,43 @@ class _Parser:
         return value
 
 
+def _binary(name: str, left: Term, right: Term, text: str, start: int) -> Term:
+    function = _BINARY[name]
+
+    def combine(state: Evaluation) -> int:
+        try:
+            result = function(left(state), right(state))
+        except ZeroDivisionError:
+            raise _error(text, "division by 0", text[start:]) from None
+        except OverflowError:
+            raise _error(text, "exponent less than 0", text[start:]) from None
+        return result if _LOWEST <= result <= _HIGHEST else wrap(result)
+
+    return combine
+
+
+def _reader(target: Reference) -> Term:
+    name, subscript = target
+    if subscript is not None:
+        return lambda state: state.read(state.fix(target))
+
+    def read(state: Evaluation) -> int:
+        variable = state.variables.table.get(name)
+        if variable is None or "n" in variable.flags:
+            return state.read(state.fix(target))
+        return variable.number if variable.digits is variable.value else state.read(target)
+
+    return read
+
+
 def _stepper(target: Reference, sign: str, gives_old: bool) -> Term:
+    read, change = _reader(target), 1 if sign == "++" else -1
+
     def step(state: Evaluation) -> int:
-        place = state.fix(target)
-        old = state.read(place)
-        new = state.write(place, wrap(old + 1 if sign == "++" else old - 1))
+        place = target if target[1] is None else state.fix(target)
+        old = read(state) if place is target else state.read(place)
+        new = old + change
+        new = state.write(place, new if _LOWEST <= new <= _HIGHEST else wrap(new))
         return old if gives_old else new
 
     return step

@@ -19,8 +19,8 @@ _REWORDINGS = [
         (r"^cannot (create|open) ", r"can't \1 "),
         (r": Directory nonexistent$", ": nonexistent directory"),
         (r": No such file$", ": no such file"),
-        (r"^arithmetic expression: division by zero.*", "divide by zero"),
-        (r"^arithmetic expression: .*", "arithmetic syntax error"),
+        (r"^.*: division by 0 \(error token is .*", "divide by zero"),
+        (r"^.*\(error token is .*", "arithmetic syntax error"),
     )
 ]
 

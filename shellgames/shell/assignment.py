@@ -1,13 +1,16 @@
 """Storing values in variables, with their attributes, subscripts and references."""
 
+import contextlib
 import re
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.posix.errors import Killed
 from shellgames.shell import history, posix_mode
-from shellgames.shell.errors import Abandon, BadExpression, ExitShell, VariableError
+from shellgames.shell.errors import Abandon, BadExpression, BadSubscript, VariableError
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS, STRING_CHARACTERS
+from shellgames.shell.predicates import parse_integer
 from shellgames.shell.special import COMPUTED, Generator
 from shellgames.shell.variables import Key
 
@@ -19,6 +22,10 @@ REFERENCE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[(.+)\])?", re.DOTALL)
 
 _IN_SUBSCRIPT = re.compile(r"""\\(.)|'([^']*)'|"|\$(\w{1,256})|\$\{(\w{1,256})\}""", re.ASCII)
 _SUBSCRIPT_PIECES = 256
+# The shell acts when one of these is assigned.
+WATCHED = {"PATH", "OPTIND", posix_mode.VARIABLE, "HISTSIZE", "HISTFILESIZE", "BASH_XTRACEFD"}
+WATCHED |= {"LC_ALL", "EXECIGNORE"}
+_LOCALES = ("", "C", "POSIX", "C.UTF-8", "C.utf8")
 
 
 class Element(NamedTuple):
@@ -27,7 +34,6 @@ class Element(NamedTuple):
     subscript: str | None
     value: str
     append: bool = False
-    with_tilde: str | None = None  # an associative array gets `~` as it was written
 
 
 def written_subscript(shell: "Shell", text: str) -> str:
@@ -57,50 +63,94 @@ def key_of(shell: "Shell", name: str, subscript: str) -> Key:
         index = shell.calculate(subscript)
     except BadExpression as error:  # bash drops all that it has read, which for `-c` is everything
         shell.warn(error.message)
-        if shell.input_flag == "c" and not shell.interactive:
-            raise ExitShell(1) from None
         raise Abandon(1, entirely=True) from None
-    return index + (variable.end or variable.is_set) if index < 0 and variable else index
+    return index + variable.end if index < 0 and variable else index
 
 
 def assign(
     shell: "Shell", name: str, value: str, subscript: str | None = None, *, append: bool = False
 ) -> None:
     variables = shell.variables
+    plain = subscript is None and not append and "allexport" not in shell.options
+    if plain and name not in WATCHED and variables.overwrite(name, value):
+        return
     variable = variables.table.get(name)
     if variable and "n" in variable.flags:
-        name = variables.resolve(name)
-        if target := REFERENCE.fullmatch(name):
-            name = target[1]
-            subscript = written_subscript(shell, target[2]) if target[2] else subscript
-        variable = variables.table.get(name)
-        if variable and "n" in variable.flags and not REFERENCE.fullmatch(value):
-            raise VariableError(f"`{value}': not a valid identifier")
-    if variable is None and name in COMPUTED and name != "COMP_WORDBREAKS" and not shell.dash:
-        _assign_computed(shell, name, value, subscript or "0")
+        _assign_through(shell, name, value, subscript, append)
+        return
+    if variable is None and name in COMPUTED and _assign_computed(shell, name, value, subscript):
         return
     if subscript in ("@", "*") and "A" not in variables.flags(name):
         raise VariableError(f"{name}[{subscript}]: bad array subscript")
     key = None if subscript is None else key_of(shell, name, subscript)
+    if key == -1 and variable and variable.value is not None:
+        key = 0
     if key == "" or (isinstance(key, int) and key < 0):
-        raise VariableError(f"{name}[{subscript}]: bad array subscript")
+        raise BadSubscript(f"{name}[{subscript}]: bad array subscript")
     if variable and (variable.flags or append):
         old = (variable.scalar() if key is None else variable.element(key)) if append else None
-        value = _converted(shell, variable.flags, old or "", value)
+        value = converted(shell, variable.flags, old or "", value)
     if key is not None:
         variables.set_element(name, key, value)
         return
     variables.set(name, value, "x" if "allexport" in shell.options else "")
-    if name == "PATH":
+    if name in WATCHED:
+        _act_on(shell, name, value)
+
+
+def _assign_through(
+    shell: "Shell", reference: str, value: str, subscript: str | None, append: bool
+) -> None:
+    variables = shell.variables
+    name = variables.resolve(reference)
+    if (target := REFERENCE.fullmatch(name)) and target[2]:
+        if subscript is not None:
+            raise VariableError(f"`{name}': not a valid identifier")
+        name, subscript = target[1], written_subscript(shell, target[2])
+    with reaching(shell, name):
+        variable = variables.table.get(name)
+        if not variable or "n" not in variable.flags:
+            assign(shell, name, value, subscript, append=append)
+        elif variable.value:
+            raise VariableError(f"warning: {reference}: circular name reference")
+        elif REFERENCE.fullmatch(value):
+            variables.set(name, value)
+        else:
+            raise VariableError(f"`{value}': not a valid identifier")
+
+
+@contextlib.contextmanager
+def reaching(shell: "Shell", name: str) -> Iterator[None]:
+    """Show the global variable for a while, if `name` is a local reference to itself."""
+    if circular := shell.variables.is_own_reference(name):
+        shell.warn(f"warning: {name}: circular name reference")
+        shell.variables.swap_global(name)
+    try:
+        yield
+    finally:
+        if circular:
+            shell.variables.swap_global(name)
+
+
+def _act_on(shell: "Shell", name: str, value: str) -> None:
+    if name in ("PATH", "EXECIGNORE"):
         shell.hashed = {}
     elif name == "OPTIND":
         shell.option_offset = 0
+    elif shell.dash:
+        return
     elif name == posix_mode.VARIABLE:
         posix_mode.switch(shell, True)
     elif name == "HISTSIZE":
         shell.history.extend([], history.size_limit(shell))
-    elif name == "HISTFILESIZE" and not shell.dash:
+    elif name == "HISTFILESIZE":
         history.truncate_file(shell)
+    elif name == "BASH_XTRACEFD":
+        if value and parse_integer(value) not in shell.process.descriptors:
+            shell.warn(f"{name}: {value}: invalid value for trace file descriptor")
+    elif value not in _LOCALES and not shell.process.files.probe("/usr/lib/locale/locale-archive"):
+        reason = f"cannot change locale ({value[:256]}): No such file or directory"
+        shell.warn(f"warning: setlocale: {name}: {reason}")
 
 
 def assign_reference(shell: "Shell", reference: str, value: str) -> None:
@@ -117,19 +167,24 @@ async def assign_array(
     append: bool = False,
     declaring: bool = False,
 ) -> None:
+    name = shell.variables.resolve(name)
+    with reaching(shell, name):
+        await _assign_elements(shell, name, elements, append, declaring)
+
+
+async def _assign_elements(
+    shell: "Shell", name: str, elements: list[Element], append: bool, declaring: bool
+) -> None:
     variables = shell.variables
-    name = variables.resolve(name)
+    variable, before = variables.as_array(name)
     if not append:
         variables.set_array(name)
-    variable, _ = variables.as_array(name)
     if "A" in variable.flags and elements and elements[0].subscript is None:
         words = [element.value for element in elements] + [""]
         elements = [Element(k, v) for k, v in zip(words[::2], words[1::2], strict=False)]
     index = variable.end
-    for subscript, value, appends, with_tilde in elements:
-        if "A" in variable.flags:
-            value = with_tilde or value
-        elif subscript in ("@", "*"):
+    for subscript, value, appends in elements:
+        if subscript in ("@", "*") and "A" not in variable.flags:
             shell.warn(f"[{subscript}]={value}: cannot assign to non-numeric index")
             continue
         key = index if subscript is None else subscript and key_of(shell, name, subscript)
@@ -140,16 +195,20 @@ async def assign_array(
             quote = "'" * (declaring and key == "")
             shell.warn(f"[{quote}{subscript}{quote}]={quote}{value}{quote}: bad array subscript")
         else:
-            old = variable.element(key) if appends else None
-            variables.set_element(name, key, _converted(shell, variable.flags, old or "", value))
+            old = appends and (before.get(key) if "A" in variable.flags else variable.element(key))
+            variables.set_element(name, key, converted(shell, variable.flags, old or "", value))
             index = key + 1 if isinstance(key, int) else 0
         await shell.checkpoint()
 
 
-def _converted(shell: "Shell", flags: str, old: str, value: str) -> str:
+def converted(shell: "Shell", flags: str, old: str, value: str) -> str:
+    """Return `old` and `value` together, as the attributes in `flags` want them."""
     if "i" in flags:
-        return str(shell.calculate(f"{shell.calculate(old)}+{shell.calculate(value)}"))
+        number = shell.calculate(value)
+        return str(shell.calculate(f"{shell.calculate(old)}+{number}") if old else number)
     value = old + value
+    if "c" in flags:
+        return value.capitalize()
     return value.lower() if "l" in flags else value.upper() if "u" in flags else value
 
 
@@ -161,8 +220,19 @@ def define_alias(shell: "Shell", name: str, value: str) -> None:
     aliases[name] = value
 
 
-def _assign_computed(shell: "Shell", name: str, value: str, subscript: str) -> None:
-    if name == "BASH_ALIASES":
+def _assign_computed(shell: "Shell", name: str, value: str, subscript: str | None) -> bool:
+    """Say whether the variable is still one that the shell computes."""
+    if shell.dash or name == "COMP_WORDBREAKS" or name in shell.ordinary:
+        return False
+    subscript = subscript or "0"
+    if name == "BASH_SUBSHELL":
+        shell.subshell_number = parse_integer(value) or 0
+    elif name == "DIRSTACK":
+        place = shell.calculate(subscript) - 1
+        shell.directories = [
+            value[:4096] if index == place else each for index, each in enumerate(shell.directories)
+        ]
+    elif name == "BASH_ALIASES":
         define_alias(shell, subscript, value)
     elif name == "BASH_CMDS" and len(shell.hashed) < DEFINITIONS:
         shell.hashed[subscript[:256]] = value[:256], 0
@@ -174,3 +244,4 @@ def _assign_computed(shell: "Shell", name: str, value: str, subscript: str) -> N
         shell.name = value
     elif name in ("SHELLOPTS", "BASHOPTS"):
         raise VariableError(f"{name}: readonly variable")
+    return True

@@ -10,16 +10,17 @@ from shellgames.kernel.effects import TELLING_VARIABLES, note_builtin, note_run
 from shellgames.kernel.process import Process, Signalled
 from shellgames.memory.lookup import PATH_BYTES
 from shellgames.posix.errors import Killed
+from shellgames.posix.globbing import matches
 from shellgames.posix.text import decode
 from shellgames.shell import functions, posix_mode, subshells
-from shellgames.shell.assignment import assign, assign_array
-from shellgames.shell.builtins.registry import MISUSE, ArrayArgument, find_builtin
+from shellgames.shell.assignment import assign, assign_array, converted
+from shellgames.shell.builtins.registry import ArrayArgument, find_builtin
 from shellgames.shell.environment import environment_of
 from shellgames.shell.errors import ExitShell, VariableError
-from shellgames.shell.expansion.words import Fields
+from shellgames.shell.expansion.words import Fields, has_brace_list
 from shellgames.shell.ledger import size_of
 from shellgames.shell.limits import ARGUMENT_BYTES, DEFINITIONS, ONE_ARGUMENT_BYTES
-from shellgames.shell.quoting import printable_name, traced
+from shellgames.shell.quoting import printable_name, single_quoted, traced
 from shellgames.shell.redirects import Redirection
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import DECLARATIONS
@@ -31,22 +32,26 @@ if TYPE_CHECKING:
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
 LOGGED_CHARACTERS = 4096
 NOT_FOUND_HANDLER = "command_not_found_handle"
-_RUN_OTHERS = ("eval", ".", "source")  # so their status is no error of their own
 
 
 async def run_simple(shell: "Shell", node: tree.Simple) -> int:
     shell.line, shell.substitution_status = node.line, 0
     if await announce(shell, node) and "extdebug" in shell.shopts:
         return 0
-    argv = await _arguments(shell, node.words)
+    words, assignments = node.words, node.assignments
+    if "keyword" in shell.options:
+        assignments = [*assignments, *(word for word in words if word.assignment)]
+        words = [word for word in words if not word.assignment]
+    declares = words and words[0].source in DECLARATIONS
+    argv = await (_declared(shell, words) if declares else shell.expand.fields(words))
     if not argv:
-        for word in node.assignments:
+        for word in assignments:
             await _assign(shell, word)
-    elif node.assignments:
+    elif assignments:
         shell.variables.push_scope(is_function=False)
         try:
-            await _export_for_command(shell, node.assignments)
-            return await _run_redirected(shell, node, argv)
+            shown = await _export_for_command(shell, assignments)
+            return await _run_redirected(shell, node, argv, shown)
         finally:
             if posix_mode.is_special(shell, argv[0]):
                 for name in [*shell.variables.scopes[-1].hidden]:
@@ -55,30 +60,34 @@ async def run_simple(shell: "Shell", node: tree.Simple) -> int:
     return await _run_redirected(shell, node, argv)
 
 
-async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) -> int:
+async def _run_redirected(
+    shell: "Shell", node: tree.Simple, argv: list[str], traced_before: Sequence[str] = ()
+) -> int:
     if argv and "xtrace" in shell.options:
-        await trace(shell, " ".join(argv if shell.dash else map(traced, argv)))
+        await _trace_command(shell, argv, traced_before)
+    name = argv[0] if argv else ""
+    definition, builtin = shell.functions.get(name), find_builtin(shell, name)
+    if definition and posix_mode.is_special(shell, name):
+        definition = None
     redirection, size = Redirection(shell), size_of(argv)
     shell.ledger.charge(size)
     try:
-        if node.redirects and not await redirection.apply(node.redirects):
-            if argv and posix_mode.is_special(shell, argv[0]):
+        forks = bool(argv) and not (definition or builtin or shell.dash)
+        if node.redirects and not await redirection.apply(node.redirects, in_child=forks):
+            if posix_mode.is_special(shell, name):
                 posix_mode.end_script(shell, 1)
             return 2 if shell.dash else 1
         if not argv:
             return shell.substitution_status
-        if argv[0].startswith("%") and not shell.dash:
-            argv = ["fg", argv[0]]
         if node is shell.final_command and shell.subshell_depth:
             redirection.keep()
-        if definition := shell.functions.get(argv[0]):
+        if definition:
             return await functions.call(shell, definition, argv)
-        if builtin := find_builtin(shell, argv[0]):
+        if not builtin and (implied := _implied_builtin(shell, argv)):
+            argv, builtin = implied, find_builtin(shell, implied[0])
+        if builtin:
             note_builtin(shell.process, argv)
-            status = await builtin.run(shell, argv)
-            if status == MISUSE and argv[0] in posix_mode.SPECIAL_BUILTINS - {*_RUN_OTHERS}:
-                posix_mode.end_script(shell, status)
-            return status
+            return await builtin.run(shell, argv)
         is_final = node is shell.final_command and not any(shell.traps.actions.values())
         return await run_program(shell, argv, redirection, replace=is_final)
     finally:
@@ -91,25 +100,53 @@ async def _run_redirected(shell: "Shell", node: tree.Simple, argv: list[str]) ->
         shell.last_argument = last.partition("=")[0] if isinstance(last, ArrayArgument) else last
 
 
-async def _arguments(shell: "Shell", words: Sequence[tree.Word]) -> list[str]:
-    expand = shell.expand
-    if not words or words[0].source not in DECLARATIONS:
-        return await expand.fields(words)
-    fields = Fields()
+def _implied_builtin(shell: "Shell", argv: list[str]) -> list[str] | None:
+    if argv[0].startswith("%") and not shell.dash:
+        return ["fg", argv[0]]
+    moves = "autocd" in shell.shopts and shell.interactive
+    if moves and shell.process.files.is_directory(argv[0]):
+        shell.write_error(f"cd -- {' '.join(argv)}\n")
+        return ["cd", "--", *argv]
+    return None
+
+
+async def _trace_command(shell: "Shell", argv: list[str], before: Sequence[str]) -> None:
+    if shell.dash:
+        await trace(shell, " ".join([*before, *argv]))
+        return
+    words = []
+    for word in argv:
+        if isinstance(word, ArrayArgument):
+            target = word[: word.index("(")]
+            values = (
+                ("" if key is None else f"[{single_quoted(key)}]=") + single_quoted(value)
+                for key, value, _ in word.elements
+            )
+            await trace(shell, f"{target}({' '.join(values)})")
+            words.append(target.rstrip("+="))
+        else:
+            words.append(traced(word))
+    await trace(shell, " ".join(words))
+
+
+async def _declared(shell: "Shell", words: Sequence[tree.Word]) -> list[str]:
+    """Expand the arguments of `declare` and its kin, whose assignments are not split."""
+    expand, fields, keyed = shell.expand, Fields(), False
     for word in words:
         first = word.assignment.value.parts[:1] if word.assignment else None
-        if first and isinstance(first[0], tree.ArrayLiteral):
-            fields.add(ArrayArgument(word.source, await expand.elements(first[0])))
-        elif first is None or _has_brace_list(word):
+        if word.assignment and first and isinstance(first[0], tree.ArrayLiteral):
+            name = word.assignment.name
+            scope = shell.variables.function_scope()
+            is_new = scope and name not in scope.hidden and words[0].source == "local"
+            associative = keyed or ("A" in shell.variables.flags(name) and not is_new)
+            elements = await expand.elements(first[0], associative=associative)
+            fields.add(ArrayArgument(word.source, elements))
+        elif first is None or has_brace_list(word):
             await expand.fields([word], fields)
+            keyed |= fields[-1].startswith("-") and "A" in fields[-1]
         else:
             fields.add(await expand.string(word))
     return fields
-
-
-def _has_brace_list(word: tree.Word) -> bool:
-    texts = (part for part in word.parts if isinstance(part, tree.Text) and not part.quoted)
-    return any("{" in part.value and "," in part.value for part in texts)
 
 
 async def _assign(shell: "Shell", word: tree.Word) -> None:
@@ -123,7 +160,9 @@ async def _assign(shell: "Shell", word: tree.Word) -> None:
             raise VariableError(f"{name}[{subscript.source}]: cannot assign list to array member")
         if "xtrace" in shell.options:
             await trace(shell, word.source)
-        await assign_array(shell, name, await shell.expand.elements(value.parts[0]), append=append)
+        associative = "A" in shell.variables.flags(name)
+        elements = await shell.expand.elements(value.parts[0], associative=associative)
+        await assign_array(shell, name, elements, append=append)
         return
     text = await shell.expand.string(value)
     if name in TELLING_VARIABLES:
@@ -131,17 +170,15 @@ async def _assign(shell: "Shell", word: tree.Word) -> None:
     if "xtrace" in shell.options:
         target = word.source[: len(word.source) - len(value.source)]
         await trace(shell, target + (text if shell.dash else text and traced(text)))
-    assign(
-        shell,
-        name,
-        text,
-        await shell.expand.string(subscript) if subscript else None,
-        append=append,
-    )
+    key = await shell.expand.string(subscript) if subscript else None
+    if subscript and not key and "A" in shell.variables.flags(name):
+        raise VariableError(f"{name}[{subscript.source}]: bad array subscript")
+    assign(shell, name, text, key, append=append)
 
 
-async def _export_for_command(shell: "Shell", assignments: Sequence[tree.Word]) -> None:
-    variables = shell.variables
+async def _export_for_command(shell: "Shell", assignments: Sequence[tree.Word]) -> list[str]:
+    """Return the assignments as they were made, which dash traces with their command."""
+    variables, made = shell.variables, []
     scope = variables.scopes[-1]
     for word in assignments:
         assert word.assignment is not None
@@ -149,15 +186,22 @@ async def _export_for_command(shell: "Shell", assignments: Sequence[tree.Word]) 
         if subscript := word.assignment.subscript:
             shell.warn(f"`{name}[{subscript.source}]': not a valid identifier")
             continue
-        if "xtrace" in shell.options:
+        if "xtrace" in shell.options and shell.dash:
+            made.append(f"{name}={value}")
+        elif "xtrace" in shell.options:
             await trace(shell, f"{name}={value and traced(value)}")
-        old = variables.get(name) if word.assignment.append else None
+        name = variables.resolve(name).partition("[")[0]
+        if word.assignment.append:
+            value = converted(shell, variables.flags(name), variables.get(name) or "", value)
         try:
             variables.hide(name, scope)
         except VariableError as error:
+            if shell.dash or "posix" in shell.options:
+                raise
             shell.warn(error.message)
         else:
-            variables.set(name, (old or "") + value, "x")
+            variables.set(name, value, "x")
+    return made
 
 
 def locate(shell: "Shell", name: str, search_path: str | None = None) -> str | None:
@@ -166,8 +210,15 @@ def locate(shell: "Shell", name: str, search_path: str | None = None) -> str | N
         return name
     if search_path is None:
         search_path = shell.variables.get("PATH") or ""
+    search_path = search_path[:PATH_BYTES]
+    if ignored := (shell.variables.get("EXECIGNORE") or "")[:256]:
+        search_path = ":".join(
+            directory
+            for directory in search_path.split(":", 16)
+            if not any(matches(each, f"{directory}/{name}") for each in ignored.split(":", 16))
+        )
     try:
-        return shell.process.locate(name, search_path[:PATH_BYTES])
+        return shell.process.locate(name, search_path)
     except OSError as error:
         return error.filename if error.errno == errno.EACCES else None
 
@@ -175,8 +226,11 @@ def locate(shell: "Shell", name: str, search_path: str | None = None) -> str | N
 def _locate_hashed(shell: "Shell", name: str) -> str | None:
     if "/" in name or any("PATH" in scope.hidden for scope in shell.variables.scopes):
         return locate(shell, name)
-    path, hits = shell.hashed.get(name) or (locate(shell, name), 0)
-    if path and "hashall" in shell.options and len(shell.hashed) < DEFINITIONS:
+    known, checks = shell.hashed.get(name), shell.dash or "checkhash" in shell.shopts
+    if known and (checks or "posix" in shell.options) and not shell.process.files.probe(known[0]):
+        known = None
+    path, hits = known or (locate(shell, name), 0)
+    if path and (shell.dash or "hashall" in shell.options) and len(shell.hashed) < DEFINITIONS:
         shell.hashed[name] = path, hits + 1
     return path
 
@@ -190,6 +244,9 @@ async def run_program(
     replace: bool = False,
 ) -> int:
     """Run a file in a child, or with `replace` in the shell's own process."""
+    if "/" in argv[0] and shell.restricted:
+        shell.warn(f"{argv[0]}: restricted: cannot specify `/' in command names")
+        return 1
     path = path or _locate_hashed(shell, argv[0])
     if path is None:
         return await not_found(shell, argv)

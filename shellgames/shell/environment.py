@@ -1,6 +1,7 @@
 """The variables that a shell starts with, and the environment that it passes on."""
 
 import contextlib
+import functools
 from typing import TYPE_CHECKING
 
 from shellgames.images.control import upstream_version
@@ -9,10 +10,11 @@ from shellgames.posix.errors import Killed
 from shellgames.shell import posix_mode
 from shellgames.shell.errors import ParseError
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
-from shellgames.shell.functions import define, function_text
+from shellgames.shell.functions import define
 from shellgames.shell.options import OPTIONS, SHOPTS
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import parse
+from shellgames.shell.syntax.printer import format_exported
 from shellgames.shell.syntax.words import NAME
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ USUAL_VERSION = "5.2.15"
 _FUNCTION_PREFIX, _FUNCTION_SUFFIX = "BASH_FUNC_", "%%"
 _SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _BASH_SEARCH_PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin:."
+_exported_text = functools.lru_cache(maxsize=64)(format_exported)
 
 
 def initialize(shell: "Shell") -> None:
@@ -31,6 +34,10 @@ def initialize(shell: "Shell") -> None:
             _import_function(shell, name[len(_FUNCTION_PREFIX) : -len(_FUNCTION_SUFFIX)], value)
         elif NAME.fullmatch(name) and name not in ("_", "IFS", "SHELLOPTS", "BASHOPTS"):
             variables.set(name, value, "x")
+        elif not NAME.fullmatch(name) and not shell.dash:
+            shell.nameless[name] = value
+    if not shell.dash and not process.files.credentials.uid:
+        variables.unset("PS4")  # which could run commands
     inherited = process.environ.get("PWD", "")
     here = process.files.probe(".")
     there = process.files.probe(inherited) if inherited.startswith("/") else None
@@ -97,6 +104,8 @@ def _set_bash_identity(shell: "Shell") -> None:
     if not shell.interactive:
         variables.unset("PS1")
     variables.set("SHLVL", str(_level(shell) + 1), "x")
+    if (previous := variables.get("OLDPWD")) and not shell.process.files.is_directory(previous):
+        variables.unset("OLDPWD")
     variables.edit("OLDPWD").flags = "x"
     variables.set("BASH", "/bin/bash" if shell.name.startswith(("-", "/bin/")) else "/usr/bin/bash")
     package = shell.process.memory.machine.image.packages.get("bash")
@@ -117,10 +126,10 @@ def _import_function(shell: "Shell", name: str, value: str) -> None:
 
 def environment_of(shell: "Shell", path: str, *, replacing: bool = False) -> dict[str, str]:
     """Return what the program at `path` inherits."""
-    environ = shell.variables.exported()
+    environ = shell.variables.exported() | shell.nameless
     for name, definition in shell.functions.items():
         if "x" in definition.flags:
-            text = function_text(definition.function).removeprefix(f"{name} ")
+            text = _exported_text(definition.function)
             environ[_FUNCTION_PREFIX + name + _FUNCTION_SUFFIX] = text
     if not shell.dash:
         environ |= {name: shell.variables.get(name) or "" for name in shell.exported_options}

@@ -2,6 +2,8 @@
 
 
 class ParseError(Exception):
+    status = 2
+
     def __init__(self, message: str, line: int, context: str | None = None) -> None:
         super().__init__(message)
         self.message = message  # may have several lines
@@ -36,6 +38,10 @@ class VariableError(ShellError):
     """An error whose message does not name the builtin that met it."""
 
 
+class BadSubscript(VariableError):
+    """An assignment to an element that cannot exist."""
+
+
 class BadExpression(ShellError):
     """An error in arithmetic."""
 
@@ -47,14 +53,19 @@ class Jump(BaseException):
 class Abandon(Jump):
     """Gives up the whole line, after the reason was printed. `eval` stops it, unless `entirely`."""
 
-    def __init__(self, status: int, *, entirely: bool = False) -> None:
+    def __init__(self, status: int, *, entirely: bool = False, excused: bool = False) -> None:
         self.status = status
+        self.excused = excused  # from `set -e`
         self.entirely = entirely
 
 
 class ExitShell(Jump):
     def __init__(self, status: int) -> None:
         self.status = status
+
+
+class SpecialFailure(ExitShell):
+    """A special builtin's error ends a POSIX script, unless `command` ran the builtin."""
 
 
 class Return(Jump):
@@ -67,3 +78,10 @@ class LeaveLoop(Jump):
         self.status = status
         self.levels = levels
         self.resume = resume  # `continue`
+
+    def ends_loop(self) -> bool:
+        """Call in the loop that catches it. It is raised again if it is for an outer one."""
+        self.levels -= 1
+        if self.levels:
+            raise self
+        return not self.resume

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.posix.errors import Killed
@@ -25,6 +25,7 @@ class Frame(NamedTuple):
     name: str
     source: str  # the file that its text is from
     line: int  # of the call
+    arguments: Sequence[str] = ()
 
 
 class Definition(NamedTuple):
@@ -58,14 +59,15 @@ async def run_definition(shell: "Shell", function: tree.Function) -> int:
         return 1
     from_file = shell.frames or shell.script
     unfiled = "environment" if shell.input_flag == "c" else "main"
-    define(shell, function, shell.source if from_file else unfiled, old.flags if old else "")
+    flags = old.flags if old else "x" * ("allexport" in shell.options and not shell.dash)
+    define(shell, function, shell.source if from_file else unfiled, flags)
     return 0
 
 
 @contextlib.contextmanager
-def entered(shell: "Shell", name: str, source: str) -> Iterator[None]:
+def entered(shell: "Shell", name: str, source: str, arguments: Sequence[str]) -> Iterator[None]:
     line = shell.line
-    shell.frames.append(Frame(name, source, line))
+    shell.frames.append(Frame(name, source, line, arguments))
     try:
         yield
     finally:
@@ -78,19 +80,24 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
     if limit.isdecimal() and len(limit) < 9 and 0 < int(limit) <= len(shell.frames):
         shell.warn(f"{argv[0]}: maximum function nesting level exceeded ({limit})")
         raise Abandon(1)
-    size = size_of(shell.arguments)
-    with shell.deeper(argv[0], "function", size), entered(shell, argv[0], definition.source):
+    name, size, arguments = argv[0], size_of(shell.arguments), argv[1:]
+    with shell.deeper(name, "function", size), entered(shell, name, definition.source, arguments):
         outer = shell.arguments, shell.loops
-        shell.arguments, shell.loops = argv[1:], 0
+        shell.arguments, shell.loops = arguments, 0
         scope = shell.variables.push_scope(is_function=True)
         suspended = {} if "t" in definition.flags else shell.traps.suspend()
         option_offset = shell.option_offset
         try:
             try:
-                status = await shell.run(definition.function.body)
+                if "DEBUG" in shell.traps.actions:
+                    shell.line = definition.function.line
+                    await shell.traps.fire("DEBUG")
+                body = definition.function.body
+                status = await shell.run(body.body if isinstance(body, tree.Group) else body)
             except Return as leaving:
                 status = leaving.status
-            await shell.traps.fire("RETURN")
+            if "RETURN" in shell.traps.actions:
+                await shell.traps.fire("RETURN")
             return status
         finally:
             shell.traps.resume(suspended)

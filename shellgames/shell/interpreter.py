@@ -2,15 +2,16 @@
 
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from shellgames.posix import globbing
-from shellgames.posix.text import decode
-from shellgames.shell import commands, conditions, functions, subshells
+from shellgames.shell import commands, conditions, functions, posix_mode, subshells
+from shellgames.shell.arithmetic import attempt
 from shellgames.shell.assignment import assign
-from shellgames.shell.errors import BadExpression, ExitShell, LeaveLoop, ShellError, VariableError
+from shellgames.shell.errors import ExitShell, LeaveLoop, VariableError
 from shellgames.shell.ledger import size_of
+from shellgames.shell.menus import selections
 from shellgames.shell.redirects import Redirection
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.words import NAME
@@ -24,19 +25,8 @@ _Node = TypeVar("_Node", bound=tree.Command)
 Runner: TypeAlias = Callable[["Shell", _Node], Awaitable[int]]
 
 
-def _checked(runner: Runner[_Node]) -> Runner[_Node]:
-    """Have a command's status count for PIPESTATUS, the ERR trap and `set -e`."""
-
-    async def run(shell: "Shell", node: _Node) -> int:
-        inverted = node is shell.inverted
-        status = await runner(shell, node)
-        shell.pipe_status = [status]
-        return await _failed(shell, status) if status and not inverted else status
-
-    return run
-
-
-async def _failed(shell: "Shell", status: int) -> int:
+async def failed(shell: "Shell", status: int) -> int:
+    """Have a failure count for the ERR trap and `set -e`, unless it is being tested."""
     if not shell.conditions:
         shell.status = status
         await shell.traps.fire("ERR")
@@ -60,13 +50,13 @@ async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
     shell.conditions += shields
     try:
         if len(node.commands) == 1:
-            shell.inverted = node.commands[0] if node.negated else None
+            shell.inverted = node.commands[0]  # a failure counts below, after the time is shown
             status = await shell.run(node.commands[0])
         else:
             for command in node.commands:
                 if isinstance(command, tree.Simple):
+                    shell.line = command.line
                     await announce(shell, command)
-            shell.command = shell.command if shell.traps.is_firing else node
             statuses = shell.pipe_status = await subshells.run_pipeline(shell, node)
             failures = [each for each in statuses if each and "pipefail" in shell.options]
             status = (failures or statuses)[-1]
@@ -78,7 +68,8 @@ async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
         report_time(shell, time.perf_counter() - started, used_s, portable=node.timed != "time")
     if node.negated:
         return int(not status)
-    return await _failed(shell, status) if status and node.commands[1:] else status
+    counts = node.commands[1:] or RUNNERS[type(node.commands[0])][1]
+    return await failed(shell, status) if status and counts else status
 
 
 async def _and_or(shell: "Shell", node: tree.AndOr) -> int:
@@ -108,7 +99,8 @@ async def _redirected(shell: "Shell", node: tree.Redirected) -> int:
             return await shell.run(node.command)
     finally:
         redirection.undo()
-    return await _failed(shell, 1)
+    shell.pipe_status = [1]
+    return await failed(shell, 2 if shell.dash else 1)
 
 
 async def _file_content(shell: "Shell", node: tree.FileContent) -> int:
@@ -127,7 +119,7 @@ async def _group(shell: "Shell", node: tree.Group) -> int:
 
 
 async def _subshell(shell: "Shell", node: tree.Subshell) -> int:
-    shell.command = node
+    shell.line, shell.command = node.line, node
     return await subshells.run_subshell(shell, node)
 
 
@@ -136,117 +128,107 @@ async def _if(shell: "Shell", node: tree.If) -> int:
     return await shell.run(branch) if branch else 0
 
 
-async def _loop(shell: "Shell", body: tree.Command, another: Callable[[], Awaitable[bool]]) -> int:
-    status = 0
+@contextlib.contextmanager
+def _looping(shell: "Shell") -> Iterator[None]:
     shell.loops += 1
     try:
-        while True:
-            try:
-                if not await another():
-                    return status
-                status = await shell.run(body)
-            except LeaveLoop as leaving:
-                status = leaving.status
-                leaving.levels -= 1
-                if leaving.levels:
-                    raise
-                if not leaving.resume:
-                    return status
+        yield
     finally:
         shell.loops -= 1
 
 
 async def _while(shell: "Shell", node: tree.While) -> int:
-    async def another() -> bool:
-        return (await _test(shell, node.condition) == 0) == (node.keyword == "while")
-
-    return await _loop(shell, node.body, another)
+    status, until = 0, node.keyword == "until"
+    with _looping(shell):
+        while True:
+            try:
+                if (await _test(shell, node.condition) == 0) == until:
+                    return status
+                status = await shell.run(node.body)
+            except LeaveLoop as leaving:
+                status = leaving.status
+                if leaving.ends_loop():
+                    return status
 
 
 async def _for(shell: "Shell", node: tree.For) -> int:
     shell.line = node.line
     if not NAME.fullmatch(node.name):
         shell.warn(f"`{node.name}': not a valid identifier")
+        posix_mode.end_script(shell, 2)
         return 1
     words = await shell.expand.fields(node.words)
-    selections, values = _selections(shell, words), iter(words)
-    header = f"{node.keyword} {node.name} in {' '.join(word.source for word in node.words)}"
-
-    async def another() -> bool:
-        value = await anext(selections, None) if node.keyword == "select" else next(values, None)
-        if value is None:
-            return False
-        if "xtrace" in shell.options and not shell.dash:
-            await trace(shell, header)
-        await announce_header(shell, header)
-        try:
-            if (variable := shell.variables.table.get(node.name)) and "n" in variable.flags:
-                shell.variables.set(node.name, value)
-            else:
-                assign(shell, node.name, value)
-        except VariableError as error:
-            shell.warn(error.message)
-            raise LeaveLoop(1, resume=False, status=1) from None
-        return True
-
-    with shell.deeper(node.keyword, holding=size_of(words)):
-        return await _loop(shell, node.body, another)
+    choices = selections(shell, words) if node.keyword == "select" else None
+    status, values = 0, iter(words)
+    with shell.deeper(node.keyword, holding=size_of(words)), _looping(shell):
+        while True:
+            try:
+                if (value := await anext(choices, None) if choices else next(values, None)) is None:
+                    return status
+                if "xtrace" in shell.options or "DEBUG" in shell.traps.actions:
+                    sources = " ".join(word.source for word in node.words)
+                    await _tell(shell, f"{node.keyword} {node.name} in {sources}", node.line)
+                _set_loop_variable(shell, node.name, value)
+                status = await shell.run(node.body)
+            except LeaveLoop as leaving:
+                status = leaving.status
+                if leaving.ends_loop():
+                    return status
 
 
-async def _selections(shell: "Shell", choices: list[str]) -> AsyncIterator[str]:
-    width = len(str(len(choices)))
-    numbered = {str(number): choice for number, choice in enumerate(choices, start=1)}
-    answer = ""
-    while choices:
-        if not answer:
-            shell.write_error(
-                "".join(f"{key:>{width}}) {each}\n" for key, each in numbered.items())
-            )
-        prompt = shell.variables.get("PS3")
-        shell.write_error("#? " if prompt is None else prompt)
-        await shell.checkpoint()
-        line = b""
-        with contextlib.suppress(OSError):
-            line = await shell.process.stream(0).readline()
-        if not line:
-            shell.write_error("\n")
-            raise LeaveLoop(1, resume=False, status=1)
-        answer = decode(line).removesuffix("\n")
-        assign(shell, "REPLY", answer)
-        if answer:
-            yield numbered.get(answer.strip(), "")
+async def _tell(shell: "Shell", header: str, line: int) -> None:
+    shell.line = line
+    if "xtrace" in shell.options and not shell.dash:
+        await trace(shell, header.rstrip(" "))
+    await announce_header(shell, header)
+
+
+def _set_loop_variable(shell: "Shell", name: str, value: str) -> None:
+    try:
+        if (variable := shell.variables.table.get(name)) and "n" in variable.flags:
+            shell.variables.set(name, value)
+        else:
+            assign(shell, name, value)
+    except VariableError as error:
+        if shell.dash or "posix" in shell.options:
+            raise
+        shell.warn(error.message)
+        raise LeaveLoop(1, resume=False, status=1) from None
 
 
 async def _calculate(shell: "Shell", word: tree.Word) -> int | None:
-    text = await shell.expand.string(word)
+    text = await shell.expand.expression(word)
     if "xtrace" in shell.options:
         await trace(shell, f"(( {text} ))")
-    try:
-        return shell.calculate(text)
-    except ShellError as error:
-        if error.fatal:
-            raise
-        shell.warn(f"((: {error.message}" if isinstance(error, BadExpression) else error.message)
-        return None
+    return attempt(shell, text)
+
+
+async def _section(shell: "Shell", word: tree.Word) -> int | None:
+    """Calculate a third of the header of `for ((...))`."""
+    await announce_header(shell, f"(({word.source or 1}))")
+    return await _calculate(shell, word) if word.source.strip() else 1
 
 
 async def _arithmetic_for(shell: "Shell", node: tree.ArithmeticFor) -> int:
-    upcoming = node.start
-
-    async def another() -> bool:
-        nonlocal upcoming
-        shell.line = node.line
-        await announce_header(shell, f"(({upcoming.source or 1}))")
-        stepped = not upcoming.source or await _calculate(shell, upcoming) is not None
-        await announce_header(shell, f"(({node.condition.source or 1}))")
-        upcoming = node.step
-        if stepped and not node.condition.source:
-            return True
-        if not stepped or (value := await _calculate(shell, node.condition)) is None:
-            raise LeaveLoop(1, resume=False, status=1)
-        return value != 0
-
-    return await _loop(shell, node.body, another)
+    shell.line = node.line
+    value = await _section(shell, node.start)
+    value = None if value is None else await _section(shell, node.condition)
+    status, step, condition = 0, node.step.literal, node.condition.literal
+    with _looping(shell):
+        while value:
+            try:
+                status = await shell.run(node.body)
+            except LeaveLoop as leaving:
+                status = leaving.status
+                if leaving.ends_loop():
+                    return status
+            shell.line = node.line
+            if "xtrace" in shell.options or shell.traps.actions or not (step and condition):
+                value = await _section(shell, node.step)
+                value = None if value is None else await _section(shell, node.condition)
+            else:
+                value = None if attempt(shell, step) is None else attempt(shell, condition)
+    return 1 if value is None else status
 
 
 async def _arithmetic(shell: "Shell", node: tree.ArithmeticCommand) -> int:
@@ -257,9 +239,8 @@ async def _arithmetic(shell: "Shell", node: tree.ArithmeticCommand) -> int:
 
 async def _case(shell: "Shell", node: tree.Case) -> int:
     shell.line = node.line
-    if "xtrace" in shell.options and not shell.dash:
-        await trace(shell, f"case {node.subject.source} in")
-    await announce_header(shell, f"case {node.subject.source} in ")
+    if "xtrace" in shell.options or "DEBUG" in shell.traps.actions:
+        await _tell(shell, f"case {node.subject.source} in ", node.line)
     subject = shell.characters(await shell.expand.string(node.subject))
     status, falls_through = 0, False
     for clause in node.clauses:
@@ -287,11 +268,14 @@ async def _conditional(shell: "Shell", node: tree.Conditional) -> int:
     return await conditions.evaluate(shell, node.expression)
 
 
-RUNNERS: dict[type, Runner[Any]] = {
-    tree.Simple: _checked(commands.run_simple),
-    tree.Subshell: _checked(_subshell),
-    tree.ArithmeticCommand: _checked(_arithmetic),
-    tree.Conditional: _checked(_conditional),
+# Those of a leaf set PIPESTATUS, and their failure counts. The others leave that to their parts.
+_LEAVES: dict[type, Runner[Any]] = {
+    tree.Simple: commands.run_simple,
+    tree.Subshell: _subshell,
+    tree.ArithmeticCommand: _arithmetic,
+    tree.Conditional: _conditional,
+}
+_BRANCHES: dict[type, Runner[Any]] = {
     tree.Pipeline: _pipeline,
     tree.AndOr: _and_or,
     tree.Background: subshells.run_background,
@@ -307,3 +291,4 @@ RUNNERS: dict[type, Runner[Any]] = {
     tree.Case: _case,
     tree.Function: functions.run_definition,
 }
+RUNNERS = {kind: (runner, kind in _LEAVES) for kind, runner in (_LEAVES | _BRANCHES).items()}

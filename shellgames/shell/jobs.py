@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from shellgames.kernel.process import Process, Signalled
@@ -27,6 +27,7 @@ class Job:
     rank: int = 0  # the highest was the last to start or stop
     reported_stop: bool = False
     spared: bool = False  # from the shell's SIGHUP, by `disown -h`
+    forget: Callable[[], None] | None = None  # tidies up once its end has been noticed
 
     @property
     def process(self) -> Process:
@@ -108,6 +109,8 @@ class Jobs:
     def remove(self, job: Job) -> None:
         self.table.remove(job)
         if job.status is not None:
+            if job.forget and not self.inherited:
+                job.forget()
             self.finished[job.process.pid] = job.status
             if len(self.finished) > FINISHED_JOBS:
                 del self.finished[next(iter(self.finished))]

@@ -3,7 +3,7 @@
 from shellgames.shell.quoting import double_quoted, quoted_if_needed
 from shellgames.shell.variables import Key, Variable
 
-_FLAG_ORDER = "aAinrtxlu"
+_FLAG_ORDER = "aAinrtxclu"
 
 
 def flag_letters(variable: Variable) -> str:
@@ -27,10 +27,10 @@ def definition(name: str, variable: Variable) -> str:
 
 def _array(variable: Variable) -> str:
     pairs = zip(variable.subscripts(), variable.values(), strict=True)
-    inside = " ".join(f"[{_key(key)}]={double_quoted(value)}" for key, value in pairs)
+    inside = " ".join(f"[{shown_key(key)}]={double_quoted(value)}" for key, value in pairs)
     return f"({inside} )" if inside and "A" in variable.flags else f"({inside})"
 
 
-def _key(key: Key) -> str:
+def shown_key(key: Key) -> str:
     text = str(key)
     return text if quoted_if_needed(text) == text and text != "@" else double_quoted(text)

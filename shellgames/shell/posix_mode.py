@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from shellgames.shell.errors import ExitShell
+from shellgames.shell.errors import Abandon, SpecialFailure
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell
@@ -33,6 +33,8 @@ def is_special(shell: "Shell", name: str) -> bool:
 
 
 def end_script(shell: "Shell", status: int) -> None:
-    """Call after an error that only POSIX mode makes fatal."""
+    """Call after an error that only POSIX mode and dash make fatal."""
+    if shell.dash:
+        raise (Abandon if shell.at_prompt else SpecialFailure)(2)
     if "posix" in shell.options and not shell.interactive:
-        raise ExitShell(status)
+        raise SpecialFailure(status)

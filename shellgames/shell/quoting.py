@@ -15,6 +15,11 @@ def single_quoted(text: str) -> str:
     return "\\'" if text == "'" else "'" + text.replace("'", r"'\''") + "'"
 
 
+def dash_quoted(text: str) -> str:
+    quoted = "'" + re.sub("'+", "'\"\\g<0>\"'", text) + "'"
+    return quoted[:-2] if text.endswith("'") else quoted
+
+
 def ansi_quoted(text: str) -> str:
     if len(text) > QUOTED_CHARACTERS:
         raise Killed

@@ -17,6 +17,7 @@ from shellgames.shell.completion import complete
 from shellgames.shell.errors import Abandon, Incomplete, ParseError, ShellError
 from shellgames.shell.history_expansion import expand_history
 from shellgames.shell.limits import HISTORY_LINE_CHARACTERS, STRING_CHARACTERS
+from shellgames.shell.predicates import parse_integer
 from shellgames.shell.prompt import decode_prompt, expand_prompt
 
 LONG_COMMAND_CHARACTERS = 2048
@@ -31,6 +32,7 @@ class Reader:
         self._shell = shell
         self._resumable = resumable
         self._ended = False
+        self._ends_ignored = 0  # in a row, under IGNOREEOF
         self._asked = True  # False from the start of a prompt until it is shown
         self._listed = shell.history.lines if resumed else ()  # what the terminal's arrow keys know
 
@@ -44,6 +46,8 @@ class Reader:
                 shell.survive(death)
                 command = None
             if command is not None:
+                if shell.interactive and not shell.dash and shell.variables.get("PS0") and command:
+                    shell.write_error(_visible(await self._prompt("PS0")))
                 await self._run(command)
             elif not self._from_visitor:
                 await shell.checkpoint()
@@ -104,12 +108,24 @@ class Reader:
                     break
                 awaited, in_quotes = need
         else:
-            self._ended = not (text and self._terminal)
+            self._ended = not (self._terminal and (text or self._ignores_end()))
+        self._ends_ignored *= line is None
         in_step = self._listed is shell.history.lines
         history.remember(shell, entry)
         if in_step:  # the terminal adds typed lines by itself
             self._listed = shell.history.lines
         return text[:-1] if text else None
+
+    def _ignores_end(self) -> bool:
+        shell, setting = self._shell, self._shell.variables.get("IGNOREEOF")
+        allowed = parse_integer(setting or "")
+        allowed = 10 if allowed is None else min(allowed, 100)
+        if (setting is None and "ignoreeof" not in shell.options) or self._ends_ignored >= allowed:
+            return False
+        self._ends_ignored += 1
+        farewell = "logout" if "login_shell" in shell.shopts else "exit"
+        shell.write_error(f'Use "{farewell}" to leave the shell.\n')
+        return True
 
     async def _missing(self, text: str) -> tuple[str, bool] | None:
         """Return what a line must hold to finish the text, and whether it will be quoted."""
@@ -159,11 +175,12 @@ class Reader:
                 self._listed = shell.history.lines
                 terminal.set_history(self._listed)
         await shell.traps.run_pending()
-        if (hook := shell.variables.get("PROMPT_COMMAND")) and not shell.dash:
-            before = shell.status, shell.last_argument
+        hooks = None if shell.dash else shell.variables.find("PROMPT_COMMAND")
+        for hook in hooks.values() if hooks else ():
+            before = shell.status, shell.last_argument, shell.pipe_status
             with contextlib.suppress(Abandon):
                 await shell.run_text(hook, "PROMPT_COMMAND", 1)
-            shell.status, shell.last_argument = before
+            shell.status, shell.last_argument, shell.pipe_status = before
 
     def _note_size(self, terminal: Terminal) -> None:
         shell = self._shell
@@ -194,7 +211,7 @@ class Reader:
             line = await terminal.ask_command(prompt, functools.partial(complete, shell), resume)
             self._note_size(terminal)
             return line and line.replace("\0", "")
-        shell.write_error(prompt.replace("\x01", "").replace("\x02", ""))
+        shell.write_error(_visible(prompt))
         await shell.checkpoint()
         try:
             data = await shell.process.stream(0).readline()
@@ -204,6 +221,10 @@ class Reader:
         if data and shell.interactive and not shell.dash:
             shell.write_error(f"{line}\n")
         return line if data else None
+
+
+def _visible(prompt: str) -> str:
+    return prompt.replace("\x01", "").replace("\x02", "")
 
 
 def _continued(entry: str, line: str, in_quotes: bool) -> str:

@@ -12,7 +12,8 @@ from shellgames.memory.files import APPEND_FLAGS, WRITE_FLAGS
 from shellgames.memory.inode import os_error
 from shellgames.memory.resource_limits import lowered_limit
 from shellgames.posix.text import encode
-from shellgames.shell.assignment import assign
+from shellgames.shell.assignment import assign_reference, key_of
+from shellgames.shell.errors import ShellError
 from shellgames.shell.ledger import Ledger
 from shellgames.shell.limits import DESCRIPTORS
 from shellgames.shell.syntax.tree import Redirect
@@ -51,13 +52,21 @@ class Redirection:
         self._process = shell.process
         self._replaced: dict[int, Stream | None] = {}
 
-    async def apply(self, redirects: Sequence[Redirect]) -> bool:
-        """Say whether all could be made. If not, the reason was printed."""
+    async def apply(self, redirects: Sequence[Redirect], *, in_child: bool = False) -> bool:
+        """Say whether all could be made. If not, the reason was printed.
+
+        Bash makes a program's redirections `in_child`, so an error in expanding ends only that.
+        """
         try:
             for redirect in redirects:
                 await self._apply(redirect)
         except _Refused as refusal:
             self._shell.warn(str(refusal))
+            return False
+        except ShellError as error:
+            if not in_child:
+                raise
+            self._shell.warn(error.message)
             return False
         return True
 
@@ -95,7 +104,7 @@ class Redirection:
             if self._duplicate(redirect, target):
                 return
             if self._shell.dash:
-                raise _Refused("Syntax error: Bad fd number")
+                raise ShellError("Syntax error: Bad fd number", fatal=True)
             if operator == "<&" or descriptor not in ("", "1"):
                 raise _Refused(f"{target}: ambiguous redirect")
         stream = await self._open(target, operator)
@@ -110,7 +119,7 @@ class Redirection:
             return
         name = descriptor[1:-1]
         if stream is None:
-            if not (match := _DUPLICATE.fullmatch(self._shell.variables.get(name) or "")):
+            if not (match := _DUPLICATE.fullmatch(self._named(name) or "")):
                 raise _Refused(f"{name}: ambiguous redirect")
             self._process.attach(int(match[1]), None)
             return
@@ -119,12 +128,23 @@ class Redirection:
         if (number := next(free, None)) is None:
             stream.release()
             raise _Refused("redirection error: cannot duplicate fd: Too many open files")
-        self._process.attach(number, stream)
-        assign(self._shell, name, str(number))
+        (self._point if "varredir_close" in self._shell.shopts else self._process.attach)(
+            number, stream
+        )
+        assign_reference(self._shell, name, str(number))
+
+    def _named(self, reference: str) -> str | None:
+        name, bracket, subscript = reference.partition("[")
+        variable = self._shell.variables.find(name)
+        if not variable or not bracket:
+            return variable.scalar() if variable else None
+        return variable.element(key_of(self._shell, name, subscript[:-1]))
 
     async def _target(self, redirect: Redirect) -> str:
         word = redirect.target
         if word.literal is not None or self._shell.dash:
+            return await self._shell.expand.string(word)
+        if "posix" in self._shell.options and not self._shell.interactive:
             return await self._shell.expand.string(word)
         fields = await self._shell.expand.fields([word])
         if len(fields) != 1:
@@ -137,6 +157,8 @@ class Redirection:
             return True
         if not (match := _DUPLICATE.fullmatch(target)):
             return False
+        if match[1] == redirect.descriptor:
+            return True
         stream = self._process.descriptors.get(int(match[1]))
         if stream is None:
             raise _Refused(f"{redirect.target.source}: Bad file descriptor")
@@ -148,6 +170,8 @@ class Redirection:
     async def _open(self, path: str, operator: str) -> Stream:
         shell = self._shell
         flags = _FLAGS.get(operator, WRITE_FLAGS)
+        if flags != os.O_RDONLY and shell.restricted:
+            raise _Refused(f"{path}: restricted: cannot redirect output")
         guarded = flags == WRITE_FLAGS and operator != ">|" and "noclobber" in shell.options
         if guarded and (inode := self._process.files.probe(path)) and inode.is_file:
             raise _Refused(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from shellgames.memory.inode import os_error
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode
-from shellgames.shell import ash, functions
+from shellgames.shell import ash, functions, history, posix_mode
 from shellgames.shell.errors import Abandon, BadConditional, ExitShell, ParseError, Return
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.syntax import tree
@@ -15,7 +15,6 @@ from shellgames.shell.syntax.parser import Parsed, parse_line
 if TYPE_CHECKING:
     from shellgames.shell import Shell
 
-SYNTAX_ERROR = 2
 INPUT, FILE = "input", "file"  # origins of text, beside the names of builtins
 
 
@@ -42,12 +41,16 @@ async def run_text(shell: "Shell", text: str, origin: str, line: int) -> int:
             if error.message:
                 _report(shell, error, origin)
             if origin != INPUT or shell.dash or not isinstance(error, BadConditional):
-                shell.status = SYNTAX_ERROR
-            if (origin == INPUT or shell.dash) and not shell.at_prompt:
+                shell.status = error.status
+            if origin == INPUT and not shell.at_prompt:
                 raise ExitShell(shell.status) from None
+            if origin != INPUT:
+                posix_mode.end_script(shell, shell.status)
             return shell.status
         if "verbose" in shell.options:
             shell.write_error(parsed.text[position : parsed.position].removesuffix("\n") + "\n")
+        if origin == INPUT and "history" in shell.options and not shell.interactive:
+            history.remember(shell, parsed.text[position : parsed.position].strip("\n"))
         text, position, line = parsed.text, parsed.position, parsed.line
         for delimiter, start in parsed.unfinished if not shell.dash else ():
             shell.line = line - text.endswith("\n")
@@ -59,6 +62,8 @@ async def run_text(shell: "Shell", text: str, origin: str, line: int) -> int:
         if origin == INPUT and shell.input_flag == "c" and position >= len(text):
             shell.final_command = _last_of(command) if not shell.interactive else None
         status = await _run_line(shell, command, origin)
+        if origin == INPUT and "onecmd" in shell.options and shell.input_flag != "c":
+            raise ExitShell(status)
     return status
 
 
@@ -76,7 +81,10 @@ async def _run_line(shell: "Shell", command: tree.Command, origin: str) -> int:
     except Abandon as abandoned:
         if shell.subshell_depth or (abandoned.entirely and origin != INPUT):
             raise
-        if "errexit" in shell.options and not shell.conditions:
+        drops_all = abandoned.entirely and shell.input_flag == "c" and not shell.interactive
+        if drops_all or (
+            "errexit" in shell.options and not (shell.conditions or abandoned.excused)
+        ):
             raise ExitShell(abandoned.status) from None
         shell.status = abandoned.status
         return shell.status
@@ -118,7 +126,7 @@ async def read_script(shell: "Shell", path: str) -> bytes:
 async def source(shell: "Shell", path: str) -> int:
     """Run a file in this shell. An `OSError` means that it could not be read."""
     text = decode(await read_script(shell, path))
-    with shell.deeper(path, "source", len(text)), functions.entered(shell, "source", path):
+    with shell.deeper(path, "source", len(text)), functions.entered(shell, "source", path, [path]):
         try:
             return await run_text(shell, text, FILE, 1)
         except Return as leaving:

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import copy
 import functools
 import signal
 import time
@@ -10,13 +9,13 @@ import traceback
 from collections.abc import Iterator
 
 from shellgames.events import Fault
-from shellgames.kernel.process import Process
+from shellgames.kernel.process import Process, clone
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode_bytes, encode, is_c_locale
 from shellgames.shell import environment, interpreter, scripts, snapshots, special
 from shellgames.shell.arithmetic import Evaluation
 from shellgames.shell.ash import reworded
-from shellgames.shell.errors import Abandon, ExitShell, ShellError
+from shellgames.shell.errors import Abandon, BadExpression, ExitShell, ShellError
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
 from shellgames.shell.expansion.words import Expander
 from shellgames.shell.functions import Definition, Frame
@@ -25,11 +24,14 @@ from shellgames.shell.jobs import Jobs
 from shellgames.shell.ledger import Ledger
 from shellgames.shell.limits import CALL_DEPTH
 from shellgames.shell.options import DEFAULT_OPTIONS, DEFAULT_SHOPTS, INTERACTIVE_OPTIONS, LETTERS
+from shellgames.shell.shortcuts import shortcut_of
 from shellgames.shell.signals import describe_signal
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.scanner import Dialect
 from shellgames.shell.traps import Traps
 from shellgames.shell.variables import Variables
+
+_TELLING = ("xtrace", "noexec", "keyword")  # options under which no shortcut is taken
 
 
 class Shell:
@@ -47,6 +49,7 @@ class Shell:
         self.process = process
         self.name = name  # $0
         self.arguments: list[str] = []
+        self.first_arguments: list[str] = []  # those that it was started with
         self.interactive = interactive  # stays true in subshells, as `$-` does
         self.ash = ash  # BusyBox's, which is dash with a few of bash's features
         self.dash = dash = dash or ash
@@ -83,7 +86,7 @@ class Shell:
         self.completions: dict[str, str] = {}  # by command: the options of `complete`
         self.bindings: dict[str, str] = {}  # what `bind` has changed
         self.substitution_status = 0  # of the last `$(...)` in the running command
-        self.last_argument = name
+        self.last_argument = process.environ.get("_", name)
         self.option_offset = 0  # how far `getopts` is into a word
         self.line = 0
         self.command: tree.Command | None = None  # the one that is running
@@ -92,6 +95,9 @@ class Shell:
         self.frames: list[Frame] = []
         self.depth = 0
         self.subshell_depth = 0
+        self.subshell_number = 0  # BASH_SUBSHELL
+        self.ordinary: frozenset[str] = frozenset()  # computed variables that `unset` has ended
+        self.nameless: dict[str, str] = {}  # inherited entries that no variable can hold
         self.trace_depth = 1  # how often `set -x` repeats the `+`
         self.conditions = 0  # while above 0, a failure is being tested and `set -e` rests
         self.evaluating = False
@@ -110,7 +116,7 @@ class Shell:
 
     def fork(self) -> "Shell":
         """Return a subshell in a new process, for `subshells.live`."""
-        child = copy.copy(self)
+        child = clone(self)
         child.process = self.spawn()
         child.ledger = Ledger(self.process.context)
         child.variables = self.variables.fork(
@@ -119,9 +125,10 @@ class Shell:
         child.functions, child.aliases = self.functions.copy(), self.aliases.copy()
         child.options, child.shopts = self.options.copy(), self.shopts.copy()
         child.hashed, child.frames = self.hashed.copy(), self.frames.copy()
-        child.history, child.jobs = copy.copy(self.history), self.jobs.fork()
+        child.history, child.jobs = clone(self.history), self.jobs.fork()
         child.traps = self.traps.fork(child)
         child.subshell_depth += 1
+        child.subshell_number += 1
         child._start_afresh()
         return child
 
@@ -163,19 +170,37 @@ class Shell:
     async def run(self, command: tree.Command) -> int:
         if self.process.budget.due():
             await asyncio.sleep(0)
-        if "noexec" in self.options and not self.interactive:
-            return 0
-        substitutions = len(self.substitutions)
+        traps, inverted = self.traps, command is self.inverted
         try:
-            self.status = await interpreter.RUNNERS[type(command)](self, command)
+            status = None
+            if (
+                self.options.isdisjoint(_TELLING)
+                and "DEBUG" not in traps.actions
+                and not traps.running
+            ):
+                status = (command.shortcut or shortcut_of(command))(self)
+            if status is not None:
+                is_leaf = True
+            elif "noexec" in self.options and not self.interactive:
+                return 0
+            else:
+                runner, is_leaf = interpreter.RUNNERS[type(command)]
+                substitutions = len(self.substitutions)
+                try:
+                    status = await runner(self, command)
+                finally:
+                    while len(self.substitutions) > substitutions:
+                        self.process.attach(self.substitutions.pop(), None)
         except ShellError as error:
             raise self.give_up(error) from None
-        finally:
-            while len(self.substitutions) > substitutions:
-                self.process.attach(self.substitutions.pop(), None)
-        if self.traps.pending:
-            await self.traps.run_pending()
-        return self.status
+        if is_leaf:
+            self.pipe_status = [status]
+            if status and not (inverted or self.conditions):
+                await interpreter.failed(self, status)
+        self.status = status
+        if traps.pending:
+            await traps.run_pending()
+        return status
 
     async def run_text(self, text: str, origin: str, line: int | None = None) -> int:
         """Run commands as `eval` does. `origin` names them in a syntax error."""
@@ -184,15 +209,17 @@ class Shell:
 
     def give_up(self, error: ShellError) -> Abandon | ExitShell:
         """Print an error, and return the jump that follows from it."""
-        message = error.message
-        self.warn(message.replace("readonly variable", "is read only") if self.dash else message)
+        self.warn(error.message)
         if self.at_prompt or not (error.fatal or self.dash or "posix" in self.options):
-            return Abandon(2 if self.dash else error.status)
+            excused = isinstance(error, BadExpression)
+            return Abandon(2 if self.dash else error.status, excused=excused)
         whole_command = self.input_flag == "c" and not self.subshell_depth
+        whole_command = whole_command and "errexit" not in self.options
         return ExitShell(2 if self.dash else 127 if whole_command else error.status)
 
     async def checkpoint(self) -> None:
-        await self.process.budget.checkpoint()
+        if self.process.budget.due():
+            await asyncio.sleep(0)
 
     @contextlib.contextmanager
     def deeper(self, name: str, kind: str = "", holding: int = 0) -> Iterator[None]:
@@ -215,7 +242,11 @@ class Shell:
 
     @property
     def dialect(self) -> Dialect:
-        return Dialect(self.dash, "extglob" in self.shopts, self.ash)
+        return Dialect(self.dash, "extglob" in self.shopts, self.ash, "posix" in self.options)
+
+    @property
+    def restricted(self) -> bool:
+        return "restricted_shell" in self.shopts
 
     @property
     def ifs(self) -> str:
@@ -246,21 +277,29 @@ class Shell:
                 return str(self.jobs.last_pid) if self.jobs.last_pid else None
             case "-":
                 on = [letter for letter, option in LETTERS.items() if option in self.options]
-                letters = sorted(on + ["i"] * self.interactive, key=str.swapcase)
-                return "".join(letters) + self.input_flag.strip("c" * self.dash)
+                on += "i" * self.interactive + "r" * self.restricted
+                if self.dash:
+                    return "".join(
+                        each for each in "pubaCvxsnmife" if each in [*on, self.input_flag]
+                    )
+                return "".join(sorted(on, key=str.swapcase)) + self.input_flag
         position = int(name)
         if position == 0:
             return self.name
         return self.arguments[position - 1] if position <= len(self.arguments) else None
 
     def warn(self, message: str) -> None:
+        if self.dash:
+            message = message.replace("readonly variable", "is read only")
         if self.ash:
             place, message = (
                 self.name + f": line {self.line}" * bool(self.script),
                 reworded(message),
             )
         elif self.dash:
-            place = f"{self.name}: {self.line}" + ": eval" * self.evaluating
+            sourced = self.frames and self.frames[-1].name == "source"
+            inside = "eval" if self.evaluating else self.source if sourced else ""
+            place = f"{self.name}: {self.line}" + (inside and f": {inside}")
         elif self.interactive or not self.line:
             place = self.name
         else:

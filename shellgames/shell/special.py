@@ -3,7 +3,7 @@
 import functools
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from shellgames.shell.syntax.printer import format_command
@@ -42,6 +42,13 @@ def _function_names(shell: "Shell") -> list[object]:
     return _call_stack(shell, names, "main") if shell.variables.function_scope() else []
 
 
+def _argument_lists(shell: "Shell") -> list[Sequence[str]]:
+    calls = [frame.arguments for frame in reversed(shell.frames)]
+    if "extdebug" in shell.shopts:
+        return [*calls, shell.first_arguments]
+    return [] if shell.variables.function_scope() else [*calls, shell.first_arguments]
+
+
 _INTEGERS = {"RANDOM", "SRANDOM", "SECONDS", "HISTCMD", "BASHPID"}
 _READ_ONLY = {"SHELLOPTS", "BASHOPTS"}
 _ALWAYS_LISTED = {"_", "BASH_LINENO", "BASH_SOURCE", *_READ_ONLY}
@@ -54,8 +61,8 @@ def _readers() -> dict[str, Callable[["Shell"], object]]:
     return {
         "BASH_ALIASES": lambda shell: shell.aliases,
         "BASH_CMDS": lambda shell: {name: path for name, (path, _) in shell.hashed.items()},
-        "BASH_ARGC": lambda shell: [len(shell.arguments)],
-        "BASH_ARGV": lambda shell: shell.arguments[::-1],
+        "BASH_ARGC": lambda shell: [*map(len, _argument_lists(shell))],
+        "BASH_ARGV": lambda shell: [word for each in _argument_lists(shell) for word in each[::-1]],
         "COMP_WORDBREAKS": lambda shell: " \t\n\"'@><=;|&(:",
         "_": lambda shell: shell.last_argument,
         "RANDOM": lambda shell: shell.random.next(),
@@ -67,7 +74,7 @@ def _readers() -> dict[str, Callable[["Shell"], object]]:
         "HISTCMD": lambda shell: shell.history.next_number - 1,
         "BASHPID": lambda shell: shell.process.pid,
         "BASH_ARGV0": lambda shell: shell.name,
-        "BASH_SUBSHELL": lambda shell: shell.subshell_depth,
+        "BASH_SUBSHELL": lambda shell: shell.subshell_number,
         "BASH_COMMAND": lambda shell: format_command(shell.command) if shell.command else "",
         "SHELLOPTS": lambda shell: ":".join(sorted(shell.options)),
         "BASHOPTS": lambda shell: ":".join(sorted(shell.shopts)),
@@ -88,6 +95,8 @@ COMPUTED = frozenset(_readers())
 def compute(shell: "Shell", name: str) -> Variable | None:
     if name not in COMPUTED or (shell.dash and not (shell.ash and name == "RANDOM")):
         return None
+    if name in shell.ordinary:
+        return None
     value = _readers()[name](shell)
     if isinstance(value, dict):
         return Variable(None, "A", {**value})
@@ -99,7 +108,7 @@ def compute(shell: "Shell", name: str) -> Variable | None:
 def listed(shell: "Shell") -> dict[str, Variable]:
     """Return all variables as a listing shows them: most computed ones have no value there."""
     shown = {}
-    for name in () if shell.dash else COMPUTED:
+    for name in () if shell.dash else COMPUTED - shell.ordinary:
         if name in _ALWAYS_LISTED or (name == "BASH_ARGC" and shell.interactive):
             variable = compute(shell, name)
         elif name in ("FUNCNAME", "PIPESTATUS") and (array := compute(shell, name)):

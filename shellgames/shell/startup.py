@@ -38,8 +38,8 @@ async def read_rc_files(shell: Shell, own: str = "~/.bashrc") -> None:
     await _source_first(shell, own)
 
 
-async def read_environment_file(shell: Shell) -> None:
-    if (path := shell.variables.get("BASH_ENV")) and "posix" not in shell.options:
+async def read_environment_file(shell: Shell, variable: str = "BASH_ENV") -> None:
+    if (path := shell.variables.get(variable)) and "posix" not in shell.options:
         await _source_first(shell, await shell.expand.document(path))
 
 

@@ -20,6 +20,7 @@ from shellgames.shell.signals import describe_signal
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import parse
 from shellgames.shell.syntax.printer import format_command
+from shellgames.shell.tracing import announce
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell
@@ -106,6 +107,7 @@ async def run_as_job(
 
 def reap(shell: "Shell", process: Process, status: int, *, quiet: bool = False) -> int:
     """Report how a foreground child ended, and return its status as a plain number."""
+    shell.traps.note_child()
     if isinstance(status, Signalled):
         number = status - 128
         if shell.process.budget.left_s <= 0 or (number == signal.SIGINT and shell.at_prompt):
@@ -140,6 +142,7 @@ async def run_pipeline(shell: "Shell", node: tree.Pipeline) -> list[int]:
     try:
         for command in commands[: -1 if last_is_here else None]:
             child = shell.fork()
+            child.subshell_number -= isinstance(command, tree.Simple)
             children.append(child.process)
             if controlled:
                 child.process.job = child.process.group = children[0].pid
@@ -194,6 +197,9 @@ def start_job(shell: "Shell", child: "Shell", command: tree.Command) -> None:
 
 
 async def run_background(shell: "Shell", node: tree.Background) -> int:
+    if isinstance(node.command, tree.Simple):
+        shell.line = node.command.line
+        await announce(shell, node.command)
     child = shell.fork()
     if not shell.at_prompt:
         child.process.attach(0, Device())
@@ -208,12 +214,22 @@ async def run_coprocess(shell: "Shell", node: tree.Coprocess) -> int:
     child.process.attach(0, stdin)
     child.process.attach(1, stdout)
     start_job(shell, child, node.body)
-    numbers = []
-    for stream in (from_child, to_child):
-        numbers.append(_free_descriptor(shell))
+    numbers: list[int] = []
+    for stream in (from_child, to_child):  # bash's other ends take the two numbers between
+        numbers.append(_free_descriptor(shell, numbers[0] - 3 if numbers else HIGHEST_SUBSTITUTION))
         shell.process.attach(numbers[-1], stream)
     shell.variables.set_array(node.name, map(str, numbers))
     shell.variables.set(f"{node.name}_PID", str(child.process.pid))
+
+    def forget() -> None:
+        if shell.variables.get(f"{node.name}_PID") == str(child.process.pid):
+            for name in (node.name, f"{node.name}_PID"):
+                shell.variables.unset(name)
+            for number, stream in zip(numbers, (from_child, to_child), strict=True):
+                if shell.process.descriptors.get(number) is stream:
+                    shell.process.attach(number, None)
+
+    shell.jobs.table[-1].forget = forget
     return 0
 
 
@@ -259,8 +275,8 @@ def substitute_process(shell: "Shell", part: tree.ProcessSubstitution) -> str:
     return f"/dev/fd/{number}"
 
 
-def _free_descriptor(shell: "Shell") -> int:
-    for number in range(HIGHEST_SUBSTITUTION, 2, -1):
+def _free_descriptor(shell: "Shell", highest: int = HIGHEST_SUBSTITUTION) -> int:
+    for number in range(highest, 2, -1):
         if number not in shell.process.descriptors:
             return number
     raise ShellError("cannot make pipe for process substitution: Too many open files")

@@ -1,7 +1,10 @@
 """Telling of a command before it runs: `set -x` and the DEBUG trap."""
 
+import contextlib
 from typing import TYPE_CHECKING
 
+from shellgames.posix.text import encode
+from shellgames.shell.predicates import parse_integer
 from shellgames.shell.prompt import expand_prompt
 from shellgames.shell.syntax.tree import Command, Simple, Word
 
@@ -11,11 +14,9 @@ if TYPE_CHECKING:
 
 async def announce(shell: "Shell", command: Command) -> int:
     """Return the status of the DEBUG trap."""
-    if not shell.traps.is_firing:
+    if not shell.traps.running:
         shell.command = command
-        if "DEBUG" in shell.traps.actions:
-            return await shell.traps.fire("DEBUG")
-    return 0
+    return await shell.traps.fire("DEBUG") if "DEBUG" in shell.traps.actions else 0
 
 
 async def announce_header(shell: "Shell", header: str) -> None:
@@ -33,4 +34,7 @@ async def trace(shell: "Shell", text: str) -> None:
         shell.options.add("xtrace")
     shell.status, shell.substitution_status = statuses
     repeated = "" if shell.dash else prefix[:1] * (shell.trace_depth - 1)
-    shell.write_error(f"{repeated}{prefix}{text}\n")
+    number = parse_integer(shell.variables.get("BASH_XTRACEFD") or "")
+    stream = None if shell.dash or number is None else shell.process.descriptors.get(number)
+    with contextlib.suppress(OSError):
+        (stream or shell.process.stream(2)).write_now(encode(f"{repeated}{prefix}{text}\n"))

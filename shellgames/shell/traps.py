@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import copy
 import signal
 from collections.abc import AsyncIterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from shellgames.kernel.process import Process
+from shellgames.kernel.process import Process, clone
 from shellgames.kernel.stopping import STOP_SIGNALS
 from shellgames.posix.errors import Killed
 from shellgames.shell.errors import ExitShell, Jump
@@ -20,12 +19,21 @@ if TYPE_CHECKING:
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _SURVIVED = {signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, *STOP_SIGNALS}  # at a prompt
 _INHERITED_WITH = {"ERR": "errtrace", "DEBUG": "functrace", "RETURN": "functrace"}
+_ORIGINS = {
+    "EXIT": "exit trap",
+    "ERR": "error trap",
+    "DEBUG": "debug trap",
+    "RETURN": "return trap",
+}
 
 
 class Traps:
     def __init__(self, shell: "Shell") -> None:
         self.actions: dict[str, str] = {}  # by a signal's name without SIG, or EXIT, ERR and so on
         self.inherited: dict[str, str] = {}  # a subshell lists its parent's until it sets its own
+        # What was ignored when the shell started stays so.
+        self._fixed = frozenset() if shell.interactive else shell.process.ignored_signals
+        self.actions |= {SIGNAL_NAMES[each]: "" for each in self._fixed if not shell.dash}
         self._attach(shell)
 
     def _attach(self, shell: "Shell") -> None:
@@ -34,13 +42,13 @@ class Traps:
         self.status_before = 0  # the running trap began with it, and a bare `exit` there keeps it
         self.dying = False  # a fatal signal came, and only tidying up is left
         self.awaited: Sequence[Process] = ()  # the children in the foreground
-        self._running: set[str] = set()
+        self.running: set[str] = set()
         self._task: asyncio.Task[Any] | None = None
         self._interruption = 0
         shell.process.on_signal = self._receive
 
     def fork(self, shell: "Shell") -> "Traps":
-        twin = copy.copy(self)
+        twin = clone(self)
         twin.inherited = self.actions or self.inherited
         twin.actions = {
             name: action
@@ -53,6 +61,8 @@ class Traps:
     def set(self, name: str, action: str | None) -> None:
         if action and len(action) > TRAP_CHARACTERS:
             raise Killed
+        if signal_number(name) in self._fixed:
+            return
         self.inherited = {}
         self.actions.pop(name, None)
         if action is not None:
@@ -64,6 +74,8 @@ class Traps:
 
     def suspend(self) -> dict[str, str]:
         """Take away the traps that a function does not inherit."""
+        if not self.actions:
+            return {}
         options = self._shell.options
         names = [name for name in self.actions if name in _INHERITED_WITH]
         return {
@@ -76,22 +88,23 @@ class Traps:
 
     async def fire(self, name: str) -> int:
         action, shell = self.actions.get(name), self._shell
-        if not action or name in self._running:
+        if not action or name in self.running:
             return 0
         self.status_before = shell.status
         before = shell.status, shell.line, shell.command, shell.pipe_status
-        self._running.add(name)
+        self.running.add(name)
         shell.final_command = None
         try:
-            status = await shell.run_text(action, "trap", None if name in _INHERITED_WITH else 1)
+            origin = _ORIGINS.get(name, "trap")
+            status = await shell.run_text(action, origin, None if name in _INHERITED_WITH else 1)
         finally:
-            self._running.remove(name)
+            self.running.remove(name)
         shell.status, shell.line, shell.command, shell.pipe_status = before
         return status
 
-    @property
-    def is_firing(self) -> bool:
-        return bool(self._running)
+    def note_child(self) -> None:
+        if self.actions.get("CHLD") and "CHLD" not in self.running:
+            self.pending.append(signal.SIGCHLD)
 
     async def run_pending(self) -> None:
         while self.pending:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Reversible
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 from shellgames.posix.errors import Killed
@@ -16,6 +16,7 @@ REFERENCE_HOPS = 8
 _HASH_BUCKETS = 1024
 _HASHED_KEY_CHARACTERS = 256
 _HASHED_BYTES = 256 << 10
+_CACHED_BYTES = 8 << 10
 _Key = TypeVar("_Key", bound=Key)
 
 
@@ -28,6 +29,8 @@ class Variable:
     size: int = 0
     owner: object = None  # the `Variables` generation that may change it in place
     payer: Ledger | None = None
+    digits: str = ""  # while this very string is the value, `number` is what it means
+    number: int = 0
 
     @classmethod
     def array(cls, values: Iterable[str], flags: str = "a") -> "Variable":
@@ -77,6 +80,11 @@ def in_hash_order(
     )
 
 
+@functools.lru_cache(maxsize=16)
+def _environment_order(names: tuple[str, ...]) -> list[str]:
+    return in_hash_order(names)
+
+
 @functools.lru_cache(maxsize=4096)
 def _bucket(key: str) -> int:
     digest = 2166136261
@@ -105,7 +113,7 @@ class Variables:
     def fork(self, ledger: Ledger, compute: Callable[[str], Variable | None]) -> "Variables":
         twin = Variables(ledger, compute)
         twin.table = self.table.copy()
-        twin.scopes = [replace(each, hidden=each.hidden.copy()) for each in self.scopes]
+        twin.scopes = [Scope(s.is_function, s.hidden.copy(), s.options) for s in self.scopes]
         self._generation = object()
         return twin
 
@@ -132,14 +140,25 @@ class Variables:
         if variable is not None and "n" in variable.flags:
             name = self.resolve(name)
             variable = self.table.get(name)
+            if self.is_own_reference(name):
+                return next(each.hidden[name] for each in self.scopes if name in each.hidden)
         return variable or self.compute(name)
 
+    def is_own_reference(self, name: str) -> bool:
+        """A local reference to its own name reaches the global variable of that name."""
+        variable = self.table.get(name)
+        circular = variable is not None and "n" in variable.flags and variable.value == name
+        return circular and any(name in scope.hidden for scope in self.scopes)
+
     def get(self, name: str) -> str | None:
+        variable = self.table.get(name)
+        if variable is not None and variable.value is not None and "n" not in variable.flags:
+            return variable.value
         variable = self.find(name)
         return variable.scalar() if variable else None
 
     def flags(self, name: str) -> str:
-        variable = self.table.get(self.resolve(name))
+        variable = self.find(name) if name in self.table else None
         return variable.flags if variable else ""
 
     def edit(self, name: str) -> Variable:
@@ -152,10 +171,23 @@ class Variables:
             if variable.payer is not self._ledger:
                 self._ledger.charge(variable.size)
             elements = None if variable.elements is None else variable.elements.copy()
-            variable = replace(
-                variable, elements=elements, owner=self._generation, payer=self._ledger
+            variable = self.table[name] = Variable(
+                variable.value, variable.flags, elements, variable.end, variable.size
             )
-            self.table[name] = variable
+            variable.owner, variable.payer = self._generation, self._ledger
+        return variable
+
+    def overwrite(self, name: str, value: str) -> Variable | None:
+        """Store a value at once if it only replaces another, which is what loops do."""
+        variable = self.table.get(name)
+        if variable is None or variable.owner is not self._generation:
+            return None
+        if variable.flags not in "x" or variable.value is None:
+            return None
+        if growth := len(value) - len(variable.value):
+            _require_short(value)
+            self._grow(variable, growth)
+        variable.value = value
         return variable
 
     def writable(self, name: str) -> Variable:
@@ -266,12 +298,18 @@ class Variables:
                 self.table[name] = outer
 
     def exported(self) -> dict[str, str]:
-        values = {
-            name: variable.value
-            for name, variable in self.table.items()
-            if "x" in variable.flags and variable.value is not None
-        }
-        return {name: values[name] for name in in_hash_order(values, ENTRY_BYTES * len(values))}
+        """A local that has no value yet, or is not exported, lets what it hides through."""
+        values: dict[str, str] = {}
+        for table in (*(scope.hidden for scope in self.scopes), self.table):
+            for name, variable in table.items():
+                if variable and "x" in variable.flags:
+                    if variable.value is not None:
+                        values[name] = variable.value
+                    elif variable.elements is not None:
+                        values.pop(name, None)
+        names, size = tuple(values), sum(map(len, values))
+        order = in_hash_order(names, size) if size > _CACHED_BYTES else _environment_order(names)
+        return {name: values[name] for name in order}
 
     def _replace(self, name: str, variable: Variable | None) -> None:
         old = self.table.pop(name, None)

@@ -10,7 +10,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.shell import Shell, ash, history, scripts, startup, subshells
 from shellgames.shell.builtins.registry import MISUSE, Misuse
-from shellgames.shell.builtins.settings import set_letter, set_named
+from shellgames.shell.builtins.settings import restrict, set_letter, set_named
 from shellgames.shell.commands import NOT_EXECUTABLE, NOT_FOUND, locate
 from shellgames.shell.errors import ShellError
 from shellgames.shell.options import SHOPTS
@@ -31,6 +31,7 @@ class CommandLine:
             word = pending.pop()
             if word in ("-", "--"):
                 break
+            word = f"-{word}" if word[1:] in _LONG_FLAGS and not self.dash else word
             if word.startswith("--") and not self.dash:
                 if word[2:] not in _LONG_FLAGS:
                     raise _bad_option(call, word, self.dash)
@@ -48,13 +49,16 @@ class CommandLine:
         self.operands = pending[::-1]
 
     def apply_settings(self, call: Call, shell: Shell) -> None:
-        if "posix" in self.flags:
-            set_named(shell, "-", "posix")
+        for option in ("posix", "verbose"):
+            if option in self.flags:
+                set_named(shell, "-", option)
         for sign, letter, name in self.settings:
             try:
                 if letter == "O" and name in SHOPTS:
                     (shell.shopts.add if sign == "-" else shell.shopts.discard)(name)
-                elif letter in "oO":
+                elif letter == "O":
+                    raise Failure(f"line 0: {name}: invalid shell option name")
+                elif letter == "o":
                     set_named(shell, sign, name)
                 else:
                     set_letter(shell, sign, letter)
@@ -99,9 +103,12 @@ async def shell_program(call: Call) -> int:
     text = None if reads_input else await _commands(shell, line)
     if reads_input:
         shell.input_flag, shell.arguments = "s", operands
+    shell.first_arguments = shell.arguments
 
     async def work() -> int:
         await _read_start_up_files(shell, flags)
+        if call.program == "rbash" or "r" in flags or "restricted" in flags:
+            restrict(shell)
         return await (Reader(shell).run() if text is None else shell.execute(text))
 
     return await (startup.live_interactively if interactive else subshells.live)(shell, work)
@@ -162,7 +169,9 @@ async def _read_start_up_files(shell: Shell, flags: dict[str, str]) -> None:
             await startup.read_profile(shell)
     elif shell.interactive and not shell.dash and "norc" not in flags:
         await startup.read_rc_files(shell, flags.get("rcfile", "~/.bashrc"))
-    if shell.interactive and not shell.dash:
+    if shell.interactive and shell.dash:
+        await startup.read_environment_file(shell, "ENV")
+    elif shell.interactive:
         history.load(shell)
     elif not shell.dash:
         await startup.read_environment_file(shell)

@@ -5,7 +5,8 @@ import shlex
 from shellgames.posix import globbing
 from shellgames.posix.errors import Killed
 from shellgames.posix.options import Options
-from shellgames.shell import Shell, special
+from shellgames.posix.text import decode
+from shellgames.shell import Shell, keymap, special, subshells
 from shellgames.shell.builtins.registry import (
     MISUSE,
     Invocation,
@@ -16,13 +17,16 @@ from shellgames.shell.builtins.registry import (
     help_topics,
 )
 from shellgames.shell.completion import command_names, names_in
-from shellgames.shell.errors import ShellError
+from shellgames.shell.errors import ParseError, ShellError
 from shellgames.shell.expansion.pathnames import expand_pathname
 from shellgames.shell.limits import SNAPSHOT_CHARACTERS
 from shellgames.shell.options import OPTIONS, SHOPTS
 from shellgames.shell.quoting import single_quoted
 from shellgames.shell.signals import SIGNAL_NAMES
+from shellgames.shell.syntax.parser import Parser
 from shellgames.shell.syntax.tokens import KEYWORDS
+from shellgames.shell.syntax.tree import Text
+from shellgames.shell.syntax.words import make_word
 from shellgames.shell.variables import in_hash_order
 
 _LETTERED = {"a": "alias", "b": "builtin", "c": "command", "d": "directory", "e": "export"}
@@ -85,6 +89,9 @@ async def complete(call: Invocation) -> int:
     shell, options, names = call.shell, call.options, _subjects(call)
     specification = _specification(options)
     defines = options.given and not options.last_of("p", "r")
+    defines = defines or (names and not options.given)
+    if (function := options.get("F")) and any(each in function for each in " \t\n;&|<>()"):
+        raise ShellError(f"`{function}': not a valid identifier", MISUSE)
     if defines and not names:
         raise Misuse
     for name in names or in_hash_order(shell.completions, buckets=_HASH_BUCKETS):
@@ -134,19 +141,76 @@ async def compgen(call: Invocation) -> int:
     shell, options = call.shell, call.options
     word = call.operands[0] if call.operands else ""
     names = [name for action in _actions(options) for name in _candidates(shell, action, word)]
-    names += (await shell.expand.document(options.get("W", ""))).split()
+    names += await _listed_words(shell, options.get("W", ""))
     found = [name for name in names if name.startswith(word)]
     if pattern := options.get("G"):
         found += (await expand_pathname(shell, pattern))[::-1]
+    found += await _generated(call, word)
     unwanted = options.get("X", "")[: globbing.PATTERN_CHARACTERS]
     unwanted = unwanted.replace("&", globbing.escape(word[:256]))
-    status = int(bool(options.given))
+    extended = "extglob" in shell.shopts
+    negated = unwanted.startswith("!") and not (extended and unwanted.startswith("!("))
+    status = 1
     for name in found:
         await shell.checkpoint()
-        if globbing.matches(unwanted.removeprefix("!"), name) == unwanted.startswith("!"):
+        if not unwanted or globbing.matches(unwanted[negated:], name, extended=extended) == negated:
             await call.print([options.get("P", "") + name + options.get("S", "")])
             status = 0
-    return status
+    behaviours, more = options.all("o"), []
+    if "plusdirs" in behaviours or (status and "dirnames" in behaviours):
+        more = _candidates(shell, "directory", word)
+    elif status and "default" in behaviours:
+        more = _candidates(shell, "file", word)
+    await call.print(more := [name for name in more if name.startswith(word)])
+    return int(status and not more and bool(options.given))
+
+
+async def _listed_words(shell: Shell, text: str) -> list[str]:
+    """Split at IFS, and then expand each word but for pathnames."""
+    parser, words = Parser(text, shell.dialect), []
+    ends = "".join(sorted(set(shell.ifs[:8]) - set("\\'\"$`")))
+    while parser.position < len(text):
+        start = parser.position
+        try:
+            parts = parser.parts(ends)
+        except ParseError:
+            parts, parser.position = [Text(text[start:], True)], len(text)
+        words += [make_word(parts, text[start : parser.position])] if parts else []
+        parser.position += 1
+    globs = "noglob" not in shell.options
+    shell.options.add("noglob")
+    try:
+        return await shell.expand.fields(words)
+    finally:
+        shell.options -= {"noglob"} if globs else set()
+
+
+async def _generated(call: Invocation, word: str) -> list[str]:
+    """Return what the function of `-F` and the command of `-C` offer."""
+    shell, found = call.shell, []
+    arguments = f"compgen {single_quoted(word)} ''"
+    for letter in "FC":
+        if letter in call.options:
+            call.fail(f"warning: -{letter} option may not work as you expect", 0)
+    if function := call.options.get("F"):
+        if function not in shell.functions:
+            shell.warn(f"completion: function `{function}' not found")
+            return []
+        settings = "COMP_LINE= COMP_POINT=0 COMP_CWORD=-1"
+        await shell.run_text(f"{settings} {single_quoted(function)} {arguments}", "compgen")
+        found += reply.values() if (reply := shell.variables.find("COMPREPLY")) else []
+        shell.variables.unset("COMPREPLY")
+    if command := call.options.get("C"):
+        found += (await subshells.capture(shell, f"{command} {arguments}")).splitlines()
+    return found
+
+
+def _names_in_table(shell: Shell, path: str, columns: slice) -> list[str]:
+    try:
+        lines = decode(shell.process.files.read(path)[:SNAPSHOT_CHARACTERS]).splitlines()
+    except OSError:
+        return []
+    return [name for line in lines for name in line.partition("#")[0].split()[columns]]
 
 
 def _candidates(shell: Shell, action: str, word: str) -> list[str]:
@@ -157,6 +221,10 @@ def _candidates(shell: Shell, action: str, word: str) -> list[str]:
         return [
             path for path in paths if action == "file" or shell.process.files.is_directory(path)
         ]
+    if action == "hostname":
+        return _names_in_table(shell, "/etc/hosts", slice(1, None))
+    if action == "service":
+        return _names_in_table(shell, "/etc/services", slice(1))
     jobs = [(job.text.partition(" ")[0], job.state.lower()) for job in shell.jobs.table]
     candidates = {
         "alias": sorted(shell.aliases),
@@ -174,7 +242,8 @@ def _candidates(shell: Shell, action: str, word: str) -> list[str]:
         "keyword": [*KEYWORDS],
         "setopt": OPTIONS,
         "shopt": SHOPTS,
-        "signal": [f"SIG{name}" for name in SIGNAL_NAMES.values()],
+        "binding": keymap.FUNCTIONS,
+        "signal": ["EXIT", *(f"SIG{n}" for n in SIGNAL_NAMES.values()), "DEBUG", "ERR", "RETURN"],
         "user": [user.name for user in accounts.users()],
         "variable": special.set_names(shell),
     }

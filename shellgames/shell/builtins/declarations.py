@@ -15,26 +15,28 @@ from shellgames.shell.builtins.registry import ArrayArgument, Invocation, builti
 from shellgames.shell.errors import Abandon, BadExpression, ParseError, ShellError, VariableError
 from shellgames.shell.functions import function_text
 from shellgames.shell.listing import declaration, definition
-from shellgames.shell.quoting import single_quoted, traced
+from shellgames.shell.quoting import dash_quoted, traced
 from shellgames.shell.syntax.parser import Parser
 from shellgames.shell.syntax.words import NAME
 from shellgames.shell.tracing import trace
 
-_ATTRIBUTES = "aAilnrtux"
+_ATTRIBUTES = "aAcilnrtux"
+_LETTERS = "+aAcfFgiIlnrtuxp"
+_PERMANENT = ("BASH_SOURCE", "BASH_LINENO", "BASH_ARGC", "BASH_ARGV")
 _OPERAND = re.compile(rf"({NAME.pattern})(?:\[(.*?)\])?(?:(\+?=)(.*))?", re.DOTALL)
 
 
 @builtin(
     "declare [-aAfFgiIlnrtux] [name[=value] ...] or declare -p [-aAfFilnrtux] [name ...]",
-    "+aAfFgiIlnrtuxp",
+    _LETTERS,
     in_dash=False,
 )
 @builtin(
     "typeset [-aAfFgiIlnrtux] name[=value] ... or typeset -p [-aAfFilnrtux] [name ...]",
-    "+aAfFgiIlnrtuxp",
+    _LETTERS,
     in_dash=False,
 )
-@builtin("local [option] name[=value] ...", "+aAfFgiIlnrtuxp")
+@builtin("local [option] name[=value] ...", _LETTERS)
 async def declare(call: Invocation) -> int:
     options, scope = call.options, call.shell.variables.function_scope()
     if call.name == "local" and scope is None:
@@ -46,8 +48,9 @@ async def declare(call: Invocation) -> int:
         if not (operands := [each for each in call.operands if each != "-"]):
             return 0
         call.operands = operands
-    on = "".join(letter for letter in _ATTRIBUTES if letter in options)
-    off = "".join(letter for letter in _ATTRIBUTES if f"+{letter}" in options)
+    given = [*dict(options.given)]
+    on = "".join([key for key in given if key in _ATTRIBUTES and f"+{key}" not in given])
+    off = "".join([key[1] for key in given if key[0] == "+" and key[1] in _ATTRIBUTES])
     if "f" in options or "F" in options:
         return await _declare_functions(call, on, off)
     if "p" in options or not call.operands:
@@ -73,20 +76,16 @@ async def _declare_each(call: Invocation, on: str, off: str, local: bool) -> int
     for operand in call.operands:
         await shell.checkpoint()
         match = _OPERAND.fullmatch(operand)
-        if not match or (match[2] and call.name in ("export", "readonly")):
-            if shell.dash:
-                raise ShellError(
-                    f"{call.name}: {operand.partition('=')[0]}: bad variable name", fatal=True
-                )
-            call.fail(f"`{operand}': not a valid identifier")
+        if not match or match[2] == "" or (match[2] and call.name in ("export", "readonly")):
+            _refuse(call, operand, match)
             continue
-        if match[2] == "":
-            shell.warn(f"{match[1]}[]: bad array subscript")
-            call.status = 1
-            continue
+        if match[2] and isinstance(operand, ArrayArgument):
+            shell.warn(f"{match[1]}[{match[2]}]: cannot assign list to array member")
+            raise Abandon(1)
         if not local and ("x" in on or "r" in on):
             shell.variables.keep(match[1])
-        if match[3] and "xtrace" in shell.options and call.name in ("export", "readonly"):
+        retraced = match[3] and not shell.dash and not isinstance(operand, ArrayArgument)
+        if retraced and "xtrace" in shell.options and call.name in ("export", "readonly"):
             await trace(shell, f"{match[1]}{match[3]}{match[4] and traced(match[4])}")
         if "g" in call.options:
             shell.variables.swap_global(match[1])
@@ -94,18 +93,35 @@ async def _declare_each(call: Invocation, on: str, off: str, local: bool) -> int
             if local:
                 _make_local(call, match[1])
             scalar = call.name in ("export", "readonly") and not match[3]
-            await _declare(shell, operand, match, on.strip("aA") if scalar else on, off)
+            await _declare(call, operand, match, on.strip("aA") if scalar else on, off)
         except BadExpression as error:
             call.fail(error.message)
             raise Abandon(1) from None
         except VariableError as error:
-            unnamed = call.name in ("export", "readonly")
-            shell.warn(error.message if unnamed else f"{call.name}: {error.message}")
-            call.status = 1
+            if isinstance(operand, ArrayArgument) and "convert" in error.message:
+                shell.warn(error.message)
+                raise Abandon(1) from None
+            if call.name in ("export", "readonly") and not shell.dash:
+                shell.warn(error.message)
+                posix_mode.end_script(shell, 1)
+                call.status = 1
+            else:
+                call.fail(error.message)
         finally:
             if "g" in call.options:
                 shell.variables.swap_global(match[1])
     return call.status
+
+
+def _refuse(call: Invocation, operand: str, match: re.Match[str] | None) -> None:
+    target = operand.partition("=")[0]
+    if call.shell.dash:
+        call.fail(f"{target}: bad variable name")
+    elif match and match[2] == "":
+        call.shell.warn(f"{target}: bad array subscript")
+        call.status = 1
+    else:
+        call.fail(f"`{target if match else operand}': not a valid identifier")
 
 
 def _make_local(call: Invocation, name: str) -> None:
@@ -114,16 +130,23 @@ def _make_local(call: Invocation, name: str) -> None:
     if scope is None or name in scope.hidden:
         return
     inherits = shell.dash or "I" in call.options or "localvar_inherit" in shell.shopts
-    inherited = variables.get(name) if inherits or variables.came_with_call(name) else None
+    outer = variables.table.get(name) if inherits or variables.came_with_call(name) else None
     variables.hide(name, scope)
-    if inherited is not None:
-        variables.set(name, inherited)
+    if outer:
+        variables.edit(name).flags = outer.flags.replace("n", "").replace("r", "")
+        if outer.value is not None:
+            variables.set(name, outer.value)
+        for key, value in (outer.elements or {}).items():
+            variables.set_element(name, key, value)
 
 
-async def _declare(shell: Shell, operand: str, match: re.Match[str], on: str, off: str) -> None:
-    variables = shell.variables
+async def _declare(call: Invocation, operand: str, match: re.Match[str], on: str, off: str) -> None:
+    shell, variables = call.shell, call.shell.variables
     name, subscript, equals, value = match.groups()
     if "n" in on:
+        if value == name and variables.function_scope():
+            shell.warn(f"{call.name}: warning: {name}: circular name reference")
+            shell.warn(f"warning: {name}: circular name reference")
         _make_reference(shell, name, subscript, value)
         variable = variables.edit(name)
         variable.flags = "".join({*variable.flags, "n"} | {*on} & {*"rx"})
@@ -135,30 +158,31 @@ async def _declare(shell: Shell, operand: str, match: re.Match[str], on: str, of
         shell.exported_options = shell.exported_options - {name} | {*[name] * ("x" in on)}
     if not equals and name not in variables.table and variables.compute(name):
         return
-    _set_attributes(
-        shell, name, on + "a" * bool(subscript and "A" not in on + variables.flags(name)), off
-    )
+    on += "a" * bool(subscript and "A" not in on + variables.flags(name))
+    if on or off or not equals:
+        _set_attributes(shell, name, on, off)
     if isinstance(operand, ArrayArgument):
         await assign_array(shell, name, operand.elements, append=equals == "+=", declaring=True)
     elif (
         equals
         and not subscript
-        and variables.edit(name).is_array
         and value[:1] + value[-1:] == "()"
+        and variables.edit(name).is_array
     ):
-        await assign_array(shell, name, await _elements_in(shell, value), append=equals == "+=")
+        elements = await _elements_in(shell, value, "A" in variables.flags(name))
+        await assign_array(shell, name, elements, append=equals == "+=")
     elif equals:
         assign(shell, name, value, subscript, append=equals == "+=")
     if "r" in on and "r" not in variables.flags(name):
         variables.edit(name).flags += "r"
 
 
-async def _elements_in(shell: Shell, text: str) -> list[Element]:
+async def _elements_in(shell: Shell, text: str, associative: bool) -> list[Element]:
     try:
         literal = Parser(text, shell.dialect).array_literal()
     except ParseError as error:
         raise VariableError(error.message) from None
-    return await shell.expand.elements(literal)
+    return await shell.expand.elements(literal, associative=associative)
 
 
 def _make_reference(shell: Shell, name: str, subscript: str | None, target: str | None) -> None:
@@ -189,7 +213,7 @@ def _set_attributes(shell: Shell, name: str, on: str, off: str) -> None:
         raise VariableError(f"{name}: cannot convert associative to indexed array")
     if variable.is_array and ("a" in off or "A" in off):
         raise VariableError(f"{name}: cannot destroy array variables in this way")
-    off += "u" * ("l" in on) + "l" * ("u" in on) + "a" * ("A" in on)
+    off += "uc" * ("l" in on) + "lc" * ("u" in on) + "lu" * ("c" in on) + "a" * ("A" in on)
     variable.flags = "".join({*flags, *on.replace("r", "")} - {*off})
     if variable.is_array and variable.value is not None:
         shell.variables.as_array(name)
@@ -207,7 +231,7 @@ async def _list_variables(call: Invocation, required: str) -> int:
         elif required and not call.operands and not {*required} & {*variable.flags}:
             continue
         elif shell.dash:
-            value = "" if variable.value is None else f"={single_quoted(variable.value)}"
+            value = "" if variable.value is None else f"={dash_quoted(variable.value)}"
             await call.print([f"{call.name} {name}{value}"])
         elif "posix" in shell.options and call.name in ("export", "readonly"):
             kind = "".join(f" -{letter}" for letter in "aA" if letter in variable.flags)
@@ -223,6 +247,8 @@ async def _declare_functions(call: Invocation, on: str, off: str) -> int:
     functions = call.shell.functions
     for name in call.operands or sorted(functions):
         found = functions.get(name)
+        if "=" in name and call.name not in ("export", "readonly"):
+            raise ShellError("cannot use `-f' to make functions")
         if found is None:
             call.status = 1
             if call.name in ("export", "readonly") or "p" in call.options:
@@ -230,9 +256,11 @@ async def _declare_functions(call: Invocation, on: str, off: str) -> int:
         elif call.operands and (on or off):
             functions[name] = found._replace(flags="".join(sorted({*found.flags, *on} - {*off})))
         elif {*on} <= {*found.flags}:
-            heading = [] if call.operands else [f"declare -f{found.flags} {name}"]
+            is_bare = call.operands and "p" not in call.options
+            heading = [] if is_bare else [f"declare -f{found.flags} {name}"]
+            place = f" {found.function.line} {found.source}" * ("extdebug" in call.shell.shopts)
             if "F" in call.options:
-                await call.print(heading or [name])
+                await call.print(heading or [name + place])
             else:
                 await call.print([function_text(found.function), *heading * bool(found.flags)])
     return call.status
@@ -246,15 +274,30 @@ async def unset(call: Invocation) -> int:
     for operand in call.operands:
         await shell.checkpoint()
         valid = REFERENCE.fullmatch(operand)
-        if "f" not in options and valid and (valid[1] in shell.variables.table or "v" in options):
+        if shell.dash and "f" not in options and not NAME.fullmatch(operand):
+            call.fail(f"{operand}: bad variable name")
+        elif "f" not in options and operand in special.COMPUTED and not shell.dash:
+            await _unset_computed(call, operand)
+        elif "f" not in options and valid and (valid[1] in shell.variables.table or "v" in options):
             await _unset_variable(call, operand)
         elif "v" in options:
             call.fail(f"`{operand}': not a valid identifier")
         elif (found := shell.functions.get(operand)) and "r" in found.flags:
             call.fail(f"{operand}: cannot unset: readonly function")
-        else:
+        elif "f" in options or not shell.dash:
             shell.functions.pop(operand, None)
     return call.status
+
+
+async def _unset_computed(call: Invocation, name: str) -> None:
+    if name in call.shell.variables.table:
+        await _unset_variable(call, name)
+    elif name in _PERMANENT:
+        call.fail(f"{name}: cannot unset")
+    elif name in ("SHELLOPTS", "BASHOPTS"):
+        call.fail(f"{name}: cannot unset: readonly variable")
+    elif name not in ("_", "PIPESTATUS"):
+        call.shell.ordinary |= {name}
 
 
 async def _unset_variable(call: Invocation, operand: str) -> None:
@@ -264,7 +307,7 @@ async def _unset_variable(call: Invocation, operand: str) -> None:
         name, element = await shell.expand.reference(variables.resolve(name))
         subscript = element or subscript
     variable = variables.table.get(name)
-    if variable is None:
+    if variable is None or ("n" in call.options and "n" not in variable.flags):
         return
     if "r" in variable.flags:
         call.fail(
@@ -273,6 +316,7 @@ async def _unset_variable(call: Invocation, operand: str) -> None:
     elif subscript is None or (subscript == "0" and not variable.is_array):
         variables.unset(name)
         shell.hashed = {} if name == "PATH" else shell.hashed
+        shell.option_offset *= name != "OPTIND"
         if name == posix_mode.VARIABLE:
             posix_mode.switch(shell, False)
     elif not variable.is_array:

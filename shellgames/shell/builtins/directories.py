@@ -61,9 +61,10 @@ def _on_search_path(shell: Shell, path: str) -> str | None:
     return None
 
 
-@builtin("cd [-L|[-P [-e]] [-@]] [dir]", "LPe")
+@builtin("cd [-L|[-P [-e]] [-@]] [dir]", "LPe@")
 async def cd(call: Invocation) -> int:
     shell = call.shell
+    call.refuse_if_restricted()
     if call.operands[1:] and not shell.dash:
         raise ShellError("too many arguments")
     path = call.operands[0] if call.operands else None
@@ -71,6 +72,8 @@ async def cd(call: Invocation) -> int:
     if variable and (path := shell.variables.get(variable)) is None and not shell.dash:
         raise ShellError(f"{variable} not set")
     found, physical = _on_search_path(shell, path or "."), call.options.last_of("L", "P") == "P"
+    if path and "cdable_vars" in shell.shopts and not shell.process.files.is_directory(path):
+        found = found or shell.variables.get(path)
     _change(shell, found or path or ("" if physical else "."), physical=physical)
     if found or variable == "OLDPWD":
         await call.print([shell.cwd])
@@ -81,6 +84,14 @@ async def cd(call: Invocation) -> int:
 async def pwd(call: Invocation) -> int:
     shell = call.shell
     physical = call.options.last_of("L", "P") == "P" or "physical" in shell.options
+    if (
+        physical
+        and not shell.dash
+        and not shell.process.files.is_directory(shell.process.files.cwd)
+    ):
+        reason = "getcwd: cannot access parent directories: No such file or directory"
+        shell.write_error(f"pwd: error retrieving current directory: {reason}\n")
+        return 1
     await call.print([shell.process.files.cwd if physical else shell.cwd])
     return 0
 
@@ -117,6 +128,7 @@ def _stack_operands(call: Invocation) -> tuple[bool, list[str]]:
 async def pushd(call: Invocation) -> int:
     shell, stack = call.shell, _stack(call.shell)
     stay, operands = _stack_operands(call)
+    call.refuse_if_restricted()
     if operands[1:]:
         raise ShellError("too many arguments")
     if not operands:
@@ -130,7 +142,7 @@ async def pushd(call: Invocation) -> int:
         target = shell.variables.get("OLDPWD") if operands[0] == "-" else operands[0]
         stack.insert(stay, (target or ".")[:PATH_BYTES])
     if not stay:
-        _change(shell, stack[0])
+        _change(shell, _on_search_path(shell, stack[0]) or stack[0])
     shell.directories = stack[1:STACK_DEPTH]
     return await _show(call)
 

@@ -21,18 +21,18 @@ async def false(call: Invocation) -> int:
     return 1
 
 
-def _only_operand(call: Invocation) -> str | None:
+def _only_operand(call: Invocation, default: str) -> str:
     operands = call.operands[1:] if call.operands[:1] == ["--"] else call.operands
     if operands[1:] and operands[0].lstrip("-").isdigit() and not call.shell.dash:
         call.fail("too many arguments")
-        raise Abandon(1)
-    return operands[0] if operands else None
+        raise Abandon(1, entirely=True)
+    return operands[0] if operands else default
 
 
 def _given_status(call: Invocation) -> int:
-    operand = _only_operand(call)
+    operand = _only_operand(call, str(int(call.shell.status)))
     try:
-        return int(call.shell.status) if operand is None else call.number(operand) & 0xFF
+        return call.number(operand) & 0xFF
     except ShellError as error:
         call.fail(error.message)
         return MISUSE
@@ -56,7 +56,7 @@ async def exit_(call: Invocation) -> int:
         shell.write_error("logout\n" if "login_shell" in shell.shopts else "exit\n")
     if _held_by_stopped_jobs(call):
         return 1
-    if shell.traps.is_firing and not call.operands:
+    if shell.traps.running and not call.operands:
         raise ExitShell(shell.traps.status_before)
     raise ExitShell(_given_status(call))
 
@@ -88,21 +88,23 @@ async def leave_loop(call: Invocation) -> int:
         if not shell.dash and "posix" not in shell.options:
             call.fail("only meaningful in a `for', `while', or `until' loop")
         return 0
-    operand = _only_operand(call) or "1"
+    operand = _only_operand(call, "1")
     try:
         levels = call.number(operand)
     except ShellError as error:
         call.fail(error.message)
-        raise (Abandon if shell.at_prompt else ExitShell)(128) from None
+        raise (Abandon if shell.at_prompt else ExitShell)(128 | shell.status) from None
     if levels < 1:
-        call.fail(f"{operand}: loop count out of range")
+        call.fail(
+            f"Illegal number: {operand}" if shell.dash else f"{operand}: loop count out of range"
+        )
         raise LeaveLoop(shell.loops, resume=False, status=1)
     raise LeaveLoop(min(levels, shell.loops), resume=call.name == "continue")
 
 
 @builtin("shift [n]", None)
 async def shift(call: Invocation) -> int:
-    operand = _only_operand(call) or "1"
+    operand = _only_operand(call, "1")
     count = call.number(operand)
     if count < 0:
         raise ShellError(f"{operand}: shift count out of range")
@@ -118,14 +120,14 @@ async def shift(call: Invocation) -> int:
 
 @builtin("eval [arg ...]")
 async def eval_(call: Invocation) -> int:
-    shell, outer = call.shell, call.shell.evaluating
+    shell, outer = call.shell, (call.shell.evaluating, call.shell.command)
     shell.trace_depth += 1
     shell.evaluating = True
     try:
-        return await shell.run_text(" ".join(call.operands), "eval")
+        return await shell.run_text(" ".join(call.operands), "eval", 1 if shell.dash else None)
     finally:
         shell.trace_depth -= 1
-        shell.evaluating = outer
+        shell.evaluating, shell.command = outer
 
 
 @builtin(". filename [arguments]")
@@ -135,8 +137,14 @@ async def source(call: Invocation) -> int:
     if not call.operands:
         raise Misuse("filename argument required")
     name, *arguments = call.operands
-    path = commands.locate(shell, name)
-    outer = shell.arguments
+    if "/" in name:
+        call.refuse_if_restricted(name)
+    path = commands.locate(shell, name) if "sourcepath" in shell.shopts else None
+    if path is None and "posix" in shell.options:
+        call.fail(f"{name}: file not found")
+        posix_mode.end_script(shell, 1)
+        return 1
+    outer, arguments = shell.arguments, [] if shell.dash and not shell.ash else arguments
     shell.arguments = arguments or outer
     shell.trace_depth += 1
     try:
@@ -147,7 +155,8 @@ async def source(call: Invocation) -> int:
         return _unreadable(call, path or name, error)
     finally:
         shell.trace_depth -= 1
-        shell.arguments = outer if arguments else shell.arguments
+        was_set = shell.arguments is not arguments and not shell.variables.function_scope()
+        shell.arguments = outer if arguments and not was_set else shell.arguments
     await shell.traps.fire("RETURN")
     return status
 
@@ -173,10 +182,12 @@ async def exec_(call: Invocation) -> int:
     if not call.operands:
         shell.keep_redirects = True
         return 0
+    call.refuse_if_restricted()
     name, *arguments = call.operands
     path = commands.locate(shell, name)
     if path is None:
-        call.fail(f"{name}: not found", commands.NOT_FOUND)
+        shell.warn(f"exec: {name}: not found")
+        call.status = commands.NOT_FOUND
     else:
         path = (
             path if path.startswith("/") else f"{shell.cwd.rstrip('/')}/{path.removeprefix('./')}"
@@ -206,7 +217,8 @@ async def exec_(call: Invocation) -> int:
 async def caller(call: Invocation) -> int:
     shell = call.shell
     if not shell.frames:
-        return 1
+        await call.print(["0 NULL"] if shell.script and not call.operands else [])
+        return int(not shell.script or bool(call.operands))
     depth = call.number(call.operands[0], "invalid number", MISUSE) if call.operands else 0
     frames = shell.frames[::-1]
     if not 0 <= depth < len(frames):
@@ -220,9 +232,9 @@ async def caller(call: Invocation) -> int:
 
 @builtin("let arg [arg ...]", None, in_dash=False)
 async def let(call: Invocation) -> int:
-    if not call.operands:
+    if not (expressions := call.operands[call.operands[:1] == ["--"] :]):
         raise ShellError("expression expected")
-    for expression in call.operands:
+    for expression in expressions:
         value = call.shell.calculate(expression)
         await call.shell.checkpoint()
     return int(not value)

@@ -6,17 +6,18 @@ import re
 import signal
 
 from shellgames.kernel.stopping import until_in_front
-from shellgames.kernel.streams import Stream
+from shellgames.kernel.streams import PipeEnd, Stream
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode, encode
-from shellgames.shell.assignment import assign, assign_reference
+from shellgames.shell.assignment import Element, assign, assign_array, assign_reference
 from shellgames.shell.builtins.registry import MISUSE, Invocation, builtin
 from shellgames.shell.errors import ShellError
-from shellgames.shell.expansion.chunks import DEFAULT_IFS, separator
+from shellgames.shell.expansion.chunks import WHITE_SPACE, separator
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
 from shellgames.shell.quoting import single_quoted
 
 TIMED_OUT = 128 + signal.SIGALRM
+_FORK_S = 0.002  # by which a writer that started with the reader would have written
 _SECONDS = re.compile(r"[0-9]{1,9}(\.[0-9]*)?|\.[0-9]+")
 _ESCAPED = re.compile(r"\\(.?)", re.DOTALL)
 
@@ -85,10 +86,11 @@ class _Record:
 
 async def _fill(call: Invocation, record: _Record, stream: Stream) -> bool:
     count = _count(call, "N" if "N" in call.options else "n", "invalid number")
+    if not stream.is_terminal:
+        return await (record.read_line() if count is None else record.read_characters(count))
     terminal = call.shell.process.terminal
     with contextlib.ExitStack() as stack:
-        if stream.is_terminal:
-            call.shell.write_error(call.options.get("p", ""))
+        call.shell.write_error(call.options.get("p", ""))
         if terminal and stream is terminal and "s" in call.options:
             stack.callback(setattr, terminal, "echo", terminal.echo)
             terminal.echo = False
@@ -124,21 +126,22 @@ async def _read_keys(call: Invocation, record: _Record, count: int) -> bool:
 )
 async def read(call: Invocation) -> int:
     seconds, stream = call.options.get("t"), _stream(call)
-    if call.shell.dash and (unknown := [key for key, _ in call.options.given if key not in "rp"]):
-        raise ShellError(f"Illegal option -{unknown[0]}", MISUSE)
-    if call.shell.dash and not call.operands:
+    if call.shell.dash and not call.shell.ash and not call.operands:
         raise ShellError("arg count", MISUSE)
     if seconds is not None and not _SECONDS.fullmatch(seconds):
         raise ShellError(f"{seconds}: invalid timeout specification")
     if seconds is not None and float(seconds) == 0:
-        return int(stream.is_terminal)
-    for name in [*call.operands, *call.options.all("a")]:
+        return int(stream.is_terminal or not await _is_ready(stream))
+    if seconds is None and _SECONDS.fullmatch(default := call.shell.variables.get("TMOUT") or ""):
+        seconds = default
+    for name in [*call.operands[:1], *call.options.all("a")]:
         call.require_name(name, subscript=name in call.operands)
     if (array := call.options.get("a")) and "A" in call.shell.variables.flags(array):
         raise ShellError(f"{array}: not an indexed array")
     record = _Record(call, stream)
     try:
-        async with asyncio.timeout(float(seconds) if seconds else None):
+        patience_s = float(seconds or 0)
+        async with asyncio.timeout(patience_s) if patience_s else contextlib.nullcontext():
             status = int(not await _fill(call, record, stream))
     except TimeoutError:
         status = TIMED_OUT
@@ -146,6 +149,17 @@ async def read(call: Invocation) -> int:
         raise ShellError(f"read error: {call.options.get('u', '0')}: {error.strerror}") from None
     await _distribute(call, decode(record.data.replace(b"\0", b"")))
     return status
+
+
+async def _is_ready(stream: Stream) -> bool:
+    if not isinstance(stream, PipeEnd):
+        return True
+    try:
+        async with asyncio.timeout(_FORK_S):
+            stream.unread(await stream.read())
+    except OSError:  # which a timeout is
+        return False
+    return True
 
 
 async def _distribute(call: Invocation, line: str) -> None:
@@ -162,7 +176,7 @@ async def _distribute(call: Invocation, line: str) -> None:
     if array is None and not names:
         assign(shell, "REPLY", text)
         return
-    blanks = "".join(each for each in DEFAULT_IFS if each in ifs)
+    blanks = "".join([each for each in WHITE_SPACE if each in ifs])
     position, end = len(masked) - len(masked.lstrip(blanks)), len(masked.rstrip(blanks))
     fields: list[str] = []
     for match in separator(ifs).finditer(masked, position, max(position, end)):
@@ -175,9 +189,10 @@ async def _distribute(call: Invocation, line: str) -> None:
         await shell.checkpoint()
     fields += [text[position:end]] if position < end else []
     if array is not None:
-        shell.variables.set_array(shell.variables.resolve(array), fields)
+        await assign_array(shell, array, [Element(None, each) for each in fields])
         return
     for index, name in enumerate(names):
+        call.require_name(name, subscript=True)
         assign_reference(shell, name, fields[index] if index < len(fields) else "")
 
 

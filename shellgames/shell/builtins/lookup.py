@@ -9,6 +9,7 @@ from shellgames.posix import globbing
 from shellgames.shell import Shell, commands, posix_mode
 from shellgames.shell.assignment import define_alias
 from shellgames.shell.builtins.registry import (
+    MISUSE,
     Invocation,
     Misuse,
     all_builtins,
@@ -17,10 +18,10 @@ from shellgames.shell.builtins.registry import (
     help_topics,
     recorded_help,
 )
-from shellgames.shell.errors import ShellError
+from shellgames.shell.errors import ShellError, SpecialFailure
 from shellgames.shell.functions import function_text
 from shellgames.shell.limits import DEFINITIONS
-from shellgames.shell.quoting import single_quoted
+from shellgames.shell.quoting import dash_quoted, single_quoted
 from shellgames.shell.syntax.tokens import KEYWORDS, POSIX_KEYWORDS
 from shellgames.shell.variables import in_hash_order
 
@@ -40,7 +41,7 @@ def _meanings(
     if name in shell.aliases and "expand_aliases" in shell.shopts:
         value = shell.aliases[name]
         sentence = f"an alias for {value}" if shell.dash else f"aliased to `{value}'"
-        yield Meaning("alias", sentence, f"alias {name}={single_quoted(value)}")
+        yield Meaning("alias", sentence, f"alias {_alias_text(shell, name)}")
     if name in (POSIX_KEYWORDS if shell.dash else KEYWORDS):
         yield Meaning("keyword", "a shell keyword", name)
     if found := shell.functions.get(name):
@@ -50,7 +51,10 @@ def _meanings(
         special = "special " * posix_mode.is_special(shell, name)
         yield Meaning("builtin", f"a {special}shell builtin", name)
     if name in shell.hashed and not (every or search_path):
-        yield Meaning("file", f"hashed ({shell.hashed[name][0]})", shell.hashed[name][0])
+        known = shell.hashed[name][0]
+        yield Meaning(
+            "file", f"a tracked alias for {known}" if shell.dash else f"hashed ({known})", known
+        )
     search_path = search_path or shell.variables.get("PATH") or ""
     files = shell.process.files
     for directories in search_path.split(":", 64) if every and "/" not in name else [search_path]:
@@ -110,9 +114,19 @@ async def command(call: Invocation) -> int:
             elif form == "V":
                 await _not_found(call, name)
         return status
+    if standard:
+        call.refuse_if_restricted("-p")
     if found := find_builtin(shell, argv[0]):
-        with shell.deeper("command"):
-            return await found.run(shell, argv)
+        try:
+            with shell.deeper("command"):
+                return await found.run(shell, argv)
+        except SpecialFailure as failure:
+            return failure.status
+        except ShellError as error:
+            if not shell.dash:
+                raise
+            shell.warn(error.message)
+            return MISUSE
     path = commands.locate(shell, argv[0], standard) if standard else None
     if standard and not path:
         return await commands.not_found(shell, argv)
@@ -132,9 +146,15 @@ async def builtin_(call: Invocation) -> int:
 @builtin("enable [-a] [-dnps] [-f filename] [name ...]", "adnpsf:", in_dash=False)
 async def enable(call: Invocation) -> int:
     shell, options = call.shell, call.options
+    if library := options.get("f"):
+        reason = "cannot open shared object file: No such file or directory"
+        reason = "invalid ELF header" if shell.process.files.probe(library) else reason
+        raise ShellError(f"cannot open shared object {library}: {library}: {reason}")
     for name in call.operands:
         if name not in all_builtins():
             call.fail(f"{name}: not a shell builtin")
+        elif "d" in options:
+            call.fail(f"{name}: not dynamically loaded")
         elif "n" in options:
             shell.disabled_builtins |= {name}
         else:
@@ -150,6 +170,10 @@ async def enable(call: Invocation) -> int:
 @builtin("hash [-lr] [-p pathname] [-dt] [name ...]", "lrp:dt")
 async def hash_(call: Invocation) -> int:
     shell, options = call.shell, call.options
+    if "hashall" not in shell.options and not shell.dash:
+        raise ShellError("hashing disabled")
+    if (given := options.get("p")) and shell.process.files.is_directory(given):
+        raise ShellError(f"{given}: Is a directory")
     if not call.operands and (letter := options.last_of("d", "t")):
         raise ShellError(f"-{letter}: option requires an argument")
     if "r" in options:
@@ -178,7 +202,9 @@ async def _list_hashed(call: Invocation) -> int:
     names = in_hash_order(hashed, buckets=_HASH_BUCKETS)
     if "l" in call.options:
         await call.print(f"builtin hash -p {hashed[name][0]} {name}" for name in names)
-    elif not call.shell.dash:
+    elif call.shell.dash:
+        await call.print(hashed[name][0] for name in names)
+    else:
         rows = [f"{hashed[name][1]:4}\t{hashed[name][0]}" for name in names]
         await call.print(["hits\tcommand", *rows] if rows else ["hash: hash table empty"])
     return 0
@@ -197,10 +223,23 @@ async def alias(call: Invocation) -> int:
             define_alias(shell, name, value)
         elif operand in aliases:
             is_bare = shell.dash or ("posix" in shell.options and "p" not in call.options)
-            await call.print([f"{'alias ' * (not is_bare)}{name}={single_quoted(aliases[name])}"])
+            command = "" if is_bare else "alias " + "-- " * name.startswith("-")
+            await call.print([command + _alias_text(shell, name)])
         else:
-            call.fail(f"{operand}: not found")
+            _no_alias(call, operand)
     return call.status
+
+
+def _alias_text(shell: Shell, name: str) -> str:
+    return f"{name}={(dash_quoted if shell.dash else single_quoted)(shell.aliases[name])}"
+
+
+def _no_alias(call: Invocation, name: str) -> None:
+    if call.shell.dash:
+        call.shell.write_error(f"{call.name}: {name} not found\n")
+        call.status = 1
+    else:
+        call.fail(f"{name}: not found")
 
 
 @builtin("unalias [-a] name [name ...]", "a")
@@ -211,7 +250,7 @@ async def unalias(call: Invocation) -> int:
         raise Misuse
     for name in call.operands:
         if call.shell.aliases.pop(name, None) is None:
-            call.fail(f"{name}: not found")
+            _no_alias(call, name)
     return call.status
 
 

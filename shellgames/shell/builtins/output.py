@@ -11,14 +11,17 @@ from shellgames.posix.errors import Killed
 from shellgames.posix.printf import Dialect, Printf
 from shellgames.posix.text import decode, encode
 from shellgames.shell import Shell
-from shellgames.shell.assignment import assign_reference
+from shellgames.shell.assignment import assign, assign_reference
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
+from shellgames.shell.errors import ShellError
 from shellgames.shell.limits import STRING_CHARACTERS
 from shellgames.shell.prompt import format_time
 from shellgames.shell.quoting import backslash_quoted
+from shellgames.shell.syntax.words import NAME
 
 _ECHO_OPTIONS = re.compile(r"-[neE]+")
 NO_HEX_DIGIT = re.compile(r"(?:[^\\]|\\[^x]|\\x[0-9a-fA-F])*+\\x")
+_NO_UNICODE_DIGIT = re.compile(r"(?:[^\\]|\\[^uU]|\\[uU][0-9a-fA-F])*+\\([uU])")
 _DASH = Dialect(
     escapes.DASH_FORMAT,
     escapes.DASH_ECHO,
@@ -34,6 +37,8 @@ _DASH = Dialect(
 
 def echoed(words: Sequence[str], dialect: re.Pattern[bytes], *, interpret: bool = False) -> bytes:
     """Return what bash's or GNU's `echo` prints."""
+    if not (interpret or (words and words[0].startswith("-"))):
+        return encode(" ".join(words) + "\n")
     letters, count = "", 0
     while count < len(words) and _ECHO_OPTIONS.fullmatch(words[count]):
         letters, count = letters + words[count], count + 1
@@ -55,6 +60,8 @@ async def echo(call: Invocation) -> int:
     if call.shell.dash and not call.shell.ash:
         bare = words[:1] == ["-n"]
         await call.write(_line(words[bare:], escapes.DASH_ECHO, newline=not bare))
+    elif "xpg_echo" in call.shell.shopts and "posix" in call.shell.options:
+        await call.write(_line(words, escapes.BASH_ECHO, newline=True))
     else:
         await call.write(
             echoed(words, escapes.BASH_ECHO, interpret="xpg_echo" in call.shell.shopts)
@@ -80,6 +87,13 @@ def _format_time(shell: Shell, template: str, instant: int) -> str:
     return format_time(shell, template, moments.get(instant, max(-1 << 35, min(instant, 1 << 37))))
 
 
+def _store_count(shell: Shell, name: str, count: int) -> None:
+    if name and not NAME.fullmatch(name):
+        raise ShellError(f"`{name}': not a valid identifier")
+    if name:
+        assign(shell, name, str(count))
+
+
 def _dialect(shell: Shell) -> Dialect:
     if shell.dash and not shell.ash:
         return _DASH
@@ -91,6 +105,7 @@ def _dialect(shell: Shell) -> Dialect:
         _bad_directive,
         backslash_quoted,
         functools.partial(_format_time, shell),
+        functools.partial(_store_count, shell),
     )
 
 
@@ -103,6 +118,8 @@ async def printf(call: Invocation) -> int:
         call.require_name(target, subscript=True, status=MISUSE)
     if not call.shell.dash and NO_HEX_DIGIT.match(call.operands[0]):
         call.fail("missing hex digit for \\x")
+    if not call.shell.dash and (bare := _NO_UNICODE_DIGIT.match(call.operands[0])):
+        call.fail(f"missing unicode digit for \\{bare[1]}")
     run = Printf(_dialect(call.shell), call.operands[1:])
     output = bytearray()
     for piece in run.pieces(call.operands[0]):

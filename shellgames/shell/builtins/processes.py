@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 import signal
 
+from shellgames.kernel.process import Signalled
 from shellgames.shell import Shell, foreground, subshells
 from shellgames.shell.assignment import assign_reference
-from shellgames.shell.builtins.registry import Invocation, Misuse, builtin
+from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
 from shellgames.shell.commands import NOT_FOUND
 from shellgames.shell.errors import ShellError
 from shellgames.shell.jobs import Job
 from shellgames.shell.predicates import parse_integer
-from shellgames.shell.quoting import single_quoted
+from shellgames.shell.quoting import dash_quoted, single_quoted
 from shellgames.shell.signals import SIGNAL_NAMES, signal_number, signal_target
 
 _CONDITIONS = ("DEBUG", "ERR", "RETURN")
@@ -65,13 +66,30 @@ async def _collect(call: Invocation, candidates: list[Job]) -> int:
     if not job.has_ended:
         shell.warn(f"wait: warning: job {job.number}[{job.process.pid}] stopped")
         return 128 + job.stop_signal
-    if shell.at_prompt and not shell.frames:
-        shell.write_error(f"{shell.jobs.describe(job)}\n")
     if (name := call.options.get("p")) and (call.operands or "n" in call.options):
         call.require_name(name, subscript=True)
         assign_reference(shell, name, str(job.process.pid))
+    if shell.at_prompt:
+        shell.write_error("" if shell.frames else f"{shell.jobs.describe(job)}\n")
+    elif isinstance(job.status, Signalled) and (shell.dash or job.status != 128 + signal.SIGTERM):
+        outer, shell.command = shell.command, job.command
+        subshells.reap(shell, job.process, job.status)
+        shell.command = outer
     shell.jobs.remove(job)
     return int(job.status or 0)
+
+
+async def _wait_for_next(call: Invocation) -> int:
+    chosen = [] if call.operands else [*call.shell.jobs.table]
+    for name in call.operands:
+        job = None
+        with contextlib.suppress(ShellError):
+            job = _job(call.shell, name)
+        if job:
+            chosen.append(job)
+        else:
+            call.fail(f"{name}: no such job")
+    return await _collect(call, chosen) if chosen else NOT_FOUND
 
 
 @builtin("wait [-fn] [-p var] [id ...]", "fnp:")
@@ -80,16 +98,7 @@ async def wait(call: Invocation) -> int:
     if table.inherited:
         table.table = []
     if "n" in call.options:
-        chosen = [] if call.operands else table.table
-        for name in call.operands:
-            job = None
-            with contextlib.suppress(ShellError):
-                job = _job(shell, name)
-            if job:
-                chosen.append(job)
-            else:
-                call.fail(f"{name}: no such job")
-        return await _collect(call, [*chosen]) if chosen else NOT_FOUND
+        return await _wait_for_next(call)
     if not call.operands:
         for job in [*table.table]:
             if job in table.table and not shell.traps.pending:
@@ -104,6 +113,8 @@ async def wait(call: Invocation) -> int:
         if job:
             call.status = await _collect(call, [job])
         elif pid is None:
+            if shell.dash:
+                call.number(name)
             call.fail(f"`{name}': not a pid or valid job spec")
         elif pid in table.finished:
             call.status = int(table.finished[pid])
@@ -173,7 +184,9 @@ async def suspend(call: Invocation) -> int:
 
 
 async def _list_signals(call: Invocation, words: list[str]) -> int:
-    if not words and "posix" in call.shell.options:
+    if not words and call.shell.dash:
+        await call.print(SIGNAL_NAMES.get(number, str(number)) for number in range(65))
+    elif not words and "posix" in call.shell.options:
         await call.print([" ".join(SIGNAL_NAMES.values())])
     elif not words:
         cells = [f"{number:2}) SIG{name}" for number, name in SIGNAL_NAMES.items()]
@@ -195,7 +208,13 @@ async def kill(call: Invocation) -> int:
     name, targets = "TERM", call.operands
     match targets:
         case ["-l" | "-L", *words]:
-            return await _list_signals(call, words)
+            return await _list_signals(call, words[words[:1] == ["--"] :])
+        case [first, *rest] if (
+            first[:2] in ("-s", "-n")
+            and (first[2:3].isalpha() if first[1] == "s" else first[2:].isdigit())
+            and (signal_number(first[1:]) is None)
+        ):
+            name, targets = first[2:], rest
         case ["-s" | "-n" as option]:
             raise ShellError(f"{option}: option requires an argument")
         case ["-s" | "-n", given, *rest]:
@@ -203,6 +222,8 @@ async def kill(call: Invocation) -> int:
         case [first, *rest] if first.startswith("-") and first != "--":
             name, targets = first[1:], rest
     number = signal_number(name)
+    if number is None and call.shell.dash:
+        raise ShellError(f"Illegal option -{name[:1]}", MISUSE)
     if number is None:
         raise ShellError(f"{name}: invalid signal specification")
     targets = targets[1:] if targets[:1] == ["--"] else targets
@@ -233,6 +254,8 @@ def _signal(shell: Shell, target: str, number: int) -> None:
         job.signal(number)
         if number in (signal.SIGCONT, signal.SIGTERM, signal.SIGHUP):
             job.resume()
+    elif not target:
+        raise ShellError("`': not a pid or valid job spec")
     elif (pid := parse_integer(target)) is None:
         raise ShellError(f"{target}: arguments must be process or job IDs")
     else:
@@ -250,21 +273,25 @@ async def trap(call: Invocation) -> int:
             is_bare = call.shell.dash or "posix" in call.shell.options
             prefix = "SIG" * bool(signal_number(name) and not is_bare)
             if name in actions:
-                await call.print([f"trap -- {single_quoted(actions[name])} {prefix}{name}"])
+                action = (dash_quoted if call.shell.dash else single_quoted)(actions[name])
+                await call.print([f"trap -- {action} {prefix}{name}"])
+            elif "posix" in call.shell.options and "p" in call.options:
+                await call.print([f"trap -- - {name}"])
         return call.status
     resets = signal_number(names[0]) is not None and (names[0].isdigit() or not names[1:])
     if not names[1:] and not resets and names[0].upper() not in _CONDITIONS:
         raise Misuse
-    action, names = (None, names) if resets or not names[1:] else (names[0], names[1:])
+    command, names = (None, names) if resets or not names[1:] else (names[0], names[1:])
     for word in names:
         if known := _trap_name(call, word):
-            traps.set(known, None if action == "-" else action)
+            traps.set(known, None if command == "-" else command)
     return call.status
 
 
 def _trap_name(call: Invocation, word: str) -> str | None:
     number = signal_number(word)
-    if number is not None:
+    prefixed = word.upper().startswith("SIG") and call.shell.dash and not call.shell.ash
+    if number is not None and not prefixed:
         return SIGNAL_NAMES.get(number, "EXIT")
     if word.upper() in _CONDITIONS and not call.shell.dash:
         return word.upper()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from shellgames.personas import rootfs_of
 from shellgames.posix.options import Options
 from shellgames.posix.text import decode, encode
-from shellgames.shell import ash, builtins
+from shellgames.shell import ash, builtins, posix_mode
 from shellgames.shell.assignment import REFERENCE, Element
 from shellgames.shell.errors import ShellError, VariableError
 from shellgames.shell.predicates import parse_integer
@@ -20,7 +20,18 @@ if TYPE_CHECKING:
 
 Main: TypeAlias = Callable[["Invocation"], Awaitable[int]]
 MISUSE = 2
+_NO_OPTIONS = Options()
 _builtins: dict[str, "Builtin"] = {}
+_WITHOUT_HELP = (":", "true", "false", "echo", "test", "[")
+# Where dash's builtin takes other options than bash's.
+_DASH_OPTIONS: dict[str, str | None] = dict.fromkeys(("alias", "eval", "exec", "local", "type"))
+_DASH_OPTIONS |= {"cd": "LP", "export": "p", "readonly": "p", "hash": "r", "jobs": "lp"}
+_DASH_OPTIONS |= {"printf": "", "read": "rp:", "trap": "", "umask": "S", "unset": "fv", "wait": ""}
+_DASH_USAGES = {
+    "getopts": "Usage: getopts optstring var [arg...]",
+    "kill": "Usage: kill [-s sigspec | -signum | -sigspec] [pid | job]... or\nkill -l [exitstatus]",
+    "printf": "usage: printf format [arg ...]",
+}
 
 
 class Misuse(Exception):
@@ -43,7 +54,7 @@ class Invocation:
         self.shell = shell
         self.name = argv[0]
         self.operands = argv[1:]
-        self.options = Options()
+        self.options = _NO_OPTIONS
         self.status = 0
 
     async def write(self, data: str | bytes) -> None:
@@ -65,17 +76,23 @@ class Invocation:
     def fail(self, message: str, status: int = 1) -> None:
         """Print `name: message`, and go on, to end with `status`."""
         self.shell.warn(f"{self.name}: {message}")
+        if self.shell.dash and posix_mode.is_special(self.shell, self.name):
+            posix_mode.end_script(self.shell, MISUSE)
         self.status = status
 
     def number(
         self, text: str, complaint: str = "numeric argument required", status: int = 1
     ) -> int:
         number = parse_integer(text)
-        if number is None:
+        if number is None or (number < 0 and self.shell.dash):
             if self.shell.dash:
                 raise ShellError(f"Illegal number: {text}", MISUSE)
             raise ShellError(f"{text}: {complaint}", status)
         return number
+
+    def refuse_if_restricted(self, subject: str = "") -> None:
+        if self.shell.restricted:
+            raise ShellError(f"{subject}: restricted".removeprefix(": "))
 
     def require_name(self, text: str, *, subscript: bool = False, status: int = 1) -> None:
         match = REFERENCE.fullmatch(text)
@@ -87,6 +104,8 @@ class Invocation:
     def parse_options(self, letters: str) -> None:
         """Read options as getopt(3) does. If `letters` starts with `+`, `+x` gives the key "+x"."""
         given, words = [], self.operands
+        if not words or not words[0].startswith(("-", "+")):
+            return
         signs = "-+" if letters.startswith("+") else "-"
         index = 0
         while index < len(words) and len(word := words[index]) > 1 and word[0] in signs:
@@ -118,31 +137,37 @@ class Builtin:
     async def run(self, shell: "Shell", argv: list[str]) -> int:
         call = Invocation(shell, argv)
         try:
-            if self.options is not None:
-                if argv[1:2] == ["--help"] and not shell.dash:
-                    await call.write(recorded_help(shell, ["--", call.name]))
-                    return MISUSE
-                call.parse_options(self.options)
+            if argv[1:2] == ["--help"] and not shell.dash and call.name not in _WITHOUT_HELP:
+                await call.write(recorded_help(shell, ["--", call.name]))
+                return MISUSE
+            options = _DASH_OPTIONS.get(call.name, self.options) if shell.dash else self.options
+            if (options := self.options if shell.ash else options) is not None:
+                call.parse_options(options)
             return await self.main(call)
         except Misuse as misuse:
             self._complain(call, str(misuse))
-            return MISUSE
+            status = MISUSE
         except ShellError as error:
             if error.fatal:
                 raise
-            if isinstance(error, VariableError):
+            if isinstance(error, VariableError) and not shell.dash:
                 shell.warn(error.message)
             else:
                 call.fail(error.message)
-            return error.status
+            status = MISUSE if shell.dash and isinstance(error, VariableError) else error.status
+        if status == MISUSE and posix_mode.is_special(shell, call.name):
+            posix_mode.end_script(shell, status)
+        return status
 
     def _complain(self, call: Invocation, message: str) -> None:
         if call.shell.dash and message.endswith(": invalid option"):
             call.fail(f"Illegal option {message.partition(':')[0]}")
-            return
-        if message:
-            call.fail(message)
-        call.shell.write_error(f"{call.name}: usage: {self.usage}\n")
+        elif call.shell.dash and call.name in _DASH_USAGES:
+            call.fail(_DASH_USAGES[call.name])
+        else:
+            if message:
+                call.fail(message)
+            call.shell.write_error(f"{call.name}: usage: {self.usage}\n")
 
 
 def builtin(

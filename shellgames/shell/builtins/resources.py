@@ -3,12 +3,17 @@
 import re
 
 from shellgames.memory.resource_limits import RESOURCES, UNLIMITED, limit_of
-from shellgames.shell.builtins.registry import Invocation, builtin
+from shellgames.posix.options import Options
+from shellgames.shell.builtins.registry import MISUSE, Invocation, builtin
 from shellgames.shell.errors import ShellError
 from shellgames.shell.timing import USER_SHARE, format_duration
 
 _CLAUSE = re.compile(r"([ugoa]*)(.?)([rwx]*)(.?).*", re.DOTALL)
 _BITS = {"u": 0o700, "g": 0o070, "o": 0o007, "a": 0o777, "r": 0o444, "w": 0o222, "x": 0o111}
+_OPTIONS = 64
+_DASH_NAMES = {"t": "time(seconds)", "f": "file(blocks)", "d": "data(kbytes)", "s": "stack(kbytes)"}
+_DASH_NAMES |= {"c": "coredump(blocks)", "m": "memory(kbytes)", "l": "locked memory(kbytes)"}
+_DASH_NAMES |= {"u": "process", "n": "nofiles", "v": "vmemory(kbytes)", "x": "locks", "r": "rtprio"}
 
 
 def _bits(letters: str) -> int:
@@ -29,7 +34,7 @@ def _parse_mask(text: str, mask: int) -> int:
         assert match is not None
         who, operator, what, extra = match.groups()
         if operator not in ("+", "-", "="):
-            raise ShellError(f"`{operator}': invalid symbolic mode operator")
+            raise ShellError(f"`{operator or chr(0)}': invalid symbolic mode operator")
         if extra:
             raise ShellError(f"`{extra}': invalid symbolic mode character")
         scope = _bits("".join({*who}) or "a")
@@ -44,7 +49,13 @@ def _parse_mask(text: str, mask: int) -> int:
 async def umask(call: Invocation) -> int:
     files, symbolic = call.shell.process.files, "S" in call.options
     if call.operands:
-        files.umask = _parse_mask(call.operands[0], files.umask)
+        try:
+            files.umask = _parse_mask(text := call.operands[0], files.umask)
+        except ShellError:
+            if not call.shell.dash:
+                raise
+            kind = "number" if text[:1].isdigit() else "mode"
+            raise ShellError(f"Illegal {kind}: {text}", MISUSE) from None
         if not symbolic:
             return 0
     clauses = (
@@ -61,17 +72,33 @@ def _limit(call: Invocation, letter: str, kind: str) -> str:
     return limit_of(process.memory.machine, process.files.resource_limits, kind + letter)
 
 
-@builtin("ulimit [-SHabcdefiklmnpqrstuvxPRT] [limit]", "SHa" + "".join(RESOURCES))
+@builtin("ulimit [-SHabcdefiklmnpqrstuvxPRT] [limit]", None)
 async def ulimit(call: Invocation) -> int:
-    given = [key for key, _ in call.options.given]
+    given: list[str] = []
+    values: dict[str, str] = {}  # each option may be followed by a limit
+    while call.operands and len(given) < _OPTIONS:
+        call.parse_options("SHa" + "".join(_DASH_NAMES if call.shell.dash else RESOURCES))
+        if not call.options.given and values:
+            break
+        given += [key for key, _ in call.options.given]
+        last = next((key for key in reversed(given) if key in RESOURCES), "f")
+        values |= {last: call.operands.pop(0)} if call.operands else {}
+        call.options = Options()
     kinds = [kind for kind in "SH" if kind in given]
-    letters = (
-        sorted(RESOURCES) if "a" in given else [key for key in given if key in RESOURCES] or ["f"]
-    )
-    if call.operands and "a" not in given:
-        _set_limit(call, letters[-1], kinds or ["S", "H"], call.operands[0])
+    if "a" in given and call.shell.dash:
+        kind = (kinds or ["S"])[0]
+        await call.print(
+            f"{name:<20} {_limit(call, key, kind)}" for key, name in _DASH_NAMES.items()
+        )
         return 0
+    if "a" in given:
+        letters, values = sorted(RESOURCES), {}
+    else:
+        letters = [key for key in given if key in RESOURCES] or ["f"]
     for letter in letters:
+        if letter in values:
+            _set_limit(call, letter, kinds or ["S", "H"], values[letter])
+            continue
         name, unit, *_ = RESOURCES[letter]
         label = f"({unit}, -{letter}) " if unit else f"(-{letter}) "
         heading = f"{name:<20} {label:>20}" if letters[1:] else ""

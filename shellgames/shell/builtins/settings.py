@@ -1,11 +1,12 @@
 """The shell's options and positional parameters: `set`, `shopt` and `getopts`."""
 
+import itertools
 from collections.abc import Iterable
 
 from shellgames.shell import Shell, posix_mode, special
 from shellgames.shell.assignment import assign
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
-from shellgames.shell.errors import ShellError
+from shellgames.shell.errors import ShellError, VariableError
 from shellgames.shell.functions import function_text
 from shellgames.shell.listing import definition
 from shellgames.shell.options import (
@@ -17,7 +18,7 @@ from shellgames.shell.options import (
     SHOPTS,
 )
 from shellgames.shell.predicates import parse_integer
-from shellgames.shell.quoting import single_quoted
+from shellgames.shell.quoting import dash_quoted
 
 
 def _switch(names: set[str], name: str, on: bool) -> None:
@@ -25,9 +26,19 @@ def _switch(names: set[str], name: str, on: bool) -> None:
 
 
 def set_letter(shell: Shell, sign: str, letter: str) -> None:
+    if letter == "r" and not shell.dash and (sign == "-" or not shell.restricted):
+        if sign == "-":
+            restrict(shell)
+        return
     if letter not in (DASH_LETTERS if shell.dash else LETTERS):
         raise Misuse(f"{sign}{letter}: invalid option")
     _switch(shell.options, LETTERS.get(letter, "emacs"), sign == "-")
+
+
+def restrict(shell: Shell) -> None:
+    shell.shopts.add("restricted_shell")
+    for name in ("PATH", "SHELL", "ENV", "BASH_ENV", "HISTFILE"):
+        shell.variables.edit(name).flags += "r"
 
 
 def set_named(shell: Shell, sign: str, name: str) -> None:
@@ -65,6 +76,10 @@ async def set_(call: Invocation) -> int:
     if not pending:
         return await _list_everything(call)
     replaces = False
+    for word in itertools.takewhile(_is_options, () if shell.dash else call.operands):
+        for letter in word[1:]:  # bash changes nothing if one is wrong
+            if letter not in LETTERS and letter not in "or":
+                raise Misuse(f"{word[0]}{letter}: invalid option")
     while pending and pending[-1].startswith(("-", "+")) and not replaces:
         word = pending.pop()
         replaces = word == "--"
@@ -83,11 +98,15 @@ async def set_(call: Invocation) -> int:
     return 0
 
 
+def _is_options(word: str) -> bool:
+    return word.startswith(("-", "+")) and word not in ("-", "--")
+
+
 async def _list_everything(call: Invocation) -> int:
     shell = call.shell
     for name, variable in special.listed(shell).items():
         if variable.is_set:
-            dashed = f"{name}={single_quoted(variable.value or '')}"
+            dashed = f"{name}={dash_quoted(variable.value or '')}"
             await call.print([dashed if shell.dash else definition(name, variable)])
     if not shell.dash and "posix" not in shell.options:
         await call.print(
@@ -167,6 +186,8 @@ def _bad_option(call: Invocation, letter: str, mark: str, index: int) -> None:
 def _store_option(shell: Shell, name: str, letter: str, argument: str | None, index: int) -> None:
     assign(shell, "OPTIND", str(index + 1))
     Invocation(shell, ["getopts"]).require_name(name)
+    if "r" in shell.variables.flags(name):
+        raise VariableError(f"{name}: readonly variable", MISUSE)
     assign(shell, name, letter)
     if argument is None:
         shell.variables.unset("OPTARG")

@@ -15,6 +15,7 @@ _SYNTAX = re.compile(r"[{},]")
 _NUMBERS = re.compile(r"([-+]?[0-9]{1,18})\.\.([-+]?[0-9]{1,18})(?:\.\.[-+]?([0-9]{1,18}))?")
 _LETTERS = re.compile(r"([A-Za-z])\.\.([A-Za-z])(?:\.\.[-+]?([0-9]{1,18}))?")
 _PADDED = re.compile(r"-?0[0-9]")
+_MORE_TO_EXPAND = re.compile(r"[\0~*?\[(]")
 _Pairs: TypeAlias = dict[int, list[int]]  # by opening brace: its commas, then its closing brace
 
 
@@ -22,7 +23,8 @@ def has_braces(parts: Sequence[Part]) -> bool:
     return any(isinstance(part, Text) and not part.quoted and "{" in part.value for part in parts)
 
 
-def expand_braces(parts: Sequence[Part]) -> Iterator[list[Part]]:
+def expand_braces(parts: Sequence[Part]) -> Iterator[list[Part] | str]:
+    """Yield the parts of each word, or just its text if no other expansion could change that."""
     text = "".join(
         part.value if isinstance(part, Text) and not part.quoted else f"{_MARK}{index}{_MARK}"
         for index, part in enumerate(parts)
@@ -30,8 +32,10 @@ def expand_braces(parts: Sequence[Part]) -> Iterator[list[Part]]:
     pairs = _pairs(text)
     if _count(text, pairs, 0, len(text), 0) > FIELDS:
         raise Killed
-    for result in _expand(text, pairs, 0, len(text)):
-        yield _parts_of(result, parts)
+    results = _expand(text, pairs, 0, len(text))
+    if _MORE_TO_EXPAND.search(text):
+        return (_parts_of(result, parts) for result in results)
+    return filter(None, results)
 
 
 def _parts_of(result: str, parts: Sequence[Part]) -> list[Part]:
@@ -110,9 +114,10 @@ def _expand(text: str, pairs: _Pairs, start: int, end: int) -> Iterator[str]:
     closer = pairs[opener][-1]
     if sequence := _sequence(text, opener, closer):
         numbers, form = sequence
-        middles = (format(number, form) for number in numbers)
+        middles: Iterator[str] = map(format, numbers, itertools.repeat(form))
     else:
         middles = (each for span in _choices(pairs, opener) for each in _expand(text, pairs, *span))
+    head, rest = text[start:opener], text[closer + 1 : end]
     for middle in middles:
-        for tail in _expand(text, pairs, closer + 1, end):
-            yield text[start:opener] + middle + tail
+        for tail in _expand(text, pairs, closer + 1, end) if "{" in rest else (rest,):
+            yield head + middle + tail

@@ -11,6 +11,7 @@ from shellgames.posix.text import decode, encode
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
 
 DEFAULT_IFS = " \t\n"
+WHITE_SPACE = " \t\n\r\f\v"
 
 
 class Kind(Enum):
@@ -18,9 +19,10 @@ class Kind(Enum):
     LITERAL = auto()  # unquoted in the source: a pattern, but never split
     EXPANDED = auto()  # the unquoted result of an expansion: split, and then a pattern
     BOUNDARY = auto()  # between the items of `$@`; its text joins them where nothing is split
+    NO_ITEMS = auto()  # an empty `"$@"`, which takes its otherwise empty quotes with it
 
 
-QUOTED, LITERAL, EXPANDED, BOUNDARY = Kind
+QUOTED, LITERAL, EXPANDED, BOUNDARY, NO_ITEMS = Kind
 Chunk: TypeAlias = tuple[str, Kind]
 
 
@@ -34,37 +36,43 @@ def joined(chunks: list[Chunk], escape: Callable[[str], str] | None = None) -> s
     if len(chunks) == 1 and not escape:
         return chunks[0][0]
     require_small(chunks)
-    result = "".join([escape(text) if escape and kind is QUOTED else text for text, kind in chunks])
-    # Two pieces may each hold some of the bytes of one character.
-    return result if result.isascii() else decode(encode(result))
+    texts = [escape(text) if escape and kind is QUOTED else text for text, kind in chunks]
+    return whole_characters("".join(texts))
+
+
+def whole_characters(text: str) -> str:
+    """Two pieces that were joined may each hold some of the bytes of one character."""
+    return text if text.isascii() else decode(encode(text))
 
 
 @functools.lru_cache(maxsize=32)
 def separator(ifs: str) -> re.Pattern[str]:
     """Match what ends a field. Group 1 is set if that is more than white space."""
-    blanks = re.escape("".join(sorted(set(ifs) & set(DEFAULT_IFS))))
-    others = re.escape("".join(sorted(set(ifs[:256]) - set(DEFAULT_IFS))))
+    blanks = re.escape("".join(sorted(set(ifs) & set(WHITE_SPACE))))
+    others = re.escape("".join(sorted(set(ifs[:256]) - set(WHITE_SPACE))))
     blank, other = (f"[{members}]" if members else "(?!)" for members in (blanks, others))
     return re.compile(f"(?:{blank})*+({other})(?:{blank})*+|(?:{blank})++")
 
 
 def split_fields(chunks: list[Chunk], ifs: str) -> Iterator[list[Chunk]]:
     field: list[Chunk] = []
+    after_blank = False  # white space ended the last field, so a separator may still belong to it
     for text, kind in chunks:
         if kind is EXPANDED:
             position = 0
             for match in separator(ifs).finditer(text):
                 if match.start() > position:
                     field.append((text[position : match.start()], LITERAL))
-                if field or match[1]:
+                if field or (match[1] and not after_blank):
                     yield field
+                after_blank = not match[1] and (after_blank or bool(field))
                 field, position = [], match.end()
             if position < len(text):
                 field.append((text[position:], LITERAL))
         elif kind is BOUNDARY:
-            if field or ifs[:1].strip(DEFAULT_IFS):
+            if field or ifs[:1].strip(WHITE_SPACE):
                 yield field
-            field = []
+            field, after_blank = [], False
         elif text or kind is QUOTED:
             field.append((text, kind))
     if field:

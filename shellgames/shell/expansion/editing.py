@@ -58,7 +58,9 @@ async def substitute(
     """Replace matches. The matched text goes between the pieces of `replacement`."""
     if operator in ("/#", "/%"):
         suffix = operator == "/%"
-        length = await _affix_length(shell, text, pattern, suffix=suffix, shortest=False)
+        folds = "nocasematch" in shell.shopts and text.isascii()
+        subject, pattern = (text.lower(), pattern.lower()) if folds else (text, pattern)
+        length = await _affix_length(shell, subject, pattern, suffix=suffix, shortest=False)
         if length is None:
             return text
         cut = len(text) - length if suffix else length
@@ -73,7 +75,8 @@ async def substitute(
         if len(text) + count * (len(new) - len(old)) > STRING_CHARACTERS:
             raise Killed
         return text.replace(old, new, count)
-    compiled = _compiled(pattern, flags, "extglob" in shell.shopts, False)
+    extended = "extglob" in shell.shopts and bool(_GROUP.search(pattern))
+    compiled = _compiled(pattern, flags | regex.POSIX * extended, extended, False)
     return await _replace_matches(shell, text, compiled, replacement, every=operator == "//")
 
 
@@ -107,6 +110,8 @@ def _filled(replacement: Sequence[str], matched: str) -> str:
 async def change_case(shell: "Shell", text: str, operator: str, pattern: str = "") -> str:
     convert = {"^": str.upper, ",": str.lower, "~": str.swapcase}[operator[0]]
     head, tail = (text, "") if len(operator) == 2 else (text[:1], text[1:])
+    if not pattern and head.isascii():
+        return convert(head) + tail
     table = {}
     for character in set(head):
         changed = convert(character)

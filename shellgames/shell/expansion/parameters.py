@@ -10,11 +10,19 @@ from shellgames.posix.text import decode, encode
 from shellgames.shell.assignment import REFERENCE, assign, key_of
 from shellgames.shell.errors import BadExpression, ShellError, VariableError
 from shellgames.shell.expansion import editing
-from shellgames.shell.expansion.chunks import BOUNDARY, EXPANDED, LITERAL, QUOTED, Chunk
+from shellgames.shell.expansion.chunks import (
+    BOUNDARY,
+    EXPANDED,
+    LITERAL,
+    NO_ITEMS,
+    QUOTED,
+    Chunk,
+    joined,
+)
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
-from shellgames.shell.listing import declaration, flag_letters
+from shellgames.shell.listing import declaration, flag_letters, shown_key
 from shellgames.shell.prompt import decode_prompt
-from shellgames.shell.quoting import always_quoted
+from shellgames.shell.quoting import always_quoted, double_quoted
 from shellgames.shell.special import set_names
 from shellgames.shell.syntax.tree import Parameter, Word
 from shellgames.shell.variables import Variable
@@ -44,6 +52,11 @@ class Value:
         return "*" in (self.name, self.subscript)
 
 
+def _is_unbound(parameter: Parameter, value: Value) -> bool:
+    measures_element = parameter.prefix == "#" and parameter.subscript and value.variable
+    return value.text is None and value.items is None and not measures_element
+
+
 class ParameterExpander:
     def __init__(self, words: "Expander") -> None:
         self._words = words
@@ -55,12 +68,14 @@ class ParameterExpander:
         if operator and operator[-1] in "-=?+":
             if await self._alternative(parameter, value, quoted, chunks):
                 return
-        elif value.text is None and value.items is None and "nounset" in self._shell.options:
+        elif "nounset" in self._shell.options and _is_unbound(parameter, value):
             reason = "parameter not set" if self._shell.dash else "unbound variable"
-            sign = "" if value.name.isidentifier() or self._shell.dash else "$"
-            raise VariableError(f"{sign}{value.label}: {reason}", fatal=True)
+            bare = parameter.bare and not value.name.isidentifier() and not self._shell.dash
+            label = f"!{parameter.name}" if parameter.prefix == "!" else "$" * bare + value.label
+            raise VariableError(f"{label}: {reason}", fatal=True)
         elif parameter.prefix == "#":
             counted = value.items or self._shell.characters(value.text or "")
+            counted = " ".join(counted) if value.items and self._shell.dash else counted
             value = Value("#", text=str(len(counted)))
         elif operator == ":":
             await self._slice(parameter, value)
@@ -75,19 +90,23 @@ class ParameterExpander:
             return
         if len(chunks) + 2 * len(value.items) > 2 * FIELDS:
             raise Killed
-        glue = self._shell.ifs[:1] if value.starred else " "
+        glue = self._shell.ifs[:1] if value.starred or self._shell.dash else " "
         if quoted and value.starred:
             chunks.append((glue.join(value.items), kind))
         elif value.items:
             spread = [(glue, BOUNDARY)] * (2 * len(value.items) - 1)
             spread[::2] = [(item, kind) for item in value.items]
             chunks += spread
+        elif quoted:
+            chunks.append(("", NO_ITEMS))
 
     async def _value(self, parameter: Parameter) -> Value:
         name, variables = parameter.name, self._shell.variables
         subscript = await self._words.string(parameter.subscript) if parameter.subscript else None
         if parameter.prefix == "#" and subscript in ("@", "*"):
             variable = variables.find(name)
+            if not (variable and variable.is_set) and "nounset" in self._shell.options:
+                raise VariableError(f"{name}: unbound variable")
             count = len(variable.elements or variable.values()) if variable else 0
             return Value(name, items=[""] * count)
         if parameter.prefix != "!":
@@ -95,16 +114,18 @@ class ParameterExpander:
         if parameter.operator in ("*", "@"):
             names = [each for each in set_names(self._shell) if each.startswith(name)]
             return Value(parameter.operator, items=names)
-        if subscript in ("@", "*"):
+        if subscript in ("@", "*") and not parameter.operator:
             variable = variables.find(name)
             return Value(
                 name, subscript, items=[*map(str, variable.subscripts() if variable else ())]
             )
-        if (target := variables.resolve(name)) != name:
+        if (target := variables.resolve(name)) != name and subscript is None:
             return Value(name, text=target)
         return await self._indirect(await self.look_up(name, subscript))
 
     async def _indirect(self, pointer: Value) -> Value:
+        if pointer.items:
+            pointer.text = joined([(f"{item} ", QUOTED) for item in pointer.items])[:-1]
         if pointer.text is None:
             declared = pointer.variable and "n" not in pointer.variable.flags
             if declared or not pointer.name.isidentifier():
@@ -121,7 +142,11 @@ class ParameterExpander:
         if not name.isidentifier():
             return Value(name, text=shell.special_parameter(name))
         if "[" in (target := shell.variables.resolve(name)):
+            if subscript is not None:
+                return Value(name, subscript, items=[] if subscript in ("@", "*") else None)
             name, subscript = await self._words.reference(target)
+        if shell.variables.is_own_reference(name):
+            shell.warn(f"warning: {name}: circular name reference")
         value = Value(name, subscript, variable := shell.variables.find(name))
         if variable and "n" in variable.flags and variable.value:
             shell.warn(f"warning: {name}: circular name reference")
@@ -146,18 +171,25 @@ class ParameterExpander:
         missing = not value.items if value.items is not None else value.text is None
         if operator[0] == ":":
             missing = value.items in ([], [""]) if value.items is not None else not value.text
+            if quoted and value.starred and not self._shell.ifs:
+                missing = not any(value.items or ())
+        elif value.items is not None and self._shell.dash:
+            missing = False
         if missing == (operator[-1] == "+"):
             return False
         if operator[-1] in "-+":
             inner = await self._words.chunks(operand.parts, quoted)
+            inner = [chunk for chunk in inner if chunk[1] is not NO_ITEMS]
             chunks += ((text, EXPANDED if kind is LITERAL else kind) for text, kind in inner)
-            chunks += [("", QUOTED)] if quoted and not operand.parts else []
+            chunks += [("", QUOTED)] if quoted and not inner else []
             return True
         text = await self._words.string(operand)
         if operator[-1] == "?":
             usual = "parameter not set or null" if self._shell.dash else "parameter null or not set"
             reason = text or (usual if operator[0] == ":" else "parameter not set")
             raise VariableError(f"{value.label}: {reason}", fatal=True)
+        if not value.name.isidentifier() and self._shell.dash:
+            raise VariableError(f"{value.name}: bad variable name")
         if not value.name.isidentifier():
             raise VariableError(f"${value.name}: cannot assign in this way")
         assign(self._shell, value.name, text, value.subscript)
@@ -188,6 +220,8 @@ class ParameterExpander:
             offset += value.variable.end if offset < 0 else 0
             skipped = sum(int(index) < offset for index in value.variable.subscripts())
             offset = skipped if offset >= 0 else len(items)
+        elif value.variable and offset > 0:  # an associative array counts from 1
+            offset -= 1
         value.items = items[offset:][:length] if offset >= -len(items) else []
 
     async def _edit(self, parameter: Parameter, value: Value) -> None:
@@ -246,16 +280,15 @@ class ParameterExpander:
         elif value.items is not None:
             whole = declaration(value.name, variable)
             pairs = [*zip(map(str, variable.subscripts()), value.items, strict=True)]
-            keyed = " ".join(f'{key} "{item}"' for key, item in pairs) + " " * (
-                "A" in variable.flags
-            )
+            keyed = " ".join(f"{shown_key(key)} {double_quoted(item)}" for key, item in pairs)
+            keyed += " " * ("A" in variable.flags and bool(pairs))
             flat = [each for pair in pairs for each in pair]
             words = [whole] if value.starred else whole.split(" ", 2)
             value.items = {"@A": words, "@K": [keyed], "@k": flat}[operator]
         elif operator == "@A":
             head = f"declare -{flag_letters(variable)} " if variable.flags else ""
             tail = "" if value.text is None else f"={always_quoted(value.text)}"
-            value.text = head + value.name + tail
+            value.text = head + value.name + tail if head or tail else ""
         else:
             return False
         return True

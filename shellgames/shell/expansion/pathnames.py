@@ -11,13 +11,15 @@ from shellgames.shell.limits import FIELDS
 if TYPE_CHECKING:
     from shellgames.shell import Shell
 
+_STARS = re.compile(r"(?<![^/])\*\*(?:/\*\*)+(?![^/])")
+_LEADING_GROUP = re.compile(r"([@?*+])\(([^()]*)\)")
 _LISTED_PATTERN = re.compile(r"(?:\[:[a-z]{1,8}:\]|\\.|[^:])+")
 
 
 async def expand_pathname(shell: "Shell", pattern: str) -> list[str]:
     """Return the paths that match, in order."""
     files = shell.process.files
-    components = pattern.split("/")
+    components = (_STARS.sub("**", pattern) if "globstar" in shell.shopts else pattern).split("/")
     paths = [""]
     for index, component in enumerate(components, start=1):
         slash = "/" if index < len(components) else ""
@@ -25,7 +27,8 @@ async def expand_pathname(shell: "Shell", pattern: str) -> list[str]:
         for directory in paths:
             if component == "**" and "globstar" in shell.shopts:
                 found += [directory] if directory or slash else []
-                await _descend(shell, directory, found, only_directories=bool(slash))
+                links = components[index:] == [""]
+                await _descend(shell, directory, found, bool(slash), links)
             elif globbing.has_magic(component):
                 names = await _matching(shell, directory, component)
                 found += (directory + name + slash for name in names)
@@ -50,6 +53,13 @@ async def _is_ignored(shell: "Shell", path: str, patterns: str) -> bool:
     return False
 
 
+def _dotted_choices(pattern: str) -> str:
+    """Keep those choices of a leading group that start with a dot, as they find hidden files."""
+    group = _LEADING_GROUP.match(pattern)
+    choices = [each for each in group[2].split("|") if each.startswith(".")] if group else []
+    return f"{group[1]}({'|'.join(choices)}){pattern[group.end() :]}" if group and choices else ""
+
+
 async def _matching(shell: "Shell", directory: str, pattern: str) -> list[str]:
     try:
         names = shell.process.files.list(directory or ".")
@@ -59,7 +69,12 @@ async def _matching(shell: "Shell", directory: str, pattern: str) -> list[str]:
     if pattern.startswith((".", "\\.")):
         names += [".", ".."] if "globskipdots" not in shopts else []
     elif "dotglob" not in shopts and not shell.variables.get("GLOBIGNORE"):
-        names = [name for name in names if name[0] != "."]
+        dotted = "extglob" in shopts and _dotted_choices(pattern)
+        names = [
+            name
+            for name in names
+            if name[0] != "." or (dotted and globbing.matches(dotted, name, extended=True))
+        ]
     if pattern == "*":
         return names
     ignore_case, extended = "nocaseglob" in shopts, "extglob" in shopts
@@ -71,7 +86,9 @@ async def _matching(shell: "Shell", directory: str, pattern: str) -> list[str]:
     return matching
 
 
-async def _descend(shell: "Shell", top: str, found: list[str], only_directories: bool) -> None:
+async def _descend(
+    shell: "Shell", top: str, found: list[str], only_directories: bool, links: bool
+) -> None:
     pending = [top]
     while pending:
         directory = pending.pop()
@@ -82,6 +99,8 @@ async def _descend(shell: "Shell", top: str, found: list[str], only_directories:
                 pending.append(f"{path}/")
             if not only_directories:
                 found.append(path)
-            elif inode and inode.is_directory:
+            elif inode and (
+                inode.is_directory or (links and shell.process.files.is_directory(path))
+            ):
                 found.append(f"{path}/")
             await shell.checkpoint()

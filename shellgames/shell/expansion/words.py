@@ -1,6 +1,7 @@
 """Expanding words, in each of the contexts that differ: arguments, strings and patterns."""
 
 import asyncio
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -12,8 +13,11 @@ from shellgames.shell.assignment import Element
 from shellgames.shell.errors import ParseError, ShellError
 from shellgames.shell.expansion.braces import expand_braces, has_braces
 from shellgames.shell.expansion.chunks import (
+    BOUNDARY,
+    DEFAULT_IFS,
     EXPANDED,
     LITERAL,
+    NO_ITEMS,
     QUOTED,
     Chunk,
     joined,
@@ -21,6 +25,7 @@ from shellgames.shell.expansion.chunks import (
 )
 from shellgames.shell.expansion.parameters import ParameterExpander
 from shellgames.shell.expansion.pathnames import expand_pathname
+from shellgames.shell.expansion.quick import as_field, as_string
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.parser import parse_document
@@ -30,6 +35,10 @@ if TYPE_CHECKING:
     from shellgames.shell import Shell
 
 _WILDCARD = re.compile(r"[*?\[(]")
+_PLAIN_WORDS = re.compile(r"[\t\n -'+->@-Z\\-~)]*")  # `str.split` finds them, and none is a pattern
+_BRACE_LIST = re.compile(r"\{[^{]*?(?:,|\.\.)")
+_SPLIT_AT_ONCE = 1 << 20
+_BRACES_AT_ONCE = 64
 
 
 class Fields(list[str]):
@@ -43,6 +52,12 @@ class Fields(list[str]):
             raise Killed
         self.append(field)
 
+    def add_all(self, fields: list[str]) -> None:
+        self._characters += sum(map(len, fields))
+        if len(self) + len(fields) > FIELDS or self._characters > 2 * STRING_CHARACTERS:
+            raise Killed
+        self.extend(fields)
+
 
 class Expander:
     def __init__(self, shell: "Shell") -> None:
@@ -52,29 +67,44 @@ class Expander:
     async def fields(self, words: Iterable[Word], into: Fields | None = None) -> Fields:
         """Expand fully, with braces, splitting and pathnames."""
         fields = Fields() if into is None else into
+        shell = self.shell
         for word in words:
             if word.literal is not None:
                 fields.append(word.literal)
-            elif (
-                "{" in word.source
-                and "braceexpand" in self.shell.options
-                and has_braces(word.parts)
-            ):
-                for parts in expand_braces(word.parts):
-                    await self._add_fields(parts, fields)
+            elif (text := (word.as_field or as_field(word))(shell)) is not None:
+                fields.add(text)
+                if len(fields) > 8:
+                    await shell.checkpoint()
+            elif "{" in word.source and "braceexpand" in shell.options and has_braces(word.parts):
+                await self._add_braces(word, fields)
             else:
                 await self._add_fields(word.parts, fields)
         return fields
 
     async def string(self, word: Word) -> str:
         """Expand to one string, as the value of an assignment is."""
-        return joined(await self.chunks(word.parts)) if word.literal is None else word.literal
+        text = (word.as_string or as_string(word))(self.shell)
+        return joined(await self.chunks(word.parts)) if text is None else text
 
     async def pattern(self, word: Word) -> str:
+        if len(word.parts) == 1 and isinstance(part := word.parts[0], tree.Text):
+            return globbing.escape(part.value) if part.quoted else part.value
         return joined(await self.chunks(word.parts), globbing.escape)
 
+    async def expression(self, word: Word) -> str:
+        """Expand arithmetic. What is put into a subscript is quoted, so that it stays one key."""
+        if word.literal is not None or "[" not in word.source:
+            return await self.string(word)
+        chunks, depth = [], 0
+        for text, kind in await self.chunks(word.parts):
+            if kind is QUOTED:
+                depth += text.count("[") - text.count("]")
+            protect = depth > 0 and kind is not QUOTED and text.count("[") * text.count("]") == 0
+            chunks.append((globbing.backslashed(text, "[]$'\"") if protect else text, kind))
+        return joined(chunks)
+
     async def number(self, word: Word) -> int:
-        return self.shell.calculate(await self.string(word))
+        return self.shell.calculate(await self.expression(word))
 
     async def document(self, text: str) -> str:
         """Expand text as if it were in double quotes. What does not parse stays as it is."""
@@ -97,21 +127,21 @@ class Expander:
             subscript = subscript[1:-1]
         return name, await self.document(subscript)
 
-    async def elements(self, literal: tree.ArrayLiteral) -> list[Element]:
+    async def elements(self, literal: tree.ArrayLiteral, *, associative: bool) -> list[Element]:
         elements: list[Element] = []
         fields = Fields()
         for word in literal.elements:
-            start = len(fields)
-            if (keyed := word.assignment) and keyed.subscript:
-                fields.add(await self.string(keyed.value))
-                written = None
-                match keyed.value.parts:
-                    case [tree.Text(value=""), tree.Tilde(user=user), *_]:
-                        written = f"~{user}{fields[-1].removeprefix(self._home(user))}"
+            start, keyed = len(fields), word.assignment
+            if keyed and keyed.subscript and (associative or not has_brace_list(word)):
+                fields.add(
+                    await self.string(_untilded(keyed.value) if associative else keyed.value)
+                )
                 subscript = await self.string(keyed.subscript)
-                elements.append(Element(subscript, fields[-1], keyed.append, written))
+                elements.append(Element(subscript, fields[-1], keyed.append))
                 continue
-            for value in (await self.fields([word], fields))[start:]:
+            if associative:
+                fields.add(await self.string(word))
+            for value in (fields if associative else await self.fields([word], fields))[start:]:
                 elements.append(Element(None, value))
                 await self.shell.checkpoint()
         return elements
@@ -126,7 +156,10 @@ class Expander:
             if isinstance(part, tree.Parameter):
                 await self.parameters.expand(part, quoted, chunks)
             elif isinstance(part, tree.DoubleQuoted):
-                chunks += await self.chunks(part.parts, True)
+                inner = await self.chunks(part.parts, True)
+                vanishes = ("", NO_ITEMS) in inner and not self.shell.dash
+                if not vanishes or any(text or kind is BOUNDARY for text, kind in inner):
+                    chunks += inner
             else:
                 chunks.append(await self._chunk(part, quoted))
             size += len(chunks[-1][0]) if chunks else 0
@@ -165,15 +198,27 @@ class Expander:
         user = shell.process.memory.accounts.user(name or shell.process.files.credentials.uid)
         return user.home if user else f"~{name}"
 
+    async def _add_braces(self, word: Word, fields: Fields) -> None:
+        results = expand_braces(word.parts)
+        at_once = _BRACES_AT_ONCE if len(word.source) < 256 else 1
+        while batch := [*itertools.islice(results, at_once)]:
+            for result in batch:
+                if isinstance(result, str):
+                    fields.add(result)
+                else:
+                    await self._add_fields(result, fields)
+            await self.shell.checkpoint()
+
     async def _add_fields(self, parts: Sequence[Part], fields: Fields) -> None:
         shell = self.shell
-        only = parts[0] if len(parts) == 1 else None
-        if isinstance(only, tree.Text) and not _WILDCARD.search(only.value):
-            fields.add(only.value)
-            await shell.checkpoint()
-            return
-        due = shell.process.budget.due
-        for field in split_fields(await self.chunks(parts), shell.ifs):
+        chunks, ifs, due = await self.chunks(parts), shell.ifs, shell.process.budget.due
+        if len(chunks) == 1 and ifs == DEFAULT_IFS:
+            text, kind = chunks[0]
+            if kind is EXPANDED and len(text) <= _SPLIT_AT_ONCE and _PLAIN_WORDS.fullmatch(text):
+                fields.add_all(text.split())
+                await shell.checkpoint()
+                return
+        for field in split_fields(chunks, ifs):
             wild = any(kind is LITERAL and _WILDCARD.search(text) for text, kind in field)
             if not wild or not await self._add_pathnames(field, fields):
                 fields.add(joined(field))
@@ -197,3 +242,16 @@ class Expander:
         if not paths and "failglob" in shell.shopts:
             raise ShellError(f"no match: {joined(field)}")
         return bool(paths) or "nullglob" in shell.shopts
+
+
+def has_brace_list(word: Word) -> bool:
+    texts = (part.value for part in word.parts if isinstance(part, tree.Text) and not part.quoted)
+    return "{" in word.source and any(_BRACE_LIST.search(text[:4096]) for text in texts)
+
+
+def _untilded(word: Word) -> Word:
+    """An associative array gets `~` as it was written."""
+    if "~" not in word.source:
+        return word
+    parts = [tree.Text(f"~{p.user}") if isinstance(p, tree.Tilde) else p for p in word.parts]
+    return Word(parts, word.source)

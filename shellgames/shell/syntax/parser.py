@@ -19,6 +19,9 @@ _TAKE_ARRAYS = DECLARATIONS | {"eval", "let"}
 _LIST_ENDS = frozenset({"then", "else", "elif", "fi", "do", "done", "esac", "}", ")", END})
 _CLAUSE_ENDS = (";;", ";&", ";;&")
 _COMPOUND_STARTS = ("{", "(", "if", "while", "until", "for", "case", "select", "[[")
+_NO_FUNCTIONS = {"break", "continue", "eval", "exec", "exit", "export", "local", "readonly"}
+_NO_FUNCTIONS |= {"return", "set", "shift", "times", "trap", "unset"}
+_NAMED_COMPOUND = re.compile(r"[ \t]+(?:[{(]|\[\[|(?:if|while|until|for|case|select)\s)")
 _IN_ASH = ("[[", "function")
 _BASH_ONLY = ("select", "[[", "function", "coproc", "]]", "time")
 _EMPTY_LINES = re.compile(r"(?:[ \t]*+(?:#[^\n]*+)?\n)*+")
@@ -105,9 +108,11 @@ class Parser(Tokenizer):
         )
 
     def substituted_commands(self) -> Command:
-        outer = self.arrays_allowed, self._documents
-        self.arrays_allowed, self._documents = True, []
+        outer = self.arrays_allowed, self._documents, self.substituting, self.in_arguments
+        self.in_arguments = False
+        self.arrays_allowed, self._documents, self.substituting = True, [], True
         body = self.command_list(optional=True)
+        self.substituting, self.in_arguments = outer[2:]
         if self.peek().text == END and not self.dash:
             line = self.line + (not self.text.endswith("\n"))
             raise Incomplete("unexpected EOF while looking for matching `)'", line, ")")
@@ -154,12 +159,15 @@ class Parser(Tokenizer):
     def _pipeline(self) -> Command:
         negated, timed, prefixed = False, "", False
         while (text := self.peek_command().text) == "!" or (text == "time" and not self.dash):
+            if self.dash and prefixed:
+                raise self.unexpected()
             self.advance()
             prefixed = True
             if text == "!":
                 negated = not negated
             else:
                 timed = "time -p" if self.accept("-p") else "time"
+                timed = "time -p" if self.accept("--") else timed
         if prefixed and text in ("\n", ";", END):
             return tree.Pipeline([tree.Simple((), (), (), self.line)], negated, timed)
         commands = [self._command()]
@@ -209,8 +217,9 @@ class Parser(Tokenizer):
                 continue
             if not words:
                 self.arrays_allowed = token.text in _TAKE_ARRAYS
+                self.in_arguments = True
             words.append(token.word)
-        self.arrays_allowed = True
+        self.arrays_allowed, self.in_arguments = True, False
         if len(words) == 1 and not assignments and not redirects and self.accept("("):
             if self.peek().text != ")":
                 raise self.unexpected(")", at_end="newline")
@@ -219,19 +228,20 @@ class Parser(Tokenizer):
         return tree.Simple(assignments, words, redirects, line)
 
     def _function(self, name: str) -> Command:
-        start = self.position - len(name)
+        start, line = self.position - len(name), self.line
         self.skip_newlines()
-        if self.dash and not NAME.fullmatch(name):
+        if self.dash and (not NAME.fullmatch(name) or (self.posix and name in _NO_FUNCTIONS)):
             raise ParseError("Syntax error: Bad function name", self.line)
         if not self.dash and self.peek().text not in _COMPOUND_STARTS:
             raise self.unexpected()
         with self.nested():
             body = self._command() if self.dash else self._compound()
-        return tree.Function(name, body, self.position - start)
+        return tree.Function(name, body, self.position - start, line)
 
     def _coprocess(self) -> Command:
         name = "COPROC"
-        if NAME.fullmatch(self.peek().text) and self.at((" {", " (")):
+        named = NAME.fullmatch(self.peek().text) and self.peek().text not in _COMPOUND_STARTS
+        if named and _NAMED_COMPOUND.match(self.text, self.position):
             name = self.advance().text
         with self.nested():
             return tree.Coprocess(name, self._command())
@@ -250,7 +260,7 @@ class Parser(Tokenizer):
         keyword = self.advance().text
         match keyword:
             case "(":
-                return tree.Subshell(self._list_until(")"))
+                return tree.Subshell(self._list_until(")"), self.line)
             case "{":
                 return tree.Group(self._list_until("}"))
             case "if":

@@ -1,18 +1,33 @@
 """Writing a syntax tree as bash does for `type`, `declare -f` and `jobs`."""
 
+import re
 from collections.abc import Sequence
 
+from shellgames.posix import escapes
+from shellgames.posix.text import decode, encode
+from shellgames.shell.quoting import single_quoted
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.tokens import document_delimiter
 from shellgames.shell.syntax.tree import Command
 
 _INDENT = "    "
+_ANSI_C = re.compile(r"\\.|'[^']*'|\$'((?:\\.|[^'\\])*+)'", re.DOTALL)
+_REWRITTEN_PARTS = 16
 
 
 def format_function(function: tree.Function) -> str:
     printer = _Printer(in_function=True)
     printer.function(function)
     return printer.finish()
+
+
+def format_exported(function: tree.Function) -> str:
+    """As the environment holds it."""
+    printer = _Printer(in_function=True, flat=True)
+    printer.function(function)
+    text = printer.finish().removeprefix(f"{function.name} () \n {{ \n")
+    head, _, tail = text.rpartition("\n }")
+    return f"() {{ {head}\n}}{tail}"
 
 
 def format_command(command: Command) -> str:
@@ -22,19 +37,47 @@ def format_command(command: Command) -> str:
 
 
 def _sources(words: Sequence[tree.Word], separator: str = " ") -> str:
-    return separator.join(word.source for word in words)
+    return separator.join(map(_source, words))
+
+
+def _source(word: tree.Word) -> str:
+    """Bash keeps what it has parsed of a word: arrays, `$(...)` and `$'...'`."""
+    source = word.source
+    if "(" not in source and "$'" not in source:
+        return source
+    if "$'" in source and '"' not in source and all(isinstance(p, tree.Text) for p in word.parts):
+        return _ANSI_C.sub(_decoded, source)
+    for outer in word.parts[:_REWRITTEN_PARTS]:
+        if isinstance(outer, tree.ArrayLiteral) and outer is word.parts[-1]:
+            return f"{source[: source.index('=(')]}=({_sources(outer.elements)})"
+        for part in (
+            outer.parts[:_REWRITTEN_PARTS] if isinstance(outer, tree.DoubleQuoted) else [outer]
+        ):
+            if isinstance(part, tree.CommandSubstitution) and "\n" not in part.source.strip():
+                inside = format_command(part.body)
+                inside = " " * inside.startswith("(") + inside
+                source = source.replace(f"$({part.source})", f"$({inside})", 1)
+    return source
+
+
+def _decoded(match: re.Match[str]) -> str:
+    if match[1] is None:
+        return match[0]
+    text = decode(escapes.unescape(encode(match[1]), escapes.ANSI_C).data.partition(b"\0")[0])
+    return single_quoted(text)
 
 
 def _condition(node: tree.Comparison | tree.Logic) -> str:
     if isinstance(node, tree.Comparison):
-        *left, right = (word.source for word in node.operands)
+        *left, right = map(_source, node.operands)
         return " ".join([*left, node.operator, right])
     inside = f" {node.operator} ".join(map(_condition, node.operands))
     return {"!": f"! {inside}", "(": f"( {inside} )"}.get(node.operator, inside)
 
 
 class _Printer:
-    def __init__(self, in_function: bool) -> None:
+    def __init__(self, in_function: bool, flat: bool = False) -> None:
+        self._flat = flat
         self._pieces: list[str] = []
         self._write = self._pieces.append
         self._in_function = in_function
@@ -56,7 +99,7 @@ class _Printer:
 
     def _newline(self, text: str = "") -> None:
         self._flush_documents()
-        self._write(f"\n{_INDENT * self._level}{text}")
+        self._write(f"\n{' ' if self._flat else _INDENT * self._level}{text}")
 
     def _semicolon(self) -> None:
         if not self._flush_documents() and self._pieces[-1] != " &":
@@ -194,6 +237,7 @@ class _Printer:
                 text = operator + (delimiter if delimiter == target.source else f"'{delimiter}'")
             elif operator in ("<&", ">&"):
                 numeric = target.source.isdigit() or target.source == "-"
+                operator = ">&" if target.source == "-" else operator
                 descriptor, text = descriptor or default * numeric, operator + target.source
             else:
                 descriptor = "" if descriptor == default else descriptor

@@ -18,6 +18,7 @@ class Dialect(NamedTuple):
     dash: bool = False
     extglob: bool = False
     ash: bool = False
+    strict: bool = False  # bash in POSIX mode
 
 
 BASH = Dialect()
@@ -29,7 +30,7 @@ class Scanner:
     ) -> None:
         self.text = text
         self.position = position
-        self.dash, self.extglob, ash = dialect
+        self.dash, self.extglob, ash, self.strict = dialect
         self.posix = self.dash and not ash  # without what ash has taken from bash
         self._line, self._counted = line, position
         self._depth = 0
@@ -53,6 +54,13 @@ class Scanner:
             return ""
         self.position = match.end()
         return match[0]
+
+    def join_lines(self, pattern: re.Pattern[str]) -> None:
+        """Remove each backslash and newline at which `pattern` ends, as they split a token."""
+        while match := pattern.match(self.text, self.position):
+            self.count_piece(len(self.text) >> 4)
+            self._line = self.line + 1
+            self.text = self.text[: match.end() - 2] + self.text[match.end() :]
 
     def count_piece(self, characters_copied: int = 0) -> None:
         self._pieces += 1 + characters_copied // _CHARACTERS_PER_PIECE

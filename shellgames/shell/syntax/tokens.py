@@ -13,16 +13,24 @@ from shellgames.shell.syntax.words import WordParser
 END = ""  # the text of the token at the end of input
 POSIX_KEYWORDS = ["if", "then", "else", "elif", "fi", "case", "esac", "for", "while", "until"]
 POSIX_KEYWORDS += ["do", "done", "in", "{", "}", "!"]
-KEYWORDS = (*POSIX_KEYWORDS, "select", "function", "time", "[[", "]]", "coproc")
+KEYWORDS: tuple[str, ...] = (
+    *POSIX_KEYWORDS[:8],
+    "select",
+    *POSIX_KEYWORDS[8:13],
+    "function",
+    "time",
+)
+KEYWORDS += ("{", "}", "!", "[[", "]]", "coproc")
 
 _BLANKS = re.compile(r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?")
 _REDIRECT = re.compile(
-    r"(\d{1,9}|\{[A-Za-z_]\w*\})?(<<<|<<-|<<|<&|<>|>>|>&|>\||[<>](?!\())|()(&>>?)"
+    r"(\d{1,9}|\{[A-Za-z_]\w*(?:\[\w+\])?\})?(<<<|<<-|<<|<&|<>|>>|>&|>\||[<>](?!\())|()(&>>?)"
 )
 _POSIX_REDIRECT = re.compile(r"(\d)?(<<-|<<|<&|<>|>>|>&|>\||[<>])")
 _OPERATOR = re.compile(r"&&|\|\||;;&|;;|;&|\|&|[;&|()\n]")
 _POSIX_OPERATOR = re.compile(r"&&|\|\||;;|[;&|()\n]")
-_QUOTING = re.compile(r"""\\(.)|'([^']*)'|"([^"]*)\"""")
+_QUOTING = re.compile(r"""\\\n|\\(.)|\$?'([^']*)'|\$?"([^"]*)\"""")
+_SPLIT_TOKEN = re.compile(r"(?:\w{1,64}|[&|<>;]{1,2})\\\n(?=\S)")
 
 
 class Token(NamedTuple):
@@ -45,6 +53,7 @@ class Tokenizer(WordParser):
         self.command_words: set[str] = set()  # each word that an alias could have replaced
         self.unfinished: list[tuple[str, int]] = []  # here-documents that the input's end closed
         self.arrays_allowed = True
+        self.substituting = False  # inside `$(...)`, whose `)` can end a here-document
         self._aliases = aliases or {}
         self._expanding: dict[str, int] = {}  # by alias: where its text ends
         self._alias_follows = -1  # the end of an alias whose text ends in a blank
@@ -100,6 +109,8 @@ class Tokenizer(WordParser):
             value = self._aliases.get(token.text)
             if value is None or self._expanding.get(token.text, -1) > token.start:
                 break
+            if (self.dash or self.strict) and token.text in POSIX_KEYWORDS:
+                break
             self._substitute(token, value)
         return token
 
@@ -129,6 +140,7 @@ class Tokenizer(WordParser):
         start = self.position
         if start >= len(self.text):
             return Token(END, start)
+        self.join_lines(_SPLIT_TOKEN)
         is_posix = self.posix or (self.dash and not self.at("&>"))
         if redirect := (_POSIX_REDIRECT if is_posix else _REDIRECT).match(self.text, start):
             self.position = redirect.end()
@@ -153,6 +165,14 @@ class Tokenizer(WordParser):
         return self.expect_word()
 
     def array_literal(self) -> tree.ArrayLiteral:
+        try:
+            return self._array_literal()
+        except ParseError as error:
+            error.status = 1
+            raise
+
+    def _array_literal(self) -> tree.ArrayLiteral:
+        start = self.position
         self.position += 1
         elements: list[Word] = []
         with self.nested():
@@ -160,6 +180,7 @@ class Tokenizer(WordParser):
                 self.count_piece()
                 self.skip_blanks()
                 if self.position >= len(self.text):
+                    self.position = start
                     raise self.unclosed(")")
                 if self.at((")", "\n")):
                     self.position += 1
@@ -174,20 +195,25 @@ class Tokenizer(WordParser):
         documents, self._documents = self._documents, []
         for redirect in documents:
             delimiter = document_delimiter(redirect)
-            body = self._document_body(delimiter, strip_tabs=redirect.operator == "<<-")
+            expands = delimiter == redirect.target.source
+            body = self._document_body(delimiter, redirect.operator == "<<-", expands)
             redirect.document = Word([Text(body, True)], body, body)
-            if delimiter == redirect.target.source:
+            if expands:
                 try:
                     redirect.document = self.document(body)
                 except ParseError:
                     redirect.document = Word([tree.BadSubstitution(body)], body)
 
-    def _document_body(self, delimiter: str, strip_tabs: bool) -> str:
+    def _document_body(self, delimiter: str, strip_tabs: bool, expands: bool) -> str:
         start, line = self.position, self.line
         tabs = r"\t*" if strip_tabs else ""
-        closer = re.compile(rf"^{tabs}{re.escape(delimiter)}(?:\n|(?<!\n)\Z)", re.MULTILINE)
+        joined, unjoined = (r"(?:\\\n)*", r"(?<![^\\]\\\n)") if expands else ("", "")
+        ends = r"\n|(?<!\n)\Z" + r"|(?=\))" * (self.substituting and not self.dash)
+        closer = re.compile(rf"(?m)^{unjoined}{tabs}{re.escape(delimiter)}{joined}(?:{ends})")
         if match := closer.search(self.text, start):
             body, self.position = self.text[start : match.start()], match.end()
+            if self.at(")") and not match[0].endswith("\n"):
+                self.unfinished.append((delimiter, line - 1))
         else:
             body, self.position = self.text[start:], len(self.text)
             body += "\n" * bool(body and not body.endswith("\n"))

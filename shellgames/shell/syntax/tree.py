@@ -1,15 +1,15 @@
-"""The syntax tree. Nodes are shared between sessions, so nothing changes one after parsing."""
+"""The syntax tree. Nodes are shared between sessions, so one never holds a shell's state."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
-from typing import TypeAlias, TypeVar, dataclass_transform
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 _Class = TypeVar("_Class")
 
 
-@dataclass_transform(eq_default=False)
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
 def node(cls: type[_Class]) -> type[_Class]:
     return dataclass(slots=True, eq=False)(cls)
 
@@ -60,6 +60,7 @@ class Arithmetic(Node):
 @node
 class CommandSubstitution(Node):
     body: Command
+    source: str  # between the parentheses
 
 
 @node
@@ -100,6 +101,8 @@ class Word(Node):
     source: str
     literal: str | None = None  # its one value, if no expansion can change it
     assignment: Assignment | None = None  # the same word, if it has the form `name=value`
+    as_string: Callable[[Any], str | None] | None = None  # made at first use, by `expansion.quick`
+    as_field: Callable[[Any], str | None] | None = None
 
 
 @node
@@ -120,7 +123,8 @@ class Redirect(Node):
 
 @node
 class Command(Node):
-    pass
+    # Made when it first runs, by `shortcuts`.
+    shortcut: Callable[[Any], int | None] | None = field(default=None, kw_only=True)
 
 
 @node
@@ -177,6 +181,7 @@ class Group(Command):
 @node
 class Subshell(Command):
     body: Command
+    line: int
 
 
 @node
@@ -236,6 +241,7 @@ class Function(Command):
     name: str
     body: Command
     size: int  # the characters of its source
+    line: int
 
 
 @node

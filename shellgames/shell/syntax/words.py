@@ -16,14 +16,16 @@ WORD_ENDS = " \t\n;&|<>()"
 NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHORT_PARAMETER = re.compile(rf"{NAME.pattern}|[0-9@*#?$!-]")
 _LONG_PARAMETER = re.compile(rf"{NAME.pattern}|[0-9]{{1,18}}|[@*#?$!-]")
-_PREFIX = re.compile(r"#(?=\w|[@*#?$!-]\})|!(?=[\w@*#])")
+_PREFIX = re.compile(r"#(?=\w|[@*#?$!-]\})|!(?=[\w@*#]|\?\})")
 _OPERATOR = re.compile(r":?[-=?+]|##?|%%?|/[/#%]?|\^\^?|,,?|~~?|@[QEPAKakUuL](?=\})|[@*](?=\})|:")
 _POSIX_OPERATOR = re.compile(r":?[-=?+]|##?|%%?")
 _ANSI_C = re.compile(r"\$'(?:\\.|[^'\\])*+'", re.DOTALL)
 _BACKQUOTED = re.compile(r"`(?:\\.|[^`\\])*+`", re.DOTALL)
 _ASSIGNED = re.compile(rf"({NAME.pattern})?(?=\[|\+?=)")
 _EQUALS = re.compile(r"\+?=")
-TILDE = re.compile(r"~([\w.+-]*)(?=/|\Z)")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"[^"]*"|\$\([^)]*\)|\$\{[^}]*\}""")
+_SPLIT_DOLLAR = re.compile(r"\$\w{0,64}\\\n")
+TILDE = re.compile(r"~([\w.+-]*)(?=[/:]|\Z)")
 _ASSIGNED_TILDE = re.compile(r"(?:^|(?<=:))~([\w.+-]*)(?=[/:]|\Z)")
 _EXPANDS = re.compile(r"[*?({]|\[.", re.DOTALL)
 
@@ -53,6 +55,7 @@ def make_word(parts: Sequence[Part], source: str) -> Word:
 
 class WordParser(Scanner, ABC):
     _tilde = TILDE  # the form that the word being parsed knows
+    in_arguments = False  # past a command's name, where a subscript cannot span words
 
     @abstractmethod
     def substituted_commands(self) -> tree.Command:
@@ -82,10 +85,11 @@ class WordParser(Scanner, ABC):
         head: list[Part] = [Text(name)]
         if self.at("["):
             end = -1 if self.dash else self.closing(self.position)
-            if end < 0 and name and arrays and not self.dash:
+            leads = arrays and not self.in_arguments
+            if end < 0 and name and leads and not self.dash:
                 raise self.unclosed("]")
             inside = self.text[self.position + 1 : end] if end >= 0 else ""
-            spaced = name and not arrays and " " in inside
+            spaced = name and not leads and " " in _QUOTED.sub("", inside)
             if end < 0 or spaced or not _EQUALS.match(self.text, end + 1):
                 return None
             subscript = self.enclosed(end)
@@ -97,7 +101,9 @@ class WordParser(Scanner, ABC):
         parts: list[Part] = []
         if arrays and self.at("(") and not self.dash:
             parts.append(self.array_literal())
-        parts += _with_tildes(self._word_parts(), _ASSIGNED_TILDE)
+        rest = self._word_parts()
+        is_argument = (self.dash or self.strict) and self.in_arguments and not arrays
+        parts += rest if is_argument else _with_tildes(rest, _ASSIGNED_TILDE)
         value = make_word(parts, self.text[start : self.position])
         word = make_word([*head, Text(equals), *parts], self.text[target.start() : self.position])
         _name_in_complaints(parts, value.source)
@@ -148,11 +154,13 @@ class WordParser(Scanner, ABC):
             if character == "\\":
                 parts += self._backslash(escapable if quoted else None)
             elif character == "$":
-                parts.append(self._dollar(quoted))
+                parts.append(self._dollar(quoted, in_braces="}" in escapable))
             elif character == "`":
                 parts.append(self._backquoted(quoted and '"' in escapable))
             elif character == '"' and (not quoted or '"' in escapable):
                 parts.append(self._double_quoted())
+            elif quoted and "}" in escapable and not (self.dash or self.strict):
+                parts += self._kept_quotes()
             elif quoted:
                 parts.append(Text(character, True))
                 self.position += 1
@@ -162,7 +170,20 @@ class WordParser(Scanner, ABC):
     def document(self, text: str) -> Word:
         """Parse the body of a here-document, or a prompt."""
         with self.reading(text):
-            return make_word(self.parts("", quoted=True, escapable="$`\\"), text)
+            parts = self.parts("", quoted=True, escapable="$`\\")
+        for part in parts:
+            if isinstance(part, tree.Parameter) and part.name == "*" and not self.dash:
+                part.name = "@"  # joined by spaces here, whatever IFS is
+        return make_word(parts, text)
+
+    def _kept_quotes(self) -> list[Part]:
+        """In `"${name-'...'}"` the single quotes stay, but they hide a `}`."""
+        end = self.text.find("'", self.position + 1)
+        if end < 0:
+            raise self.unclosed("'")
+        inside, self.position = self.text[self.position + 1 : end], end + 1
+        with self.nested(), self.reading(inside.replace('"', "")):
+            return [Text("'", True), *self.parts("", quoted=True), Text("'", True)]
 
     def arithmetic(self, source: str) -> Word:
         with self.nested(), self.reading(source):
@@ -213,10 +234,15 @@ class WordParser(Scanner, ABC):
         if not source:
             raise self.unclosed("`")
         escaped = r'\\([$`\\"])' if in_quotes else r"\\([$`\\])"
-        return tree.Backquoted(re.sub(escaped, r"\1", source[1:-1]))
+        text = re.sub(escaped, r"\1", source[1:-1])
+        if not self.dash:
+            return tree.Backquoted(text)
+        with self.nested(), self.reading(f"{text}\n)"):  # dash parses it at once
+            return tree.CommandSubstitution(self.substituted_commands(), text)
 
-    def _dollar(self, quoted: bool) -> Part:
-        if self.at("$'") and not quoted and not self.posix:
+    def _dollar(self, quoted: bool, in_braces: bool) -> Part:
+        self.join_lines(_SPLIT_DOLLAR)
+        if self.at("$'") and (in_braces or not quoted) and not self.posix:
             source = self.take(_ANSI_C)
             if not source:
                 raise self.unclosed("'")
@@ -232,13 +258,14 @@ class WordParser(Scanner, ABC):
             return tree.Arithmetic(self.arithmetic(expression))
         if self.at("("):
             self.position += 1
-            return tree.CommandSubstitution(self.substituted_commands())
+            start, body = self.position, self.substituted_commands()
+            return tree.CommandSubstitution(body, self.text[start : self.position - 1])
         if self.at("[") and not self.dash:
             if (end := self.closing(self.position)) < 0:
                 raise self.unclosed("]")
             expression, self.position = self.text[self.position + 1 : end], end + 1
             return tree.Arithmetic(self.arithmetic(expression))
-        if self.at('"') and not quoted and not self.dash:
+        if self.at('"') and (in_braces or not quoted) and not self.dash:
             return self._double_quoted()
         return Text("$", quoted)
 
@@ -252,7 +279,11 @@ class WordParser(Scanner, ABC):
         operator = self.take(_POSIX_OPERATOR if self.posix else _OPERATOR)
         operands = self._operands(operator, quoted)
         bad = not name or not self.at("}") or (prefix == "#" and bool(operator))
-        bad = bad or (operator in ("*", "@") and prefix != "!") or (self.dash and prefix == "!")
+        bad = (
+            bad
+            or (operator in ("*", "@") and (prefix != "!" or bool(subscript)))
+            or (self.dash and prefix == "!")
+        )
         bad = bad or (operator == ":" and not operands[0].source and len(operands) == 1)
         bad = bad or (subscript is not None and not (subscript.source and NAME.fullmatch(name)))
         self.parts("}")
