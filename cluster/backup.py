@@ -15,8 +15,8 @@ from cluster.config import Config
 from cluster.control import SOCKET_NAME
 from shellgames.analysis.index import database as index
 from shellgames.analysis.logs import Logs, is_same
+from shellgames.errors import OperatorError
 from shellgames.log_format import LOG_NAME
-from shellgames.settings import OperatorError
 from ssh_gateway.records.disk import PRIVATE_FILE
 from ssh_gateway.store.opening import FILE_NAME
 

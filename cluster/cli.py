@@ -8,10 +8,9 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 
 from cluster import commands
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 OWN_PACKAGES = ("shellgames", "actors", "ssh_gateway", "evaluation", "cluster")
 
@@ -49,5 +48,7 @@ def build_parser(command: str | None = None) -> argparse.ArgumentParser:
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib import metadata
+
         print(f"shellgames {metadata.version('shellgames')}")
         parser.exit()

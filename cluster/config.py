@@ -17,6 +17,7 @@ from pydantic_settings import (
 )
 
 from actors.session_settings import SessionSettings
+from cluster import DEFAULT_DATA_DIR, ENVIRONMENT_PREFIX
 from cluster.monitoring_settings import MonitoringSettings
 from cluster.ray_runtime import RaySettings
 from shellgames.analysis.settings import AnalysisSettings
@@ -25,8 +26,6 @@ from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.settings import (
-    DEFAULT_DATA_DIR,
-    ENVIRONMENT_PREFIX,
     OperatorError,
     PathSetting,
     Settings,

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 SOCKET_NAME = "control.sock"
 

@@ -5,7 +5,7 @@ import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 class InUse(OperatorError):

@@ -13,7 +13,7 @@ from typing import IO
 
 from shellgames.addresses import is_within, parse_network
 from shellgames.analysis.logs import UNREADABLE, Logs, open_log
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.records.event_log import to_json
 from ssh_gateway.records.recordings import recordings_of
 from ssh_gateway.store.contents import UNUSED

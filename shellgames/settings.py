@@ -6,6 +6,8 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+from shellgames.errors import OperatorError as OperatorError
+
 
 def _as_meant(value: object) -> object:
     """`Path` takes "" for the working directory, and `~` for a directory of that name."""
@@ -18,17 +20,8 @@ def _as_meant(value: object) -> object:
 
 PathSetting: TypeAlias = Annotated[Path, BeforeValidator(_as_meant)]
 
-DEFAULT_DATA_DIR = Path("data")
-ENVIRONMENT_PREFIX = "SHELLGAMES_"
-
 
 class Settings(BaseModel):
     """A section of the configuration. An unknown key is an error, since it is usually a typo."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class OperatorError(Exception):
-    """A mistake that the operator can mend. Its message is one line: the cause, then the fix."""
-
-    status = 2  # with which the command exits

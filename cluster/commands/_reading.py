@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import math
 import os
 import re
@@ -9,16 +10,16 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
+from cluster import DEFAULT_DATA_DIR, ENVIRONMENT_PREFIX
 from cluster.commands import above_zero
 from shellgames.addresses import Network, parse_network
 from shellgames.analysis.connections import MARKS
 from shellgames.analysis.entries import parse_time
 from shellgames.analysis.geography import Geography
 from shellgames.analysis.logs import PATTERNS, Period
-from shellgames.analysis.settings import AnalysisSettings
-from shellgames.settings import DEFAULT_DATA_DIR, ENVIRONMENT_PREFIX, OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.records.disk import PRIVATE_FILE
 
 if TYPE_CHECKING:  # these load DuckDB, which `serve` and the like should not wait for
@@ -85,25 +86,35 @@ def add_out(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="default: standard output")
 
 
-def settings_of(arguments: argparse.Namespace) -> tuple[list[Path], AnalysisSettings]:
-    """Return the data directories, and the settings with those of the flags added."""
-    data_dir, settings = _configured(arguments.config)
-    given = {name: getattr(arguments, name, None) or [] for name in AnalysisSettings.model_fields}
-    both = {name: [*getattr(settings, name), *values] for name, values in given.items()}
-    return arguments.data_dirs or [data_dir], settings.model_copy(update=both)
+class Reading(NamedTuple):
+    """The configuration's `data_dir` and `[analysis]`, with what the flags add."""
+
+    data_dirs: list[Path]
+    ignore: list[Network]
+    geoip: list[Path]
+    yara: list[Path]
 
 
-def _configured(path: Path | None) -> tuple[Path, AnalysisSettings]:
+def settings_of(arguments: argparse.Namespace) -> Reading:
+    data_dir, configured = _configured(arguments.config)
+    ignore, geoip, yara = (
+        [*configured.get(name, ()), *(getattr(arguments, name, None) or ())]
+        for name in ("ignore", "geoip", "yara")
+    )
+    return Reading(arguments.data_dirs or [data_dir], networks_of(ignore), geoip, yara)
+
+
+def _configured(path: Path | None) -> tuple[Path, dict[str, list[Any]]]:
     if not path and not any(name.upper().startswith(ENVIRONMENT_PREFIX) for name in os.environ):
-        return DEFAULT_DATA_DIR, AnalysisSettings()
+        return DEFAULT_DATA_DIR, {}
     from cluster.config import load_config  # its import takes as long as a whole query
 
     config = load_config(argparse.Namespace(config=path))
-    return config.data_dir, config.analysis
+    return config.data_dir, dict(config.analysis)
 
 
 def geography_of(arguments: argparse.Namespace) -> Geography:
-    return Geography(settings_of(arguments)[1].geoip)
+    return Geography(settings_of(arguments).geoip)
 
 
 @contextlib.contextmanager
@@ -111,9 +122,10 @@ def indexed(arguments: argparse.Namespace) -> Iterator["Index"]:
     """Give the index, and afterwards say what in the logs could not be read."""
     from shellgames.analysis.index.reading import open_index
 
-    data_dirs, settings = settings_of(arguments)
+    settings = settings_of(arguments)
+    gc.set_threshold(100_000)  # indexing makes millions of objects, and no cycles
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    with open_index(data_dirs, networks_of(settings.ignore)) as index:
+    with open_index(settings.data_dirs, settings.ignore) as index:
         try:
             yield index
         finally:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cluster.commands import Commands, _reading
 from shellgames.analysis.mentions import INDICATOR_TYPES
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 FORMATS = ("csv", "json", "stix", "misp", "blocklist")
 

@@ -30,10 +30,7 @@ def register(commands: Commands) -> None:
 def _list(arguments: argparse.Namespace) -> int:
     from shellgames.analysis.files import captured_files
 
-    selection, (_, settings) = (
-        _reading.selection_of(arguments),
-        _reading.settings_of(arguments),
-    )
+    selection, settings = _reading.selection_of(arguments), _reading.settings_of(arguments)
     limit = arguments.limit or (None if arguments.json else ROWS)
     with _reading.indexed(arguments) as index:
         found = captured_files(index, selection, settings.yara, limit)

@@ -9,7 +9,7 @@ from cluster.config import Config, add_farm_flags, load_config
 from cluster.control import ask
 from shellgames.addresses import parse_address, source_of
 from shellgames.analysis.logs import Logs
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 def register(commands: Commands) -> None:

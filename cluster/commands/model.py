@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
+from cluster import DEFAULT_DATA_DIR
 from cluster.commands import Commands
 from cluster.config import load_config
 from cluster.control import ask
 from shellgames.backends.settings import parse_spec
-from shellgames.settings import DEFAULT_DATA_DIR
 
 
 def register(commands: Commands) -> None:

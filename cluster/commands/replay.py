@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cluster.commands import Commands, _reading
 from shellgames.analysis.following import Follower
+from shellgames.errors import OperatorError
 from shellgames.events import Closed
-from shellgames.settings import OperatorError
 
 
 def register(commands: Commands) -> None:
@@ -33,7 +33,7 @@ def _replay(arguments: argparse.Namespace) -> int:
     pace = playback.Pace(arguments.speed, arguments.max_pause)
     with contextlib.ExitStack() as stack:
         # These start before the index is read, so that they cannot miss a connection's end.
-        data_dirs, _ = _reading.settings_of(arguments)
+        data_dirs = _reading.settings_of(arguments).data_dirs
         endings = [
             Follower(each, lambda entry: entry.kind is Closed)
             for each in data_dirs

@@ -25,10 +25,7 @@ def register(commands: Commands) -> None:
 
 
 def _list(arguments: argparse.Namespace) -> int:
-    selection, geography = (
-        _reading.selection_of(arguments),
-        _reading.geography_of(arguments),
-    )
+    selection, geography = _reading.selection_of(arguments), _reading.geography_of(arguments)
     ranked = arguments.order == "importance" or not (arguments.order or arguments.json)
     limit = arguments.limit or (ROWS if ranked and not arguments.json else None)
     with _reading.indexed(arguments) as index:

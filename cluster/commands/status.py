@@ -7,12 +7,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from cluster import DEFAULT_DATA_DIR
 from cluster.commands import Commands
 from cluster.config import load_config
 from cluster.control import ask
 from shellgames.backends.settings import NO_MODEL
 from shellgames.events import CommandInput, Fault, LoginFailed
-from shellgames.settings import DEFAULT_DATA_DIR
 
 PATIENCE_S = 10
 

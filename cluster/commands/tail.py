@@ -15,8 +15,8 @@ from shellgames.analysis.entries import Entry
 from shellgames.analysis.following import Follower, Line
 from shellgames.analysis.logs import Logs
 from shellgames.analysis.plain_text import event_line
+from shellgames.errors import OperatorError
 from shellgames.events import ids_matching
-from shellgames.settings import OperatorError
 
 POLL_S = 0.2
 
@@ -36,8 +36,7 @@ def register(commands: Commands) -> None:
 def _tail(arguments: argparse.Namespace) -> int:
     if arguments.lines < 0:
         raise OperatorError("--lines must be at least 0")
-    data_dirs, settings = _reading.settings_of(arguments)
-    ignored = _reading.networks_of(settings.ignore)
+    data_dirs, ignored, *_ = _reading.settings_of(arguments)
     sources = _reading.networks_of(arguments.source)
     try:
         ids = ids_matching(arguments.event or ())
