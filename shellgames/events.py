@@ -180,6 +180,7 @@ class FileDownloaded(Event, id="cowrie.session.file_download", message="Saved {d
 class DownloadFailed(Event, id="cowrie.session.file_download.failed", message="Not fetched: {url}"):
     url: str
     error: str
+    method: str | None = None  # if it is not GET
 
 
 class ForwardRequested(
@@ -247,6 +248,7 @@ class CommandEffects(Event, id="shellgames.command.effects", message="Programs r
     programs: list[str]  # with their arguments, after every expansion
     failed: list[str]  # those of them that ended with an error
     read: list[str]  # real paths
+    running: list[str] | None = None  # those that have not ended; a later event has them again
 
 
 class CommandOutput(Event, id="shellgames.command.output", message="Output of {size} bytes"):
@@ -256,6 +258,7 @@ class CommandOutput(Event, id="shellgames.command.output", message="Output of {s
 
 class StateChanged(Event, id="shellgames.state.changed", message="Files changed"):
     files: dict[str, str]  # by path: written, created, attributes or removed
+    appended: list[str] | None = None  # those of the written that were only added to
 
 
 class MachineChanged(Event, id="shellgames.machine.changed", message="{kind} {name}: {change}"):

@@ -157,10 +157,12 @@ class Router:
         await process.files.tree.watcher.room()
         inode = process.files.stat(path)
         process.files.tree.watcher.keep(inode.number)
-        if name := _installed_name(process, path):
-            return await self.run_program(process, name)
-        if not (inode.listed or depth):
+        name = _installed_name(process, path)
+        is_in_place = _is_in_path(path) if name else inode.listed
+        if not (is_in_place or depth):  # the visitor's own file, or a program's disguised copy
             note_run(process, process.files.real_path(path), process.argv[1:])
+        if name:
+            return await self.run_program(process, name)
         head = process.memory.tree.read(inode, 0, SHEBANG_BYTES)
         if head.startswith(b"#!"):
             if depth >= INTERPRETER_DEPTH:
@@ -179,11 +181,10 @@ class Router:
     async def run_program(self, process: Process, name: str) -> int:
         """Run an installed program by name, as `process`."""
         capture_piped_script(process, name)
-        note_run(process, name, arguments := process.argv[1:])
+        note_run(process, name, arguments := process.argv[1:], "running")
+        status = None  # if it is killed
         try:
-            if status := await self._route(process, name, all_programs().get(name)):
-                note_run(process, name, arguments, failed=True)
-            return status
+            return (status := await self._route(process, name, all_programs().get(name)))
         except MemoryError:
             raise Killed from None
         except Exception as error:
@@ -191,6 +192,8 @@ class Router:
             if not isinstance(error, RecursionError):
                 process.emit(Fault(name, traceback.format_exc()))
             raise Killed(signal.SIGSEGV) from None
+        finally:
+            note_run(process, name, arguments, "succeeded" if status == 0 else "failed")
 
     async def _route(self, process: Process, name: str, exact: Program | None) -> int:
         gap: Unsupported | None = None

@@ -3,12 +3,14 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from shellgames.events import CommandEffects
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
+
+Outcome: TypeAlias = Literal["running", "failed", "succeeded"]
 
 WORDS, CHARACTERS = 64, 1024  # what is kept of one command
 # Settings that change nothing but what the shell records, or what programs load.
@@ -19,10 +21,12 @@ _SOFTWARE = ("/usr/", "/dev/")
 
 
 def note_run(
-    process: "Process", name: str, arguments: Sequence[str], *, failed: bool = False
+    process: "Process", name: str, arguments: Sequence[str], outcome: Outcome = "succeeded"
 ) -> None:
     line = [" ".join([name, *(word[:CHARACTERS] for word in arguments[:WORDS])])[:CHARACTERS]]
-    process.emit(CommandEffects([], line, []) if failed else CommandEffects(line, [], []))
+    process.emit(
+        CommandEffects(line, line * (outcome == "failed"), [], line * (outcome == "running"))
+    )
 
 
 def note_builtin(process: "Process", argv: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import itertools
 import os
 import stat
 import time
@@ -16,6 +17,7 @@ from shellgames.posix.text import encode
 
 TICK_S = 0.01  # the kernel stamps files with a coarse clock
 WRITE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+NOTED_ENTRIES = 100  # of a directory that is moved, since they appear under new paths too
 APPEND_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 
 
@@ -71,7 +73,8 @@ class Files(Lookup):
         self.require(inode, os.R_OK * reading | os.W_OK * writing, path)
         if writing and inode.is_file and not isinstance(inode, LiveInode):
             real = self.real_path(path)
-            self._note(real, "written")
+            is_appending = flags & (os.O_APPEND | os.O_TRUNC) == os.O_APPEND
+            self._note(real, "appended" if is_appending else "written")
             return self._opened(self.resize(inode, 0) if flags & os.O_TRUNC else inode, real)
         return inode
 
@@ -370,6 +373,8 @@ class Files(Lookup):
             moved.parent, moved.name = new.directory.number, new.name
             self.tree.edit(old.directory.number).links -= 1
             self.tree.edit(new.directory.number).links += 1
+            for name in itertools.islice(moved.entries or (), NOTED_ENTRIES):
+                self._note(f"{self.path_at(new)}/{name}", "created")
 
 
 def _locked(inode: Inode) -> bool:

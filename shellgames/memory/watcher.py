@@ -30,7 +30,7 @@ class Watcher:
         """Something is to be saved."""
 
     def note(self, author: Author, path: str, change: str) -> None:
-        """`change` is one of those of the event `StateChanged`."""
+        """`change` is one of those of the event `StateChanged`, or `appended`."""
 
     def opened(self, author: Author, inode: Inode, path: str, *, uploaded: bool) -> None:
         """A file is about to be written."""

@@ -65,6 +65,8 @@ class FileWatcher(Watcher):
     def note(self, author: Author, path: str, change: str) -> None:
         _, journal = self._journals.setdefault(author, (time.monotonic(), {}))
         if path in journal:
+            if change == "appended" and journal[path] not in ("appended", "attributes"):
+                change = "written"
             journal[path] = journal[path] if change == "attributes" else change
         elif len(journal) < JOURNAL_PATHS:
             journal[path] = change
@@ -182,7 +184,9 @@ class FileWatcher(Watcher):
 
     def _log_changes(self, author: Author) -> None:
         if journal := self._journals.pop(author, None):
-            author.emit(StateChanged(journal[1]))
+            appended = [path for path, change in journal[1].items() if change == "appended"]
+            files = journal[1] | dict.fromkeys(appended, "written")
+            author.emit(StateChanged(files, appended or None))
 
     def _file(self, number: int) -> BroughtFile:
         if number not in self._files:

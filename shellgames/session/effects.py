@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from shellgames.events import CommandEffects
+from shellgames.kernel.effects import Outcome
 
 BACKGROUND_S = 0.5  # a job that outlasts its line reports this often
 ENTRIES = 100
@@ -17,18 +18,21 @@ _SECRET = re.compile(r"shadow|/id_|key|/\.[^/]+$|credentials")
 class EffectBuffer:
     def __init__(self, log: Callable[[CommandEffects], None]) -> None:
         self._log = log
-        self._programs: dict[str, dict[str, bool]] = {}  # by name and line: whether it failed
+        self._programs: dict[str, dict[str, Outcome]] = {}  # by name and line
         self._read: dict[str, None] = {}
         self._timer: asyncio.TimerHandle | None = None
 
     def add(self, effects: CommandEffects) -> None:
-        for line in (*effects.programs, *effects.failed):
+        outcome: Outcome = (
+            "running" if effects.running else "failed" if effects.failed else "succeeded"
+        )
+        for line in effects.programs:
             name = line.partition(" ")[0]
             if name not in self._programs and len(self._programs) >= ENTRIES:
                 self.flush()
             runs = self._programs.setdefault(name, {})
-            if line in runs or len(runs) < RUNS_OF_ONE_PROGRAM:
-                runs[line] = bool(effects.failed)
+            if runs.get(line) != "succeeded" and (line in runs or len(runs) < RUNS_OF_ONE_PROGRAM):
+                runs[line] = outcome
         for path in effects.read:
             if len(self._read) < ENTRIES * (2 if _SECRET.search(path) else 1):
                 self._read[path] = None
@@ -37,7 +41,9 @@ class EffectBuffer:
     def flush(self) -> None:
         if self._timer:
             self._timer.cancel()
-        runs = {line: failed for each in self._programs.values() for line, failed in each.items()}
+        runs = {line: how for each in self._programs.values() for line, how in each.items()}
         read, self._programs, self._read, self._timer = self._read, {}, {}, None
         if runs or read:
-            self._log(CommandEffects([*runs], [line for line in runs if runs[line]], [*read]))
+            failed = [line for line in runs if runs[line] == "failed"]
+            running = [line for line in runs if runs[line] == "running"]
+            self._log(CommandEffects([*runs], failed, [*read], running or None))

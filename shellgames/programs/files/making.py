@@ -80,7 +80,10 @@ async def touch(call: Call) -> int:
             continue
         refusal = None
         try:
-            if follow:
+            inode = call.files.probe(path)
+            # Opening would log the file as written, and its owner needs no more than the times.
+            is_own = inode and not inode.flags and call.files.credentials.uid in (0, inode.uid)
+            if follow and not is_own:
                 call.files.open(path, os.O_WRONLY | os.O_CREAT)
         except OSError as error:
             refusal = None if error.errno == errno.EISDIR else error

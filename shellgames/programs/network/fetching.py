@@ -81,7 +81,8 @@ async def fetch(call: Call, url: Url, request: Request | None = None) -> Fetched
     try:
         body = await process.login.fetch(url.text)
     except OSError as error:
-        process.emit(DownloadFailed(url.text, error.strerror or "failed"))
+        method = None if request.method == "GET" else request.method
+        process.emit(DownloadFailed(url.text, error.strerror or "failed", method))
         if error.errno != errno.ENOENT:
             return Fetched(address, None)
         return Fetched(
