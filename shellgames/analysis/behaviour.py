@@ -6,9 +6,11 @@ errors silenced and their output labelled and cut.
 """
 
 import difflib
+import functools
 import re
-from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
+
+from msgspec import Struct, field
 
 from shellgames import events
 from shellgames.log_format import Record
@@ -25,6 +27,7 @@ SIGNS = {
     "composed": "sent long lines whole, with labelled, silenced or shortened output",
 }
 
+OBSERVED = {events.CommandInput, events.CommandFinished, events.CommandOutput, events.LineTyped}
 TYPED_KEYS = 8  # over all lines
 HUMAN_GAP_MS = 40  # 300 words a minute
 HUMAN_JITTER = 0.15  # as a part of the gap; a script that sleeps between keys has almost none
@@ -43,8 +46,7 @@ _COMPOSITION = [
 _NAME = re.compile(r"(?<![\w.-])(?:\.|[\w-]{1,40}[._])[\w.-]{0,40}[a-z]")  # as of a file
 
 
-@dataclass(slots=True)
-class Behaviour:
+class Behaviour(Struct, omit_defaults=True):
     """Watches one terminal, or one visitor's run of connections that have none."""
 
     seen: set[str] = field(default_factory=set)
@@ -105,7 +107,7 @@ class Behaviour:
     def _note_line(self, line: str) -> None:
         before, self.line = self.line, line
         self.lines += 1
-        self.composed += sum(bool(each.search(line)) for each in _COMPOSITION) >= 2
+        self.composed += _is_composed(line)
         listing = bool(_LISTING.fullmatch(line))
         if (listing and self.listed) or _PATIENT_PROGRAM.fullmatch(line[:COMPARED_CHARACTERS]):
             self.seen.add("browsed")
@@ -118,6 +120,12 @@ class Behaviour:
         self.names = []
 
 
+@functools.lru_cache(1024)
+def _is_composed(line: str) -> bool:
+    return sum(bool(each.search(line)) for each in _COMPOSITION) >= 2
+
+
+@functools.lru_cache(1024)
 def _is_retry(before: str, line: str) -> bool:
     if before == line or max(len(before), len(line)) > COMPARED_CHARACTERS or "|" in line:
         return False

@@ -8,10 +8,8 @@ import functools
 import hashlib
 import posixpath
 import re
-from collections import defaultdict, deque
-from collections.abc import Iterable
-
-from cachetools import LRUCache
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 
 from shellgames.analysis.connections import Connection
 
@@ -27,32 +25,35 @@ _FIXED_WORD = re.compile(
 )
 
 Shape = frozenset[str]
+Founder = tuple[str, str, list[str]]  # a campaign's id, effects and steps
 
 
 class Campaigns:
-    def __init__(self, known: Iterable[tuple[str, str, list[str]]]) -> None:
-        """`known` has the id, effects and steps of each campaign, the oldest first."""
-        self.founded: list[tuple[str, str, list[str]]] = []  # since then
-        self._leaders: dict[str, deque[tuple[str, Shape]]] = defaultdict(
-            lambda: deque(maxlen=COMPARED)
-        )
-        self._of_shape: LRUCache[tuple[str, Shape], str] = LRUCache(REMEMBERED_SHAPES)
-        for name, effects, steps in known:
-            self._leaders[effects].append((name, frozenset(steps)))
+    def __init__(self, recall: Callable[[set[str]], Iterable[Founder]]) -> None:
+        """`recall` gives the latest `COMPARED` campaigns with each of some effects, in order."""
+        self._recall = recall
+        self._founders: dict[str, deque[tuple[str, Shape]]] = {}  # by effects
+        self._founded: list[Founder] = []
+        self._of_shape = functools.lru_cache(REMEMBERED_SHAPES)(self._join)
 
-    def of(self, connection: Connection) -> str:
-        """A connection that only uploads is known by its files, and an idle one has no campaign."""
-        steps = dict.fromkeys(step for line in connection.opening for step in _steps(line))
-        if not (shape := frozenset([*steps][:STEPS] or connection.payloads)):
-            return ""
-        effects = " ".join([*connection.techniques, *["bait"] * bool(connection.bait_reads)])
-        if (key := (effects, shape)) not in self._of_shape:
-            self._of_shape[key] = self._closest(effects, shape) or self._found(effects, shape)
-        return self._of_shape[key]
+    def assign(self, connections: Sequence[Connection]) -> list[Founder]:
+        """Give each its campaign, and return those that are new. An idle connection has none."""
+        busy = [(each, _effects(each)) for each in connections if each.opening or each.payloads]
+        if unknown := {effects for _, effects in busy} - self._founders.keys():
+            self._founders |= {effects: deque(maxlen=COMPARED) for effects in unknown}
+            for name, effects, steps in self._recall(unknown):
+                self._founders[effects].append((name, frozenset(steps)))
+        self._founded = []
+        for each, effects in busy:
+            each.campaign = self._of_shape(effects, _shape(each))
+        return self._founded
+
+    def _join(self, effects: str, shape: Shape) -> str:
+        return (self._closest(effects, shape) or self._found(effects, shape)) if shape else ""
 
     def _closest(self, effects: str, shape: Shape) -> str | None:
         best, chosen = SIMILAR, None
-        for name, other in reversed(self._leaders[effects]):
+        for name, other in reversed(self._founders[effects]):
             shared = len(shape & other)
             if (similarity := shared / (len(shape) + len(other) - shared)) >= best:
                 best, chosen = similarity, name
@@ -60,9 +61,19 @@ class Campaigns:
 
     def _found(self, effects: str, shape: Shape) -> str:
         name = hashlib.sha256(repr((effects, sorted(shape))).encode()).hexdigest()[:10]
-        self._leaders[effects].append((name, shape))
-        self.founded.append((name, effects, sorted(shape)))
+        self._founders[effects].append((name, shape))
+        self._founded.append((name, effects, sorted(shape)))
         return name
+
+
+def _effects(connection: Connection) -> str:
+    return " ".join([*connection.techniques, *["bait"] * bool(connection.bait_reads)])
+
+
+def _shape(connection: Connection) -> Shape:
+    """A connection that only uploads is known by its files."""
+    steps = dict.fromkeys(step for line in connection.opening for step in _steps(line))
+    return frozenset([*steps][:STEPS] or connection.payloads)
 
 
 @functools.lru_cache(4096)

@@ -1,18 +1,23 @@
 """A summary of one connection, which grows event by event."""
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator
 from typing import Any
+
+from msgspec import Struct, field
 
 from shellgames import events
 from shellgames.analysis.behaviour import Behaviour
 from shellgames.analysis.entries import Entry, iso_time
 from shellgames.analysis.inert import clipped
+from shellgames.log_format import Record
 
 FIELD_CHARACTERS = 256
 OPENING_CHARACTERS = 1500
 OPENING_COMMANDS = 24
 PAYLOADS = 4
 BROUGHT = 16
+CHANGES, CHANGE_CHARACTERS = 16, 40
 MARKS = ("human", "agent", "bait", "injection", "file", "url", "hop")
 # How far a visitor got, and the tactics of ATT&CK that show it.
 DEPTHS = (
@@ -24,11 +29,11 @@ DEPTHS = (
     ("stole", ("credential-access", "exfiltration")),
     ("moved", ("lateral-movement",)),
 )
+_INTERPRETED = re.compile(r"(?:(?:ba|da)?sh|perl|python3?|php)(?: -\w+)* (?:\S*/)?([^\s/]+)")
 _FORWARDS = (events.ForwardRequested, events.ForwardData)  # their `dst_ip` is not the decoy
 
 
-@dataclass(slots=True)
-class Connection:
+class Connection(Struct, omit_defaults=True):
     id: str
     view: str
     sensor: str
@@ -52,12 +57,8 @@ class Connection:
     terminal: bool = False
     opening: list[str] = field(default_factory=list)  # the first commands
     payloads: list[str] = field(default_factory=list)  # the SHA-256 of the first uploads
-    brought: list[str] = field(
-        default_factory=list
-    )  # the paths of the last files that it ran or sent
-    changes: list[str] = field(
-        default_factory=list
-    )  # the kinds that its last line made to the machine
+    brought: list[str] = field(default_factory=list)  # the last paths that it ran or sent
+    changes: list[str] = field(default_factory=list)  # to the machine, by its last line
     # The index keeps the rest.
     techniques: list[str] = field(default_factory=list)
     depth: int = 0
@@ -97,12 +98,7 @@ class Connection:
             self.end = max(self.end, time)
         if not self.decoy and kind not in _FORWARDS:
             self.decoy = record["dst_ip"]
-        if paths := _brought(entry):
-            self.brought = [*dict.fromkeys([*self.brought, *paths])][-BROUGHT:]
-        if kind is events.MachineChanged and record["kind"] not in self.changes:
-            self.changes.append(record["kind"])
         if kind is events.CommandInput:
-            self.changes = []
             self._add_command(record["input"])
         elif kind is events.LoginFailed:
             self.failed_logins += 1
@@ -117,7 +113,32 @@ class Connection:
         elif kind is events.ClientSize:
             self.terminal = True
         else:
-            self._count(entry)
+            self._add_effect(entry)
+
+    def _add_effect(self, entry: Entry) -> None:
+        _, kind, record = entry
+        if kind is events.CommandEffects:
+            self._bring(*_files_run(record))
+        elif kind is events.MachineChanged:
+            change = f"{record['kind']} {record['change']}"[:CHANGE_CHARACTERS]
+            self.changes = [*dict.fromkeys([*self.changes, change])][-CHANGES:]
+        elif kind is events.FileUploaded:
+            self.files += 1
+            self.payloads = [*self.payloads, record["shasum"]][:PAYLOADS]
+            self._bring(record["destfile"])
+        elif kind is events.FileDownloaded:
+            self.files += 1
+            if record["url"]:
+                self.urls += 1
+                self._bring(record["destfile"])
+        elif kind is events.BinaryRun:
+            self._bring(record["path"])
+        elif kind is events.DownloadFailed:
+            self.urls += 1
+        elif kind is events.BaitRead:
+            self.bait_reads += 1
+        elif kind is events.GuardVerdict:
+            self.injections += record["verdict"] != "benign"
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -152,35 +173,22 @@ class Connection:
 
     def _add_command(self, line: str) -> None:
         self.commands += 1
+        self.changes = []
         if self.commands <= OPENING_COMMANDS:
             room = OPENING_CHARACTERS - sum(map(len, self.opening))
             if room > 0:
                 self.opening.append(clipped(line, room))
 
-    def _count(self, entry: Entry) -> None:
-        _, kind, record = entry
-        if kind is events.FileUploaded:
-            self.files += 1
-            self.payloads = [*self.payloads, record["shasum"]][:PAYLOADS]
-        elif kind is events.FileDownloaded:
-            self.files += 1
-            self.urls += bool(record["url"])
-        elif kind is events.DownloadFailed:
-            self.urls += 1
-        elif kind is events.BaitRead:
-            self.bait_reads += 1
-        elif kind is events.GuardVerdict:
-            self.injections += record["verdict"] != "benign"
+    def _bring(self, *paths: str) -> None:
+        if paths:
+            kept = [*self.brought, *(path[:FIELD_CHARACTERS] for path in paths)]
+            self.brought = [*dict.fromkeys(kept)][-BROUGHT:]
 
 
-def _brought(entry: Entry) -> list[str]:
-    _, kind, record = entry
-    if kind is events.CommandEffects:
-        return [
-            line.partition(" ")[0][:FIELD_CHARACTERS]
-            for line in record["programs"]
-            if line[:1] == "/"
-        ]
-    if kind is events.FileUploaded or (kind is events.FileDownloaded and record["url"]):
-        return [record["destfile"][:FIELD_CHARACTERS]]
-    return [record["path"][:FIELD_CHARACTERS]] if kind is events.BinaryRun else []
+def _files_run(effects: Record) -> Iterator[str]:
+    """Yield the paths of the visitor's own programs, and of the scripts that interpreters read."""
+    for line in effects["programs"]:
+        if line[:1] == "/":
+            yield line.partition(" ")[0]
+        elif effects["read"] and (script := _INTERPRETED.match(line)):
+            yield from (path for path in effects["read"] if path.endswith(f"/{script[1]}"))

@@ -7,22 +7,17 @@ import typing
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from pydantic_core import SchemaValidator, core_schema, from_json
+import msgspec
 
+from shellgames.errors import OperatorError
 from shellgames.events import CATALOGUE, Event
 from shellgames.log_format import FORMAT, Record, from_logged
-from shellgames.settings import OperatorError
 
 LATEST_TIME = datetime(9000, 1, 1, tzinfo=UTC).timestamp()
+_REQUIRED = ("eventid", "timestamp", "session")
 _COMMON = {
     **dict.fromkeys(("stay", "root", "via", "sensor", "message", "src_ip", "dst_ip"), str),
     **dict.fromkeys(("src_port", "dst_port", "channel", "format"), int),
-}
-_SCALARS: dict[type, core_schema.CoreSchema] = {
-    str: core_schema.str_schema(),
-    int: core_schema.int_schema(),
-    float: core_schema.float_schema(),
-    bool: core_schema.bool_schema(),
 }
 
 
@@ -34,16 +29,19 @@ class Entry(NamedTuple):
 
 def parse_entry(line: bytes) -> Entry:
     """Raise `ValueError` if the line is no event."""
-    found = from_json(line, cache_strings="keys")
-    if not (isinstance(found, dict) and isinstance(found.get("eventid"), str)):
-        raise ValueError("not an event")
+    try:
+        found = msgspec.json.decode(line)
+        eventid = found["eventid"]
+        kind = CATALOGUE.get(eventid, Event)
+    except (KeyError, TypeError, RecursionError):
+        raise ValueError("not an event") from None
     if isinstance(version := found.get("format"), int) and version > FORMAT:
         raise OperatorError(f"the event log has format {version}; upgrade ShellGames to read it")
-    if not isinstance(found.get("message"), str):  # Cowrie writes [] for none
-        found.pop("message", None)
-    found = from_logged(found["eventid"], found)
-    kind = CATALOGUE.get(found["eventid"], Event)
-    record = _validator(getattr(kind, "eventid", None)).validate_python(found)
+    if version:
+        found = from_logged(eventid, found)
+    else:  # Cowrie writes null, or [], for what it lacks
+        found = {name: value for name, value in found.items() if value not in (None, [])}
+    record = msgspec.structs.asdict(msgspec.convert(found, _schema(kind), strict=False))
     time = parse_time(record["timestamp"])
     if not 0 <= time < LATEST_TIME:
         raise ValueError("not a time of ours")
@@ -70,27 +68,18 @@ def duration(seconds: float) -> str:
 
 
 @functools.cache
-def _validator(eventid: str | None) -> SchemaValidator:
-    kind: Any = eventid and CATALOGUE[eventid]
-    own = dataclasses.fields(kind) if kind else ()
+def _schema(kind: Any) -> type[msgspec.Struct]:
+    own = () if kind is Event else dataclasses.fields(kind)
     hints: dict[str, Any] = _COMMON | {field.name: field.type for field in own}
-    schemas = {name: _with_default(hint) for name, hint in hints.items()}
-    schemas |= dict.fromkeys(("eventid", "timestamp", "session"), _SCALARS[str])
-    fields = {name: core_schema.typed_dict_field(each) for name, each in schemas.items()}
-    return SchemaValidator(core_schema.typed_dict_schema(fields))
+    optional = [(name, *_with_default(hint)) for name, hint in hints.items()]
+    return msgspec.defstruct("Record", [*((name, str) for name in _REQUIRED), *optional])
 
 
-def _with_default(hint: Any) -> core_schema.CoreSchema:
-    origin, text = typing.get_origin(hint) or hint, _SCALARS[str]
-    schema: core_schema.CoreSchema
+def _with_default(hint: Any) -> tuple[Any, Any]:
+    """A later release may have more words for a `Literal`."""
+    origin = typing.get_origin(hint) or hint
     if origin is types.UnionType:
-        schema = core_schema.nullable_schema(_SCALARS[typing.get_args(hint)[0]])
-        return core_schema.with_default_schema(schema, default=None)
-    if origin is list:
-        schema = core_schema.list_schema(text)
-    elif origin is dict:
-        schema = core_schema.dict_schema(text, text)
-    else:
-        origin = str if origin is typing.Literal else origin
-        schema = _SCALARS[origin]
-    return core_schema.with_default_schema(schema, default=origin())
+        return hint, None
+    if origin is typing.Literal:
+        return str, ""
+    return dict[str, str] if origin is dict else hint, origin()

@@ -20,7 +20,7 @@ from shellgames.analysis.index.database import DIRECTORY
 from shellgames.analysis.index.reading import Index
 from shellgames.analysis.index.sightings import capture_path
 from shellgames.analysis.selection import Selection
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 HEAD_BYTES = 4096
 HASHED_BYTES = 16 << 20  # a larger file gets no similarity hash, which takes about a second a MB

@@ -9,8 +9,8 @@ from io import BufferedReader
 from pathlib import Path
 
 from shellgames.analysis.entries import Entry, parse_entry
+from shellgames.errors import OperatorError
 from shellgames.log_format import LOG_NAME, log_files
-from shellgames.settings import OperatorError
 
 Line = tuple[Entry, bytes]
 

@@ -4,11 +4,12 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import maxminddb
+from shellgames.errors import OperatorError
 
-from shellgames.settings import OperatorError
+if TYPE_CHECKING:
+    import maxminddb
 
 
 class Origin(NamedTuple):
@@ -29,13 +30,10 @@ class Geography:
         self._readers = [_open(path) for path in paths]
         self.of = functools.lru_cache(4096)(self._look_up)
 
-    def __bool__(self) -> bool:
-        return bool(self._readers)
-
     def _look_up(self, address: str) -> Origin:
         record: dict[str, Any] = {}
         for reader in self._readers:
-            with contextlib.suppress(ValueError, maxminddb.InvalidDatabaseError):
+            with contextlib.suppress(ValueError, RuntimeError):  # no address, or a damaged file
                 if isinstance(found := reader.get(address), dict):
                     record |= found
         country = (
@@ -49,7 +47,9 @@ class Geography:
         )
 
 
-def _open(path: Path) -> maxminddb.Reader:
+def _open(path: Path) -> "maxminddb.Reader":
+    import maxminddb
+
     try:
         return maxminddb.open_database(path)
     except OSError as error:

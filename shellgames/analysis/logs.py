@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from shellgames.errors import OperatorError
 from shellgames.log_format import LOG_NAME
-from shellgames.settings import OperatorError
 
 PATTERNS = ("events*.jsonl*", "cowrie*.json*")
 LINE_BYTES = 1 << 20  # a longer line is no event

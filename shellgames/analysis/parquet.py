@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from pydantic_core import to_json
+from msgspec import json
 
 from shellgames.analysis.index.database import literal
 from shellgames.analysis.index.reading import Index
@@ -38,7 +38,7 @@ def write_parquet(index: Index, selection: Selection, path: Path) -> int:
                 row = {name: record.get(name) for name in COLUMNS} | {
                     "timestamp": round(time * 1e6)
                 }
-                rows.write(to_json(row | {"fields": to_json(fields).decode()}) + b"\n")
+                rows.write(json.encode(row | {"fields": json.encode(fields).decode()}) + b"\n")
         rows.flush()
         os.close(os.open(path, os.O_CREAT | os.O_WRONLY | os.O_TRUNC, 0o600))
         columns = COLUMNS | {"timestamp": "BIGINT"}

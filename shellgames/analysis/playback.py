@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TextIO
 import pyte
 from pyte.screens import Char
 
+from shellgames.errors import OperatorError
 from shellgames.posix.controls import visible
-from shellgames.settings import OperatorError
 
 LARGEST = (500, 200)  # columns and rows, whatever the visitor's window claimed
 FRAME_S = 0.02  # what follows sooner than this is painted together

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from shellgames.addresses import Network
 from shellgames.analysis.connections import Connection
-from shellgames.analysis.index.database import as_list, listed, within
+from shellgames.analysis.index.database import among, within
 from shellgames.analysis.index.reading import Index
 from shellgames.analysis.index.sightings import KEY_CHARACTERS
 from shellgames.analysis.logs import Period
@@ -52,13 +52,8 @@ class Selection:
             entered = (
                 "SELECT connection FROM sightings WHERE kind = 'command' AND contains(value, ?)"
             )
-            parts.append(
-                (
-                    f"(id IN ({entered}) OR id IN {listed('?')})",
-                    self.command,
-                    as_list(self._in_long_lines(index)),
-                )
-            )
+            in_long_lines = among("id", self._in_long_lines(index))
+            parts.append((f"(id IN ({entered}) OR {in_long_lines})", self.command))
         return " AND ".join(str(each[0]) for each in parts), [v for each in parts for v in each[1:]]
 
     def _in_long_lines(self, index: Index) -> list[str]:

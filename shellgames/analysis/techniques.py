@@ -9,100 +9,125 @@ import hashlib
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
-from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+import msgspec
 
 from shellgames import events
 from shellgames.analysis.connections import DEPTHS, Connection
+from shellgames.errors import OperatorError
 from shellgames.log_format import STDIN, Record
-from shellgames.settings import OperatorError
 
+SHIPPED = Path(__file__).with_suffix(".toml")
 RULES_DIRECTORY = "rules"  # in the data directory
 EFFECT_CHARACTERS = 1024
 _ID = re.compile(r"T\d{4}(?:\.\d{3})?")
 _ABOUT_ITSELF = re.compile(r"\S+ (?:--help|--version|-V)")
 
 Kind: TypeAlias = Literal[
-    "ran", "succeeded", "read", "written", "attributes", "removed", "changed", "reached", "event"
+    "ran",
+    "succeeded",
+    "read",
+    "written",
+    "replaced",
+    "attributes",
+    "removed",
+    "changed",
+    "reached",
+    "event",
 ]
-Patterns: TypeAlias = Annotated[
-    tuple[re.Pattern[str], ...], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)
-]
-Tactic: TypeAlias = Annotated[
-    Literal[
-        "reconnaissance",
-        "resource-development",
-        "initial-access",
-        "execution",
-        "persistence",
-        "privilege-escalation",
-        "defense-evasion",
-        "credential-access",
-        "discovery",
-        "lateral-movement",
-        "collection",
-        "command-and-control",
-        "exfiltration",
-        "impact",
-    ],
-    BeforeValidator(lambda name: "-".join(str(name).lower().split())),
-]
+_OF_FILES = ("written", "replaced", "attributes", "removed")
+Patterns: TypeAlias = str | list[str]
+TACTICS = (
+    "reconnaissance",
+    "resource-development",
+    "initial-access",
+    "execution",
+    "persistence",
+    "privilege-escalation",
+    "defense-evasion",
+    "credential-access",
+    "discovery",
+    "lateral-movement",
+    "collection",
+    "command-and-control",
+    "exfiltration",
+    "impact",
+)
 
 
-class Rule(BaseModel):
+class Rule(msgspec.Struct, forbid_unknown_fields=True):
     """It applies to an effect that one of its patterns finds, and none of `unless`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    id: Annotated[str, BeforeValidator(lambda text: str(text).strip().upper())]
+    id: str
     name: str
-    tactic: Tactic
-    ran: Patterns = ()
-    succeeded: Patterns = ()
-    read: Patterns = ()
-    written: Patterns = ()
-    attributes: Patterns = ()
-    removed: Patterns = ()
-    changed: Patterns = ()
-    reached: Patterns = ()
-    event: Patterns = ()
-    unless: Patterns = ()
-    unless_changed: str = ""  # `useradd` and `apt` write files that mean nothing by themselves
+    tactic: str
+    ran: Patterns = []
+    succeeded: Patterns = []
+    read: Patterns = []
+    written: Patterns = []
+    replaced: Patterns = []
+    attributes: Patterns = []
+    removed: Patterns = []
+    changed: Patterns = []
+    reached: Patterns = []
+    event: Patterns = []
+    unless: Patterns = []
+    unless_changed: Patterns = []  # `useradd` and `apt` write files that mean nothing by themselves
+
+    def __post_init__(self) -> None:
+        self.id, self.tactic = self.id.strip().upper(), "-".join(self.tactic.lower().split())
+        if not _ID.fullmatch(self.id):
+            raise ValueError(f"{self.id!r} is no ATT&CK id; write it as T1053 or T1053.003")
+        if self.tactic not in TACTICS:
+            raise ValueError(f"{self.tactic!r} is no tactic; they are {', '.join(TACTICS)}")
+        if not any(self.listed(kind) for kind in get_args(Kind)):
+            raise ValueError(f"it has no pattern; give one of {', '.join(get_args(Kind))}")
+
+    def listed(self, key: str) -> list[str]:
+        value = getattr(self, key)
+        return [value] if isinstance(value, str) else [*value]
 
 
-class _RuleFile(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class _RuleFile(msgspec.Struct, forbid_unknown_fields=True):
     version: Literal[1] = 1
-    technique: list[Rule] = []
+    technique: list[Any] = []
 
 
 class Rules:
-    """Ours, and those in each data directory's `rules/*.toml`."""
+    """Ours, and those in each data directory's `rules/*.toml`. Each part is loaded when needed."""
 
     def __init__(self, data_dirs: Sequence[Path] = ()) -> None:
         own = (path for each in data_dirs for path in sorted((each / RULES_DIRECTORY).glob("*")))
-        texts = {"the shipped rules": files(__package__).joinpath("techniques.toml").read_bytes()}
+        paths = [SHIPPED, *(path for path in own if path.suffix.lower() == ".toml")]
         try:
-            texts |= {
-                str(path): path.read_bytes() for path in own if path.suffix.lower() == ".toml"
-            }
+            self._files = {path: path.read_bytes() for path in paths}
         except OSError as error:
             raise OperatorError(f"cannot read {error.filename}: {error.strerror}") from None
-        self.digest = hashlib.sha256(b"\0".join(texts.values())).hexdigest()
-        self._texts = texts
+        self.digest = hashlib.sha256(b"\0".join(self._files.values())).hexdigest()
+        self._patterns = functools.cache(self._compile)
         self._found = functools.lru_cache(50_000)(self._find)
 
     @functools.cached_property
     def _rules(self) -> list[Rule]:
-        return [rule for origin, text in self._texts.items() for rule in _parse(origin, text)]
+        return [rule for path, content in self._files.items() for rule in _parse(path, content)]
 
     @functools.cached_property
     def by_id(self) -> dict[str, Rule]:
         return {rule.id: rule for rule in reversed(self._rules)}
+
+    def check(self) -> None:
+        for path, content in self._files.items():
+            for rule in _parse(path, content):
+                keys = (*get_args(Kind), "unless")
+                for pattern in (each for key in keys for each in rule.listed(key)):
+                    try:
+                        re.compile(pattern)
+                    except (re.error, OverflowError) as error:
+                        raise OperatorError(
+                            f"{path}: {rule.id}: {pattern!r} is no regular expression: {error}"
+                        ) from None
 
     def depth(self, technique: str) -> int:
         tactic = self.by_id[technique].tactic
@@ -112,40 +137,43 @@ class Rules:
         self, kind: type[events.Event], record: Record, connection: Connection
     ) -> Iterator[tuple[str, str]]:
         """Yield the id of each technique that an event shows, with the effect that shows it."""
-        for effect, text in _EFFECTS[kind](record) if kind in _EFFECTS else ():
-            text = text[:EFFECT_CHARACTERS]
+        for effect, text in _EFFECTS[kind](record):
             if effect == "removed" and text in connection.brought:
                 effect, text = "event", f"removed-own {text}"
-            for rule in self._found(effect, text):
-                if not (effect == "written" and rule.unless_changed in connection.changes):
+            for rule in self._found(effect, text[:EFFECT_CHARACTERS]):
+                excuses = (*rule.listed("unless_changed"),) if effect in _OF_FILES else ()
+                if not (excuses and any(each.startswith(excuses) for each in connection.changes)):
                     yield rule.id, f"{effect} {text}"
 
+    def _compile(self, kind: Kind) -> list[tuple[re.Pattern[str], Rule]]:
+        return [(re.compile(each), rule) for rule in self._rules for each in rule.listed(kind)]
+
     def _find(self, kind: Kind, text: str) -> list[Rule]:
+        found = {id(rule): rule for pattern, rule in self._patterns(kind) if pattern.search(text)}
         return [
             rule
-            for rule in self._rules
-            if any(each.search(text) for each in getattr(rule, kind))
-            and not any(each.search(text) for each in rule.unless)
+            for rule in found.values()
+            if not any(re.search(each, text) for each in rule.listed("unless"))
         ]
 
 
-def _parse(origin: str, content: bytes) -> list[Rule]:
+@functools.lru_cache(64)
+def _parse(path: Path, content: bytes) -> list[Rule]:
     try:
-        rules = _RuleFile.model_validate(tomllib.loads(content.decode("utf-8-sig"))).technique
+        tables = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), _RuleFile).technique
     except UnicodeDecodeError:
-        raise OperatorError(f"{origin} is not UTF-8 text; save it as UTF-8") from None
+        raise OperatorError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise OperatorError(f"{origin} is not valid TOML: {error}") from None
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = " ".join(
-            str(part + 1 if isinstance(part, int) else part) for part in problem["loc"]
-        )
-        keys = ", ".join(["id", "name", "tactic", *get_args(Kind), "unless", "unless_changed"])
-        hint = f"; a [[technique]] has {keys}" * (problem["type"] == "extra_forbidden")
-        raise OperatorError(f"{origin}: {place}: {problem['msg']}{hint}") from None
-    if wrong := next((rule.id for rule in rules if not _ID.fullmatch(rule.id)), None):
-        raise OperatorError(f"{origin}: {wrong!r} is no ATT&CK id; write it as T1053 or T1053.003")
+        raise OperatorError(f"{path} is not valid TOML: {error}") from None
+    except msgspec.ValidationError as error:
+        raise OperatorError(f"{path}: {error}; start each rule with [[technique]]") from None
+    rules = []
+    for number, table in enumerate(tables, 1):
+        try:
+            rules.append(msgspec.convert(table, Rule))
+        except msgspec.ValidationError as error:
+            keys = f"; it may have {', '.join(Rule.__struct_fields__)}" * ("unknown" in str(error))
+            raise OperatorError(f"{path}: technique {number}: {error}{keys}") from None
     return rules
 
 
@@ -153,18 +181,24 @@ Effects: TypeAlias = Iterator[tuple[Kind, str]]
 
 
 def _of_programs(record: Record) -> Effects:
-    failed = {*record["failed"]}
+    unsuccessful = {*record["failed"], *(record["running"] or ())}
     for line in record["programs"]:
         if not _ABOUT_ITSELF.fullmatch(line):
             yield "ran", line
-            if line not in failed:
+            if line not in unsuccessful:
                 yield "succeeded", line
     yield from (("read", path) for path in record["read"])
 
 
 def _of_files(record: Record) -> Effects:
-    kinds: dict[str, Kind] = {"attributes": "attributes", "removed": "removed"}
-    return ((kinds.get(change, "written"), path) for path, change in record["files"].items())
+    appended = {*(record["appended"] or ())}
+    for path, change in record["files"].items():
+        if change in ("attributes", "removed"):
+            yield change, path
+        else:
+            yield "written", path
+            if path not in appended:
+                yield "replaced", path
 
 
 def _of_download(record: Record) -> Effects:
@@ -181,6 +215,20 @@ def _one(kind: Kind, template: str) -> Callable[[Record], Effects]:
 def _of_binary(record: Record) -> Effects:
     words = " ".join([record["path"], *record["arguments"]])
     yield "event", f"{'miner' if record['miner'] else 'binary'} {words}"
+    yield "ran", words  # a sandboxed program starts one with no other event
+
+
+def _of_request(record: Record) -> Effects:
+    yield "event", f"{'request' if record['method'] else 'download'} {record['url']}"
+
+
+def _of_upload(record: Record) -> Effects:
+    yield "event", f"{'hop-upload' if record['root'] else 'upload'} {record['destfile']}"
+
+
+def _of_query(record: Record) -> Effects:
+    if not record["error"]:
+        yield "event", f"query {record['service']} {record['query']}"
 
 
 def _of_login(record: Record) -> Effects:
@@ -198,9 +246,11 @@ _EFFECTS: dict[type[events.Event], Callable[[Record], Effects]] = {
     events.NetworkAttempt: _one("reached", "{program} {host} {port}"),
     events.BaitRead: _one("event", "bait-read {path}"),
     events.BaitUsed: _one("event", "bait-used {service} {accepted}"),
-    events.DownloadFailed: _one("event", "download {url}"),
-    events.FileUploaded: _one("event", "upload {destfile}"),
+    events.DownloadFailed: _of_request,
+    events.DatabaseQuery: _of_query,
+    events.FileUploaded: _of_upload,
     events.FileTaken: _one("event", "taken {path}"),
     events.ForwardRequested: _one("event", "forward {dst_ip} {dst_port}"),
     events.ListenRequested: _one("event", "listen {address}"),
 }
+EFFECTIVE = frozenset(_EFFECTS)

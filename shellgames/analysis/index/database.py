@@ -4,23 +4,28 @@ import contextlib
 import fcntl
 import functools
 import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import duckdb
-from pydantic_core import to_json
+import msgspec
 
 from shellgames.addresses import Network, parse_address
 from shellgames.analysis.logs import Logs
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 DIRECTORY = "index"
 FILE_NAME = "index.duckdb"
-FORMAT = 1  # of all tables but `first_seen`, which are rebuilt when it changes
+SCRATCH = "scratch-"
+FORMAT = 2  # of all tables but `first_seen`, which are rebuilt when it changes
 MEMORY = "220MB"  # past this, a query works on disk
-_LINKED = 0xFFFF << 32  # IPv4 among IPv6
+ROW_GROUP = 16_384  # a small update rewrites the last group of each table
+_IPV4_MAPPED = 0xFFFF << 32
+_ENCODER = msgspec.json.Encoder()
 TABLES = {
     "basis": "digest VARCHAR",
     "logs": "id VARCHAR, stamp VARCHAR, done BIGINT, last BIGINT, tail VARCHAR, lines BIGINT, "
@@ -32,7 +37,7 @@ TABLES = {
     "summary VARCHAR",
     "episodes": "id VARCHAR, view VARCHAR, finish DOUBLE, visitor VARCHAR, behaviour VARCHAR",
     "campaigns": "id VARCHAR, effects VARCHAR, steps VARCHAR[]",
-    "sightings": "kind VARCHAR, value VARCHAR, detail VARCHAR, connection VARCHAR, source VARCHAR, "
+    "sightings": "kind VARCHAR, value VARCHAR, detail VARCHAR, connection VARCHAR, "
     "address UHUGEINT, times INTEGER, marked INTEGER, first DOUBLE, last DOUBLE, log VARCHAR",
     # By source, so that one can be ignored or forgotten.
     "first_seen": "kind VARCHAR, value VARCHAR, source VARCHAR, address UHUGEINT, time DOUBLE, "
@@ -40,19 +45,21 @@ TABLES = {
 }
 
 
-def connect(path: Path | str, scratch: Path) -> duckdb.DuckDBPyConnection:
-    """DuckDB would download an extension that a query needs."""
-    settings: dict[str, Any] = {
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "memory_limit": MEMORY,
-        "threads": min(os.cpu_count() or 1, 2),  # each needs its part of the memory
-        "preserve_insertion_order": False,
-        "temp_directory": str(scratch),
-    }
-    connection = duckdb.connect(str(path), config=settings)
-    connection.execute("SET enable_progress_bar = false")
-    return connection
+@contextlib.contextmanager
+def engine(home: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Give a DuckDB with no tables, which spills into `home` and downloads no extension."""
+    with tempfile.TemporaryDirectory(dir=home, prefix=SCRATCH) as scratch:
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": MEMORY,
+            "threads": min(os.cpu_count() or 1, 2),  # each needs its part of the memory
+            "preserve_insertion_order": False,
+            "temp_directory": scratch,
+        }
+        with contextlib.closing(duckdb.connect(config=settings)) as sql:
+            sql.execute("SET enable_progress_bar = false")
+            yield sql
 
 
 @contextlib.contextmanager
@@ -74,7 +81,14 @@ def locked_home(logs: Logs) -> Iterator[Path]:
     kept.mkdir(0o700, exist_ok=True)
     with contextlib.ExitStack() as stack:
         stack.callback(os.close, descriptor := os.open(kept, os.O_RDONLY | os.O_NOFOLLOW))
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if sys.stderr.isatty():
+                print(f"Waiting for another command to finish with {kept}", file=sys.stderr)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        for path in kept.glob(f"{SCRATCH}*"):  # a killed command's
+            shutil.rmtree(path, ignore_errors=True)
         if os.geteuid() != owner.st_uid:  # root must not lock the farm's user out
             stack.callback(_give_away, descriptor, owner)
         yield kept
@@ -86,25 +100,32 @@ def _give_away(directory: int, owner: os.stat_result) -> None:
 
 
 class Database:
-    def __init__(self, home: Path) -> None:
-        self.path = home / FILE_NAME
-        self._home = home
+    """An index file, attached to an engine as `name`."""
+
+    def __init__(self, engine: duckdb.DuckDBPyConnection, path: Path, name: str) -> None:
+        self.sql = engine.cursor()
+        self._home = path.parent
         try:
-            self.sql = connect(self.path, home / "scratch")
+            self.sql.execute(f"ATTACH {literal(str(path))} AS {name} (ROW_GROUP_SIZE {ROW_GROUP})")
         except duckdb.Error as error:
             raise OperatorError(
-                f"cannot open the index: {str(error).splitlines()[0]}; remove {home}, "
+                f"cannot open the index: {str(error).splitlines()[0]}; remove {self._home}, "
                 "and it is rebuilt from the logs"
             ) from None
+        self.sql.execute(f"USE {name}")
 
-    def require_basis(self, digest: str) -> None:
-        """Start afresh if the tables' format or the rules have changed."""
-        digest = f"{FORMAT} {digest}"
-        with contextlib.suppress(duckdb.CatalogException):
-            if self.sql.execute("FROM basis").fetchall() == [(digest,)]:
-                return
+    def has_basis(self, digest: str) -> bool:
+        """Say whether the tables have today's format, and were filled under these rules."""
+        try:
+            return self.sql.execute("FROM basis").fetchall() == [(f"{FORMAT} {digest}",)]
+        except duckdb.CatalogException:
+            return False
+
+    def start_afresh(self, digest: str) -> None:
+        self.sql.begin()
         self.clear()
-        self.sql.execute("INSERT INTO basis VALUES (?)", [digest])
+        self.sql.execute("INSERT INTO basis VALUES (?)", [f"{FORMAT} {digest}"])
+        self.sql.commit()
 
     def clear(self, *, keep: Sequence[str] = ()) -> None:
         for name, columns in TABLES.items():
@@ -112,49 +133,50 @@ class Database:
             verb = "TABLE IF NOT EXISTS" if lasts else "OR REPLACE TABLE"
             self.sql.execute(f"CREATE {verb} {name} ({columns})")
 
-    def stage(self, table: str, rows: Iterable[Sequence[object]]) -> None:
-        """Put rows in the temporary table `new_TABLE`. A file is far quicker than parameters."""
-        columns = dict(column.split() for column in TABLES[table].split(", "))
-        with tempfile.NamedTemporaryFile(dir=self._home, prefix="rows-") as file:
-            file.writelines(to_json(dict(zip(columns, row, strict=True))) + b"\n" for row in rows)
-            file.flush()
-            self.sql.execute(
-                f"CREATE OR REPLACE TEMP TABLE new_{table} AS FROM read_json("
-                "?, format = 'newline_delimited', maximum_object_size = 2000000, columns = ?)",
-                [file.name, columns],
-            )
+    @contextlib.contextmanager
+    def staged(self, table: str, rows: Iterable[Sequence[object]]) -> Iterator[str]:
+        """Give SQL for these rows of a table. A file is far quicker than parameters."""
+        columns, row_type = _columns(table)
+        with tempfile.TemporaryDirectory(dir=self._home, prefix=SCRATCH) as scratch:
+            path = Path(scratch, "rows")
+            path.write_bytes(_ENCODER.encode_lines([row_type(*row) for row in rows]))
+            yield f"read_ndjson({literal(str(path))}, columns = {columns})"
 
-    def put(
-        self, table: str, rows: Iterable[Sequence[object]], replaced: Sequence[str] = ()
-    ) -> None:
-        """Add rows, in the place of those with the ids in `replaced`."""
-        self.stage(table, rows)
-        if replaced:
-            self.sql.execute(f"DELETE FROM {table} WHERE id IN {listed('?')}", [as_list(replaced)])
-        self.sql.execute(f"INSERT INTO {table} FROM new_{table}")
+    def put(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        if rows := [*rows]:
+            with self.staged(table, rows) as source:
+                self.sql.execute(f"INSERT INTO {table} FROM {source}")
 
-
-def listed(parameter: str) -> str:
-    """Return SQL for the strings of a parameter that `as_list` made."""
-    return f"""(SELECT unnest(from_json({parameter}, '["VARCHAR"]')))"""
+    def take(self, table: str, columns: str, condition: str) -> list[tuple[Any, ...]]:
+        """Remove rows and return them."""
+        return self.sql.execute(
+            f"DELETE FROM {table} WHERE {condition} RETURNING {columns}"
+        ).fetchall()
 
 
-def as_list(strings: Iterable[str]) -> str:
-    return to_json([*strings]).decode()
+@functools.cache
+def _columns(table: str) -> tuple[dict[str, str], type[msgspec.Struct]]:
+    columns = dict(column.split() for column in TABLES[table].split(", "))
+    return columns, msgspec.defstruct("Row", [*columns], gc=False)
+
+
+def among(column: str, strings: Iterable[str]) -> str:
+    """Return SQL that says whether a column has one of these values."""
+    listed = literal(msgspec.json.encode([*strings]).decode())
+    return f"""{column} IN (SELECT unnest(from_json({listed}, '["VARCHAR"]')))"""
 
 
 def erase_source(logs: Logs, network: Network) -> None:
     """Start a new file with only what the logs cannot give again. The old one has free space."""
     with locked_home(logs) as home:
-        Database(home).sql.close()  # which takes in what a killed command left in the journal
-        (home / FILE_NAME).rename(old := home / "old.duckdb")
-        with contextlib.closing((fresh := Database(home)).sql):
-            fresh.clear()
-            fresh.sql.execute(f"ATTACH {literal(str(old))} AS old (READ_ONLY)")
+        (draft := home / "next.duckdb").unlink(missing_ok=True)
+        with engine(home) as sql:
+            Database(sql, home / FILE_NAME, "old")
+            (fresh := Database(sql, draft, "fresh")).clear()
             with contextlib.suppress(duckdb.CatalogException):  # nothing was ever indexed
                 others = f"NOT {within('address', [network])}"
                 fresh.sql.execute(f"INSERT INTO first_seen FROM old.first_seen WHERE {others}")
-        old.unlink()
+        draft.replace(home / FILE_NAME)
 
 
 def literal(text: str) -> str:
@@ -168,7 +190,7 @@ def address_number(text: str) -> int | None:
         address = parse_address(text)
     except ValueError:
         return None
-    return int(address) | _LINKED * (address.version == 4)
+    return int(address) | _IPV4_MAPPED * (address.version == 4)
 
 
 def within(column: str, networks: Sequence[Network]) -> str:

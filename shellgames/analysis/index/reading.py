@@ -2,31 +2,31 @@
 
 import contextlib
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import duckdb
+from msgspec import json
 
 from shellgames.addresses import Network
+from shellgames.analysis.behaviour import Behaviour
 from shellgames.analysis.connections import Connection
 from shellgames.analysis.entries import Entry, parse_entry
 from shellgames.analysis.index.database import (
+    FILE_NAME,
     Database,
-    as_list,
-    connect,
-    listed,
-    literal,
+    among,
+    engine,
     locked_home,
     within,
 )
-from shellgames.analysis.index.updating import BEHAVIOUR, SUMMARY, Updater
+from shellgames.analysis.index.updating import Updater
 from shellgames.analysis.logs import Logs, is_same, lines
 from shellgames.analysis.techniques import Rules
+from shellgames.errors import OperatorError
 from shellgames.posix.controls import visible
-from shellgames.settings import OperatorError
 
 ROWS_AT_ONCE = 2000
 NOVELTIES_SHOWN = 12  # of one connection
@@ -55,31 +55,28 @@ class Index:
     def connections(self, ids: Iterable[str], new_since: float = 0) -> list[Connection]:
         """Return those with these ids, in this order."""
         ids = [*ids]
-        wanted, found = as_list(ids), {}
-        for (summary,) in self.rows(
-            f"SELECT summary FROM connections WHERE id IN {listed('?')}", wanted
-        ):
-            connection = SUMMARY.validate_json(summary)
-            found[connection.id] = connection
-        episodes = as_list(each.episode for each in found.values())
-        query = f"SELECT id, behaviour FROM episodes WHERE id IN {listed('?')}"
-        behaviours = {
-            name: BEHAVIOUR.validate_json(text) for name, text in self.rows(query, episodes)
+        found = {
+            name: json.decode(summary, type=Connection)
+            for name, summary in self._look_up("connections", "summary", ids)
         }
+        episodes = {each.episode for each in found.values() if each.episode}
+        behaviours = dict(self._look_up("episodes", "behaviour", episodes))
         for each in found.values():
-            each.behaviour = behaviours.get(each.episode, each.behaviour)
+            each.behaviour = json.decode(behaviours.get(each.episode, "{}"), type=Behaviour)
         for name, kind, value in self.rows(
-            f"""WITH own AS (FROM first_seen WHERE connection IN {listed("$1")} AND time >= $2)
+            f"""WITH own AS (FROM first_seen WHERE {among("connection", ids)} AND time >= ?)
             SELECT connection, kind, value FROM own WHERE NOT EXISTS (
                 FROM first_seen AS other
                 WHERE other.kind = own.kind AND other.value = own.value AND other.time < own.time
             ) ORDER BY kind, value""",
-            wanted,
             new_since,
         ):
             if name in found and len(found[name].new) < NOVELTIES_SHOWN:
                 found[name].new.append((kind, value))
         return [found[name] for name in ids if name in found]
+
+    def _look_up(self, table: str, column: str, ids: Iterable[str]) -> Iterator[tuple[Any, ...]]:
+        return self.rows(f"SELECT id, {column} FROM {table} WHERE {among('id', ids)}")
 
     def named(self, prefix: str) -> list[Connection]:
         """Return the one connection whose id starts so, or those of such a view, with hops."""
@@ -148,18 +145,15 @@ def open_index(places: Sequence[Path], ignored: Sequence[Network] = ()) -> Itera
     """`ignored` are the operator's own scanners, which no query sees."""
     every = [Logs(each) for each in {each.resolve(): each for each in places}.values()]
     with contextlib.ExitStack() as stack:
-        paths = []
-        for logs in sorted(every, key=lambda each: each.directory.resolve()):  # the locks' order
-            database = Database(stack.enter_context(locked_home(logs)))
+        every_by_path = sorted(every, key=lambda each: each.directory.resolve())  # the locks' order
+        homes = {logs: stack.enter_context(locked_home(logs)) for logs in every_by_path}
+        sql = stack.enter_context(engine(homes[every[0]]))
+        for number, (logs, home) in enumerate(homes.items()):
+            database = Database(sql, home / FILE_NAME, f"part{number}")
             with contextlib.closing(database.sql):
                 Updater(database, logs, Rules([logs.directory])).update()
-            paths.append(database.path)
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=paths[0].parent))
-        sql = stack.enter_context(contextlib.closing(connect(":memory:", Path(scratch))))
-        for number, path in enumerate(paths):
-            sql.execute(f"ATTACH {literal(str(path))} AS part{number} (READ_ONLY)")
         for table in ("connections", "sightings", "first_seen", "episodes"):
-            parts = " UNION ALL ".join(f"FROM part{number}.{table}" for number in range(len(paths)))
+            parts = " UNION ALL ".join(f"FROM part{number}.{table}" for number in range(len(homes)))
             condition = (
                 f"NOT {within('address', ignored)}" if ignored and table != "episodes" else "true"
             )

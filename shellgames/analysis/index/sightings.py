@@ -14,6 +14,8 @@ from shellgames.log_format import STDIN, Record
 
 KEY_CHARACTERS = 300
 SCRIPT_BYTES = 1 << 20  # what is searched of a captured script
+NEWSWORTHY = {"file", "ssh_key", "url", "technique", "pool", "wallet"}
+TRIVIAL_BYTES = 32  # bots write a password or a random word to a file, which is new every time
 SEPARATOR = "\x1f"  # between the two parts of a value
 _SHA256 = re.compile("[0-9a-f]{64}")
 
@@ -23,6 +25,11 @@ class Sighting(NamedTuple):
     value: str
     detail: str = ""
     marked: bool = False  # a login that worked, or a file that was kept
+    is_trivial: bool = False
+
+    @property
+    def can_be_new(self) -> bool:
+        return self.kind in NEWSWORTHY and not self.is_trivial
 
 
 class Sightings:
@@ -30,12 +37,13 @@ class Sightings:
         self._directory = directory
         self._in_script = functools.lru_cache(4096)(self._read_script)
 
-    def of(self, entry: Entry) -> Iterator[Sighting]:
+    def of(self, entry: Entry) -> list[Sighting]:
+        """Its kind is one of `SIGHTED`."""
         _, kind, record = entry
-        if find := _FINDERS.get(kind):
-            yield from (each for each in find(record) if each.value)
-            if kind is events.FileUploaded or kind is events.FileDownloaded:
-                yield from self._in_script(record["shasum"])
+        found = [each for each in _FINDERS[kind](record) if each.value]
+        if kind is events.FileUploaded or kind is events.FileDownloaded:
+            found += self._in_script(record["shasum"])
+        return found
 
     def _read_script(self, shasum: str) -> list[Sighting]:
         try:
@@ -83,11 +91,10 @@ def _of_programs(record: Record) -> Iterator[Sighting]:
 
 def _of_file(record: Record) -> Iterator[Sighting]:
     url, path = record.get("url") or "", clipped(record["destfile"], KEY_CHARACTERS)
-    is_upload = record["eventid"] == events.FileUploaded.eventid
-    yield Sighting("file", record["shasum"], path, bool(record["outfile"]))
-    yield Sighting(
-        "sha256" if is_upload or url or path == STDIN else "sha256_written", record["shasum"]
-    )
+    is_brought = record["eventid"] == events.FileUploaded.eventid or url or path == STDIN
+    is_trivial = not is_brought and 0 < (record["size"] or 0) < TRIVIAL_BYTES
+    yield Sighting("file", record["shasum"], path, bool(record["outfile"]), is_trivial)
+    yield Sighting("sha256" if is_brought else "sha256_written", record["shasum"])
     yield Sighting("url", url[:VALUE_CHARACTERS])
 
 
@@ -100,6 +107,24 @@ def _of_verdict(record: Record) -> Iterator[Sighting]:
     if record["verdict"] != "benign":
         reason = clipped(record["reason"], KEY_CHARACTERS)
         yield Sighting("injection", _pair(record["verdict"], record["input"]), reason)
+
+
+def _of_key(record: Record) -> Iterator[Sighting]:
+    """A hop offers the farm's own."""
+    yield Sighting("ssh_key", record["key"][:VALUE_CHARACTERS], is_trivial=bool(record["root"]))
+
+
+def _of_attempt(record: Record) -> Iterator[Sighting]:
+    yield Sighting("host", record["host"].lower())
+
+
+def _of_forward(record: Record) -> Iterator[Sighting]:
+    yield Sighting("forward", _pair(record["dst_ip"], str(record["dst_port"])))
+
+
+def _of_bait_use(record: Record) -> Iterator[Sighting]:
+    theft = _pair(record["path"], record["read_by"])
+    yield Sighting("bait_used", theft, record["service"], record["accepted"])
 
 
 def _field(kind: str, name: str, characters: int) -> Callable[[Record], Iterator[Sighting]]:
@@ -119,20 +144,10 @@ _FINDERS: dict[type[events.Event], Callable[[Record], Iterator[Sighting]]] = {
     events.CommandFailed: _field("missing", "input", KEY_CHARACTERS),
     events.BaitRead: _field("bait", "path", KEY_CHARACTERS),
     events.ClientKex: _field("hassh", "hassh", VALUE_CHARACTERS),
-    events.ClientKey: _field("ssh_key", "key", VALUE_CHARACTERS),
+    events.ClientKey: _of_key,
     events.DownloadFailed: _field("url", "url", VALUE_CHARACTERS),
-    events.NetworkAttempt: lambda record: iter([Sighting("host", record["host"].lower())]),
-    events.ForwardRequested: lambda record: iter(
-        [Sighting("forward", _pair(record["dst_ip"], str(record["dst_port"])))]
-    ),
-    events.BaitUsed: lambda record: iter(
-        [
-            Sighting(
-                "bait_used",
-                _pair(record["path"], record["read_by"]),
-                record["service"],
-                record["accepted"],
-            )
-        ]
-    ),
+    events.NetworkAttempt: _of_attempt,
+    events.ForwardRequested: _of_forward,
+    events.BaitUsed: _of_bait_use,
 }
+SIGHTED = frozenset(_FINDERS)

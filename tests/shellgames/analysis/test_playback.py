@@ -7,7 +7,7 @@ import pyte
 import pytest
 
 from shellgames.analysis import playback
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.catch import HOSTILE, is_inert, json_lines, run
 
 OUR_CODES = re.compile(r"\x1b\[(?:\d+[AG]|J|[137;]*(?:3[1-6])?m)|\r")

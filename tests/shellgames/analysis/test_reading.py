@@ -9,7 +9,7 @@ import pytest
 
 from shellgames import events
 from shellgames.analysis.inert import cell
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.catch import (
     HOSTILE,
     ids,

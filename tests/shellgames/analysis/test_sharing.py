@@ -11,7 +11,7 @@ import stix2validator
 from mmdb_writer import MMDBWriter
 
 from shellgames import events
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.catch import HOSTILE, is_inert, json_lines, listed, run, write_visit
 
 MONERO = "4" + "A" * 94
