@@ -17,6 +17,7 @@ from actors.placement import ON_A_WORKING_NODE
 from shellgames.images.cache import PackMissing
 from shellgames.session.exchange import Batch, Exchange
 from shellgames.session.host import SessionHost, Wiring
+from shellgames.shares.heap import trim_heap
 
 # Ray runs an actor's event loop in a thread, whose usual stack is too small for nested scripts.
 STACK_BYTES = 256 << 20
@@ -54,6 +55,7 @@ class SessionActor(PackReceiver):
             return str(missing.args[0])
         if not await self._host.count():
             gc.freeze()  # no later collection needs to walk the image
+            trim_heap()
         return None
 
     async def exchange(self, exchange: Exchange) -> Batch:

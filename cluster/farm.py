@@ -31,6 +31,7 @@ from shellgames.personas.withholding import Routes
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
 from shellgames.sandbox.drivers import Driver
 from shellgames.session.host import Wiring
+from shellgames.shares.heap import trim_heap
 from ssh_gateway.downloads.downloader import Downloader
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.manager import SessionManager
@@ -148,6 +149,7 @@ async def _serve(
     running.callback(asyncio.create_task(packs.maintain(checked.roots)).cancel)
     sys.setswitchinterval(THREAD_SWITCH_S)
     gc.freeze()  # or each full collection, which stops every shell, would walk all of Ray's code
+    trim_heap()
     _greet(config, gateway)
     await asyncio.Event().wait()
 

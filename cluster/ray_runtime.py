@@ -33,6 +33,11 @@ _QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
 }
+_SMALL = {  # for one node that nobody inspects
+    "RAY_gcs_max_active_rpcs_per_handler": "24",  # the head makes room for them all ahead
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_event_stats": "0",
+}
 _PATIENT = {
     "RAY_gcs_server_port_wait_time_s": str(START_S),
     "RAY_raylet_start_wait_time_s": str(START_S),
@@ -52,8 +57,9 @@ class RaySettings(Settings):
 def prepare_environment(*, embedded: bool = True) -> None:
     """Call this before Ray is imported, which is when it reads these variables."""
     os.environ.update(_QUIET | _PATIENT)
-    if embedded and not os.environ.get("RAY_AUTH_TOKEN"):
-        os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+    if embedded:
+        os.environ.update(_SMALL)
+        os.environ["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)
 
 
 def check(settings: RaySettings) -> None:
