@@ -49,11 +49,13 @@ class Event:
 
 
 def _size(value: Any) -> int:
+    if isinstance(value, str):
+        return len(value)
     if isinstance(value, dict):
         value = [*value.items()]
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return sum(map(_size, value)) + ENTRY_CHARACTERS * len(value)
-    return len(value) if isinstance(value, str) else 0
+    return 0
 
 
 def _cut(value: Any, room: int) -> Any:

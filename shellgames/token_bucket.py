@@ -14,16 +14,15 @@ class TokenBucket:
         self._counted_at = time.monotonic()
 
     def take(self, count: int = 1) -> bool:
-        now = time.monotonic()
-        self._left = min(self._burst, self._left + (now - self._counted_at) * self._per_s)
-        self._counted_at = now
-        if self._left < count:
+        if self.left() < count:
             return False
         self._left -= count
         return True
 
     def left(self) -> float:
-        self.take(0)
+        now = time.monotonic()
+        self._left = min(self._burst, self._left + (now - self._counted_at) * self._per_s)
+        self._counted_at = now
         return self._left
 
     def spend(self, count: int) -> None:

@@ -23,7 +23,15 @@ from asyncssh import auth, constants, kex, kex_dh
 from asyncssh.crypto import Curve25519DH
 from asyncssh.encryption import ChachaEncryption, get_encryption_algs
 from asyncssh.mac import get_mac_algs
-from asyncssh.packet import Boolean, NameList, SSHPacket, SSHPacketHandler, String, UInt32
+from asyncssh.packet import (
+    Boolean,
+    NameList,
+    SSHPacket,
+    SSHPacketHandler,
+    SSHPacketLogger,
+    String,
+    UInt32,
+)
 from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext
 from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from pqcrypto.kem import sntrup_761
@@ -53,6 +61,11 @@ CHANNELS = 64
 _BANNER = re.compile(rb"SSH-(\d{1,9})\.(\d{1,9})-[^\r\0]+")
 _KEX_INITS = (kex_dh.MSG_KEXDH_INIT, kex_dh.MSG_KEX_DH_GEX_INIT)
 _HOSTBOUND = b"publickey-hostbound-v00@openssh.com"
+
+
+# asyncssh words a message for each packet and step before it asks whether anybody listens.
+for _owner, _name in ((SSHPacketLogger, "_log_packet"), (asyncssh.logging.SSHLogger, "log")):
+    setattr(_owner, _name, lambda *_, **__: None)
 
 
 class LoginHandler(Protocol):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from shellgames.posix.text import decode, encode
 NAME_BYTES = 255
 PATH_BYTES = 4096
 SYMLINK_HOPS = 40
+_KIND_AND_SEARCH, _OPEN_DIRECTORY = 0o170111, 0o040111  # most let everybody search them
 
 
 class Place(NamedTuple):
@@ -133,13 +135,14 @@ class Lookup:
         hops, slashed = 0, creating and path.endswith("/")
         while pending:
             name = pending.pop()
-            if not directory.is_directory:
-                raise os_error(errno.ENOTDIR, path)
-            self.require(directory, os.X_OK, path)
+            if directory.mode & _KIND_AND_SEARCH != _OPEN_DIRECTORY:
+                if not directory.is_directory:
+                    raise os_error(errno.ENOTDIR, path)
+                self.require(directory, os.X_OK, path)
             if slashed and creating and not pending:
                 raise os_error(errno.EISDIR, path)
             inode = self._child(directory, name, path)
-            if inode and inode.is_symlink and (pending or follow):
+            if inode and stat.S_ISLNK(inode.mode) and (pending or follow):
                 hops += 1
                 if hops > SYMLINK_HOPS:
                     raise os_error(errno.ELOOP, path)
@@ -190,7 +193,7 @@ class Lookup:
                 raise os_error(errno.ENAMETOOLONG, path)
             return None
         inode = self.tree.get(number)
-        return inode and self._covered(inode, directory, name)
+        return self._covered(inode, directory, name) if inode and inode.mount else inode
 
     def _covered(self, inode: Inode, directory: Inode, name: str) -> Inode:
         if not inode.mount or not self.mount:
@@ -212,7 +215,8 @@ def _components(path: str) -> list[str]:
     if not path:
         raise os_error(errno.ENOENT, path)
     # A name that was joined from the halves of one character must equal the whole character.
-    raw = encode(path)
+    raw = path if path.isascii() else encode(path)
     if len(raw) >= PATH_BYTES:
         raise os_error(errno.ENAMETOOLONG, path)
-    return [name for name in reversed(decode(raw).split("/")) if name]
+    names = (raw if isinstance(raw, str) else decode(raw)).split("/")
+    return [*filter(None, reversed(names))]

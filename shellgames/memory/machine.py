@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from cachetools import LRUCache, cached
+
 from shellgames.memory import log_messages
 from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.memory.decoy import DAY_S, HOUR_S, Decoy
@@ -509,7 +511,7 @@ def kernel_of(image: Image) -> Kernel:
     return Kernel(release, f"#1 SMP PREEMPT_DYNAMIC Debian {build}")
 
 
-@functools.lru_cache(maxsize=256)
+@cached(LRUCache(256), key=lambda image, decoy, booted: (image, decoy.seed, booted))
 def _states_at_boot(image: Image, decoy: Decoy, booted: int) -> dict[str, ServiceState]:
     states, pid = {}, decoy.number("first daemon", 230, 290)
     for order, (name, service) in enumerate(image.persona.services.items()):

@@ -6,7 +6,7 @@ import errno
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Set
 from typing import NamedTuple, Protocol
 
 from shellgames.memory.inode import Inode, Listed, LiveInode, os_error
@@ -133,6 +133,9 @@ class FileTree:
     def layer(self) -> Iterator[tuple[int, Inode | None]]:
         """Yield every inode that differs from the image's. A deleted one is None."""
         return ((number, _linked(inode)) for number, inode in self._layer.items())
+
+    def changed_among(self, numbers: Set[int]) -> set[int]:
+        return self._layer.keys() & numbers if self._layer else set()
 
     def edit(self, number: int) -> Inode:
         """Return the inode for changing. For its content, use `put`, `splice` or `resize`."""

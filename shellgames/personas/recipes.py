@@ -1,5 +1,6 @@
 """Which root file system a persona is laid over."""
 
+import functools
 import tomllib
 
 from shellgames.images import Recipe, RootFS, find, open_rootfs
@@ -50,5 +51,6 @@ def rootfs_for(persona: Persona) -> RootFS:
     return Listing(recipe.packages)
 
 
+@functools.lru_cache(maxsize=16)
 def rootfs_of(image: Image) -> RootFS:
     return open_rootfs(image.rootfs) if image.rootfs else _LISTING

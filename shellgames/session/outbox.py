@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from shellgames.events import EVENT_CHARACTERS
 from shellgames.session.protocol import (
     Answer,
     Call,
@@ -59,8 +60,9 @@ class Outbox:
             self._run.append(message)
         else:
             if isinstance(message, Logged):
-                message = Logged(message.channel, message.event.bounded())
-                self._event_bytes += MESSAGE_BYTES + message.event.characters()
+                if (size := message.event.characters()) > EVENT_CHARACTERS:
+                    message = Logged(message.channel, message.event.bounded())
+                self._event_bytes += MESSAGE_BYTES + min(size, EVENT_CHARACTERS)
             self._messages.append(message)
         if isinstance(message, _ANSWERS) or (isinstance(message, Call) and message.id is not None):
             self.settled.set()

@@ -88,7 +88,7 @@ class Session:
         if outbox.save_due or self._is_vacant:
             delta |= memory.take_changes()
         outbox.save_due = False
-        planted = planted_credentials(memory) if delta else self._planted
+        planted = planted_credentials(memory) if "tree" in delta else self._planted
         changed, self._planted = planted != self._planted, planted
         messages = outbox.take()
         footprint = self.context.account.report()

@@ -148,12 +148,12 @@ class TimeShare:
 
     def _spend(self, seconds: float) -> None:
         self._spent_s += seconds
-        self._renewal = self._renewal or asyncio.get_running_loop().call_soon(self._renew)
+        if self._spent_s >= self._quantum_s and not self._renewal:
+            self._renewal = asyncio.get_running_loop().call_soon(self._renew)
 
     def _renew(self) -> None:
-        self._renewal, self._spent_s = None, max(0.0, self._spent_s - self._quantum_s)
-        if self._spent_s:
-            self._spend(0)
+        self._renewal = None
+        self._spend(-self._quantum_s)
         self._serve()
 
 

@@ -8,7 +8,8 @@ A network has two quotas: one for its sources that have logged little, and one f
 few floods cannot use up what their quiet neighbours need.
 """
 
-from cachetools import LRUCache
+import functools
+from typing import NamedTuple
 
 from shellgames.shares import network_of
 from shellgames.token_bucket import TokenBucket
@@ -25,29 +26,28 @@ BUCKETS = 50_000
 class LogQuota:
     def __init__(self, log_bytes: float) -> None:
         self._burst = max(int(log_bytes * SHARE), LEAST_BYTES)
-        self._buckets: LRUCache[tuple[str, str], TokenBucket] = LRUCache(BUCKETS)
+        self._bucket = functools.lru_cache(BUCKETS)(_new_bucket)
 
     def of(self, source: str, eventid: str) -> "Credit":
-        own = self._bucket(source, eventid, self._burst)
-        is_quiet = own.left() > self._burst * (1 - QUIET_PART)
-        holder = f"{network_of(source)} {'quiet' if is_quiet else 'busy'}"
-        network = self._bucket(holder, eventid, NETWORK_SHARES * self._burst)
-        return Credit(own, network, self._burst * SHORT_PART)
-
-    def _bucket(self, holder: str, eventid: str, burst: int) -> TokenBucket:
-        if (bucket := self._buckets.get((holder, eventid))) is None:
-            bucket = self._buckets[holder, eventid] = TokenBucket(burst, burst / DAY_S)
-        return bucket
+        own = self._bucket(self._burst, source, eventid)
+        is_quiet = (left := own.left()) > self._burst * (1 - QUIET_PART)
+        network = self._bucket(NETWORK_SHARES * self._burst, network_of(source), eventid, is_quiet)
+        left = min(left, network.left())
+        return Credit(own, network, left <= 0, left < self._burst * SHORT_PART)
 
 
-class Credit:
+class Credit(NamedTuple):
     """What one source may still log of one kind. An event's size is known only once it is made."""
 
-    def __init__(self, own: TokenBucket, network: TokenBucket, short_bytes: float) -> None:
-        left = min(own.left(), network.left())
-        self.is_spent, self.is_low = left <= 0, left < short_bytes
-        self._buckets = own, network
+    own: TokenBucket
+    network: TokenBucket
+    is_spent: bool
+    is_low: bool
 
     def spend(self, size: int) -> None:
-        for bucket in self._buckets:
-            bucket.spend(size)
+        self.own.spend(size)
+        self.network.spend(size)
+
+
+def _new_bucket(burst: int, *whose: object) -> TokenBucket:
+    return TokenBucket(burst, burst / DAY_S)

@@ -134,7 +134,7 @@ class Scheduler:
     def _state(self) -> tuple[object, ...]:
         """Return all that jobs depend on. Each part is empty while it is as in the image."""
         machine, tree = self._machine, self._memory.tree
-        changed = ((n, tree.get(n)) for n in self._watched if tree.get(n) is not tree.image.get(n))
+        changed = ((n, tree.get(n)) for n in tree.changed_among(self._watched))
         files = {number: each and (each.ctime, each.size, each.mode) for number, each in changed}
         services = machine.changed_services
         return files, services, services and machine.detached, machine.boots[1:]

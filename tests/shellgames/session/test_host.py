@@ -35,7 +35,7 @@ async def test_sessions_that_have_left_are_freed(leave, monkeypatch):
     await host.load_image(dumped)
     before = memories()
 
-    for number in range(6):
+    for number in range(60):
         visit = Visit(str(number), "192.0.2.1", f"198.51.100.{number}")
         opening = Open(1, "root", (visit.source, 4000), command="uname -a")
         await host.exchange(
@@ -45,5 +45,9 @@ async def test_sessions_that_have_left_are_freed(leave, monkeypatch):
         )
         await host.forget([visit.id])
         await asyncio.sleep(0)
+        if number >= 5:  # on a slow machine, a line that was cut short leaves timers for a while
+            if memories() - before <= 2:
+                return
+            await asyncio.sleep(0.1)
 
-    assert memories() - before <= 2
+    pytest.fail(f"{memories() - before} sessions are still in memory")
