@@ -1,22 +1,26 @@
 """A compiled pattern, each of whose searches ends soon or kills the process that asked."""
 
+import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import regex
 
 from shellgames.posix.errors import Killed
+from shellgames.posix.patterns.bounded import Bounded, Unbounded
 from shellgames.posix.patterns.brackets import literal
 from shellgames.posix.patterns.perl import perl_message, translate_perl
 from shellgames.posix.patterns.posix import Translation
 from shellgames.posix.patterns.syntax import PATTERN_CHARACTERS, TOO_BIG, PatternError, Syntax
 
-Match: TypeAlias = "regex.Match[str]"
+Match: TypeAlias = "regex.Match[str] | re.Match[str]"
 
 SEARCH_S = 0.05  # CPU time for one search, during which the event loop stands still
 SEARCH_S_PER_CHARACTER = 2e-8  # so that an honest scan of a very long line can finish
 CACHED_PATTERNS = 64
+SEARCHES_BEFORE_ANALYSIS = 100  # which take about as long as it does
 
 
 class Pattern:
@@ -28,6 +32,27 @@ class Pattern:
         self.groups = self._first.groups
         self.is_empty = not text
         self.warnings = warnings
+        self._searches = 0
+        self._tester: Bounded | None = None
+        self._finder: Bounded | None = None
+
+    @functools.cached_property
+    def for_tests(self) -> Bounded | None:
+        """A quicker form, if there is one, that tells whether and where a match begins."""
+        with contextlib.suppress(Unbounded):
+            return Bounded(self._first.pattern, self._first.flags)
+        return None
+
+    @functools.cached_property
+    def for_extents(self) -> Bounded | None:
+        """The same, if it also tells where a match ends."""
+        bounded = self.for_tests
+        return bounded if bounded and (bounded.first_is_longest or not self._ambiguous) else None
+
+    def finder(self, text: str) -> re.Pattern[str] | None:
+        """Return the quicker form, once it has paid to make one, if `text` is within its reach."""
+        bounded = self._finder
+        return bounded.text if bounded and bounded.fits(text) else None
 
     @functools.cached_property
     def _longest(self) -> "regex.Pattern[str]":
@@ -39,17 +64,24 @@ class Pattern:
 
     def test(self, text: str) -> bool:
         """Tell whether there is a match anywhere."""
-        return _in_time(self._first.search, text, 0) is not None
+        bounded = self._tester
+        if bounded and len(text) <= bounded.reach and (text.isascii() or not bounded.ascii_only):
+            return bounded.text.search(text) is not None
+        return self._in_time(self._first.search, text, 0) is not None
 
     def search(self, text: str, start: int = 0) -> "Match | None":
         """Return the leftmost and longest match."""
-        return _in_time(self._longest.search, text, start)
+        if finder := self.finder(text):
+            return finder.search(text, start)
+        return self._in_time(self._longest.search, text, start)
 
     def match(self, text: str, start: int = 0) -> "Match | None":
-        return _in_time(self._longest.match, text, start)
+        return self._in_time(self._longest.match, text, start)
 
     def fullmatch(self, text: str) -> "Match | None":
-        return _in_time(self._first.fullmatch, text, 0)
+        if (bounded := self._tester) and bounded.fits(text):
+            return bounded.text.fullmatch(text)
+        return self._in_time(self._first.fullmatch, text, 0)
 
     def matches(self, text: str) -> Iterator[Match]:
         """Yield matches as `s///g` takes them: no empty one right after another."""
@@ -61,13 +93,18 @@ class Pattern:
             last_end = end
             start = max(end + (begin >= end), start + 1)
 
-
-def _in_time(find: "Callable[..., Match | None]", text: str, start: int) -> "Match | None":
-    try:
-        # Positional for speed: string, pos, endpos, concurrent, partial, timeout.
-        return find(text, start, None, False, False, SEARCH_S + len(text) * SEARCH_S_PER_CHARACTER)
-    except (TimeoutError, MemoryError):
-        raise Killed from None
+    def _in_time(
+        self, find: "Callable[..., Match | None]", text: str, start: int
+    ) -> "Match | None":
+        self._searches += 1
+        if self._searches == SEARCHES_BEFORE_ANALYSIS:
+            self._tester, self._finder = self.for_tests, self.for_extents
+        seconds = SEARCH_S + len(text) * SEARCH_S_PER_CHARACTER
+        try:
+            # Positional for speed: string, pos, endpos, concurrent, partial, timeout.
+            return find(text, start, None, False, False, seconds)
+        except (TimeoutError, MemoryError):
+            raise Killed from None
 
 
 @functools.lru_cache(CACHED_PATTERNS)
@@ -85,7 +122,7 @@ def compile_pattern(
         raise PatternError(TOO_BIG)
     flags = regex.VERSION0 | (regex.IGNORECASE if ignore_case else 0)
     flags |= regex.MULTILINE if multiline else 0 if syntax is Syntax.PERL else regex.DOTALL
-    flags |= regex.ASCII if syntax is Syntax.AWK else 0
+    flags |= regex.ASCII if syntax in (Syntax.AWK, Syntax.GAWK) else 0
     ambiguous = False
     warnings: list[str] = []
     if syntax is Syntax.PERL:

@@ -17,6 +17,7 @@ REPEAT_MAXIMUM = 32767
 _ESCAPED_OPERATORS = {Syntax.BASIC: "(){|+?", Syntax.EMACS: "()|"}
 _BARE_OPERATORS = {Syntax.BASIC: "*", Syntax.EMACS: "*+?", Syntax.AWK: "()|*+?"}
 _ASSERTIONS = {"<": r"\m", ">": r"\M", "b": r"\b", "B": r"\B", "`": r"\A", "'": r"\Z"}
+_GNU_ESCAPES = frozenset("<>B`'wWsS")
 _INTERVAL = regex.compile(r"([0-9]*)(,?)([0-9]*)(\\?\})")
 
 
@@ -98,7 +99,7 @@ class Translation:
 
     def _repeat(self, pieces: list[_Piece], operator: str) -> None:
         leading = not pieces or pieces[-1].anchor
-        if leading and self._escaped:
+        if leading and (self._escaped or self._syntax is Syntax.GAWK):
             pieces.append(_Piece(literal(operator)))
             return
         if leading and self._syntax is not Syntax.EGREP:
@@ -122,7 +123,7 @@ class Translation:
         closer = "\\}" if self._escaped else "}"
         found = _INTERVAL.match(self._source, self._at)
         if not found or found[4] != closer:
-            if self._syntax is Syntax.EGREP:
+            if self._syntax in (Syntax.EGREP, Syntax.GAWK):
                 return "", 0
             closed = closer in self._source[self._at :]
             raise PatternError("Invalid content of \\{\\}" if closed else "Unmatched \\{")
@@ -140,7 +141,7 @@ class Translation:
         if character == "\\":
             return self._escape()
         if character == "[":
-            escapes = self._syntax is Syntax.AWK
+            escapes = self._syntax in (Syntax.AWK, Syntax.GAWK)
             text, self._at = read_bracket(self._source, self._at, escapes=escapes)
             return _Piece(text)
         if character == "^" and (first or not self._escaped):
@@ -152,7 +153,13 @@ class Translation:
         return _Piece("." if character == "." else literal(character))
 
     def _escape(self) -> _Piece:
-        if self._syntax is Syntax.AWK:
+        ahead = self._source[self._at : self._at + 1]
+        if self._syntax is Syntax.GAWK and ahead == "y":
+            self._at += 1
+            return _Piece(r"\b", repeated=True)
+        if self._syntax is Syntax.AWK or (
+            self._syntax is Syntax.GAWK and ahead not in _GNU_ESCAPES
+        ):
             character, self._at = read_c_escape(self._source, self._at - 1)
             return _Piece(literal(character))
         if self._at == len(self._source):

@@ -14,6 +14,7 @@ class Syntax(Enum):
     EGREP = auto()  # extended, and forgiving of stray operators
     EMACS = auto()  # the default of `find -regex`
     AWK = auto()  # mawk's: on bytes, with C escapes and without counted repeats
+    GAWK = auto()  # the same, with counted repeats and GNU's escapes
     PERL = auto()
     FIXED = auto()
 

@@ -9,10 +9,12 @@ import operator
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from enum import Enum, auto
+from time import perf_counter as clock
 from typing import Any, NamedTuple, TypeAlias
 
 from shellgames.kernel.process import Process
 from shellgames.posix.errors import Killed
+from shellgames.programs.text.inputs import POLL_S
 
 STALL_S = 0.2  # the longest that code which cannot yield may go on
 CALL_DEPTH = 10_000
@@ -41,27 +43,36 @@ class Jump(Enum):
     BREAK = auto()
     CONTINUE = auto()
     RETURN = auto()
+    NEXT = auto()  # record
 
 
 class Pace:
     """Keeps a script within its budget, and out of other sessions' way."""
 
     def __init__(self, process: Process, flush: Callable[[], Awaitable[None]]) -> None:
-        self.due = process.budget.due
+        self.deadline = 0.0  # a hot loop may compare this with `clock()` instead of calling `due`
+        self._turn_is_over = process.budget.due
         self._flush = flush
         self._run_in_turn = process.context.account.run
         self._overdue_since: float | None = None
         self._depth = 0
 
+    def due(self) -> bool:
+        return clock() > self.deadline
+
     async def pause(self) -> None:
         """Await this whenever `due()`."""
         await self._flush()
-        await asyncio.sleep(0)
-        self._overdue_since = None
+        if self._turn_is_over():
+            await asyncio.sleep(0)
+            self._turn_is_over()  # which starts the next turn
+        self.deadline, self._overdue_since = clock() + POLL_S, None
 
     def pulse(self) -> None:
         """Call this before slow work in a place that cannot yield."""
-        if not self.due():
+        if clock() <= self.deadline:
+            return
+        if not self._turn_is_over():
             self._overdue_since = None
         elif self._overdue_since is None:
             self._overdue_since = time.thread_time()
@@ -88,6 +99,9 @@ class Pace:
 
 def constant(value: Any) -> Code:
     return Code(lambda: value)
+
+
+NO_CODE = constant(None)
 
 
 async def evaluate(code: Code) -> Any:
@@ -129,6 +143,9 @@ def apply(function: Callable[..., Any], *operands: Code) -> Code:
         if len(thunks) == 2:
             left, right = thunks
             return lambda: function(left(), right())
+        if len(thunks) == 3:
+            first, second, third = thunks
+            return lambda: function(first(), second(), third())
         return lambda: function(*[each() for each in thunks])
 
     return combine(build, *operands)
@@ -144,6 +161,8 @@ def apply_waiting(function: Callable[..., Awaitable[Any]], *operands: Code) -> C
 def choose(condition: Code, then: Code, otherwise: Code) -> Code:
     test, yes, no = condition.run, then.run, otherwise.run
     if not (condition.waits or then.waits or otherwise.waits):
+        if otherwise is NO_CODE:
+            return Code(lambda: test() and yes())
         return Code(lambda: yes() if test() else no())
 
     async def run() -> Any:
@@ -154,8 +173,9 @@ def choose(condition: Code, then: Code, otherwise: Code) -> Code:
 
 
 def sequence(statements: Sequence[Code]) -> Code:
-    if len(statements) == 1:
-        return statements[0]
+    statements = [each for each in statements if each is not NO_CODE]
+    if len(statements) <= 1:
+        return statements[0] if statements else NO_CODE
     thunks = [each.run for each in statements]
 
     def run() -> Jump | None:
@@ -174,18 +194,20 @@ def sequence(statements: Sequence[Code]) -> Code:
 
 
 def loop(pace: Pace, condition: Code, body: Code, step: Code, *, body_first: bool = False) -> Code:
+    (test, test_waits), (work, work_waits), (advance, advance_waits) = condition, body, step
+
     async def run() -> Jump | None:
         first = body_first
-        while first or (await condition.run() if condition.waits else condition.run()):
+        while first or (await test() if test_waits else test()):
             first = False
-            result = await body.run() if body.waits else body.run()
+            result = await work() if work_waits else work()
             if type(result) is Jump and result is not Jump.CONTINUE:
                 return None if result is Jump.BREAK else result
-            if step.waits:
-                await step.run()
+            if advance_waits:
+                await advance()
             else:
-                step.run()
-            if pace.due():
+                advance()
+            if clock() > pace.deadline:
                 await pace.pause()
         return None
 

@@ -14,6 +14,7 @@ class Token(NamedTuple):
     kind: str  # a keyword or an operator is its own kind
     text: str
     line: int
+    offset: int = 0
 
 
 NOTHING = Node("block")

@@ -1,5 +1,6 @@
 """cut."""
 
+import operator
 import re
 from collections.abc import Callable
 
@@ -10,10 +11,11 @@ from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import LARGEST_COUNT
-from shellgames.programs.text.inputs import line_end, open_each, records, write_pieces
+from shellgames.programs.text.inputs import BULK_BYTES, blocks, line_end, open_each, write_pieces
 
 ENDLESS = 1 << 62
 FIELD_BYTES = 128
+FEW_RANGES = 4
 
 
 @program(
@@ -42,13 +44,17 @@ async def cut(call: Call) -> int:
         edges = [0, *(edge for each in ranges for edge in (each.start, each.stop)), ENDLESS]
         ranges = [slice(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
     select = (_field_selector if by_field else _byte_selector)(call, ranges)
-    end = line_end(call)
+    end, select_all = line_end(call), _bulk_selector(call, ranges, by_field=by_field)
     async for _, stream in open_each(call):
         if call.options.get("d") == "\n" and end == b"\n":  # then a whole input is one line
             await call.write(select((await call.read_all(stream)).removesuffix(end)))
             continue
-        async for batch in records(call, stream, end):
-            await write_pieces(call, map(select, batch))
+        async for block in blocks(call, stream, end, BULK_BYTES):
+            lines = block.removesuffix(end).split(end)
+            if select_all and len(block) <= CHUNK_BYTES:
+                await call.write(end.join([*select_all(lines), b""]))
+            else:
+                await write_pieces(call, map(select, lines))
     return call.status
 
 
@@ -90,6 +96,31 @@ def _parse_range(text: str, by_field: bool) -> tuple[int, int]:
 def _output_delimiter(call: Call, default: bytes) -> bytes:
     given = call.options.get("output-delimiter")
     return default if given is None else encode(given) or b"\0"
+
+
+def _bulk_selector(
+    call: Call, ranges: list[slice], *, by_field: bool
+) -> Callable[[list[bytes]], list[bytes]] | None:
+    """Return a function for many short lines at once, if the list is a usual one."""
+    if not 0 < len(ranges) <= FEW_RANGES or "output-delimiter" in call.options:
+        return None
+    first, needed = ranges[0], ranges[-1].stop
+    if not by_field:
+        if len(ranges) == 1:
+            return lambda lines: [line[first] for line in lines]
+        return lambda lines: [*map(b"".join, map(operator.itemgetter(*ranges), lines))]
+    delimiter = encode(call.options.get("d", "\t")) or b"\0"
+    join, only_delimited = delimiter.join, "s" in call.options
+
+    def select(lines: list[bytes]) -> list[bytes]:
+        rows = [line.split(delimiter, needed) for line in lines]
+        rows = [row for row in rows if len(row) > 1] if only_delimited else rows
+        if len(ranges) == 1:
+            return [join(row[first]) if len(row) > 1 else row[0] for row in rows]
+        pick = operator.itemgetter(*ranges)
+        return [join(sum(pick(row), [])) if len(row) > 1 else row[0] for row in rows]  # noqa: RUF017
+
+    return select
 
 
 def _byte_selector(call: Call, ranges: list[slice]) -> Callable[[bytes], bytes]:

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from shellgames.kernel.streams import FileStream, Stream
+from shellgames.kernel.streams import CHUNK_BYTES, FileStream, Stream
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.options import Grammar
 from shellgames.posix.quoting import curly, quoted_if_needed
@@ -17,6 +17,7 @@ from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.inputs import complaint, is_directory, line_end, open_each
 
 FOLLOW_INTERVAL_S = 0.1
+FEW_LINES = 100
 _SHARED = "c|bytes= n|lines= q|quiet|silent v|verbose z|zero-terminated 0|1|2|3|4|5|6|7|8|9"
 _HEAD = Grammar(_SHARED)
 _TAIL = Grammar(f"{_SHARED} f|follow=? F pid= retry s|sleep-interval= max-unchanged-stats=")
@@ -35,7 +36,11 @@ class _Extent:
 
     def offset(self, chunk: bytes, units: int) -> int:
         """Return where the first `units` of a chunk that has as many end."""
-        return len(chunk) - len(chunk.split(self.end, units)[-1]) if self.end else units
+        if not self.end:
+            return units
+        if units > FEW_LINES and (after := self.units(chunk) - units) < units:
+            return len(chunk.rsplit(self.end, after + 1)[0]) + 1
+        return len(chunk) - len(chunk.split(self.end, units)[-1])
 
 
 def _extent(call: Call) -> _Extent:
@@ -112,6 +117,18 @@ async def _keep_last(call: Call, stream: Stream, extent: _Extent, *, show: bool)
     return held if extent.count else deque()
 
 
+async def _skip_to_last(call: Call, stream: Stream, extent: _Extent) -> None:
+    """In a long file, go to some place before the last units."""
+    if not isinstance(stream, FileStream) or (end := _size(call, stream)) <= 2 * CHUNK_BYTES:
+        return
+    start, units = stream.tell(), 0
+    while end > start and units <= extent.count:
+        stream.seek(begin := max(end - CHUNK_BYTES, start))
+        units, end = units + extent.units(await stream.read_exactly(end - begin)), begin
+        await call.checkpoint()
+    stream.seek(max(end, start))
+
+
 @program("head", files_only=True)
 async def head(call: Call) -> int:
     arguments = call.arguments
@@ -169,6 +186,7 @@ async def tail(call: Call) -> int:
             async for chunk in call.chunks(stream):
                 await call.write(chunk)
         else:
+            await _skip_to_last(call, stream, extent)
             for chunk in await _keep_last(call, stream, extent, show=False):
                 await call.write(chunk)
         if isinstance(stream, FileStream):

@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import errno
 import os
+import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from shellgames.kernel.streams import CHUNK_BYTES, LINE_BYTES, Stream
 from shellgames.memory.files import WRITE_FLAGS
@@ -13,7 +15,11 @@ from shellgames.posix.quoting import curly, quoted, quoted_if_needed
 from shellgames.programs.call import Call
 
 BLOCK_BYTES = 1 << 13  # little enough that work on each of its lines fits between checkpoints
-LINE_OVERHEAD_BYTES = 8  # charged for each line that a program holds
+BULK_BYTES = 1 << 15  # the same, for work that takes well under a microsecond a line
+LINE_OVERHEAD_BYTES = 48  # charged for each line that a program holds
+POLL_S = 0.001  # between looks at the budget, whose clock is slower to read than the wall's
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def complaint(template: str, path: str, code: int | None) -> str:
@@ -102,10 +108,26 @@ def line_end(call: Call) -> bytes:
     return b"\0" if "z" in call.options else b"\n"
 
 
-async def blocks(call: Call, stream: Stream, end: bytes = b"\n") -> AsyncIterator[bytes]:
+async def paced(
+    call: Call, work: Callable[[_Item], _Result], items: Iterable[_Item]
+) -> list[_Result]:
+    """Map `work` over `items`, any of which may be slow, and let others run meanwhile."""
+    results, clock = [], time.perf_counter
+    deadline = clock() + POLL_S
+    for item in items:
+        results.append(work(item))
+        if clock() > deadline:
+            await call.checkpoint()
+            deadline = clock() + POLL_S
+    return results
+
+
+async def blocks(
+    call: Call, stream: Stream, end: bytes = b"\n", size: int = BLOCK_BYTES
+) -> AsyncIterator[bytes]:
     """Yield whole lines as they arrive, many at a time. The last may lack its `end`."""
     partial = bytearray()
-    while chunk := await stream.read(BLOCK_BYTES):
+    while chunk := await stream.read(size):
         if cut := chunk.rfind(end) + 1:
             yield bytes(partial) + chunk[:cut]
             partial.clear()
@@ -117,9 +139,11 @@ async def blocks(call: Call, stream: Stream, end: bytes = b"\n") -> AsyncIterato
         yield bytes(partial)
 
 
-async def records(call: Call, stream: Stream, end: bytes = b"\n") -> AsyncIterator[list[bytes]]:
+async def records(
+    call: Call, stream: Stream, end: bytes = b"\n", size: int = BLOCK_BYTES
+) -> AsyncIterator[list[bytes]]:
     """Yield batches of lines without their `end`."""
-    async for block in blocks(call, stream, end):
+    async for block in blocks(call, stream, end, size):
         yield block.removesuffix(end).split(end)
 
 

@@ -1,5 +1,7 @@
 """tac, rev, shuf and tsort."""
 
+import errno
+import os
 import random
 import re
 from collections import Counter, deque
@@ -12,8 +14,10 @@ from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
 from shellgames.programs.text.inputs import (
+    BULK_BYTES,
     all_records,
-    convert_lines,
+    blocks,
+    is_directory,
     limit_operands,
     line_end,
     open_each,
@@ -36,6 +40,10 @@ async def tac(call: Call) -> int:
         while (searched := data.rfind(separator, 0, searched)) >= 0:
             yield data[searched + shift : end]
             end = searched + shift
+            # With one byte for a separator, a stretch can be split from either side.
+            if shift == 1 and (start := data.find(separator, max(end - 2048, 0), end)) < searched:
+                yield separator.join([*data[start + 1 : searched].split(separator)[::-1], b""])
+                end, searched = start + 1, start + 1
         yield data[:end]
 
     async for _, stream in open_each(
@@ -47,11 +55,24 @@ async def tac(call: Call) -> int:
 
 @program("rev", options="", lacks="h V", files_only=True)
 async def rev(call: Call) -> int:
-    def reverse(line: bytes) -> Iterator[bytes]:
-        text = line.removesuffix(b"\n")
-        yield encode(decode(text)[::-1]) + line[len(text) :]
-
-    return await convert_lines(call, reverse, "cannot open {bare}")
+    async for path, stream in open_each(call, cannot_open="cannot open {bare}", cannot_read=None):
+        if is_directory(stream):
+            call.fail(f"{path}: 0: Is a directory")
+            continue
+        number = 0
+        async for block in blocks(call, stream, size=BULK_BYTES):
+            try:
+                text, broken = block.decode("ascii" if call.in_c_locale else "utf-8"), False
+            except UnicodeDecodeError as error:
+                text, broken = block[: block.rfind(b"\n", 0, error.start) + 1].decode(), True
+            body = text.removesuffix("\n")
+            await call.write("\n".join(body[::-1].split("\n")[::-1]) + text[len(body) :])
+            number += text.count("\n")
+            if broken:
+                name = "stdin" if path == "-" else path
+                call.fail(f"{name}: {number}: {os.strerror(errno.EILSEQ)}")
+                break
+    return call.status
 
 
 @program(

@@ -1,8 +1,9 @@
 """seq and yes."""
 
+import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
 
 from shellgames.kernel.streams import CHUNK_BYTES
@@ -12,7 +13,7 @@ from shellgames.posix.quoting import curly
 from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.text.inputs import limit_operands
+from shellgames.programs.text.inputs import limit_operands, write_pieces
 
 _GRAMMAR = Grammar("+f|format= s|separator= w|equal-width")
 _NUMBER = re.compile(
@@ -37,8 +38,12 @@ async def seq(call: Call) -> int:
         raise UsageError(f"invalid floating point argument: {curly('inf')}")
     decimals = max(0, *(-int(each.as_tuple().exponent) for each in (first, step)))
     show = _formatter(call, decimals, first, numbers[-1])
-    texts = map(show, _scaled_values(first, step, numbers[-1], decimals))
+    values = _scaled_values(first, step, numbers[-1], decimals)
     separator, lead = call.options.get("s", "\n"), ""
+    if show is str and separator == "\n" and isinstance(values, range):
+        await write_pieces(call, _whole_numbers(values))
+        return 0
+    texts = map(show, values)
     batch_size = max(CHUNK_BYTES // (len(separator) + len(show(0)) + 32), 1)
     started = False
     while batch := list(itertools.islice(texts, batch_size)):
@@ -50,6 +55,22 @@ async def seq(call: Call) -> int:
     if started:
         await call.write("\n")
     return 0
+
+
+def _whole_numbers(values: range) -> Iterator[bytes]:
+    while values:
+        thousands, rest = divmod(values.start, 1000)
+        batch = values[: 1000 - rest if values.step == 1 else 100]
+        if values.step == 1 and thousands > 0:
+            yield (b"%d" % thousands).join([b"", *_last_digits()[rest : rest + len(batch)]])
+        else:
+            yield b"%d\n" * len(batch) % tuple(batch)
+        values = values[len(batch) :]
+
+
+@functools.cache
+def _last_digits() -> list[bytes]:
+    return [b"%03d\n" % each for each in range(1000)]
 
 
 def _shield_negatives(arguments: list[str]) -> list[str]:
@@ -77,12 +98,12 @@ def _scaled(number: Decimal, decimals: int, *, upward: bool = False) -> int:
     return -(-top // bottom) if upward else top // bottom
 
 
-def _scaled_values(first: Decimal, step: Decimal, last: Decimal, decimals: int) -> Iterator[int]:
+def _scaled_values(first: Decimal, step: Decimal, last: Decimal, decimals: int) -> Iterable[int]:
     start, stride = _scaled(first, decimals), _scaled(step, decimals)
     if last.is_infinite():
         return itertools.count(start, stride) if (last > 0) == (step > 0) else iter(())
     stop = _scaled(last, decimals, upward=step < 0) + (1 if step > 0 else -1)
-    return iter(range(start, stop, stride))
+    return range(start, stop, stride)
 
 
 def _formatter(call: Call, decimals: int, first: Decimal, last: Decimal) -> Callable[[int], str]:

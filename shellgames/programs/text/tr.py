@@ -50,17 +50,22 @@ async def tr(call: Call) -> int:
         first = bytes(sorted(set(range(256)) - set(first)))
     last = _expand(call.operands[1], len(first)) if len(call.operands) == 2 else first
     table = _translation(call, first, last) if translating else None
-    repeats = (
-        re.compile(rb"([%b])\1+" % re.escape(bytes(set(last)))) if squeezing and last else None
-    )
-    previous = b""
+    squeezed, previous = bytes(set(last)) if squeezing else b"", b""
     async for chunk in call.chunks(call.stdin):
         chunk = chunk.translate(table, first if deleting else b"")
-        if repeats:
-            chunk = repeats.sub(lambda run: run[1], previous + chunk)[len(previous) :]
+        if squeezed:
+            chunk = _squeeze(previous + chunk, squeezed)[len(previous) :]
             previous = chunk[-1:] or previous
         await call.write(chunk)
     return 0
+
+
+def _squeeze(data: bytes, members: bytes) -> bytes:
+    for member in members:
+        one = bytes([member])
+        while member in data and one * 2 in data:
+            data = data.replace(one * 2, one)
+    return data
 
 
 def _check_operands(operands: list[str], deleting: bool, squeezing: bool) -> None:

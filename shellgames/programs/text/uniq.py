@@ -1,8 +1,10 @@
 """uniq."""
 
 import itertools
+import operator
 import re
 from collections.abc import Callable
+from itertools import compress
 
 from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Failure, UsageError
@@ -12,6 +14,8 @@ from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import (
+    BLOCK_BYTES,
+    BULK_BYTES,
     limit_operands,
     line_end,
     records,
@@ -71,27 +75,30 @@ async def _print_firsts(call: Call, stream: Stream, key: Callable[[bytes], bytes
     end, counted = line_end(call), "c" in call.options
     singles, repeats = "d" not in call.options, "u" not in call.options
 
-    def rows(groups: list[tuple[int, bytes]]) -> bytes:
+    def rows(counts: list[int], lines: list[bytes]) -> bytes:
         if not (singles and repeats):
-            groups = [each for each in groups if (repeats if each[0] > 1 else singles)]
-        lines = [b"%7d %b" % each for each in groups] if counted else [each[1] for each in groups]
-        return end.join([*lines, b""])
+            wanted = [repeats if each > 1 else singles for each in counts]
+            counts, lines = [*compress(counts, wanted)], [*compress(lines, wanted)]
+        if not counted:
+            return end.join([*lines, b""])
+        cells: list[int | bytes] = [0] * (2 * len(lines))
+        cells[::2], cells[1::2] = counts, lines
+        return (b"%7d %b" + end) * len(lines) % tuple(cells)
 
-    pending: list[tuple[int, bytes]] = []  # the last group, which may go on in the next batch
-    async for batch in records(call, stream, end):
-        if key is None and len(set(batch)) == len(batch):
-            groups = list(zip(itertools.repeat(1), batch))
-        else:
-            runs = (list(run) for _, run in itertools.groupby(batch, key))
-            groups = [(len(run), run[0]) for run in runs]
-        for count, line in pending:
-            if key(line) == key(batch[0]) if key else line == batch[0]:
-                groups[0] = (count + groups[0][0], line)
-            else:
-                groups.insert(0, (count, line))
-        pending = [groups.pop()]
-        await call.write(rows(groups))
-    await call.write(rows(pending))
+    held: list[bytes] = []  # the first line of the last group, which may go on in the next batch
+    held_count = 1
+    async for batch in records(call, stream, end, BLOCK_BYTES if key else BULK_BYTES):
+        batch[:0] = held
+        keys = [*map(key, batch)] if key else batch
+        changes = [True, *map(operator.ne, keys, keys[1:])]
+        firsts, counts = [*compress(batch, changes)], [1]
+        if counted or not (singles and repeats):
+            starts = [*compress(itertools.count(), changes), len(batch)]
+            counts = [*map(operator.sub, starts[1:], starts)]
+        counts[0] += held_count - 1
+        held, held_count = [firsts.pop()], counts.pop()
+        await call.write(rows(counts, firsts))
+    await call.write(rows([held_count] * len(held), held))
 
 
 async def _print_groups(call: Call, stream: Stream, key: Callable[[bytes], bytes] | None) -> None:

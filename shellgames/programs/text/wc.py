@@ -20,6 +20,8 @@ from shellgames.programs.text.inputs import (
 
 PIPE_COLUMNS = 7  # the width of a count when an input's size is unknown
 _CONTROLS = dict.fromkeys([*range(9), *range(14, 32), *range(127, 160)])
+_UNPRINTABLE = bytes([*range(9), *range(14, 32), *range(127, 256)])
+_MARKS = b" " * 33 + b"x" * 223  # for blanks and for the characters of words
 
 
 @program(
@@ -75,8 +77,14 @@ async def _count(call: Call, stream: Stream, shown: list[str], counts: Counter[s
     in_word, column = False, 0
     async for chunk in call.chunks(stream):
         counts["c"] += len(chunk)
-        counts["l"] += chunk.count(b"\n")
+        counts["l"] += chunk.count(b"\n") if "l" in shown else 0
         if not {"w", "m", "L"}.intersection(shown):
+            continue
+        if "L" not in shown and (call.in_c_locale or chunk.isascii()):
+            counts["m"] += len(chunk)
+            if marks := chunk.translate(_MARKS, _UNPRINTABLE):
+                counts["w"] += marks.count(b" x") + (not in_word and marks.startswith(b"x"))
+                in_word = marks.endswith(b"x")
             continue
         text = decoder.decode(chunk)
         counts["m"] += len(chunk if call.in_c_locale else text)

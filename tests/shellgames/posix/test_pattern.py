@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from shellgames.posix.errors import Killed
@@ -27,3 +29,28 @@ def test_a_catastrophic_search_kills_the_process():
 def test_a_pattern_that_is_costly_to_compile_is_refused(source, syntax):
     with pytest.raises(PatternError):
         compile_pattern(source, syntax)
+
+
+def test_both_engines_find_the_same_matches():
+    pick, compared = random.Random(4), 0
+    tokens = [*"aab. ^$*+?||", "[^a]", "[[:alpha:]]", "(a|b)", "(ab?)", "{1,2}", "\\<", "\\w"]
+    for _ in range(300):
+        source = "".join(pick.choices(tokens, k=pick.randrange(1, 6)))
+        pattern = compile_pattern(source, Syntax.EGREP, ignore_case=pick.random() < 0.2)
+        for _ in range(8 if pattern.for_extents else 0):
+            text, start = "".join(pick.choices("aAb \n", k=6)), pick.randrange(3)
+            found = pattern.search(text, start), pattern.for_extents.text.search(text, start)
+            assert len({each and each.span() for each in found}) == 1, (source, text, start)
+            compared += 1
+    assert compared > 1000
+
+
+@pytest.mark.parametrize("source", ["(a|aa)+$", "(a*)*b", "(a+)+b", "(.*a){12}b", "(a)\\1*"])
+def test_a_pattern_that_can_run_away_stays_with_the_engine_that_can_be_stopped(source):
+    assert compile_pattern(source, Syntax.EXTENDED).for_tests is None
+
+
+def test_the_more_a_pattern_can_backtrack_the_shorter_its_texts():
+    reaches = [compile_pattern("a" + ".*a" * count).for_tests.reach for count in range(4)]
+    assert reaches == sorted(set(reaches), reverse=True)
+    assert reaches[-1] < 100

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from shellgames.memory.lookup import PATH_BYTES
 from shellgames.posix.errors import Killed, UsageError
 from shellgames.posix.patterns import Pattern, PatternError, Syntax, compile_pattern
-from shellgames.programs.languages.sed.editor import expand_replacement
 from shellgames.programs.languages.sed.escapes import parse_replacement
+from shellgames.programs.languages.sed.replacing import expand_replacement
 
 MOST_TRANSFORMS = 32
 NAME, SYMBOLIC_LINK, HARD_LINK = "RSH"  # the flags that exempt each

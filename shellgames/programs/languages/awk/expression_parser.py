@@ -30,14 +30,14 @@ class Failures(Failure):
     """A complaint that another one follows."""
 
     def __init__(self, first: Failure, then: Failure) -> None:
-        super().__init__(then.message)
+        super().__init__(then.message, then.status)
         self.earlier: list[str] = [first.message, *getattr(then, "earlier", [])]
 
 
 class ExpressionParser:
     def __init__(self, source: str, origin: str, *, gnu: bool) -> None:
         self.calls: list[tuple[Node, int]] = []  # of the script's own functions, and their lines
-        self._origin = origin
+        self._source, self._origin, self._gnu = source, origin, gnu
         self._tokens = tokens(source, origin, gnu=gnu)
         self._ahead = next(self._tokens)
         self._open = {"(": 0, "{": 0}
@@ -50,6 +50,8 @@ class ExpressionParser:
 
     def _syntax_error(self) -> Failure:
         kind = self._ahead.kind
+        if self._gnu:
+            return self._gnu_syntax_error()
         near = {"end": "end of file", "\n": "end of line"}.get(kind, self._ahead.text)
         if self._open["("] and kind in ("end", "\n", ";", "}"):
             return self.error(f"missing ) near {near}")
@@ -60,6 +62,17 @@ class ExpressionParser:
             self._ahead = next(self._tokens)
             return Failures(extra, self._syntax_error())
         return self.error(f"syntax error at or near {near}")
+
+    def _gnu_syntax_error(self) -> Failure:
+        """gawk shows the line, with a caret under the token."""
+        at = min(self._ahead.offset, len(self._source) - 1)
+        start = self._source.rfind("\n", 0, at) + 1
+        number = self._source.count("\n", 0, at) + 1
+        place = f"{self._origin.removesuffix(': ') or 'cmd. line'}:{number}:"
+        ended = self._ahead.kind in ("end", "\n")
+        problem = "unexpected newline or end of string" if ended else "syntax error"
+        shown = Failure(f"{place} {self._source[start : self._source.index(chr(10), at)]}")
+        return Failures(shown, Failure(f"{place} {' ' * (at - start)}^ {problem}", 1))
 
     def _take(self) -> Token:
         token, self._ahead = self._ahead, next(self._tokens)
@@ -148,7 +161,9 @@ class ExpressionParser:
             case "string":
                 return Node("string", unescape(token.text))
             case "regex":
-                regex_for(token.text, lambda message: self.error(message, token.line))
+                regex_for(
+                    token.text, lambda message: self.error(message, token.line), gnu=self._gnu
+                )
                 return Node("regex", token.text)
             case "$":
                 prefixed = self._ahead.kind in ("++", "--", "-", "+", "!")
@@ -202,14 +217,17 @@ class ExpressionParser:
         if token.kind == "call":
             self.calls.append((node, token.line))
             return node
-        if not BUILTINS[name][0] <= len(arguments) <= BUILTINS[name][1]:
+        builtin = BUILTINS[name]
+        most = 2 if name == "match" and not self._gnu else builtin.most or len(builtin.parameters)
+        if not builtin.least <= len(arguments) <= most:
             raise self.error(f"wrong number of arguments in call to {name}", token.line)
         stray = None
-        if name == "split" and arguments[1].kind != "variable":
-            stray = arguments[1]
-        elif name == "split":
-            self._use(arguments[1].text, "array")
-        elif name in ("sub", "gsub") and arguments[2:] and arguments[2].kind not in PLACES:
+        for kind, argument in zip(builtin.parameters, arguments, strict=False):
+            if kind == "a" and argument.kind != "variable":
+                stray = argument
+            elif kind == "a":
+                self._use(argument.text, "array")
+        if name in ("sub", "gsub") and arguments[2:] and arguments[2].kind not in PLACES:
             stray = arguments[2]
         if stray:
             raise self.error(f"syntax error at or near {stray.text}", token.line)

@@ -1,21 +1,30 @@
-"""awk's expressions, as closures."""
+"""awk's expressions, as closures.
+
+An expression is compiled for what is wanted of it: a `value`, a `number`, a `text` or a
+`condition`. So conversions happen only where a type is not known beforehand.
+"""
 
 import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from shellgames.posix.errors import Failure
+from shellgames.programs.languages.awk import places
 from shellgames.programs.languages.awk.expression_parser import RECORD
+from shellgames.programs.languages.awk.formatting import Template, plain_template
+from shellgames.programs.languages.awk.lexer import BUILTINS
 from shellgames.programs.languages.awk.library import Library
+from shellgames.programs.languages.awk.places import Place
 from shellgames.programs.languages.awk.state import State
 from shellgames.programs.languages.awk.streams import Streams
 from shellgames.programs.languages.awk.values import (
     UNSET,
     Array,
     Input,
+    RunError,
     Value,
     Variable,
     as_c_does,
@@ -23,7 +32,7 @@ from shellgames.programs.languages.awk.values import (
     divide,
     integer,
     number,
-    regex_for,
+    remainder,
     truth,
 )
 from shellgames.programs.languages.closures import (
@@ -45,18 +54,9 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": divide,
-    "%": as_c_does(math.fmod),
+    "%": remainder,
     "^": as_c_does(math.pow),
 }
-_REGEX_ARGUMENTS = {"match": 1, "split": 2, "sub": 0, "gsub": 0, "gensub": 0}
-
-
-class Place(NamedTuple):
-    """Something that can be assigned to. Its `key` is evaluated once, for both functions."""
-
-    key: Code
-    get: Callable[[Any], Value]
-    put: Callable[[Any, Value], None]
 
 
 @dataclass
@@ -65,12 +65,31 @@ class Function:
     body: Code
 
 
+def _type_of(node: Node) -> type | None:
+    """Return `float` or `str` if that is what an expression always gives."""
+    match node.kind:
+        case "group":
+            return _type_of(node.children[0])
+        case "string" | "concatenation" | "list":
+            return str
+        case "builtin":
+            return BUILTINS[node.text].result
+        case "assignment" if node.text == "=":
+            return _type_of(node.children[1])
+        case "variable" if node.text == "NF":
+            return float
+        case "variable" | "element" | "field" | "choice" | "call":
+            return None
+    return float
+
+
 class Expressions:
-    def __init__(self, state: State, streams: Streams) -> None:
+    def __init__(self, state: State, streams: Streams, *, assigns_fields: bool) -> None:
         self.functions: dict[str, Function] = {}
         self.locals: dict[str, Variable] = {}
         self._state = state
         self._streams = streams
+        self._assigns_fields = assigns_fields
         self._library = Library(state)
         self._stack_cells = self._waiting_operands = 0
 
@@ -88,25 +107,76 @@ class Expressions:
             case "variable" if node.text != "NF":
                 variable = self.variable(node.text)
                 return Code(lambda: variable.value)
-            case "variable" | "element" | "field":
+            case "variable":
+                state.need_field(None)
+                return Code(lambda: float(len(state.parts or state.fields())))
+            case "element" | "field":
                 place = self.place(node)
                 return apply(place.get, place.key)
             case "concatenation" | "list":
-                return self.joined(node.children, lambda: "", state.text)
+                build = functools.partial(places.concatenation, state)
+                return combine(build, *map(self.text, node.children))
             case "choice":
                 return choose(self.condition(node.children[0]), *map(self.value, node.children[1:]))
             case "unary" if node.text != "!":
-                sign = -1.0 if node.text == "-" else 1.0
-                return apply(lambda value: sign * number(value), self.value(node.children[0]))
+                operand = self.number(node.children[0])
+                return apply(operator.neg, operand) if node.text == "-" else operand
             case "binary" if node.text in _ARITHMETIC:
-                return self._arithmetic(node)
+                return self._operation(self._arithmetic(node.text), *node.children)
             case "assignment" | "postfix":
                 return self._assignment(node)
-            case "call" | "builtin" | "getline":
-                return {"call": self._call, "builtin": self._builtin}.get(node.kind, self._getline)(
-                    node
-                )
+            case "call":
+                return self._call(node)
+            case "builtin":
+                return self._builtin(node)
+            case "getline":
+                return self._getline(node)
         return apply(float, self.condition(node))
+
+    def number(self, node: Node) -> Code:
+        if _type_of(node) is float:
+            return self.value(node)
+        if node.kind == "variable":
+            held = self.variable(node.text)
+            return Code(lambda: value if type(value := held.value) is float else number(value))
+        if index := self._fixed_field(node):
+            return Code(places.field_number(self._state, index))
+        return apply(number, self._input(node) or self.value(node))
+
+    def text(self, node: Node, conversion: str = "CONVFMT") -> Code:
+        if _type_of(node) is str:
+            return self.value(node)
+        if code := self._input(node):
+            return code
+        convert = self._state.text
+        if node.kind == "variable" and node.text != "NF":
+            held = self.variable(node.text)
+            return Code(
+                lambda: convert(value, conversion) if type(value := held.value) is float else value
+            )
+
+        def build(given: Thunk) -> Thunk:
+            return lambda: convert(value, conversion) if type(value := given()) is float else value
+
+        return combine(build, self.value(node))
+
+    def _fixed_field(self, node: Node) -> int | None:
+        if node.kind != "field" or node.children[0].kind != "number" or self._assigns_fields:
+            return None
+        self._state.need_field(index := integer(node.children[0].text))
+        return index
+
+    def _input(self, node: Node) -> Code | None:
+        """Return code for a field's plain string, which has yet to be marked as `Input`."""
+        state = self._state
+        if node == RECORD:
+            return Code(lambda: state.line or state.record())
+        if index := self._fixed_field(node):
+            return Code(places.field_text(state, index))
+        if node.kind == "field" and not self._assigns_fields:
+            state.need_field(None)
+            return apply(state.unmarked_field, self.number(node.children[0]))
+        return None
 
     def condition(self, node: Node) -> Code:
         """Return code that gives a `bool`."""
@@ -114,9 +184,10 @@ class Expressions:
         match node.kind, node.text:
             case "group", _:
                 return self.condition(node.children[0])
+            case "number", digits:
+                return constant(bool(float(digits)))
             case "regex", source:
-                pattern = regex_for(source)
-                return Code(lambda: state.regex(pattern).test(state.record()))
+                return self._test(source, RECORD)
             case "unary", "!":
                 return apply(operator.not_, self.condition(node.children[0]))
             case "in", name:
@@ -124,119 +195,161 @@ class Expressions:
                 return apply(lambda key: key in variable.array, self.subscript(node, variable))
             case "binary", "&&" | "||":
                 left, right = map(self.condition, node.children)
+                if left.waits or right.waits:
+                    if node.text == "&&":
+                        return choose(left, right, constant(False))
+                    return choose(left, constant(True), right)
+                first, second = left.run, right.run
                 if node.text == "&&":
-                    return choose(left, right, constant(False))
-                return choose(left, constant(True), right)
+                    return Code(lambda: first() and second())
+                return Code(lambda: first() or second())
             case "binary", "~" | "!~":
-                wanted = node.text == "~"
-                return apply(
-                    lambda value, regex: state.regex(regex).test(state.text(value)) is wanted,
-                    self.value(node.children[0]),
-                    self._regex(node.children[1]),
-                )
+                subject, regex = node.children
+                if regex.kind == "regex":
+                    test = self._test(regex.text, subject)
+                else:
+                    test = apply(
+                        lambda text, source: state.regex(source).test(text),
+                        *map(self.text, node.children),
+                    )
+                return test if node.text == "~" else apply(operator.not_, test)
             case "binary", symbol if symbol in COMPARISONS:
-                return self._comparison(COMPARISONS[symbol], *map(self.value, node.children))
-        return apply(truth, self.value(node))
+                return self._comparison(COMPARISONS[symbol], *node.children)
+        return apply(bool if _type_of(node) else truth, self.value(node))
 
-    def joined(
-        self, nodes: Sequence[Node], glue: Callable[[], str], text: Callable[[Value], str]
-    ) -> Code:
-        join = self._state.join
+    def _test(self, source: str, subject: Node) -> Code:
+        state, pattern = self._state, self._state.regex(source)
+        if source.replace(" ", "a").isalnum():
+            return combine(lambda text: lambda: source in text(), self.text(subject))
 
-        def build(*parts: Thunk) -> Thunk:
-            return lambda: join(glue(), [text(part()) for part in parts])
+        def build(text: Thunk) -> Thunk:
+            test, pulse = pattern.test, state.pace.pulse
+            return lambda: pulse() or test(text())  # type: ignore[func-returns-value]
 
-        return combine(build, *map(self.value, nodes))
+        return combine(build, self.text(subject))
 
     def subscript(self, node: Node, variable: Variable) -> Code:
-        state = self._state
+        state, (first, *others) = self._state, node.children
+        if others:
+            key = combine(
+                lambda *parts: lambda: state.join(state.setting("SUBSEP"), [p() for p in parts]),
+                *map(self.text, node.children),
+            )
+        else:
+            key = self._input(first) or self.value(first)
 
-        def key(value: Value) -> str:
-            if isinstance(value, float):
-                return state.text(value)
-            variable.array.keyed_by_text = True
-            return value
+        def build(given: Thunk) -> Thunk:
+            def read() -> Any:
+                if type(value := given()) is float:
+                    return state.text(value)
+                variable.array.keyed_by_text = True
+                return value
 
-        if len(node.children) == 1:
-            return apply(key, self.value(node.children[0]))
-        return apply(key, self.joined(node.children, lambda: state.setting("SUBSEP"), state.text))
+            return read
+
+        return combine(build, key)
 
     def place(self, node: Node) -> Place:
         state = self._state
         if node.kind == "field":
             index = node.children[0]
-            fixed = index.kind == "number"
-            key = constant(integer(index.text)) if fixed else apply(integer, self.value(index))
+            fixed = integer(index.text) if index.kind == "number" else None
+            state.need_field(None if self._assigns_fields else fixed)
+            key = apply(integer, self.value(index)) if fixed is None else constant(fixed)
             return Place(key, state.field, state.set_field)
         if node.kind == "variable" and node.text == "NF":
-            return Place(
-                constant(None),
-                lambda _: float(len(state.fields())),
-                lambda _, value: state.set_field_count(value),
-            )
+            state.need_field(None)
+            return places.field_count_place(state)
         variable = self.variable(node.text)
         if node.kind == "variable":
-            return Place(constant("value"), variable.__getattribute__, variable.__setattr__)
+            return places.variable_place(variable)
+        return places.element_place(state, variable, self.subscript(node, variable))
 
-        def get(key: str) -> Value:
-            array = variable.array
-            if (value := array.pop(key, None)) is None:
-                state.grow(1)
-                value = UNSET
-            array[key] = value
-            return value
+    def _arithmetic(self, symbol: str) -> Callable[[float, float], float]:
+        calculate = _ARITHMETIC[symbol]
+        if symbol not in "/%" or not self._state.is_gnu:
+            return calculate
 
-        def put(key: str, value: Value) -> None:
-            if variable.array.pop(key, None) is None:
-                state.grow(1)
-            variable.array[key] = value
+        def checked(left: float, right: float) -> float:
+            if not right:
+                raise RunError("division by zero attempted" + " in `%'" * (symbol == "%"))
+            return calculate(left, right)
 
-        return Place(self.subscript(node, variable), get, put)
+        return checked
 
-    def _regex(self, node: Node) -> Code:
-        return constant(regex_for(node.text)) if node.kind == "regex" else self.value(node)
-
-    def _arithmetic(self, node: Node) -> Code:
-        calculate, first = _ARITHMETIC[node.text], self.value(node.children[0])
+    def _operation(self, calculate: Callable[[Any, Any], Any], left: Node, right: Node) -> Code:
+        first = self.number(left)
+        if right.kind == "number":
+            fixed = float(right.text)
+            return combine(lambda operand: lambda: calculate(operand(), fixed), first)
         self._waiting_operands += 1
-        second = self.value(node.children[1])
+        second = self.number(right)
         self._waiting_operands -= 1
+        return apply(calculate, first, second)
 
-        def build(left: Thunk, right: Thunk) -> Thunk:
-            return lambda: calculate(number(left()), number(right()))
-
-        return combine(build, first, second)
-
-    def _comparison(self, compare: Callable[[Any, Any], bool], *operands: Code) -> Code:
-        text = self._state.text
+    def _comparison(self, compare: Callable[[Any, Any], bool], left: Node, right: Node) -> Code:
+        text, types = self._state.text, {_type_of(left), _type_of(right)}
+        if str in types:
+            return apply(compare, self.text(left), self.text(right))
+        if types == {float}:
+            return self._operation(compare, left, right)
 
         def test(left: Value, right: Value) -> bool:
-            if type(left) is float is type(right):
-                return compare(left, right)
             if (second := comparable(right)) is None or (first := comparable(left)) is None:
                 return compare(text(left), text(right))
             return compare(first, second)
 
-        return apply(test, *operands)
+        def build(first: Thunk, second: Thunk) -> Thunk:
+            def run() -> bool:
+                one, other = first(), second()
+                return (
+                    compare(one, other) if type(one) is type(other) is float else test(one, other)
+                )
+
+            return run
+
+        def build_for_input(first: Thunk, second: Thunk) -> Thunk:
+            def run() -> bool:
+                one, other = first(), second()
+                if type(other) is float and one.isdecimal():
+                    return compare(float(one), other)
+                return test(Input(one), other)
+
+            return run
+
+        if field := self._input(left):
+            return combine(build_for_input, field, self.value(right))
+        return combine(build, self.value(left), self.value(right))
 
     def _assignment(self, node: Node) -> Code:
-        key, get, put = self.place(node.children[0])
-        calculate = _ARITHMETIC.get(node.text[0])
+        target, is_postfix = node.children[0], node.kind == "postfix"
+        step = 1.0 if node.text == "++" else -1.0
+        if node.text == "=":
+            operand = self.value(node.children[1])
+        else:
+            operand = constant(step) if is_postfix else self.number(node.children[1])
+        variable = self.variable(target.text)
+        if target.kind == "variable" and target.text != "NF":
+            if is_postfix:
+                return Code(places.step_variable(variable, step))
+            if build := {"=": places.set_variable, "+=": places.add_to_variable}.get(node.text):
+                return combine(functools.partial(build, variable), operand)
+        key, get, put = self.place(target)
+        if target.kind == "element" and (is_postfix or node.text == "+="):
+            add = functools.partial(
+                places.add_to_element, self._state, variable, gives_old=is_postfix
+            )
+            return combine(add, key, operand)
+        calculate = (
+            None if node.text == "=" else self._arithmetic("+" if is_postfix else node.text[0])
+        )
 
-        def assign(key: Any, value: Value) -> Value:
-            if calculate:
-                value = calculate(number(get(key)), number(value))
-            put(key, value)
-            return value
+        def assign(key: Any, value: Any) -> Any:
+            before = number(get(key)) if calculate else 0.0
+            put(key, after := calculate(before, value) if calculate else value)
+            return before if is_postfix else after
 
-        def step(key: Any) -> float:
-            before = number(get(key))
-            put(key, before + 1 if node.text == "++" else before - 1)
-            return before
-
-        if node.kind == "postfix":
-            return apply(step, key)
-        return apply(assign, key, self.value(node.children[1]))
+        return apply(assign, key, operand)
 
     def _call(self, node: Node) -> Code:
         """Bind the callee's variables, and give them their earlier contents back afterwards."""
@@ -256,17 +369,13 @@ class Expressions:
             arrays = [each.array if each else Array() for each in named]
             for variable, value, array in zip(variables, values + unset, arrays, strict=False):
                 variable.value, variable.array = value, array
-            state.grow(2 * len(variables))
             try:
-                return (
-                    state.returned
-                    if await state.pace.enter(function.body) is Jump.RETURN
-                    else UNSET
-                )
+                result = await state.pace.enter(function.body)
+                return state.returned if result is Jump.RETURN else UNSET
             finally:
                 self._stack_cells -= cells
                 for variable, before, passed in zip(variables, saved, named, strict=True):
-                    state.elements -= 2 if passed else 2 + len(variable.array)
+                    state.elements -= 0 if passed else len(variable.array)
                     variable.value, variable.array = before
 
         return apply_waiting(call, *map(self.value, node.children))
@@ -276,48 +385,75 @@ class Expressions:
         state, streams = self._state, self._streams
         if name in ("sub", "gsub"):
             return self._substitution(node)
+        if name == "sprintf":
+            return self.formatted(name, arguments)
+        if name == "length" and arguments[0].kind == "variable":
+            either, text = self.variable(arguments[0].text), self.text(arguments[0]).run
+            return Code(lambda: float(len(either.array) or state.length(text())))
         if name == "gensub":
             arguments = [*arguments, RECORD][:4]
-        regex_at = _REGEX_ARGUMENTS.get(name)
-        codes = [
-            (self._regex if at == regex_at else self.value)(each)
-            for at, each in enumerate(arguments)
-        ]
+        kinds = BUILTINS[name].parameters.ljust(len(arguments), "n")
+        codes = [*map(self._argument, kinds, arguments)]
         if name == "fflush":
             return apply_waiting(lambda *_: streams.flush(), *codes)
         if name in ("close", "system"):
-            action = streams.close if name == "close" else streams.system
-            return apply_waiting(lambda value: action(state.text(value)), *codes)
-        if name == "split":
-            array = self.variable(arguments[1].text)
-            codes[1] = Code(lambda: array.array)
-        if name == "length" and arguments[0].kind == "variable":
-            either = self.variable(arguments[0].text)
-            return apply(lambda value: float(len(either.array or state.text(value))), *codes)
+            return apply_waiting(streams.close if name == "close" else streams.system, *codes)
+        if name in ("asort", "asorti"):
+            return apply_waiting(self._library.functions[name], *codes)
         return apply(self._library.functions[name], *codes)
+
+    def _argument(self, kind: str, node: Node) -> Code:
+        if kind == "r" and node.kind == "regex":
+            return constant(self._state.regex(node.text))
+        if kind == "a":
+            variable = self.variable(node.text)
+            return Code(lambda: variable.array)
+        return self.number(node) if kind == "n" else self.text(node)
+
+    def formatted(self, name: str, arguments: Sequence[Node]) -> Code:
+        """Return code for the text that `printf` or `sprintf` makes."""
+        sprintf = functools.partial(self._library.sprintf, name=name)
+        template = self.plain_template(arguments)
+        if template is None:
+            return apply(sprintf, *map(self.value, arguments))
+
+        def build(*thunks: Thunk) -> Thunk:
+            def run() -> str:
+                values = tuple([each() for each in thunks])
+                return template.fill(values) or sprintf(arguments[0].text, *values)
+
+            return run
+
+        return combine(build, *map(self._argument, template.kinds, arguments[1:]))
+
+    @staticmethod
+    def plain_template(arguments: Sequence[Node]) -> Template | None:
+        template = plain_template(arguments[0].text) if arguments[0].kind == "string" else None
+        return template if template and len(template.kinds) == len(arguments) - 1 else None
 
     def _substitution(self, node: Node) -> Code:
         regex, replacement, target = [*node.children, RECORD][:3]
-        key, get, put = self.place(target)
-        substitute = functools.partial(self._library.substitute, every=node.text == "gsub")
+        state, (key, get, put) = self._state, self.place(target)
+        substitute, every = self._library.substitute, node.text == "gsub"
 
-        def run(regex: Any, replacement: Value, key: Any) -> float:
-            count, text = substitute(regex, replacement, get(key))
+        def run(regex: Any, replacement: str, key: Any) -> float:
+            before = state.record() if target is RECORD else state.text(get(key))
+            text, count = substitute(regex, replacement, before, every=every)
             if count:
                 put(key, text)
             return float(count)
 
-        return apply(run, self._regex(regex), self.value(replacement), key)
+        return apply(run, self._argument("r", regex), self.text(replacement), key)
 
     def _getline(self, node: Node) -> Code:
         state, streams, mode = self._state, self._streams, node.text
         key, _, put = self.place(node.children[0])
         counters = [state.variables[each] for each in (() if mode else ("NR", "FNR"))]
 
-        async def run(key: Any, name: Value = "") -> float:
+        async def run(key: Any, name: str = "") -> float:
             if not mode:
                 record = await streams.next_record()
-            elif reader := await streams.reader(state.text(name), mode):
+            elif reader := await streams.reader(name, mode):
                 record = await reader.read()
             else:
                 return -1.0
@@ -328,4 +464,4 @@ class Expressions:
             put(key, state.made(Input(record)))
             return 1.0
 
-        return apply_waiting(run, key, *map(self.value, node.children[1:]))
+        return apply_waiting(run, key, *map(self.text, node.children[1:]))

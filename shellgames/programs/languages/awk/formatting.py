@@ -4,14 +4,53 @@ import functools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from shellgames.kernel.streams import LINE_BYTES
 from shellgames.posix.errors import Killed
 from shellgames.posix.printf import format_float, format_integer
-from shellgames.programs.languages.awk.values import RunError, Value, comparable, integer, number
+from shellgames.programs.languages.awk.values import (
+    LARGEST_INTEGER,
+    RunError,
+    Value,
+    comparable,
+    integer,
+    number,
+)
 
 _DIRECTIVE = re.compile(r"%%|%([-+ #0]*+)(\*|[0-9]*)(?:\.(\*|[0-9]*))?[lh]*+(.?)", re.DOTALL)
+_PLAIN_DIRECTIVE = re.compile(
+    r"%%|%-?[1-9]?[0-9]?(?:\.[0-9]{1,2})?(s)|%[-+ 0]{0,2}[0-9]{0,2}(?:d|(?:\.[0-9]{1,2})?[efg])"
+)
 _LARGEST_UNSIGNED = 2**32 - 1
+_SHORT = 256
+
+
+class Template:
+    """A format that Python's `%` fills as C does, if the values are ordinary."""
+
+    def __init__(self, text: str, kinds: str) -> None:
+        self._text = text
+        self.kinds = kinds  # `s` or `n` for each value
+        self._strings, self._numbers = (
+            [at for at, kind in enumerate(kinds) if kind == each] for each in "sn"
+        )
+
+    def fill(self, values: tuple[Any, ...]) -> str | None:
+        for at in self._numbers:
+            if not -LARGEST_INTEGER < values[at] < LARGEST_INTEGER:
+                return None
+        for at in self._strings:
+            if len(values[at]) > _SHORT:
+                return None
+        return text if len(text := self._text % values) <= _SHORT else None
+
+
+def plain_template(text: str) -> Template | None:
+    if len(text) > _SHORT or "%" in _PLAIN_DIRECTIVE.sub("", text):
+        return None
+    found = _PLAIN_DIRECTIVE.finditer(text)
+    return Template(text, "".join(each[1] or "n" for each in found if each[0] != "%%"))
 
 
 def formatted(

@@ -1,5 +1,6 @@
 """awk's rules, functions and statements."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from shellgames.programs.languages.awk.expression_parser import RECORD, ExpressionParser
@@ -15,6 +16,23 @@ class Script:
     rules: list[Node] = field(default_factory=list)
     end: list[Node] = field(default_factory=list)
     functions: dict[str, tuple[list[str], Node]] = field(default_factory=dict)
+
+    def nodes(self, *, in_main_loop: bool) -> Iterator[Node]:
+        waiting = [*self.rules, *(body for _, body in self.functions.values())]
+        waiting += [] if in_main_loop else self.begin + self.end
+        while waiting:
+            yield (node := waiting.pop())
+            waiting += node.children
+
+    def assigned(self, *, in_main_loop: bool) -> set[str]:
+        """Return the variables that it assigns to, and NF if it may assign to a field."""
+        targets = []
+        for node in self.nodes(in_main_loop=in_main_loop):
+            if node.kind in ("assignment", "postfix", "getline", "each"):
+                targets.append(node.children[0])
+            elif node.kind == "builtin" and node.text in ("sub", "gsub"):
+                targets += node.children[2:]
+        return {each.text or "NF" for each in targets if each != RECORD}
 
 
 class Parser(ExpressionParser):

@@ -1,5 +1,8 @@
 """awk's command line and its main loop."""
 
+from operator import length_hint
+from time import perf_counter as clock
+
 from shellgames.posix.errors import Failure, Killed, Unsupported
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
@@ -9,7 +12,14 @@ from shellgames.programs.languages.awk.lexer import unescape
 from shellgames.programs.languages.awk.parser import Parser, Script
 from shellgames.programs.languages.awk.state import State
 from shellgames.programs.languages.awk.statements import Leave, Statements
-from shellgames.programs.languages.awk.streams import ASSIGNMENT, Streams, Writer, from_awk, to_awk
+from shellgames.programs.languages.awk.streams import (
+    ASSIGNMENT,
+    Reader,
+    Streams,
+    Writer,
+    from_awk,
+    to_awk,
+)
 from shellgames.programs.languages.awk.values import Input, RunError, number
 from shellgames.programs.languages.closures import Code, Pace, evaluate
 from shellgames.programs.languages.tree import Node
@@ -31,11 +41,14 @@ async def awk(call: Call) -> int:
         if isinstance(error, RunError):
             name, in_file, overall = map(run.state.setting, ("FILENAME", "FNR", "NR"))
             message = f'run time error: {error}\n\tFILENAME="{name}" FNR={in_file} NR={overall}'
+            if run.state.is_gnu:
+                place = f"(FILENAME={name} FNR={in_file}) " if name else ""
+                message = f"cmd. line:1: {place}fatal: {gnu.reworded(str(error))}"
         await run.streams.settle()
         for each in [*(error.earlier if isinstance(error, Failures) else []), message]:
             call.fail(from_awk(gnu.reworded(each) if run.state.is_gnu else each))
         await run.streams.finish()
-        return call.status
+        return (isinstance(error, Failure) and error.status) or call.status
     finally:
         run.streams.abandon()
 
@@ -61,14 +74,15 @@ class _Run:
     async def main(self) -> int:
         script = await self._read_command_line()
         await self._call.checkpoint()
-        compiler = Statements(self.state, self.streams)
+        assigns_fields = "NF" in script.assigned(in_main_loop=False)
+        compiler = Statements(self.state, self.streams, assigns_fields=assigns_fields)
         compiler.define(script.functions)
         begin, rules, end = (
             compiler.statement(Node("block", "", each))
             for each in (script.begin, script.rules, script.end)
         )
         if await self._section(begin) and (script.rules or script.end):
-            await self._section(Code(lambda: self._records(rules), waits=True))
+            await self._section(Code(lambda: self._records(script, rules), waits=True))
         await self._section(end)
         await self.streams.finish()
         return self._status
@@ -82,20 +96,22 @@ class _Run:
             return False
         return True
 
-    async def _records(self, rules: Code) -> None:
+    async def _records(self, script: Script, rules: Code) -> None:
         state, streams, pace = self.state, self.streams, self.state.pace
-        overall, in_file = state.variables["NR"], state.variables["FNR"]
+        steady = not script.assigned(in_main_loop=True) & {"FS", "RS", "NR", "FNR"}
+        counts = any(
+            node.kind == "getline" or (node.kind == "variable" and node.text in ("NR", "FNR"))
+            for node in script.nodes(in_main_loop=True)
+        )
         while True:
-            record = streams.main.take() if streams.main else None
-            if record is None and (record := await streams.next_record()) is None:
-                return
-            overall.value, in_file.value = number(overall.value) + 1, number(in_file.value) + 1
-            state.set_record(record)
             try:
-                if rules.waits:
-                    await rules.run()
-                else:
-                    rules.run()
+                if steady and (reader := streams.main) and (size := self._pending(reader)):
+                    await self._batch(reader, size, rules, counts=counts)
+                if (record := await streams.next_record()) is None:
+                    return
+                self._count(1)
+                state.set_record(record)
+                await evaluate(rules)
             except Leave as leave:
                 if leave.keyword == "exit":
                     raise
@@ -103,6 +119,34 @@ class _Run:
                     streams.skip_file()
             if pace.due():
                 await pace.pause()
+
+    @staticmethod
+    def _pending(reader: Reader) -> int:
+        return length_hint(reader.pending) or reader.cut_records()
+
+    def _count(self, records: int) -> None:
+        for name in ("NR", "FNR"):
+            counter = self.state.variables[name]
+            counter.value = number(counter.value) + records
+
+    async def _batch(self, reader: Reader, size: int, rules: Code, *, counts: bool) -> None:
+        """This is the hot loop. It leaves NR for later unless the rules look at it."""
+        state, pace, pending, (run, waits) = self.state, self.state.pace, reader.pending, rules
+        overall, in_file = state.variables["NR"], state.variables["FNR"]
+        try:
+            for state.line in pending:
+                state.parts = None
+                if counts:
+                    overall.value += 1.0  # type: ignore[operator]
+                    in_file.value += 1.0  # type: ignore[operator]
+                if waits:
+                    await run()
+                else:
+                    run()
+                if clock() > pace.deadline:
+                    await pace.pause()
+        finally:
+            self._count(0 if counts else size - length_hint(pending))
 
     async def _read_command_line(self) -> Script:
         words = [to_awk(each) for each in self._call.arguments]

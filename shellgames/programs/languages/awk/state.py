@@ -1,12 +1,15 @@
 """What a running awk script holds: its variables and the current record, and their size."""
 
+import itertools
 import re
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 
-from shellgames.kernel.streams import LINE_BYTES
+from shellgames.kernel.streams import CHUNK_BYTES, LINE_BYTES
 from shellgames.posix.errors import Killed
 from shellgames.posix.patterns import Pattern
+from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.languages.awk.formatting import number_formatter
 from shellgames.programs.languages.awk.values import (
@@ -15,6 +18,7 @@ from shellgames.programs.languages.awk.values import (
     Array,
     Input,
     RunError,
+    Text,
     Value,
     Variable,
     integer,
@@ -24,8 +28,10 @@ from shellgames.programs.languages.closures import Pace
 
 ELEMENT_BYTES = 128  # charged for an array's element or a field, short strings included
 LONG_STRING = 256  # characters, from which on a string is charged by itself
+CACHED_PATTERNS = 32
+CHARGED_AHEAD = 256  # elements, so that most new ones need no accounting
 _WORD = re.compile(r"[ \t\n]+")
-_ODD_SPACE = re.compile("[\v\f\r\x1c-\x1f\x85\xa0]")  # blank to Python, and not to mawk
+_ODD_SPACES = "\v\f\r\x1c\x1d\x1e\x1f\x85\xa0"  # blank to Python, and not to mawk
 _DEFAULTS: dict[str, Value] = {
     **dict.fromkeys(["FS", "OFS"], " "),
     **dict.fromkeys(["RS", "ORS"], "\n"),
@@ -50,8 +56,14 @@ class State:
         self._long_strings: dict[int, str] = {}
         self._long_bytes = 0
         self._separator = self.variables["FS"]
-        self._record: Value | None = ""  # None after a field has changed
-        self._fields: list[Value] | None = []
+        self._patterns: dict[str, Pattern] = {}
+        self._charged_elements = 0
+        self.line = ""  # the record, unless a field has changed
+        self.parts: list[Value] | None = []  # its fields, once they are needed
+        self._changed: list[Value] | None = None  # `parts`, if `line` is out of date
+        self.needed = 0  # how many fields the script can ask for, or -1
+        self.is_plain = False  # whether `line.split(cut)` gives the fields
+        self.cut: str | None = None
         self._splitter: Value = " "  # FS as it was when the record was read
         self._joiner = " "
 
@@ -59,21 +71,35 @@ class State:
         if isinstance(value, str):
             return value
         if value.is_integer() and (abs(value) <= LARGEST_INTEGER or self.is_gnu):
-            return str(int(value))
+            return f"{int(value)}"
         template = self.variables[conversion].value
         return number_formatter(template if isinstance(template, str) else "%.6g")(value)
 
     def setting(self, name: str) -> str:
         return self.text(self.variables[name].value)
 
-    def regex(self, value: Value | Pattern) -> Pattern:
+    def length(self, text: str) -> int:
+        """gawk counts characters."""
+        if self.is_gnu and not text.isascii():
+            return len(decode(text.encode("latin-1")))
+        return len(text)
+
+    def regex(self, source: str | Pattern) -> Pattern:
         self.pace.pulse()
-        return value if isinstance(value, Pattern) else regex_for(self.text(value))
+        if isinstance(source, Pattern):
+            return source
+        if source not in self._patterns:
+            if len(self._patterns) >= CACHED_PATTERNS:
+                self._patterns.clear()
+            self._patterns[source] = regex_for(source, gnu=self.is_gnu)
+        return self._patterns[source]
 
     def made(self, text: str) -> str:
         """Charge for a string that was just made, for as long as anything refers to it."""
         if len(text) > LONG_STRING and id(text) not in self._long_strings:
             self.pace.pulse()
+            if len(text) > LINE_BYTES:
+                raise Killed
             self._long_strings[id(text)] = text
             self._long_bytes += len(text)
             self.grow(0)
@@ -84,9 +110,16 @@ class State:
             raise Killed
         return self.made(glue.join(pieces))
 
+    def add_key(self, key: str) -> None:
+        self.elements += 1
+        if self.elements > self._charged_elements or len(key) > LONG_STRING:
+            self.made(key)
+            self.grow(0)
+
     def grow(self, elements: int) -> None:
         self.elements += elements
-        room = self._limit - self.elements * ELEMENT_BYTES
+        self._charged_elements = self.elements + CHARGED_AHEAD
+        room = self._limit - self._charged_elements * ELEMENT_BYTES
         if self._long_bytes > room:
             # The table, the loop's variable and the argument are the three references to garbage.
             live = [each for each in self._long_strings.values() if sys.getrefcount(each) > 3]
@@ -101,12 +134,24 @@ class State:
         array.clear()
         array.keyed_by_text = False
 
+    def fill(self, array: Array, parts: list[str]) -> float:
+        """Make an array hold pieces of input under the keys from 1."""
+        self.clear(array)
+        self.elements += len(parts)
+        if self.elements > self._charged_elements:
+            self.grow(0)
+        values: Iterable[str] = map(Input, parts)
+        if max(map(len, parts), default=0) > LONG_STRING:
+            values = map(self.made, values)
+        array.update(zip(map(str, itertools.count(1)), values, strict=False))
+        return float(len(parts))
+
     def split(self, text: str, separator: Value | Pattern) -> list[str]:
         most = self._limit // ELEMENT_BYTES
         if isinstance(separator, float):
             separator = self.text(separator)
         if separator == " ":
-            if text.isprintable() or not _ODD_SPACE.search(text):
+            if text.isprintable() or not any(map(text.__contains__, _ODD_SPACES)):
                 parts = text.split(None, most)
             else:
                 parts = _WORD.split(text.strip(" \t\n"), most)
@@ -115,57 +160,94 @@ class State:
         elif isinstance(separator, str) and len(separator) == 1:
             parts = text.split(separator, most)
         else:
-            parts, done = [], 0
-            for found in self.regex(separator).matches(text):
-                self.pace.pulse()
-                if found.end() > found.start():
-                    parts.append(text[done : found.start()])
-                    done = found.end()
-            parts.append(text[done:])
+            parts = self._split_at(self.regex(separator), text)
         if len(parts) > most:
             raise Killed
         return parts
 
-    def set_record(self, text: Value) -> None:
-        self._record, self._fields, self._splitter = text, None, self._separator.value
+    def _split_at(self, pattern: Pattern, text: str) -> list[str]:
+        finder = pattern.finder(text)
+        if finder and pattern.for_extents and not pattern.for_extents.nullable:
+            return finder.split(text)[:: finder.groups + 1]
+        parts, done = [], 0
+        for found in pattern.matches(text):
+            self.pace.pulse()
+            if found.end() > found.start():
+                parts.append(text[done : found.start()])
+                done = found.end()
+        return [*parts, text[done:]]
+
+    def need_field(self, index: int | None) -> None:
+        """Note, while compiling, that the script reads a field, or with None any field."""
+        self.needed = -1 if index is None or self.needed < 0 else max(self.needed, index)
+
+    def expect_records(self, block: str, records: list[str]) -> None:
+        """Prepare for a loop that sets only `line` and `parts`, with each of `records` in turn."""
+        separator = self._splitter = self._separator.value
+        self.cut = None if separator == " " else self.text(separator)
+        if self.cut is None:
+            self.is_plain = not any(map(block.__contains__, _ODD_SPACES))
+        else:
+            self.is_plain = len(self.cut) == 1 and all(records)
+        self.is_plain &= len(block) <= 2 * CHUNK_BYTES
+
+    def set_record(self, text: str) -> None:
+        self.line, self.parts, self.is_plain = text, None, False
+        self._splitter = self._separator.value
 
     def record(self) -> str:
-        if self._record is None:
-            self._record = self.join(self._joiner, [*map(self.text, self.fields())])
-        return self.text(self._record)
+        if self._changed and self._changed is self.parts:
+            try:
+                self.line = self.join(self._joiner, self._changed)  # type: ignore[arg-type]
+            except TypeError:  # some are numbers
+                self.line = self.join(self._joiner, [*map(self.text, self._changed)])
+            self._changed = None
+        return self.line
 
     def fields(self) -> list[Value]:
-        if self._fields is None:
-            text, splitter = self.record(), self._splitter
-            if len(text) > LONG_STRING:
+        if self.parts is None:
+            if self.is_plain:
+                self.parts = [*self.line.split(self.cut, self.needed)]
+            else:
                 self.pace.pulse()
-            self._fields = [*map(Input, self.split(text, splitter))]
-        return self._fields
+                self.parts = [*self.split(self.line, self._splitter)]
+        return self.parts
+
+    def unmarked_field(self, index: float) -> Value:
+        fields = self.parts or self.fields()
+        return fields[int(index) - 1] if 1 <= index <= len(fields) else self.field(integer(index))
 
     def field(self, index: int) -> Value:
         if index > 0:
-            fields = self._fields or self.fields()
-            value = fields[index - 1] if index <= len(fields) else Input("")
+            fields = self.parts or self.fields()
+            value = fields[index - 1] if index <= len(fields) else ""
         elif index == 0:
-            value = Input(self.record())
+            value = self.record()[:]
         else:
             raise RunError(f"negative field index ${index}")
-        return value if isinstance(value, float) or len(value) <= LONG_STRING else self.made(value)
+        if isinstance(value, float):
+            return value
+        value = Input(value) if type(value) is str else value[:] if type(value) is Text else value
+        return value if len(value) <= LONG_STRING else self.made(value)
 
     def set_field(self, index: int, value: Value) -> None:
         if index < 0:
             raise RunError(f"negative field index ${index}")
         if index == 0:
-            self.set_record(value)
+            self.set_record(self.text(value))
             return
-        self.set_field_count(float(max(index, len(self.fields()))))
-        self.fields()[index - 1] = value
+        fields = self.parts or self.fields()
+        self._resize(fields, max(index, len(fields)))
+        fields[index - 1] = self.made(Text(value)) if type(value) is str else value
 
     def set_field_count(self, value: Value) -> None:
-        fields, count = self.fields(), integer(value)
-        if count < 0:
+        if (count := integer(value)) < 0:
             raise RunError("negative value assigned to NF")
-        if count * ELEMENT_BYTES > self._limit:
-            raise Killed
-        fields[count:] = [Input("")] * (count - len(fields))
-        self._record, self._joiner = None, self.setting("OFS")
+        self._resize(self.fields(), count)
+
+    def _resize(self, fields: list[Value], count: int) -> None:
+        if count != len(fields):
+            if count * ELEMENT_BYTES > self._limit:
+                raise Killed
+            fields[count:] = [""] * (count - len(fields))
+        self.line, self._changed, self._joiner = "", fields, self.setting("OFS")

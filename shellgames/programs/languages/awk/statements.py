@@ -1,8 +1,11 @@
 """awk's statements, as closures."""
 
-import functools
-from typing import NoReturn
+import itertools
+from collections.abc import Callable
+from time import perf_counter as clock
+from typing import Any, NoReturn
 
+from shellgames.programs.languages.awk import gnu
 from shellgames.programs.languages.awk.expressions import Expressions, Function
 from shellgames.programs.languages.awk.formatting import formatted
 from shellgames.programs.languages.awk.state import LONG_STRING
@@ -18,11 +21,12 @@ from shellgames.programs.languages.awk.values import (
 from shellgames.programs.languages.closures import (
     Code,
     Jump,
+    Thunk,
     apply,
     apply_waiting,
     choose,
+    combine,
     constant,
-    evaluate,
     loop,
     sequence,
 )
@@ -42,6 +46,8 @@ def _leave(keyword: str, status: Value | None = None) -> NoReturn:
 
 
 class Statements(Expressions):
+    _plain_jumps: tuple[str, ...] = ()  # in a function, `next` has expressions to leave too
+
     def define(self, functions: dict[str, tuple[list[str], Node]]) -> None:
         for name, (parameters, _) in functions.items():
             self.functions[name] = Function(
@@ -50,7 +56,7 @@ class Statements(Expressions):
         for name, (_, body) in functions.items():
             self.locals = self.functions[name].parameters
             self.functions[name].body = self.statement(body)
-        self.locals = {}
+        self.locals, self._plain_jumps = {}, ("next",)
 
     def statement(self, node: Node) -> Code:
         children = node.children
@@ -58,6 +64,8 @@ class Statements(Expressions):
             case "block":
                 return sequence([self.statement(each) for each in children])
             case "if":
+                if children[0].kind == "number" and float(children[0].text):
+                    return self.statement(children[1])
                 test = self._range if children[0].kind == "range" else self.condition
                 return choose(test(children[0]), *map(self.statement, children[1:]))
             case "loop":
@@ -68,7 +76,7 @@ class Statements(Expressions):
                 )
             case "each":
                 return self._each(node)
-            case "jump" if node.text in ("break", "continue"):
+            case "jump" if node.text in ("break", "continue", *self._plain_jumps):
                 return constant(Jump[node.text.upper()])
             case "jump" | "exit":
                 return apply(_leave, constant(node.text or "exit"), *map(self.value, children))
@@ -77,7 +85,9 @@ class Statements(Expressions):
             case "delete":
                 return self._delete(node)
             case "print":
-                return apply(self._streams.stdout.write, self._printed(node))
+                return self._print(node, self._streams.stdout.write)
+            case "printf" if self.plain_template(children):
+                return apply(self._streams.stdout.write, self.formatted("printf", children))
             case "printf":
                 return apply(self._printf, *map(self.value, children))
             case "redirection":
@@ -100,16 +110,26 @@ class Statements(Expressions):
         started = choose(Code(lambda: inside), constant(True), first)
         return choose(started, apply(until, last), constant(False))
 
-    def _printed(self, node: Node) -> Code:
+    def _print(self, node: Node, write: Callable[[str], Any]) -> Code:
         state = self._state
-        if node.kind == "printf":
-            sprintf = functools.partial(self._library.sprintf, name="printf")
-            return apply(sprintf, *map(self.value, node.children))
-        glue, end = state.variables["OFS"], state.variables["ORS"]
-        line = self.joined(
-            node.children, lambda: state.text(glue.value), lambda each: state.text(each, "OFMT")
-        )
-        return apply(lambda text: text + state.text(end.value), line)
+        glue, end, join = state.variables["OFS"], state.variables["ORS"], state.join
+
+        def build(*parts: Thunk) -> Thunk:
+            first, last = parts[0], parts[-1]
+
+            def one() -> Any:
+                line = first()
+                return write(line + (ors if type(ors := end.value) is str else state.text(ors)))
+
+            def several() -> Any:
+                texts = [first(), last()] if len(parts) == 2 else [part() for part in parts]
+                if type(ofs := glue.value) is str and type(ors := end.value) is str:
+                    return write((ofs.join(texts) if len(texts) < 4 else join(ofs, texts)) + ors)
+                return write(join(state.text(ofs), texts) + state.text(end.value))
+
+            return one if len(parts) == 1 else several
+
+        return combine(build, *(self.text(each, "OFMT") for each in node.children))
 
     def _printf(self, template: Value, *values: Value) -> None:
         state = self._state
@@ -121,10 +141,11 @@ class Statements(Expressions):
             state.pace.pulse()
 
     def _redirection(self, node: Node) -> Code:
-        async def write(text: str, name: Value) -> None:
-            await self._streams.write(self._state.text(name), node.text, text)
-
-        return apply_waiting(write, self._printed(node.children[0]), self.value(node.children[1]))
+        output, name = node.children
+        is_print = output.kind == "print"
+        text = self._print(output, str) if is_print else self.formatted("printf", output.children)
+        write = self._streams.write
+        return apply_waiting(lambda text, name: write(name, node.text, text), text, self.text(name))
 
     def _delete(self, node: Node) -> Code:
         state, variable = self._state, self.variable(node.text)
@@ -139,7 +160,7 @@ class Statements(Expressions):
     def _each(self, node: Node) -> Code:
         variable, pace = self.variable(node.text), self._state.pace
         assign = self.place(node.children[0]).put
-        body = self.statement(node.children[1])
+        work, waits = self.statement(node.children[1])
 
         async def run() -> Jump | None:
             keys = await self._keys(variable.array)
@@ -147,10 +168,10 @@ class Statements(Expressions):
             try:
                 for key in keys:
                     assign("value", str(key) if type(key) is Input else key)
-                    result = await evaluate(body)
+                    result = await work() if waits else work()
                     if type(result) is Jump and result is not Jump.CONTINUE:
                         return None if result is Jump.BREAK else result
-                    if pace.due():
+                    if clock() > pace.deadline:
                         await pace.pause()
             finally:
                 self._state.elements -= share
@@ -161,6 +182,11 @@ class Statements(Expressions):
     async def _keys(self, array: Array) -> list[str]:
         """List the keys as mawk does: by bucket, and in a bucket the latest first."""
         keys, bucket, pace = list(array), bucket_order(array), self._state.pace
+        if self._state.is_gnu:
+            order = self._state.variables["PROCINFO"].array.get("sorted_in", "")
+            usual = "" if array.keyed_by_text else "@ind_num_asc"
+            if ordered := await gnu.ordered_keys(self._state, array, str(order) or usual):
+                return ordered
         if not array.keyed_by_text and len(keys) < 1000:
             # Whole numbers live in a table of their own until a loop needs them as text.
             keys.sort(key=lambda key: (integer(key) % 64, -integer(key)))
@@ -169,4 +195,4 @@ class Statements(Expressions):
             buckets.setdefault(bucket(key), []).append(key)
             if pace.due():
                 await pace.pause()
-        return [key for index in sorted(buckets) for key in buckets[index]]
+        return [*itertools.chain.from_iterable(map(buckets.__getitem__, sorted(buckets)))]

@@ -1,6 +1,8 @@
 """awk's main input, and the files and commands that a script reads and writes by name."""
 
 import re
+from collections import deque
+from collections.abc import Iterator
 
 from shellgames.kernel.process import Signalled
 from shellgames.kernel.streams import LINE_BYTES, Stream
@@ -35,9 +37,12 @@ class Reader:
         self._buffer = ""
         self._at = 0
         self._finished = False
+        self.pending: Iterator[str] = iter(())  # cut from the buffer already
 
     def take(self) -> str | None:
         """Return the next record if it has arrived."""
+        if (record := next(self.pending, None)) is not None:
+            return record
         separator, start = self._separator.value, self._at
         if isinstance(separator, str) and len(separator) == 1:
             end = self._buffer.find(separator, start)
@@ -51,6 +56,20 @@ class Reader:
             end = after - (separator == "" and self._buffer.endswith("\n"))
         self._at = after
         return self._buffer[start:end]
+
+    def cut_records(self) -> int:
+        """Make the records that have arrived `pending`, and return their number."""
+        separator = self._separator.value
+        if not (isinstance(separator, str) and len(separator) == 1):
+            return 0
+        end = self._buffer.rfind(separator, self._at)
+        if end < 0:
+            return 0
+        block, self._at = self._buffer[self._at : end], end + 1
+        records = block.split(separator)
+        self._state.expect_records(block, records)
+        self.pending = iter(records)
+        return len(records)
 
     def _search(self, separator: str) -> tuple[int, int, int]:
         start = self._at
@@ -140,6 +159,7 @@ class Streams:
 
     def skip_file(self) -> None:
         if self.main:
+            deque(self.main.pending, 0)
             self.main.stream.release()
             self.main = None
 

@@ -35,6 +35,12 @@ class Input(str):
     __slots__ = ()
 
 
+class Text(str):
+    """Marks a string that the script assigned to a field, among fields that are unmarked input."""
+
+    __slots__ = ()
+
+
 UNSET = Input("")  # told from empty input by its identity
 
 
@@ -60,7 +66,7 @@ class Variable:
 def number(value: Value) -> float:
     if isinstance(value, float):
         return value
-    if value.isdecimal():
+    if value.replace(".", "", 1).isdecimal():
         return float(value)
     found = _NUMBER.match(value)
     return _convert(found) if found else 0.0
@@ -76,7 +82,7 @@ def comparable(value: Value) -> float | None:
         return value
     if type(value) is not Input:
         return None
-    if value.isdecimal():
+    if value.replace(".", "", 1).isdecimal():
         return float(value)
     if value is UNSET:
         return 0.0
@@ -91,7 +97,7 @@ def truth(value: Value) -> bool:
 
 def integer(value: Value) -> int:
     """Truncate, and stop at the ends of a 32-bit range."""
-    amount = number(value)
+    amount = value if type(value) is float else number(value)
     if -LARGEST_INTEGER < amount < LARGEST_INTEGER:
         return int(amount)
     return LARGEST_INTEGER if amount > 0 else -LARGEST_INTEGER
@@ -103,16 +109,23 @@ def divide(left: float, right: float) -> float:
     return math.copysign(math.inf, left) if left else NAN
 
 
+def remainder(left: float, right: float) -> float:
+    try:
+        return math.fmod(left, right)
+    except ValueError:
+        return NAN
+
+
 def as_c_does(function: Callable[..., float]) -> Callable[..., float]:
     """Give infinity and not-a-number where Python's `math` raises."""
 
-    def calculate(*operands: Value) -> float:
+    def calculate(*operands: float) -> float:
         try:
-            return float(function(*map(number, operands)))
+            return float(function(*operands))
         except OverflowError:
             return math.inf
         except ValueError:
-            if number(operands[0]) or function is math.fmod:
+            if operands[0]:
                 return NAN
             return -math.inf if function is math.log else math.inf
 
@@ -134,16 +147,16 @@ def bucket_order(array: Array) -> Callable[[str], int]:
     return bucket
 
 
-def regex_for(source: str, error: Callable[[str], Exception] = RunError) -> Pattern:
+def regex_for(source: str, error: Callable[[str], Exception] = RunError, *, gnu: bool) -> Pattern:
     try:
-        pattern = compile_pattern(source, Syntax.AWK)
+        pattern = compile_pattern(source, Syntax.GAWK if gnu else Syntax.AWK)
     except PatternError as refusal:
         known = (ours for theirs, ours in _REGEX_ERRORS.items() if str(refusal).startswith(theirs))
         reason = next(known, "bad class -- [], [^] or [")
         if source.startswith(("^*", "^+")):
             reason = "syntax error ^* or ^+"
     else:
-        if "|" not in source and "()" not in source:
+        if gnu or ("|" not in source and "()" not in source):
             return pattern
         if not _LACKS_OPERAND.search(re.sub(r"\\.|\[\^?\]?[^]]*\]", "x", source)):
             return pattern

@@ -13,7 +13,7 @@ from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Failure
 from shellgames.posix.text import encode
 from shellgames.programs.call import Call
-from shellgames.programs.text.inputs import blocks, complaint, is_directory
+from shellgames.programs.text.inputs import BULK_BYTES, blocks, complaint, is_directory
 
 MISSING_INPUT, IO_FAILURE = 2, 4
 
@@ -30,8 +30,12 @@ class Sink:
         self._owed = ""
 
     def line(self, text: str, *, ended: bool = True) -> None:
-        self.text(text + self._end if ended else text)
-        self._owed = "" if ended else self._end
+        if self._owed or not ended:
+            self.text(text + self._end if ended else text)
+            self._owed = "" if ended else self._end
+        else:
+            self._pieces.append(text + self._end)
+            self.size += len(text) + 1
 
     def text(self, text: str) -> None:
         self._pieces.append(self._owed + text)
@@ -49,10 +53,11 @@ class Sink:
 
 
 class Source:
-    """The lines of some files, one after another."""
+    """The lines of some files, one after another: first `lines`, and then those of `block`."""
 
     def __init__(self, call: Call, paths: list[str], end: str) -> None:
         self.lines: deque[str] = deque()
+        self.block = ""
         self.ended = True  # whether the last of `lines` had its newline
         self.name = "-"
         self._call = call
@@ -62,16 +67,20 @@ class Source:
 
     async def fill(self) -> bool:
         """Make sure that there is a line, and return False if there is none left."""
-        while not self.lines and (self._blocks or self._paths):
+        while not (self.lines or self.block) and (self._blocks or self._paths):
             if self._blocks is None:
                 self.name = self._paths.popleft()
                 self._blocks = self._read(self.name)
-            if block := self._call.decode(await anext(self._blocks, b"")):
-                self.ended = block.endswith(self._end)
-                self.lines.extend(block.removesuffix(self._end).split(self._end))
-            else:
+            self.block = self._call.decode(await anext(self._blocks, b""))
+            if not self.block:
                 self._blocks = None
-        return bool(self.lines)
+        return bool(self.lines or self.block)
+
+    def split(self) -> None:
+        if not self.lines and self.block:
+            self.ended = self.block.endswith(self._end)
+            self.lines.extend(self.block.removesuffix(self._end).split(self._end))
+            self.block = ""
 
     async def close(self) -> None:
         """Let go of the file at once, since a writer may be waiting at a pipe's other end."""
@@ -85,7 +94,7 @@ class Source:
             async with call.reading(path) as stream:
                 if is_directory(stream):
                     raise Failure(complaint("read error on {bare}", path, errno.EISDIR), IO_FAILURE)
-                async for block in blocks(call, stream, encode(self._end)):
+                async for block in blocks(call, stream, encode(self._end), BULK_BYTES):
                     yield block
         except OSError as error:
             report_unreadable(call, path, error.errno)

@@ -1,17 +1,22 @@
 """sed's cycle: read a line, run the commands that select it, print it."""
 
-import asyncio
 import contextlib
+import functools
 from collections.abc import Awaitable, Callable
 from enum import Enum, auto
+from time import perf_counter as clock
+from typing import Any, NamedTuple
 
 from shellgames.kernel.streams import CHUNK_BYTES, LINE_BYTES, Buffer, Stream
 from shellgames.posix.errors import Failure, Killed
-from shellgames.posix.patterns import Match, Pattern
+from shellgames.posix.patterns import Pattern
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
+from shellgames.programs.languages.closures import Pace
 from shellgames.programs.languages.commands import system
+from shellgames.programs.languages.sed.bulk import edit_block
 from shellgames.programs.languages.sed.channels import Sink, Source
+from shellgames.programs.languages.sed.replacing import expand_replacement, quick_replacer
 from shellgames.programs.languages.sed.script import Address, Command
 from shellgames.programs.text.inputs import slices
 
@@ -25,6 +30,13 @@ class Flow(Enum):
     END = auto()  # of the script, as if its last command had run
     DELETE = auto()
     RESTART = auto()
+    WAIT = auto()  # the command cannot be done without waiting
+
+
+class _Step(NamedTuple):
+    skips: Callable[[], object] | None
+    act: Callable[[], Flow | None]
+    command: Command
 
 
 class Editor:
@@ -62,6 +74,13 @@ class Editor:
             "r": self._read,
             "R": self._read_line,
         }
+        self._steps = [_Step(self._skipper(each), self._action(each), each) for each in commands]
+        self._pace = Pace(call.process, self._flush_if_full)
+        self._remembers = any(  # the last pattern that was used, for an empty one
+            each and each.pattern is None and getattr(each, "kind", "pattern") == "pattern"
+            for command in commands
+            for each in (command.first, command.last, command.substitution)
+        )
 
     async def run(self, source: Source, sink: Sink) -> None:
         """Edit one source, whose lines are numbered from 1."""
@@ -70,18 +89,8 @@ class Editor:
             first = command.first
             command.in_range = bool(first and first.kind == "line" and not first.number)
             command.exhausted = False
-        flow = None
         try:
-            while self.exit_status is None:
-                if flow is not Flow.RESTART:
-                    if (line := await self._take()) is None:
-                        break
-                    self._space, self._replaced = line, False
-                flow = await self._cycle()
-                if flow is Flow.END and not self._quiet:
-                    sink.line(self._space, ended=self._ended)
-                if self._appended:
-                    await self._append()
+            await self._cycles()
         except Failure:
             await sink.flush()
             raise
@@ -89,41 +98,137 @@ class Editor:
             await source.close()
         await sink.flush()
 
+    async def _cycles(self) -> None:
+        """This is the hot loop, so it awaits nothing that it does not have to."""
+        lines, sink, pace, steps = self._source.lines, self._sink, self._pace, self._steps
+        count, quiet, flow = len(steps), self._quiet, None
+        jump, end, restart, wait = Flow.JUMP, Flow.END, Flow.RESTART, Flow.WAIT
+        while self.exit_status is None:
+            if flow is not restart:
+                if len(lines) > 1:
+                    self._space, self._ended = lines.popleft(), True
+                    self._number += 1
+                elif not await self._begin_cycle():
+                    return
+                self._replaced = False
+            index = 0
+            while index < count:
+                if clock() > pace.deadline or sink.size > CHUNK_BYTES:
+                    await pace.pause()
+                skips, act, command = steps[index]
+                index += 1
+                if skips and skips():
+                    index = command.target if command.name == "{" else index
+                    continue
+                if (flow := act()) is wait:
+                    flow = await self._waiting[command.name](command)
+                    self._check_size()
+                if flow is jump:
+                    index = command.target
+                elif flow is not None:
+                    break
+            else:
+                flow = end
+            if flow is end and not quiet:
+                sink.line(self._space, ended=self._ended)
+            if self._appended:
+                await self._append()
+
+    async def _begin_cycle(self) -> bool:
+        source = self._source
+        while not source.lines and await self._fill():
+            block = source.block
+            if self._looks_ahead:  # its last line may be the last of all
+                block = block[: block.rfind("\n", 0, -1) + 1]
+            if self._end != "\n" or self._remembers:
+                break
+            first, last = self._number + 1, self._number + block.count("\n")
+            edited = await edit_block(
+                self._call, self._commands, block, range(first, last + 1), quiet=self._quiet
+            )
+            if edited is None:
+                break
+            if edited:
+                self._sink.text(edited)
+            source.block, self._number = source.block[len(block) :], last
+        line = await self._take()
+        self._space = line or ""
+        return line is not None
+
+    async def _fill(self) -> bool:
+        if not self._source.lines:
+            await self._sink.flush()
+        return await self._source.fill()
+
     async def _take(self) -> str | None:
         source = self._source
-        if not source.lines:
-            await self._sink.flush()
-            if not await source.fill():
-                return None
+        if not await self._fill():
+            return None
+        source.split()
         line = source.lines.popleft()
         self._number += 1
         self._ended, self._name = source.ended or bool(source.lines), source.name
-        if self._looks_ahead and not source.lines:
-            await self._sink.flush()
-            await source.fill()
+        if self._looks_ahead:
+            await self._fill()
         return line
 
-    async def _cycle(self) -> Flow:
-        commands, due, index = self._commands, self._call.process.budget.due, 0
-        while index < len(commands):
-            command = commands[index]
-            index += 1
-            if due():
-                await asyncio.sleep(0)
-            if self._sink.size > CHUNK_BYTES:
-                await self._sink.flush()
-            if (command.first is None or self._selects(command, command.first)) == command.negated:
-                index = command.target if command.name == "{" else index
-                continue
-            waiting = self._waiting.get(command.name)
-            flow = await waiting(command) if waiting else self._apply(command)
-            if len(self._space) + len(self._hold) > LINE_BYTES:
-                raise Killed
-            if flow is Flow.JUMP:
-                index = command.target
-            elif flow:
-                return flow
-        return Flow.END
+    async def _flush_if_full(self) -> None:
+        if self._sink.size > CHUNK_BYTES:
+            await self._sink.flush()
+
+    def _check_size(self) -> None:
+        if len(self._space) + len(self._hold) > LINE_BYTES:
+            raise Killed
+
+    def _skipper(self, command: Command) -> Callable[[], object] | None:
+        first, negated = command.first, command.negated
+        if first is None:
+            return (lambda: True) if negated else None
+        if command.last is None and (pattern := first.pattern):
+
+            def skips() -> bool:
+                self._last_pattern = pattern
+                return pattern.test(self._space) == negated
+
+            return skips
+        return lambda: self._selects(command, first) == negated
+
+    def _action(self, command: Command) -> Callable[[], Flow | None]:
+        name = command.name
+        if name == "s":
+            return self._substitution(command)
+        if name == "p":
+            return lambda: self._sink.line(self._space, ended=self._ended)
+        if name in "{}:db":
+            flow = {"d": Flow.DELETE, "b": Flow.JUMP}.get(name)
+            return lambda: flow
+        act: Callable[[Command], Any] = self._apply
+        if name in "nN":
+            act = self._next_at_hand
+        elif name in "gGhHxyz":
+            act = self._move
+        elif name in "Pic=F":
+            act = self._print
+        elif name in self._waiting:
+            return lambda: Flow.WAIT
+        return functools.partial(act, command)
+
+    def _substitution(self, command: Command) -> Callable[[], Flow | None]:
+        edit = command.substitution
+        assert edit is not None
+        pattern, prints, replace = edit.pattern, "p" in edit.flags, quick_replacer(edit)
+
+        def substitute() -> Flow | None:
+            if not (result := replace(self._space)):
+                return Flow.WAIT
+            self._last_pattern = pattern
+            if result[1]:
+                self._space, self._replaced = result[0], True
+                if prints:
+                    self._sink.line(self._space, ended=self._ended)
+            return None
+
+        return substitute
 
     def _selects(self, command: Command, first: Address) -> bool:
         last, number = command.last, self._number
@@ -156,7 +261,7 @@ class Editor:
         if address.kind == "pattern":
             return self._use(address.pattern).test(self._space)
         if address.kind == "last":
-            return not self._source.lines
+            return not (self._source.lines or self._source.block)
         beyond = self._number - address.number
         return beyond == 0 or (beyond > 0 and address.step > 0 and beyond % address.step == 0)
 
@@ -168,15 +273,11 @@ class Editor:
 
     def _apply(self, command: Command) -> Flow | None:
         name = command.name
-        if name in "pPic=F":
-            self._print(command)
-        elif name in "gGhHxyz":
-            self._move(command)
-        elif name == "a":
+        if name == "a":
             self._queue("text", command.text)
-        elif name in "btT":
-            replaced, self._replaced = self._replaced, self._replaced and name == "b"
-            return Flow.JUMP if name == "b" or replaced == (name == "t") else None
+        elif name in "tT":
+            replaced, self._replaced = self._replaced, False
+            return Flow.JUMP if replaced == (name == "t") else None
         elif name in "qQ":
             self.exit_status = (command.number or 0) & 0xFF
             if name == "Q":
@@ -185,13 +286,11 @@ class Editor:
         elif name == "D" and self._end in self._space:
             self._space = self._space.partition(self._end)[2]
             return Flow.RESTART
-        return Flow.DELETE if name in "cdD" else None
+        return Flow.DELETE if name == "D" else None
 
-    def _print(self, command: Command) -> None:
+    def _print(self, command: Command) -> Flow | None:
         name, sink = command.name, self._sink
-        if name == "p":
-            sink.line(self._space, ended=self._ended)
-        elif name == "P":
+        if name == "P":
             first, end, _ = self._space.partition(self._end)
             sink.line(first, ended=self._ended or bool(end))
         elif name == "=":
@@ -200,6 +299,7 @@ class Editor:
             sink.line(self._name)
         elif command.text and (name == "i" or not command.in_range):
             sink.line(command.text[:-1])
+        return Flow.DELETE if name == "c" else None
 
     def _move(self, command: Command) -> None:
         match command.name:
@@ -211,7 +311,9 @@ class Editor:
             case "h":
                 self._hold, self._hold_ended = self._space, self._ended
             case "H":
-                self._hold += self._end + self._space
+                hold, self._hold = self._hold, ""  # taken out, so that it can grow in place
+                hold += self._end + self._space
+                self._hold = hold
                 self._hold_ended = self._ended
             case "x":
                 self._space, self._hold = self._hold, self._space
@@ -220,28 +322,38 @@ class Editor:
                 self._space = self._space.translate(command.table)
             case _:
                 self._space = ""
+        self._check_size()
+
+    def _next_at_hand(self, command: Command) -> Flow | None:
+        if len(self._source.lines) < 2 or self._appended:
+            return Flow.WAIT
+        if command.name == "n" and not self._quiet:
+            self._sink.line(self._space, ended=self._ended)
+        self._number, self._ended = self._number + 1, True
+        self._put(command, self._source.lines.popleft())
+        return None
 
     async def _next(self, command: Command) -> Flow | None:
-        if not self._source.lines:
-            await self._sink.flush()
-            if not await self._source.fill():
-                return Flow.END
+        if not await self._fill():
+            return Flow.END
         if command.name == "n" and not self._quiet:
             self._sink.line(self._space, ended=self._ended)
         if self._appended:
             await self._append()
-        line = await self._take() or ""
-        # Taken out first, so that the string can grow in place.
-        space, self._space = self._space if command.name == "N" else None, ""
-        if space is not None:
-            space += self._end + line
-        self._space = line if space is None else space
+        self._put(command, await self._take() or "")
         return None
+
+    def _put(self, command: Command, line: str) -> None:
+        space, self._space = self._space, line  # taken out, so that it can grow in place
+        if command.name == "N":
+            space += self._end + line
+            self._space = space
+            self._check_size()
 
     async def _substitute(self, command: Command) -> None:
         edit, space = command.substitution, self._space
         assert edit is not None
-        due, pieces, done, size = self._call.process.budget.due, [], 0, 0
+        pace, pieces, done, size = self._pace, [], 0, 0
         for count, found in enumerate(self._use(edit.pattern).matches(space), 1):
             if count >= edit.occurrence:
                 pieces += [space[done : found.start()], expand_replacement(edit.replacement, found)]
@@ -250,8 +362,8 @@ class Editor:
                     raise Killed
                 if "g" not in edit.flags:
                     break
-            if due():
-                await asyncio.sleep(0)
+            if pace.due():
+                await pace.pause()
         if not pieces:
             return
         self._space, self._replaced = "".join(pieces) + space[done:], True
@@ -324,7 +436,8 @@ class Editor:
                 await self._copy(text)
             else:
                 self._sink.text(text)
-            await self._call.checkpoint()
+            if self._pace.due():
+                await self._pace.pause()
 
     async def _copy(self, path: str) -> None:
         self._sink.text("")
@@ -337,20 +450,3 @@ class Editor:
     def close(self) -> None:
         for stream in filter(None, self._readers.values()):
             stream.release()
-
-
-def expand_replacement(replacement: list[str | int | tuple[str]], found: Match) -> str:
-    result = lasting = once = ""
-    for part in replacement:
-        if isinstance(part, tuple):
-            lasting, once = (lasting, part[0]) if part[0] in "lu" else (part[0], once)
-            continue
-        text = part if isinstance(part, str) else (found[part] if part < len(found) else "") or ""
-        if lasting in ("L", "U"):
-            text = text.lower() if lasting == "L" else text.upper()
-        if once and text:
-            text, once = (text[0].lower() if once == "l" else text[0].upper()) + text[1:], ""
-        result += text
-        if len(result) > LINE_BYTES:
-            raise Killed
-    return result

@@ -1,5 +1,6 @@
 """sort's `-k`: which part of a line counts, and in which order."""
 
+import contextlib
 import hashlib
 import math
 import os
@@ -7,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from shellgames.posix.errors import Failure
 from shellgames.posix.quoting import curly
@@ -27,7 +28,6 @@ _UNPRINTABLE = bytes([*range(32), *range(127, 256)])
 _NOT_DICTIONARY = bytes(
     each for each in range(256) if not re.match(rb"[a-zA-Z0-9 \t]", bytes([each]))
 )
-_INVERTED = bytes(range(255, -1, -1))
 _FLOAT_DIGITS = 15  # what a float holds exactly
 
 
@@ -68,41 +68,36 @@ def _position(spec: str, text: str, where: str, rest: str) -> tuple[int, int | N
     return int(found[1]), int(found[3]) if found[2] else None, found[4]
 
 
-def ranker(key: Key, separator: bytes | None) -> Rank:
-    """Return a function from a line to a value that sorts as the key does."""
+class Column(NamedTuple):
+    """Gives, for each of some lines, a value that sorts as the key does."""
+
+    values: Callable[[list[bytes]], list[Any]]
+    reverse: bool
+    is_slow: bool = False  # to make or to compare
+
+
+def column(key: Key, separator: bytes | None) -> Column:
     kinds = set(key.letters) & set("ghMn")
     if len(kinds) + bool(set(key.letters) & set("VRdi")) > 1:
         letters = "".join(each for each in "dfghiMnRV" if each in key.letters)
         raise Failure(f"options '-{letters}' are incompatible")
-    order = next((_ORDERS[each] for each in "nghMRV" if each in key.letters), None)
-    steps = [_extractor(key, separator), _cleaner(key.letters), order]
-    if "R" in key.letters:
-        salt = os.urandom(8)
-        steps.append(lambda text: hashlib.blake2b(salt + text, digest_size=8).digest())
-    if "r" in key.letters:
-        steps.append(descending)
-    rank: Rank = bytes
-    for step in filter(None, steps):
-        rank = step if rank is bytes else _chain(rank, step)
-    return rank
+    extract, clean = _extractor(key, separator), _cleaner(key.letters)
+    letter = next((each for each in "nghMRV" if each in key.letters), "")
+    salt = os.urandom(8)
+
+    def values(lines: list[bytes]) -> list[Any]:
+        texts = extract(lines) if extract else lines
+        texts = [*map(clean, texts)] if clean else texts
+        if letter == "n":
+            return _numbers(texts)
+        if letter == "R":
+            return [hashlib.blake2b(salt + each, digest_size=8).digest() for each in texts]
+        return [*map(_ORDERS[letter], texts)] if letter else texts
+
+    return Column(values, "r" in key.letters, letter in _ORDERS)
 
 
-def _chain(first: Rank, second: Rank) -> Rank:
-    return lambda line: second(first(line))
-
-
-def descending(value: Any) -> Any:
-    """Return a value that sorts the other way round."""
-    if isinstance(value, bytes):
-        return value.translate(_INVERTED).decode("latin-1") + "\u0100"  # a prefix comes last
-    if isinstance(value, list):
-        return [*((0, descending(each)) for each in value), (1,)]
-    if isinstance(value, tuple):
-        return tuple(map(descending, value))
-    return value.copy_negate() if isinstance(value, Decimal) else -value
-
-
-def _extractor(key: Key, separator: bytes | None) -> Rank | None:
+def _extractor(key: Key, separator: bytes | None) -> Callable[[list[bytes]], list[bytes]] | None:
     if not (key.start_field or key.start_character or "b" in key.letters) and key.end_field is None:
         return None
     if separator is None:
@@ -120,14 +115,15 @@ def _extractor(key: Key, separator: bytes | None) -> Rank | None:
     if key.end_field is not None:
         whole = b"" if key.end_character else field
         end = position(key.end_field, "B" in key.letters and not whole, key.end_character, whole)
+    match: Callable[[bytes], Any]
+    if key.end_field is None or (
+        key.end_field == key.start_field and not (key.start_character or key.end_character)
+    ):
+        rest = b".*" if key.end_field is None else field
+        match = re.compile(b"%b(%b)" % (start, rest), re.DOTALL).match
+        return lambda lines: [found[1] for found in map(match, lines)]
     match = re.compile(b"(?=(%b))%b" % (start, end), re.DOTALL).match
-
-    def extract(line: bytes) -> bytes:
-        found = match(line)
-        assert found is not None
-        return line[found.end(1) : found.end()]
-
-    return extract
+    return lambda lines: [found[0][found.end(1) :] for found in map(match, lines)]
 
 
 def _cleaner(letters: str) -> Rank | None:
@@ -136,6 +132,14 @@ def _cleaner(letters: str) -> Rank | None:
         return bytes.upper if "f" in letters else None
     table = bytes(range(256)).upper() if "f" in letters else None
     return lambda text: text.translate(table, ignored)
+
+
+def _numbers(texts: list[bytes]) -> list[Any]:
+    if not b"".join(texts).translate(None, b"0123456789.- \t"):
+        with contextlib.suppress(ValueError):
+            if max(map(len, texts)) <= _FLOAT_DIGITS:
+                return [*map(float, texts)]
+    return [*map(_numeric, texts)]
 
 
 def _numeric(text: bytes) -> float | Decimal:
@@ -166,10 +170,8 @@ def _month(text: bytes) -> int:
 
 
 _ORDERS: dict[str, Rank] = {
-    "n": _numeric,
     "g": _general,
     "h": _human,
     "M": _month,
-    "R": bytes,
     "V": version_key,
 }

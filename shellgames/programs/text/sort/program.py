@@ -2,12 +2,12 @@
 
 import heapq
 import itertools
+import operator
 import re
-from collections.abc import Iterable, Iterator
-from operator import itemgetter
+from collections.abc import Iterator
 from typing import Any
 
-from shellgames.posix.errors import Failure
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.options import Grammar
 from shellgames.posix.quoting import curly, quoted
 from shellgames.posix.text import decode, encode
@@ -15,19 +15,20 @@ from shellgames.programs.call import Call
 from shellgames.programs.formats import choose
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import (
-    LINE_OVERHEAD_BYTES,
+    BULK_BYTES,
     all_records,
+    blocks,
     line_end,
     records,
     redirected,
     required_input,
+    write_pieces,
 )
-from shellgames.programs.text.sort.keys import ORDER_LETTERS, Key, descending, parse_key, ranker
-from shellgames.programs.text.sort.merge import BLOCK_ITEMS, STEP_ITEMS, Run, merge
+from shellgames.programs.text.sort.keys import ORDER_LETTERS, Column, Key, column, parse_key
+from shellgames.programs.text.sort.sorter import Sorter, Spool, Store
 
-KEY_OVERHEAD_BYTES = 16
 KEY_COUNT = 64
-UNPACKED_SHARE = 1 / 4  # of a program's memory
+CHECKED_BYTES = 1024
 _GRAMMAR = Grammar(
     "b|ignore-leading-blanks d|dictionary-order f|ignore-case g|general-numeric-sort "
     "i|ignore-nonprinting M|month-sort h|human-numeric-sort n|numeric-sort R|random-sort "
@@ -46,35 +47,18 @@ _WORDS = {
 }
 
 
-class _Order:
-    """Turns lines into items that compare as they should: themselves, or tuples ending in them."""
-
-    def __init__(self, call: Call) -> None:
-        letters = _global_letters(call)
-        keys = [parse_key(each) for each in call.options.all("k")[:KEY_COUNT]]
-        if not keys and letters.strip("r"):
-            keys = [Key()]
-        for key in keys:
-            key.letters = key.letters or letters
-        separator = _separator(call)
-        self.ranks = [ranker(key, separator) for key in keys]
-        self.unique = "u" in call.options
-        self.reverse = "r" in letters
-        self._stable = self.unique or "s" in call.options
-        self._positions = itertools.count()
-
-    def items(self, lines: list[bytes]) -> list[Any]:
-        if not self.ranks:
-            return lines
-        columns: list[Iterable[Any]] = [map(rank, lines) for rank in self.ranks]
-        if self._stable:
-            columns.append(self._positions)
-        elif self.reverse:
-            columns.append(map(descending, lines))
-        return list(zip(*columns, lines, strict=False))
-
-    def identity(self, item: Any) -> Any:
-        return item[: len(self.ranks)] if self.ranks else item
+def _columns(call: Call) -> list[Column]:
+    """Return what is compared, in order. Unless the sort is stable, the last is the whole line."""
+    letters = _global_letters(call)
+    keys = [parse_key(each) for each in call.options.all("k")[:KEY_COUNT]]
+    if not keys and letters.strip("r"):
+        keys = [Key()]
+    for key in keys:
+        key.letters = key.letters or letters
+    separator = _separator(call)
+    if not keys or not call.options.last_of("s", "u"):
+        keys.append(Key("r" * ("r" in letters)))
+    return [column(key, separator) for key in keys]
 
 
 def _global_letters(call: Call) -> str:
@@ -112,89 +96,73 @@ def _modern_arguments(arguments: list[str]) -> Iterator[str]:
 @program("sort", failure_status=2, files_only=True)
 async def sort(call: Call) -> int:
     call.options, call.operands = _GRAMMAR.parse(list(_modern_arguments(call.arguments)))
-    order, end = _Order(call), line_end(call)
+    sorter = Sorter(call, _columns(call))
+    if len(set(call.options.all("o"))) > 1:
+        raise Failure("multiple output files specified")
     if (listing := call.options.get("files0-from")) is not None:
-        async with required_input(call, listing, "open failed: {}") as stream:
-            call.operands = [decode(each) for each in await all_records(call, stream, b"\0")]
+        call.operands = await _listed_files(call, listing)
     if call.options.last_of("c", "C"):
-        return await _check(call, order)
-    runs = await _read_runs(call, order)
-    backwards = order.reverse and not order.ranks
-    batches: Iterable[list[Any]] = merge(runs)
-    if "m" in call.options:
-        merged = heapq.merge(*(run.drain() for run in runs), reverse=backwards)
-        batches = iter(lambda: list(itertools.islice(merged, STEP_ITEMS // 8)), [])
-    elif backwards:
-        batches = await _backwards(call, batches)
-    async with redirected(call, call.options.get("o"), "open failed: {}"):
-        previous = None
-        for batch in batches:
-            if order.unique:
-                groups = itertools.groupby(batch, order.identity if order.ranks else None)
-                last = order.identity(batch[-1])
-                batch = [next(group) for identity, group in groups if identity != previous]
-                previous = last
-            lines = map(itemgetter(-1), batch) if order.ranks else batch
-            await call.write(end.join([*lines, b""]))
-    return 0
-
-
-async def _backwards(call: Call, batches: Iterable[list[Any]]) -> Iterator[list[Any]]:
-    held, count = [], 0
-    for batch in batches:
-        held.append(Run(batch[::-1]))
-        if (count := count + len(batch)) * LINE_OVERHEAD_BYTES > _unpacked_bytes(call):
-            held[-1].pack()
-        await call.checkpoint()
-    return ([*held.pop().drain()] for _ in range(len(held)))
-
-
-def _unpacked_bytes(call: Call) -> float:
-    return call.process.context.limits.memory_bytes * UNPACKED_SHARE
-
-
-async def _read_runs(call: Call, order: _Order) -> list[Run]:
-    """Return sorted runs; or with `-m`, each file as it is."""
-    runs = [Run()]
-    earlier_size, size, merging = 0, 0, "m" in call.options
-    overhead = LINE_OVERHEAD_BYTES + KEY_OVERHEAD_BYTES * len(order.ranks)
-    run_items = STEP_ITEMS // 2 if order.ranks else STEP_ITEMS * 2
+        return await _check(call, sorter)
+    store, end = Store(call), line_end(call)
+    spools = [Spool(store)]
     for path in call.inputs():
         async with required_input(call, path, "cannot read: {}", "read failed: {}") as stream:
-            async for batch in records(call, stream, line_end(call)):
-                size += sum(map(len, batch)) * (len(order.ranks) or 1) + overhead * len(batch)
-                call.require_memory(earlier_size + size)
-                runs[-1] += order.items(batch)
-                if len(runs[-1]) >= run_items and not merging:
-                    runs[-1].sort()
-                    if earlier_size + size > _unpacked_bytes(call):
-                        size = size * BLOCK_ITEMS // len(runs[-1]) + runs[-1].pack()
-                    earlier_size, size = earlier_size + size, 0
-                    runs.append(Run())
-        if merging:
-            runs.append(Run())
-    runs[-1].sort()
-    return runs
-
-
-async def _check(call: Call, order: _Order) -> int:
-    path, *others = call.inputs()
-    if others:
-        raise Failure(f"extra operand {quoted(others[0])} not allowed with -c")
-    previous, number = None, 0
-    async with required_input(call, path, "open failed: {}", "read failed: {}") as stream:
-        async for batch in records(call, stream, line_end(call)):
-            for line, item in zip(batch, order.items(batch), strict=True):
-                number += 1
-                if previous is not None and _in_disorder(order, previous, item):
-                    if call.options.get("c") in ("", "diagnose-first"):
-                        call.warn(f"{path}:{number}: disorder: {decode(line)}")
-                    return 1
-                previous = item
+            async for block in blocks(call, stream, end, BULK_BYTES):
+                spools[-1].add(block if block.endswith(end) else block + end)
+        if "m" in call.options:
+            spools.append(Spool(store))
+    async with redirected(call, call.options.get("o"), "open failed: {}"):
+        if "m" in call.options:
+            await write_pieces(call, _merged(call, sorter, spools))
+        else:
+            await sorter.write(spools.pop())
     return 0
 
 
-def _in_disorder(order: _Order, first: Any, second: Any) -> bool:
-    if order.unique and order.identity(first) == order.identity(second):
-        return True
-    return bool(first < second if order.reverse and not order.ranks else first > second)
+async def _listed_files(call: Call, listing: str) -> list[str]:
+    if call.operands:
+        raise UsageError(
+            f"extra operand {quoted(call.operands[0])}\n"
+            "file operands cannot be combined with --files0-from"
+        )
+    async with required_input(call, listing, "open failed: {}") as stream:
+        paths = [decode(each) for each in await all_records(call, stream, b"\0")]
+    if not paths:
+        raise Failure(f"no input from {quoted(listing)}")
+    if "" in paths:
+        raise Failure(f"{listing}:{paths.index('') + 1}: invalid zero-length file name")
+    return paths
+
+
+def _merged(call: Call, sorter: Sorter, spools: list[Spool]) -> Iterator[bytes]:
+    def ranked(spool: Spool) -> Iterator[tuple[Any, bytes]]:
+        for line in itertools.chain.from_iterable(spool.batches(1)):
+            yield sorter.ranks([line])[0], line
+
+    call.require_memory(len(spools) * 8 * BULK_BYTES)
+    previous, end = None, line_end(call)
+    for rank, line in heapq.merge(*map(ranked, spools), key=operator.itemgetter(0)):
+        yield b"" if "u" in call.options and rank == previous else line + end
+        previous = rank
+
+
+async def _check(call: Call, sorter: Sorter) -> int:
+    path, *others = call.inputs()
+    letter = "c" if call.options.get("c") in ("", "diagnose-first") else "C"
+    if "c" in call.options and "C" in call.options:
+        raise Failure("options '-cC' are incompatible")
+    if others:
+        raise Failure(f"extra operand {quoted(others[0])} not allowed with -{letter}")
+    if "o" in call.options:
+        raise Failure(f"options '-{letter}o' are incompatible")
+    previous, number, unique = None, 0, "u" in call.options
+    async with required_input(call, path, "open failed: {}", "read failed: {}") as stream:
+        async for batch in records(call, stream, line_end(call), CHECKED_BYTES):
+            for line, rank in zip(batch, sorter.ranks(batch), strict=True):
+                number += 1
+                if previous and (rank < previous or (unique and rank == previous)):
+                    if letter == "c":
+                        call.warn(f"{path}:{number}: disorder: {decode(line)}")
+                    return 1
+                previous = rank
+    return 0

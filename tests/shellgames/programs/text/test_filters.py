@@ -5,17 +5,7 @@ import subprocess
 import pytest
 
 from shellgames.kernel.limits import Limits
-from shellgames.programs.text.sort.merge import Run, merge
 from tests.support.shell import open_shell
-
-
-def test_merging_runs_equals_sorting_them():
-    generator = random.Random(1)
-    runs = [sorted(generator.choices(range(500), k=generator.randrange(9000))) for _ in range(9)]
-    expected = sorted(item for run in runs for item in run)
-    runs = [*map(Run, runs)]
-    assert all(run.pack() for run in runs[::2])
-    assert [item for batch in merge(runs) for item in batch] == expected
 
 
 @pytest.mark.skipif(not shutil.which("diff"), reason="needs GNU diff")
