@@ -34,6 +34,10 @@ class TerminalShape:
 class Message:
     channel: int
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A frozen dataclass with slots would look its fields up anew for each pickle."""
+        return type(self), tuple(map(self.__getattribute__, self.__match_args__))
+
 
 @dataclass(slots=True, frozen=True)
 class Open(Message):
