@@ -2,7 +2,6 @@
 
 import dataclasses
 import errno
-import hashlib
 import posixpath
 import signal
 import time
@@ -14,14 +13,14 @@ from shellgames.kernel.effects import note_run
 from shellgames.kernel.limits import Budget
 from shellgames.kernel.process import Process
 from shellgames.memory.binaries import ELF_MAGIC
-from shellgames.memory.inode import os_error
+from shellgames.memory.inode import Inode, os_error
 from shellgames.memory.watcher import Provenance
 from shellgames.personas.content import program_origin
 from shellgames.posix.errors import Killed, Unsupported
 from shellgames.posix.text import decode
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
-from shellgames.programs.foreign import is_miner, run_foreign
+from shellgames.programs.foreign import digest, is_miner, run_foreign, shasum_of
 from shellgames.programs.languages.interpreters import given_script
 from shellgames.programs.last_resort import last_resort, script_command
 from shellgames.programs.piped_scripts import capture_piped_script
@@ -124,8 +123,7 @@ class Router:
             return self.belongs_in_sandbox(process, _interpreter(head)[0], depth + 1)
         if not head.startswith(ELF_MAGIC):
             raise os_error(errno.ENOEXEC)
-        event = _binary_run(process, path, bytes(inode.data))
-        return self.sandbox is not None and self.sandbox.allows(process, event.shasum)
+        return self.sandbox is not None and self.sandbox.allows(process, shasum_of(inode))
 
     def note_sandboxed(self, process: Process, path: str) -> None:
         """Log what a sandboxed program has executed there."""
@@ -133,7 +131,7 @@ class Router:
         inode = process.files.stat(path)
         is_binary = process.memory.tree.read(inode, 0, len(ELF_MAGIC)) == ELF_MAGIC
         if is_binary and not _installed_name(process, path):
-            process.emit(_binary_run(process, path, bytes(inode.data)))
+            process.emit(_binary_run(process, path, shasum_of(inode)))
 
     def _is_for_sandbox(self, process: Process, name: str, path: str) -> bool:
         """Programs that report on the machine stay computed."""
@@ -173,7 +171,7 @@ class Router:
             process.executable = process.files.real_path(located)
             return await self.execute(process, located, depth + 1)
         if head.startswith(ELF_MAGIC) or b"\0" in head.partition(b"\n")[0]:
-            return await self._run_foreign(process, path, bytes(inode.data))
+            return await self._run_foreign(process, path, inode)
         shell = process.memory.machine.persona.system.shell
         process.argv = [shell, path, *process.argv[1:]]
         return await self.run_program(process, shell)
@@ -237,10 +235,11 @@ class Router:
             return await self.execute(process, script[0], depth=1)
         return await last_resort(call, exact, gap)
 
-    async def _run_foreign(self, process: Process, path: str, content: bytes) -> int:
+    async def _run_foreign(self, process: Process, path: str, inode: Inode) -> int:
         call = Call(process, posixpath.basename(path))
-        miner = await is_miner(call, content)
-        event = dataclasses.replace(_binary_run(process, path, content), miner=miner or None)
+        content = inode.data if isinstance(inode.data, bytes) else inode.data.copy(saved=False)
+        miner, shasum = await is_miner(call, content), await digest(call, content)
+        event = dataclasses.replace(_binary_run(process, path, shasum), miner=miner or None)
         process.emit(event)
         if self.sandbox and self.sandbox.allows(process, event.shasum):
             try:
@@ -277,8 +276,7 @@ def _interpreter(head: bytes) -> list[str]:
     return [interpreter or "/bin/bash", *filter(None, [argument.strip(" ")])]
 
 
-def _binary_run(process: Process, path: str, content: bytes) -> BinaryRun:
-    shasum = hashlib.sha256(content).hexdigest()
+def _binary_run(process: Process, path: str, shasum: str) -> BinaryRun:
     return BinaryRun(process.files.real_path(path), [*process.argv[1:]], shasum)
 
 

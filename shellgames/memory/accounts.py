@@ -62,7 +62,7 @@ class Accounts:
 
     def _read(self, path: str) -> bytes:
         inode = self._files.probe(path)
-        return bytes(self._files.content(inode)[:DATABASE_BYTES]) if inode else b""
+        return self._files.content(inode, DATABASE_BYTES) if inode else b""
 
 
 def _rows(content: bytes, width: int, numbers: slice) -> list[list[str]]:

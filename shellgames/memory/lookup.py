@@ -13,6 +13,7 @@ from shellgames.posix.text import decode, encode
 NAME_BYTES = 255
 PATH_BYTES = 4096
 SYMLINK_HOPS = 40
+WHOLE_BYTES = 32 << 20
 _KIND_AND_SEARCH, _OPEN_DIRECTORY = 0o170111, 0o040111  # most let everybody search them
 
 
@@ -97,18 +98,23 @@ class Lookup:
             for name, number in (directory.entries or {}).items()
         }
 
-    def read(self, path: str) -> bytes:
-        """Return a whole file. Programs use `Process.open`, which also knows devices and pipes."""
+    def read(self, path: str, limit: int | None = None) -> bytes:
+        """Return a file, or its start. One that is too large to read in one step gives EFBIG.
+
+        Programs use `Process.open`, which reads in parts, and also knows devices and pipes.
+        """
         inode = self.find(path)
         self.require(inode, os.R_OK, path)
         if inode.is_directory:
             raise os_error(errno.EISDIR, path)
-        return self.content(inode)
+        if limit is None and inode.size > WHOLE_BYTES:
+            raise os_error(errno.EFBIG, path)
+        return self.content(inode, limit)
 
-    def content(self, inode: Inode) -> bytes:
+    def content(self, inode: Inode, limit: int | None = None) -> bytes:
         if isinstance(inode, LiveInode) and inode.render:
-            return inode.render()
-        return self.tree.read(inode)
+            return inode.render()[:limit]
+        return self.tree.read(inode, 0, limit)
 
     def current(self, inode: Inode) -> Inode:
         """Return today's version of an inode that was looked up earlier."""

@@ -92,7 +92,7 @@ def _changed(view: Lookup, path: str) -> bytes:
 
 def _content(files: Lookup, path: str) -> bytes:
     inode = files.probe(path)
-    return bytes(files.content(inode)[:DATABASE_BYTES]) if inode else b""
+    return files.content(inode, DATABASE_BYTES) if inode else b""
 
 
 @functools.lru_cache(maxsize=64)

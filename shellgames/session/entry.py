@@ -85,7 +85,7 @@ def banner(process: Process, previous: PastLogin | None) -> bytes:
     shown = b""
     for path in ("/run/motd.dynamic", "/etc/motd"):
         with contextlib.suppress(OSError):
-            shown += files.read(path)[:MOTD_BYTES]
+            shown += files.read(path, MOTD_BYTES)
     if previous and process.memory.machine.persona.system.shell == "bash":
         when = time.asctime(time.gmtime(previous.started))
         shown += f"Last login: {when} from {previous.source}\n".encode()

@@ -29,4 +29,4 @@ def is_visitors(files: Lookup, path: str) -> bool:
     original = files.tree.image.get(inode.number)
     if not inode.is_file or inode is original or inode.listed:
         return False
-    return original is None or files.content(inode) != files.content(original)
+    return original is None or not files.tree.same_content(inode, original)

@@ -34,7 +34,7 @@ class Table:
         self.path = path
         self._files, self._width = files, width
         inode = files.probe(path)
-        self._original = bytes(files.content(inode)[:DATABASE_BYTES]) if inode else b""
+        self._original = files.content(inode, DATABASE_BYTES) if inode else b""
         text = decode(self._original).removesuffix("\n")
         self._lines = [line.split(":") for line in text.split("\n")] if text else []
         self._by_name = {row[NAME]: row for row in reversed(self.rows)}
@@ -172,7 +172,7 @@ class Database:
                 if inode.listed:
                     files.install(path, inode.listed, inode.permissions)
                 else:
-                    files.write(path, bytes(inode.data), mode=inode.permissions)
+                    files.write(path, files.content(inode, DATABASE_BYTES), mode=inode.permissions)
                 files.chown(path, uid, gid)
                 files.set_times(path, inode.atime, inode.mtime)
 

@@ -119,8 +119,8 @@ def _entries(call: Call, database: str) -> list[tuple[list[str], str]]:
     """Return each entry of a database with the keys that find it."""
     if database in _NUMBERED:
         path = f"/etc/{database}"
-        content = call.files.read(path) if call.files.access(path, os.R_OK) else b""
-        rows = [line.split(":") for line in decode(content[:DATABASE_BYTES]).split("\n")]
+        content = call.files.read(path, DATABASE_BYTES) if call.files.access(path, os.R_OK) else b""
+        rows = [line.split(":") for line in decode(content).split("\n")]
         keys = slice(0, 3 if _NUMBERED[database] else 1, 2)
         return [(row[keys], ":".join(row)) for row in rows if len(row) > 3]
     if database == "hosts":

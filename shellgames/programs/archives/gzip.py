@@ -126,7 +126,8 @@ class _Gzip(Compressor):
         self.listed.append(job)
         details = ""
         if verbose and job.inode:
-            checksum = int.from_bytes(self.call.files.content(job.inode)[-8:-4], "little")
+            trailer = self.call.memory.tree.read(job.inode, job.inode.size - 8, 4)
+            checksum = int.from_bytes(trailer, "little")
             details = f"defla {checksum:08x} {strftime('%b %e %H:%M', job.inode.mtime)} "
         await self.call.print(details + _row(job, self._plain_name(job) if job.inode else "stdout"))
 

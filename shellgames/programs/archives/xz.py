@@ -40,7 +40,7 @@ class _Xz(Compressor):
     async def name_output(self, job: Job) -> str:
         path, suffix = job.path, self.suffix_of(job.path)
         if self.unpacks and not suffix:
-            if not self.call.files.read(path).startswith(MAGIC[self.codec]):
+            if not self.call.files.read(path, 16).startswith(MAGIC[self.codec]):
                 raise CodecError(Damage.FORMAT)
             raise Failure(f"{path}: Filename has an unknown suffix, skipping", _WARNING)
         if suffix and not self.unpacks:

@@ -25,7 +25,7 @@ def service_names(files: Files) -> dict[int, str]:
 
 def _rows(files: Files, path: str) -> list[list[str]]:
     inode = files.probe(path)
-    text = decode(files.content(inode)[:HOSTS_BYTES]) if inode and inode.is_file else ""
+    text = decode(files.content(inode, HOSTS_BYTES)) if inode and inode.is_file else ""
     rows = (line.partition("#")[0].split() for line in text.split("\n"))
     return [row for row in rows if len(row) > 1]
 
