@@ -17,7 +17,7 @@ from shellgames.memory.inode import Inode, os_error
 from shellgames.memory.watcher import Provenance
 from shellgames.personas.content import program_origin
 from shellgames.posix.errors import Killed, Unsupported
-from shellgames.posix.text import decode
+from shellgames.posix.shebang import SHEBANG_BYTES, interpreter_of
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.foreign import digest, is_miner, run_foreign, shasum_of
@@ -28,7 +28,6 @@ from shellgames.programs.registry import Program, all_programs
 from shellgames.shell import Shell
 
 INTERPRETER_DEPTH = 4  # Linux's limit on scripts whose interpreter is a script
-SHEBANG_BYTES = 256
 _SYSTEM_DIRECTORIES = {"/bin", "/sbin", "/usr/bin", "/usr/sbin"}
 
 
@@ -119,8 +118,8 @@ class Router:
         inode, tree = process.files.stat(path), process.memory.tree
         tree.watcher.keep(inode.number)
         head = tree.read(inode, 0, SHEBANG_BYTES)
-        if head.startswith(b"#!") and depth < INTERPRETER_DEPTH:
-            return self.belongs_in_sandbox(process, _interpreter(head)[0], depth + 1)
+        if (words := interpreter_of(head)) and depth < INTERPRETER_DEPTH:
+            return self.belongs_in_sandbox(process, words[0], depth + 1)
         if not head.startswith(ELF_MAGIC):
             raise os_error(errno.ENOEXEC)
         return self.sandbox is not None and self.sandbox.allows(process, shasum_of(inode))
@@ -162,10 +161,9 @@ class Router:
         if name:
             return await self.run_program(process, name)
         head = process.memory.tree.read(inode, 0, SHEBANG_BYTES)
-        if head.startswith(b"#!"):
+        if words := interpreter_of(head):
             if depth >= INTERPRETER_DEPTH:
                 raise os_error(errno.ELOOP, path)
-            words = _interpreter(head)
             process.argv = [*words, path, *process.argv[1:]]
             located = process.locate(words[0] if "/" in words[0] else f"./{words[0]}")
             process.executable = process.files.real_path(located)
@@ -268,12 +266,6 @@ def _installed_name(process: Process, path: str) -> str | None:
     if is_program or process.memory.tree.read(inode, 0, len(ELF_MAGIC)) == ELF_MAGIC:
         return _program_name(origin, path)
     return None
-
-
-def _interpreter(head: bytes) -> list[str]:
-    line = decode(head[2:].partition(b"\n")[0]).replace("\t", " ").strip(" ")
-    interpreter, _, argument = line.partition(" ")
-    return [interpreter or "/bin/bash", *filter(None, [argument.strip(" ")])]
 
 
 def _binary_run(process: Process, path: str, shasum: str) -> BinaryRun:

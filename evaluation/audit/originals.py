@@ -11,6 +11,7 @@ from shellgames.memory.persona import Persona
 from shellgames.personas import rootfs_of
 from shellgames.personas.filler import is_text
 from shellgames.personas.withholding import Routes
+from shellgames.posix.shebang import SHEBANG_BYTES, is_shell_script
 from shellgames.posix.text import decode
 from shellgames.programs.registry import all_programs
 
@@ -19,7 +20,6 @@ bash ls cat grep sed tar ps ssh curl wget apt dpkg systemctl python3 perl php gi
 """
 PATHS_AT_ONCE = 12  # so that the line stays short
 PROGRAM_DIRECTORIES = ("/usr/bin", "/usr/sbin")
-_SHELL_SCRIPT = re.compile(rb"#! ?(/usr)?/bin/(ba)?sh")
 NEEDS_A_REAL_FILE = "Give each a `text` or a `source` instead of a `size`."
 
 RECORDINGS = Check(
@@ -119,5 +119,5 @@ def _unanswered(image: Image) -> list[str]:
         for inode in image.inodes.values()
         if (file := inode.listed) and posixpath.dirname(file.origin) in PROGRAM_DIRECTORIES
         if file.digest and (name := posixpath.basename(file.origin)) not in all_programs()
-        if not _SHELL_SCRIPT.match(rootfs.read(file.digest, 0, 32))
+        if not is_shell_script(rootfs.read(file.digest, 0, SHEBANG_BYTES))
     )

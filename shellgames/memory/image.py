@@ -32,7 +32,7 @@ class Image:
     templates: frozenset[int]  # files whose `{{fields}}` each decoy fills in
     bait: frozenset[int]
     rootfs: str = ""  # the digest of the pack that has its listed files' bytes, if they are real
-    withheld: frozenset[str] = frozenset()  # packages that it neither has nor can install
+    withheld: frozenset[str] = frozenset()  # packages and paths that it neither has nor can install
 
     @cached_property
     def digest(self) -> str:

@@ -46,7 +46,7 @@ def build_image(
 ) -> Image:
     """Lay a persona over `rootfs`, by default its own.
 
-    The packages `without` are left out, and no visitor can install them.
+    The packages and paths `without` are left out, and no visitor can install them.
     """
     rootfs = rootfs or rootfs_for(persona)
     if isinstance(rootfs, Listing):

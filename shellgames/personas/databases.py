@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from shellgames.images import Entry
-from shellgames.images.control import fields_of, paragraphs
 from shellgames.memory.packages import Package, kernel_package
 from shellgames.memory.persona import Account, File, Persona
+from shellgames.personas.dpkg_records import dpkg_files
 from shellgames.personas.logs import log_files
 from shellgames.personas.stock import StockFiles
-from shellgames.posix.text import decode
 
-DPKG_STATUS = "/var/lib/dpkg/status"
 _SKELETON = "/etc/skel"
 _GRUB = """\
 #
@@ -68,13 +66,7 @@ def system_files(persona: Persona, stock: StockFiles) -> dict[str, File]:
         files |= _boot_files(persona, packages)
     if persona.hardware.gpu:
         files["/usr/bin/nvidia-smi"] = File(size=678_392, mode="755")
-    if not stock.rootfs.is_real:
-        files[DPKG_STATUS] = File(text="".join(map(status_paragraph, packages.values())))
-    elif len(packages) < len(stock.rootfs.packages):
-        described = paragraphs(decode(stock.read(DPKG_STATUS)))
-        kept = (each for each in described if fields_of(each)["Package"] in packages)
-        files[DPKG_STATUS] = File(text="".join(f"{each}\n\n" for each in kept))
-    return files
+    return files | dpkg_files(stock)
 
 
 def _boot_files(persona: Persona, packages: Mapping[str, Package]) -> dict[str, File]:
@@ -145,22 +137,6 @@ def _unit(persona: Persona, name: str) -> str:
         lines += [f"User={daemon.user}", f"ExecStart={daemon.command}"]
     lines += ["Restart=always"] * service.restarts
     return _text([*lines, "", "[Install]", "WantedBy=multi-user.target"])
-
-
-def status_paragraph(package: Package) -> str:
-    fields = {
-        "Package": package.name,
-        "Essential": "yes" * package.essential,
-        "Status": "install ok installed",
-        "Section": package.section,
-        "Installed-Size": package.installed_kb,
-        "Architecture": package.architecture,
-        "Multi-Arch": "same" * package.multi_arch,
-        "Version": package.version,
-        "Depends": ", ".join(package.depends),
-        "Description": package.summary,
-    }
-    return _text(f"{name}: {value}" for name, value in fields.items() if value) + "\n"
 
 
 def _text(lines: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """Installing and removing a package in one view."""
 
 import contextlib
+import functools
 import posixpath
 import re
 import stat
@@ -8,13 +9,16 @@ from collections.abc import Iterator, Mapping
 
 from shellgames.images import Entry
 from shellgames.memory.files import Files
+from shellgames.memory.image import Image
 from shellgames.memory.inode import ROOT, Listed
 from shellgames.memory.lookup import Lookup
 from shellgames.memory.machine import Machine
 from shellgames.memory.memory import Memory
 from shellgames.memory.packages import Package
-from shellgames.personas.databases import DPKG_STATUS, passwd_line, status_paragraph
+from shellgames.personas.databases import passwd_line
+from shellgames.personas.dpkg_records import DPKG_STATUS, not_requiring, status_paragraph
 from shellgames.personas.recipes import rootfs_of
+from shellgames.personas.stock import not_depending
 from shellgames.posix.text import decode, encode
 
 STATUS_BYTES = 4 << 20  # what lies past this in dpkg's status file is not read
@@ -23,11 +27,18 @@ INSTALLED = "Status: install ok installed"
 
 def on_offer(machine: Machine) -> Mapping[str, Package]:
     """Return the packages whose files are at hand: the image's own, and the optional ones."""
-    image = machine.image
+    return _on_offer(machine.image)
+
+
+@functools.lru_cache(maxsize=8)
+def _on_offer(image: Image) -> Mapping[str, Package]:
     optional = rootfs_of(image).optional.items()
-    return {name: each for name, each in optional if name not in image.withheld} | {
-        **image.packages
-    }
+    offered = (each for name, each in optional if name not in image.withheld)
+    return {each.name: not_depending(each, image.withheld) for each in offered} | {**image.packages}
+
+
+def files_of(image: Image, package: str) -> list[Entry]:
+    return [each for each in rootfs_of(image).files_of(package) if each.path not in image.withheld]
 
 
 def install(memory: Memory, package: Package) -> Iterator[None]:
@@ -35,8 +46,8 @@ def install(memory: Memory, package: Package) -> Iterator[None]:
 
     It yields after each file, since some packages have thousands.
     """
-    files, rootfs = Files(memory.tree, ROOT), rootfs_of(memory.machine.image)
-    for entry in rootfs.files_of(package.name):
+    files, image = Files(memory.tree, ROOT), memory.machine.image
+    for entry in files_of(image, package.name):
         with contextlib.suppress(FileExistsError, NotADirectoryError, PermissionError):
             _make(files, entry)
         yield
@@ -45,14 +56,15 @@ def install(memory: Memory, package: Package) -> Iterator[None]:
             files.write("/etc/passwd", encode(f"{passwd_line(name, account)}\n"), append=True)
             files.write("/etc/group", encode(f"{name}:x:{account.group_id}:\n"), append=True)
     original = status_of(Lookup(memory.tree.pristine(), ROOT), package.name)
-    register(memory, package, original or rootfs.control(package.name))
+    control = original or not_requiring(rootfs_of(image).control(package.name), image.withheld)
+    register(memory, package, control)
 
 
 def register(memory: Memory, package: Package, control: str) -> None:
     """Note a package as installed, in dpkg's status file too."""
     first, _, rest = (control or status_paragraph(package)).strip("\n").partition("\n")
     status = [INSTALLED] * (INSTALLED not in rest)
-    _replace_status(memory, package.name, "\n".join([first, *status, rest, "\n"]))
+    replace_status(memory, package.name, "\n".join([first, *status, rest, "\n"]))
     memory.machine.add_package(package)
 
 
@@ -64,7 +76,7 @@ def remove(memory: Memory, name: str, *, purge: bool = False) -> Iterator[None]:
             with contextlib.suppress(OSError):
                 files.unlink(entry.path)
             yield
-    _replace_status(memory, name, "")
+    replace_status(memory, name, "")
     memory.machine.remove_package(name)
 
 
@@ -83,10 +95,11 @@ def _paragraph(name: str) -> re.Pattern[bytes]:
     return re.compile(rb"Package: %b\n(?:.+\n)*\n?" % re.escape(encode(name)))
 
 
-def _replace_status(memory: Memory, name: str, paragraph: str) -> None:
+def replace_status(memory: Memory, name: str, paragraph: str) -> None:
     files = Files(memory.tree, ROOT)
+    text, count = _paragraph(name).subn(lambda _: encode(paragraph), _status(files), 1)
     with contextlib.suppress(OSError):
-        files.write(DPKG_STATUS, _paragraph(name).sub(b"", _status(files)) + encode(paragraph))
+        files.write(DPKG_STATUS, text if count else text + encode(paragraph))
 
 
 def _make(files: Files, entry: Entry) -> None:

@@ -1,5 +1,6 @@
 """Command-line options, parsed and refused as GNU's `getopt_long` does it."""
 
+import copy
 from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple, overload
@@ -57,6 +58,15 @@ class Grammar:
         self._options: dict[str, Option] = {}
         self._declare(f"help version {lacks}", lacking=True)
         self._declare(declared.removeprefix("+"), lacking=False)
+
+    def lenient(self) -> "Grammar":
+        """Return a grammar that accepts the options which this one lacks."""
+        twin = copy.copy(self)
+        twin._options = {
+            name: option._replace(lacking=option.key in ("help", "version"))
+            for name, option in self._options.items()
+        }
+        return twin
 
     def _declare(self, declarations: str, *, lacking: bool) -> None:
         for declaration in declarations.split():

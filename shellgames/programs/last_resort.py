@@ -1,19 +1,21 @@
 """What a program does when neither we, the sandbox nor the model can answer for it.
 
-A farm leaves out the packages that it can do without, so these are Debian's own rarer tools.
+A farm leaves out what it can do without, so these are the rarest of Debian's essential tools, and
+the options that a computed program lacks.
 """
 
 import dataclasses
-import re
+import functools
 
 from shellgames.images.recordings import UNKNOWN_LONG
 from shellgames.posix.errors import Unsupported, UsageError
-from shellgames.posix.text import decode
+from shellgames.posix.shebang import SHEBANG_BYTES, interpreter_of, is_shell_script
 from shellgames.programs import recorded
 from shellgames.programs.call import Call
-from shellgames.programs.registry import Main, Program
+from shellgames.programs.registry import Main, Program, program
 
-_SHELL_SCRIPT = re.compile(rb"#! ?(/(?:usr/)?bin/(?:ba)?sh)( -\w+)?\s")
+# Registers a program that the sandbox or the model answers where there is one.
+fallback = functools.partial(program, fallback=True, files_only=True, short_name=True)
 
 
 class Deferred(Unsupported):
@@ -26,15 +28,23 @@ class Deferred(Unsupported):
 
 async def last_resort(call: Call, exact: Program | None, gap: Unsupported | None) -> int:
     """Run the program's fallback if it has one, and else have it refuse in its own words."""
-    if exact and not gap:
-        try:
-            return await exact.run(call.process)
-        except Unsupported as unsupported:
-            gap = unsupported
-    if exact and isinstance(gap, Deferred):
-        return await dataclasses.replace(exact, main=gap.fallback).run(call.process)
-    if exact and gap:
-        return await exact.complain(call, UsageError(gap.complaint))
+    if exact is None:
+        return await _refuse(call)
+    try:
+        if isinstance(gap, Deferred):
+            exact = dataclasses.replace(exact, main=gap.fallback)
+        elif exact.grammar and (exact.fallback or not exact.files_only):
+            # To overlook an option shows less than to deny one that the help lists. With a
+            # program that works on files, it would spoil a script's data without a word.
+            exact = dataclasses.replace(exact, grammar=exact.grammar.lenient())
+        elif gap:
+            raise gap
+        return await exact.run(call.process)
+    except Unsupported as unsupported:
+        return await exact.complain(call, UsageError(unsupported.complaint))
+
+
+async def _refuse(call: Call) -> int:
     paths = [word for word in call.arguments if word.startswith(("/", "./", "../"))]
     if missing := next((path for path in paths if not call.files.probe(path)), None):
         call.fail(f"{missing}: No such file or directory")
@@ -42,10 +52,13 @@ async def last_resort(call: Call, exact: Program | None, gap: Unsupported | None
     usage = recorded.run_of(call, [])
     if usage and usage.status:
         return await recorded.play(call, usage)
-    if recorded.run_of(call, [UNKNOWN_LONG]) and (hint := recorded.usage_hint(call)):
+    hint = recorded.usage_hint(call) if recorded.run_of(call, [UNKNOWN_LONG]) else None
+    if hint and UNKNOWN_LONG[2:] not in hint:
         call.write_error(hint)
+    elif help_ := recorded.run_of(call, ["--help"]):
+        await recorded.play(call, help_)
     else:
-        call.warn("Operation not supported")
+        call.warn("invalid argument")
     return 1
 
 
@@ -55,6 +68,5 @@ def script_command(call: Call) -> list[str] | None:
     inode = call.files.probe(path)
     if not (inode and inode.is_file and not inode.is_made_up):
         return None
-    if not (line := _SHELL_SCRIPT.match(call.memory.tree.read(inode, 0, 64))):
-        return None
-    return [*decode(b"".join(line.groups(b""))).split(), path, *call.arguments]
+    head = call.memory.tree.read(inode, 0, SHEBANG_BYTES)
+    return [*interpreter_of(head), path, *call.arguments] if is_shell_script(head) else None

@@ -16,6 +16,7 @@ _COMPLAINTS = re.compile(
     rb"\A((.*(%b|(invalid|illegal|unknown) option)|(?![Uu]sage)\S+: (?!Try|[Uu]sage)).*\n)+"
     % UNKNOWN_LONG.encode()
 )
+_OF_THE_JAIL = re.compile(rb"setresuid\(")  # as in `sudo -V`, after its version
 _SUDO_USAGE = re.compile(rb"^usage: (sudo\w*) .*(\n +.*)*", re.MULTILINE)
 _REFUSED_OPTION = re.compile(r"invalid option -- '(.)'|unrecognized option '(--.*)'", re.DOTALL)
 
@@ -103,7 +104,7 @@ def run_of(call: Call, arguments: Sequence[str], name: str | None = None) -> Rec
     """Return one recording of the called program, or of that `name`, under the caller's name."""
     recorded = recorded_program(call, name)
     recording = recorded.run(arguments) if recorded else None
-    if recorded is None or recording is None:
+    if recorded is None or recording is None or _OF_THE_JAIL.search(recording.stderr):
         return None
     own_name = call.process.argv[0]
     if recorded.is_script and "/" not in own_name:  # the kernel gives a script its whole path

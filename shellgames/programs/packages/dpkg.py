@@ -4,26 +4,36 @@ import posixpath
 import re
 from collections.abc import AsyncIterator
 
-from shellgames.images.control import fields_of
+from shellgames.images.control import compare, fields_of
 from shellgames.memory.packages import Package
 from shellgames.personas import rootfs_of
-from shellgames.personas.databases import status_paragraph
-from shellgames.personas.packages import status_of
+from shellgames.personas.dpkg_records import status_paragraph
+from shellgames.personas.packages import files_of, status_of
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.globbing import has_magic, matches
 from shellgames.posix.options import Grammar
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
-from shellgames.programs.packages import changes
+from shellgames.programs.packages import changes, marks
+from shellgames.programs.packages.verifying import verify
 from shellgames.programs.registry import program
 
 LIST_BYTES = 1 << 20
 _GRAMMAR = Grammar(
     "l|list s|status L|listfiles S|search W|show f|showformat= i|install r|remove P|purge "
     "get-selections print-architecture print-foreign-architectures configure a|pending C|audit "
-    "no-pager force-all force-depends",
-    lacks="V|verify c|contents I|info x X e b p compare-versions add-architecture set-selections",
+    "no-pager force-all force-depends V|verify compare-versions set-selections",
+    lacks="b|build p add-architecture",
 )
+_FOR_DPKG_DEB = ("-c", "--contents", "-I", "--info", "-x", "--extract", "--field", "-e")
+_RELATIONS = {
+    **dict.fromkeys(("lt", "<<"), (-1,)),
+    **dict.fromkeys(("le", "<="), (-1, 0)),
+    **dict.fromkeys(("eq", "="), (0,)),
+    **dict.fromkeys(("ge", ">="), (0, 1)),
+    **dict.fromkeys(("gt", ">>"), (1,)),
+    "ne": (-1, 1),
+}
 _LEGEND = (
     "Desired=Unknown/Install/Remove/Purge/Hold",
     "| Status=Not/Inst/Conf-files/Unpacked/halF-conf/Half-inst/trig-aWait/Trig-pend",
@@ -36,11 +46,12 @@ _HEADINGS, _LEAST_WIDTHS = ("Name", "Version", "Architecture", "Description"), (
     "dpkg",
     "dpkg-query",
     failure_status=2,
-    hint="\nType dpkg --help for help about installing and deinstalling packages [*];\n",
     short_name=True,
     files_only=True,
 )
 async def dpkg(call: Call) -> int:
+    if call.program == "dpkg" and call.arguments[:1] and call.arguments[0] in _FOR_DPKG_DEB:
+        return await call.process.run(["dpkg-deb", *call.arguments])
     try:
         call.options, call.operands = _GRAMMAR.parse(call.arguments)
     except UsageError as error:
@@ -55,6 +66,12 @@ async def dpkg(call: Call) -> int:
             raise Failure("error: requested operation requires superuser privilege")
         if action != "configure":
             await (_unpack if action == "i" else _remove)(call)
+    elif "V" in call.options:
+        await _verify(call)
+    elif "compare-versions" in call.options:
+        return _compare(call.operands)
+    elif "set-selections" in call.options:
+        await _set_selections(call)
     elif "print-architecture" in call.options:
         await call.print(rootfs_of(call.memory.machine.image).architecture)
     elif not call.options.last_of("C", "print-foreign-architectures"):
@@ -75,6 +92,33 @@ async def _matching(call: Call) -> AsyncIterator[Package]:
         call.fail(f"no packages found matching {pattern}")
 
 
+async def _verify(call: Call) -> None:
+    installed, call.failure_status = call.memory.machine.packages, 1
+    for name in call.operands or sorted(installed):
+        if name in installed:
+            await verify(call, installed[name])
+        else:
+            call.fail(f"package '{name}' is not installed")
+
+
+def _compare(words: list[str]) -> int:
+    if len(words) != 3:
+        form = "<version> <relation> <version>"
+        raise UsageError(f"error: --compare-versions takes three arguments: {form}")
+    if (relation := words[1].removesuffix("-nl")) not in _RELATIONS:
+        raise UsageError("error: --compare-versions bad relation")
+    return int(compare(words[0][:200], words[2][:200]) not in _RELATIONS[relation])
+
+
+async def _set_selections(call: Call) -> None:
+    if call.files.credentials.uid:
+        raise Failure("error: requested operation requires superuser privilege")
+    for words in map(str.split, decode(await call.read_all(call.stdin)).splitlines()):
+        if words[1:] in (["hold"], ["install"]) and words[0] in call.memory.machine.packages:
+            marks.select(call, *words)
+        await call.checkpoint()
+
+
 async def _list(call: Call) -> None:
     rows = [(p.full_name, p.version, p.architecture, p.summary) async for p in _matching(call)]
     if not rows:
@@ -85,13 +129,16 @@ async def _list(call: Call) -> None:
         return " ".join([state, *map(str.ljust, cells[:3], widths), cells[3]])
 
     rule = "-".join(["+++", *("=" * width for width in widths)])
-    await call.print(*_LEGEND, line("||/", _HEADINGS), rule, *(line("ii ", row) for row in rows))
+    held = marks.held(call)
+    lines = (line("hi " if row[0].partition(":")[0] in held else "ii ", row) for row in rows)
+    await call.print(*_LEGEND, line("||/", _HEADINGS), rule, *lines)
 
 
 async def _selections(call: Call) -> None:
+    held = marks.held(call)
     async for package in _matching(call):
-        name = package.full_name
-        await call.print(name + "\t" * max(6 - len(name) // 8, 1) + "install")
+        name, wish = package.full_name, "hold" if package.name in held else "install"
+        await call.print(name + "\t" * max(6 - len(name) // 8, 1) + wish)
 
 
 def _paragraph(call: Call, package: Package) -> str:
@@ -104,7 +151,7 @@ def _paths(call: Call, package: Package) -> list[str]:
     if inode and inode.is_file:
         return decode(call.memory.tree.read(inode, 0, LIST_BYTES)).splitlines()
     paths = {"/."}
-    for path, *_ in rootfs_of(call.memory.machine.image).files_of(package.name):
+    for path, *_ in files_of(call.memory.machine.image, package.name):
         while path != "/" and path not in paths:
             paths.add(path)
             path = posixpath.dirname(path)
@@ -112,7 +159,7 @@ def _paths(call: Call, package: Package) -> list[str]:
 
 
 async def _show(call: Call) -> None:
-    template = call.options.get("f", r"${binary:Package}\t${Version}\n")
+    template = call.options.get("f", r"${binary:Package}\t${Version}\n").removeprefix("=")
     pieces = re.split(
         r"\$\{([\w:-]+)(?:;(-?\d{1,2}))?\}", template.replace(r"\n", "\n").replace(r"\t", "\t")
     )
@@ -121,7 +168,7 @@ async def _show(call: Call) -> None:
             name.lower(): value for name, value in fields_of(_paragraph(call, package)).items()
         }
         fields |= {"binary:package": package.full_name, "binary:summary": package.summary}
-        fields |= {"status": "install ok installed", "db:status-abbrev": "ii "}
+        fields["db:status-abbrev"] = f"{fields.setdefault('status', 'install ok installed')[:1]}i "
         fields["db:status-status"] = "installed"
         await call.write(pieces[0])
         for name, width, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):

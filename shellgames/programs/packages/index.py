@@ -1,16 +1,16 @@
 """What apt knows of Debian's packages: all that the image's lists have, and no more."""
 
 import re
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 
-from shellgames.images.control import describe, requirements
+from shellgames.images.control import describe, fields_of, relations, requirements
 from shellgames.images.rootfs import PackageIndex
 from shellgames.images.sources import Source, parse_sources
 from shellgames.memory.packages import Package
 from shellgames.personas import rootfs_of
 from shellgames.personas.packages import on_offer
 from shellgames.personas.recipes import SOURCES_LIST
-from shellgames.posix.text import decode
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 
 MOST_DEPENDENCIES = 300
@@ -79,18 +79,42 @@ async def with_needed(call: Call, named: Iterable[Package]) -> list[Package]:
     return ordered
 
 
+def recommended(call: Call, wanted: Iterable[Package]) -> Iterator[Package]:
+    """Yield what those recommend, as far as it is on offer and no alternative is installed."""
+    installed, offered = call.memory.machine.packages, on_offer(call.memory.machine)
+    for package in wanted:
+        for group in relations(index_fields(call, package.name).get("Recommends", "")):
+            if not any(each.name in installed for each in group):
+                yield from [offered[each.name] for each in group if each.name in offered][:1]
+
+
 async def every_package(call: Call) -> AsyncIterator[Package]:
     """Yield each package at least once, its newest version first."""
     machine = call.memory.machine
     for package in {**on_offer(machine), **machine.packages}.values():
         yield package
-    rootfs = rootfs_of(machine.image)
+    async for piece in _pieces(call):
+        for match in _SUMMARY.finditer(piece):
+            name, version, architecture, summary = (each.decode() for each in match.groups())
+            yield Package(name, version, architecture, summary)
+
+
+async def mentioning(call: Call, name: str) -> AsyncIterator[dict[str, str]]:
+    """Yield the fields of each package whose description has `name` in it."""
+    word = encode(f" {name}")
+    async for piece in _pieces(call):
+        for paragraph in piece.split(b"\n\n") if word in piece else ():
+            if word in paragraph:
+                yield fields_of(decode(paragraph))
+
+
+async def _pieces(call: Call) -> AsyncIterator[bytes]:
+    """Yield the lists, in pieces of whole paragraphs."""
+    rootfs = rootfs_of(call.memory.machine.image)
     for index in reversed(rootfs.indexes):
         start = 0
         while piece := rootfs.read(index.digest, start, PIECE_BYTES):
             end = piece.rfind(b"\n\n") + 2 if b"\n\n" in piece else len(piece)
-            for match in _SUMMARY.finditer(piece, 0, end):
-                name, version, architecture, summary = (each.decode() for each in match.groups())
-                yield Package(name, version, architecture, summary)
+            yield piece[:end]
             start += end
             await call.checkpoint()

@@ -6,8 +6,10 @@ from shellgames.images.control import describe, fields_of
 from shellgames.images.debs import part_of
 from shellgames.kernel.streams import Buffer
 from shellgames.memory.packages import Package
+from shellgames.posix.errors import Failure, Unsupported
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
+from shellgames.programs.last_resort import fallback
 
 CONTROL_BYTES = 1 << 14
 MOST_PACKAGES = 2000  # installed, in one view
@@ -29,13 +31,35 @@ async def read_control(call: Call, content: bytes) -> tuple[Package, str] | None
 
 
 async def unpack(call: Call, content: bytes, part: str, directory: str) -> bool:
+    return await _tar(call, content, part, "-x", "-C", directory)
+
+
+async def _tar(call: Call, content: bytes, part: str, *words: str) -> bool:
     try:
         name, archive = part_of(content, part)
         flags = _TAR_FLAGS[name.rpartition(".")[2]]
     except (ValueError, KeyError):
         return False
-    argv = ["tar", "-x", *flags, "-C", directory, "-f", "-"]
+    argv = ["tar", *flags, "-f", "-", *words]
     return not await call.process.run(argv, descriptors={0: Buffer(archive), 2: Buffer()})
+
+
+@fallback("dpkg-deb", options="c|contents I|info f|field x|extract e|control", failure_status=2)
+async def dpkg_deb(call: Call) -> int:
+    if not ((verb := call.options.last_of(*"cIfxe")) and call.operands):
+        raise Unsupported("error: need an action option")
+    path, directory = (*call.operands, "DEBIAN")[:2]
+    try:
+        content = await call.read_file(path, invent=False)
+    except OSError as error:
+        raise Failure(f"error: failed to read archive '{path}': {error.strerror}") from None
+    words = {"c": ("-tv",), **dict.fromkeys("If", ("-xO", "./control"))}.get(verb)
+    if content.startswith(b"!<arch>\n") and not words:
+        call.files.make_directory(directory, parents=True)
+    part = "data.tar" if verb in "cx" else "control.tar"
+    if not await _tar(call, content, part, *(words or ["-x", "-C", directory])):
+        raise Failure(f"error: '{path}' is not a Debian format archive")
+    return 0
 
 
 async def run_script(call: Call, name: str, action: str) -> None:

@@ -12,7 +12,7 @@ from shellgames.programs.registry import program
 _QUESTIONS = {"-p", "--print-cache", "-v", "-n", "--dry-run", "showhold", "showmanual", "showauto"}
 
 
-@program("apt-mark", "depmod", "fstrim", "ldconfig", "setcap", "systemd-tmpfiles", "wall")
+@program("depmod", "fstrim", "ldconfig", "setcap", "systemd-tmpfiles", "wall")
 async def change(call: Call) -> int:
     if _QUESTIONS & {*call.arguments}:
         raise Deferred(silent)
