@@ -1,5 +1,6 @@
 """How busy the machine is: load, CPU time and memory, all reckoned from its processes."""
 
+import json
 import math
 import time
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from shellgames.memory.machine import Machine
 
 TICKS_PER_S = 100
 HUGE_PAGE_KB = 2048
+SWAP_FILES = 8
 
 
 class Ram(NamedTuple):
@@ -50,6 +52,15 @@ class Ticks(NamedTuple):
     waiting: int
 
 
+def swap_files(machine: Machine) -> dict[str, int]:
+    """Return the size in KiB of each file that a visitor has added to the swap."""
+    return dict(json.loads(machine.settings.get("swap files", "{}")))
+
+
+def set_swap_files(machine: Machine, files: dict[str, int]) -> None:
+    machine.change_setting("swap files", json.dumps(dict([*files.items()][:SWAP_FILES])))
+
+
 def ram(machine: Machine) -> Ram:
     def pages(kb: float) -> int:
         return int(kb) // 4 * 4
@@ -69,7 +80,8 @@ def ram(machine: Machine) -> Ram:
     )
     return Ram(
         *(total, spare - buffers - cached - reclaimable, pages(spare - shared - cache * 0.02)),
-        *(buffers, cached, reclaimable, shared, anonymous, huge_pages, swap),
+        *(buffers, cached, reclaimable, shared, anonymous, huge_pages),
+        swap_total=swap + sum(swap_files(machine).values()),
         swap_used=min(swap, machine.decoy.number("swap", 1, 200) * 256),
     )
 

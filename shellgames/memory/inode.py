@@ -116,7 +116,8 @@ class LiveInode(Inode):
     render: Callable[[], bytes] | None = None
     store: Callable[[bytes], None] | None = None  # takes what is written to the file
     above: Inode | None = field(default=None, repr=False)  # set by the lookup, for `..`
+    stated_size: int = 0
 
     @property
     def size(self) -> int:
-        return 0
+        return self.stated_size

@@ -22,6 +22,7 @@ class Text(NamedTuple):
 class Link(NamedTuple):
     target: str
     mode: int = 0o777
+    size: int = 0
 
 
 class Device(NamedTuple):
@@ -71,7 +72,8 @@ def inode_of(node: Node, path: str, made: float, owner: Credentials = ROOT) -> L
         case Directory(entries, mode):
             inode.mode, inode.links = stat.S_IFDIR | mode, 2
             inode.children = lambda: _Children(entries(), path, made, owner)
-        case Link(target, mode):
+        case Link(target, mode, size):
+            inode.stated_size = size
             inode.mode, inode.data = stat.S_IFLNK | mode, encode(target)
         case Device(device, mode):
             inode.mode, inode.device = mode, device

@@ -193,9 +193,11 @@ def _diskstats(machine: Machine) -> str:
 
 
 def _swaps(machine: Machine) -> str:
-    ram = usage.ram(machine)
-    device = f"/dev/{disks.DISK}2"
-    row = f"{device:<40}partition\t{ram.swap_total}\t\t{ram.swap_used}\t\t-2"
-    return lines(
-        ["Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority", *[row] * bool(ram.swap_total)]
+    ram, files = usage.ram(machine), usage.swap_files(machine)
+    own = f"/dev/{disks.DISK}2", "partition", ram.swap_total - sum(files.values()), ram.swap_used
+    areas = [*[own] * bool(own[2]), *((path, "file\t", size, 0) for path, size in files.items())]
+    rows = (
+        f"{path:<39} {kind}\t{size}\t\t{used}\t\t{-2 - index}"
+        for index, (path, kind, size, used) in enumerate(areas)
     )
+    return lines(["Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority", *rows])

@@ -1,5 +1,6 @@
 """/proc/PID: the files about one process."""
 
+import itertools
 import os
 import re
 import stat
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from shellgames.kernel import disks
 from shellgames.kernel.network import sockets
 from shellgames.kernel.processes import Task
-from shellgames.kernel.procfs.maps import maps
+from shellgames.kernel.procfs.maps import maps, smaps, smaps_rollup
 from shellgames.kernel.procfs.net import net_entries
 from shellgames.kernel.procfs.nodes import Device, Directory, Entries, Link, Node, Text, lines
 from shellgames.kernel.sysctls import sysctl_value
@@ -24,13 +25,14 @@ if TYPE_CHECKING:
     from shellgames.kernel.process import Process
     from shellgames.kernel.streams import Stream
 
+DESCRIPTOR_LINK_BYTES = 64
 _NAMELESS = {"pipe": stat.S_IFIFO, "socket": stat.S_IFSOCK}
 _STATES = {"R": "R (running)", "S": "S (sleeping)", "I": "I (idle)", "T": "T (stopped)"}
 _DAEMON_ENVIRONMENT = {
     "LANG": "C.UTF-8",
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin",
 }
-_NAMESPACES = {
+NAMESPACES = {
     "cgroup": 4026531835,
     "ipc": 4026531839,
     "mnt": 4026531841,
@@ -42,7 +44,20 @@ _NAMESPACES = {
     "user": 4026531837,
     "uts": 4026531838,
 }
+_KEPT_OPEN = {
+    "cron": "/run/crond.pid",
+    "nginx": "/var/log/nginx/error.log /var/log/nginx/access.log",
+    "php8.2-fpm": "/var/log/php8.2-fpm.log",
+    "rsyslog": "/proc/kmsg /var/log/syslog /var/log/kern.log /var/log/auth.log /var/log/cron.log",
+    "mariadb": "/var/lib/mysql/aria_log_control /var/lib/mysql/aria_log.00000001 "
+    "/var/lib/mysql/ibdata1 /var/lib/mysql/ib_logfile0",
+}
 _SAME_FOR_ALL: Entries = {
+    **dict.fromkeys(("arch_status", "numa_maps", "timers"), ""),
+    "autogroup": "/autogroup-1 nice 0\n",
+    "clear_refs": Text("", 0o200, lambda _: None),
+    "projid_map": Text(f"{0:10} {0:10} 4294967295\n", 0o644),
+    "timerslack_ns": Text("50000\n", 0o666, lambda _: None),
     "attr": {"current": "unconfined\n"},
     "cpuset": "/\n",
     "map_files": Directory(dict, 0o500),
@@ -69,7 +84,10 @@ def open_files(viewer: "Process", task: Task) -> dict[int, str]:
         return {}
     own = {each.descriptor: each.inode for each in sockets(viewer) if each.pid == task.pid}
     journal = dict.fromkeys((1, 2), 12_000 + task.pid)
-    return {0: "/dev/null"} | {n: f"socket:[{inode}]" for n, inode in (journal | own).items()}
+    held = {0: "/dev/null"} | {n: f"socket:[{inode}]" for n, inode in (journal | own).items()}
+    free = (number for number in itertools.count(3) if number not in held)
+    paths = filter(viewer.files.acting_as().probe, _KEPT_OPEN.get(task.service, "").split())
+    return dict(sorted((held | dict(zip(free, paths, strict=False))).items()))
 
 
 def working_directory(viewer: "Process", task: Task) -> str:
@@ -90,8 +108,8 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
         "sessionid": re.sub(r"\D", "", task.unit)
         if task.unit.startswith("session-")
         else "4294967295",
-        "smaps": partial(maps, viewer.memory, task),
-        "smaps_rollup": partial(_rollup, task),
+        "smaps": partial(smaps, viewer.memory, task),
+        "smaps_rollup": partial(smaps_rollup, viewer.memory, task),
         "wchan": "0"
         if task.state[0] == "R"
         else "do_wait"
@@ -130,7 +148,7 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
 def _descriptors(viewer: "Process", task: Task) -> Entries:
     entries: dict[str, Node] = {}
     for number, target in open_files(viewer, task).items():
-        entries[str(number)] = Link(target, 0o700)
+        entries[str(number)] = Link(target, 0o700, DESCRIPTOR_LINK_BYTES)
         if kind := _NAMELESS.get(target.partition(":")[0]):
             entries[target] = Device(0, kind | 0o600, Credentials(task.uid, task.gid))
     return entries
@@ -163,7 +181,7 @@ def _mountinfo(machine: Machine) -> str:
 
 
 def _namespaces() -> Entries:
-    return {name: Link(f"{name.split('_')[0]}:[{number}]") for name, number in _NAMESPACES.items()}
+    return {name: Link(f"{name.split('_')[0]}:[{number}]") for name, number in NAMESPACES.items()}
 
 
 def _io(task: Task) -> str:
@@ -185,17 +203,6 @@ def _scheduling(task: Task) -> str:
 
 def _switches(task: Task) -> int:
     return 1 + int(task.cpu_s * 2300)
-
-
-def _rollup(task: Task) -> str:
-    private = task.rss_kb - task.shared_kb
-    sizes = {
-        "Rss": task.rss_kb,
-        "Pss": private + task.shared_kb // 6,
-        "Shared_Clean": task.shared_kb,
-    }
-    sizes |= {"Private_Dirty": private, "Anonymous": private, "Swap": 0}
-    return lines(f"{name + ':':16}{size:8} kB" for name, size in sizes.items() if task.argv)
 
 
 def _descriptor_details(viewer: "Process", task: Task) -> Entries:

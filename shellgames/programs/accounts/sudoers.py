@@ -8,6 +8,7 @@ from shellgames.memory.accounts import Accounts, User
 from shellgames.memory.files import Files
 from shellgames.posix.globbing import matches
 from shellgames.posix.text import decode
+from shellgames.timeline.reading import names_in
 
 POLICY_BYTES = 1 << 14  # of each file
 POLICY_FILES = 16
@@ -62,10 +63,14 @@ def rules_for(files: Files, accounts: Accounts, user: User) -> list[Rule]:
     return rules
 
 
+def policy_files(files: Files) -> list[str]:
+    names = names_in(files, "/etc/sudoers.d")
+    included = [f"/etc/sudoers.d/{n}" for n in names if "." not in n and n[-1] != "~"]
+    return ["/etc/sudoers", *included[:POLICY_FILES]]
+
+
 def _lines(files: Files) -> Iterator[str]:
-    names = files.list("/etc/sudoers.d") if files.is_directory("/etc/sudoers.d") else []
-    included = [f"/etc/sudoers.d/{n}" for n in sorted(names) if "." not in n and n[-1] != "~"]
-    for path in ["/etc/sudoers", *included[:POLICY_FILES]]:
+    for path in policy_files(files):
         inode = files.probe(path)
         if inode and inode.is_file and not inode.is_made_up:
             for line in (

@@ -1,1 +1,1 @@
-"""Fallbacks for the programs that the sandbox or the model answers where there is one."""
+"""Daemons as programs, and the tools that look after them."""

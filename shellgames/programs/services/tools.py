@@ -1,22 +1,16 @@
-"""What git, pip and openssl do with no sandbox."""
+"""What git and pip do with no sandbox."""
 
-import base64
-import os
 import re
-import textwrap
 
 from shellgames.events import DownloadFailed
-from shellgames.memory.passwords import hash_as_openssl
 from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.network.curl import connection_failure
 from shellgames.programs.network.dialling import look_up
 from shellgames.programs.network.fetching import BadUrl, Url
-from shellgames.programs.network.sshd import openssl_version
 from shellgames.programs.registry import program
 
 GIT_FAILURE = 128
-_OPENSSL_PASSWD = re.compile(r"passwd -([156])(?: -salt ([./0-9A-Za-z]{1,8}))? ([^-\0][^\0]*)")
 
 
 @program("git", fallback=True, files_only=True)
@@ -54,21 +48,3 @@ async def pip(call: Call) -> int:
         "error: externally-managed-environment\n\n× This environment is externally managed\n"
     )
     return 1
-
-
-@program("openssl", hint="", fallback=True, files_only=True)
-async def openssl(call: Call) -> int:
-    """Only what intruders' scripts use: `passwd`, for `useradd -p`, and `rand`."""
-    line = " ".join(call.arguments)
-    if hashing := _OPENSSL_PASSWD.fullmatch(line):
-        await call.print(hash_as_openssl(hashing[1], hashing[3], hashing[2]))
-    elif random := re.fullmatch(r"rand -(hex|base64) (\d{1,4})", line):
-        data = os.urandom(int(random[2]))
-        text = data.hex() if random[1] == "hex" else base64.b64encode(data).decode()
-        await call.print(*([text] if random[1] == "hex" else textwrap.wrap(text, 64)))
-    elif line == "version":
-        version = openssl_version(call.memory.machine)
-        await call.print(f"{version} (Library: {version})")
-    else:
-        raise Unsupported("Use -help for summary.")
-    return 0

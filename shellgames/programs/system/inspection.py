@@ -1,11 +1,8 @@
-"""What an intruder's checklist asks of a host: pwdx, ipcs, getcap, ldd and swapon."""
+"""What an intruder's checklist asks of a host: pwdx, ipcs and getcap."""
 
-from shellgames.events import MachineChanged
 from shellgames.posix.errors import Failure, Unsupported, UsageError
-from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.system.tables import short_size
 
 _IPC_TABLES = {
     "q": (
@@ -64,25 +61,4 @@ async def getcap(call: Call) -> int:
             if below and inode and inode.listed:  # writing to a file takes its capabilities away
                 await call.print(f"{root.rstrip('/')}{path.removeprefix(top)} {capabilities}")
         await call.checkpoint()
-    return 0
-
-
-@program("swapon", options="a|all s|summary show", lacks="d e f h L= o= p= U= v V")
-async def swapon(call: Call) -> int:
-    if call.operands:
-        raise Unsupported(f"{call.operands[0]}: swapon failed: Operation not permitted")
-    if "a" in call.options and not call.files.credentials.uid:
-        call.memory.machine.change_setting("swap", "on")
-        call.process.emit(MachineChanged("machine", "swap", "on"))
-    headings, *rows = decode(call.files.read("/proc/swaps")).splitlines()
-    if rows and "s" in call.options:
-        await call.print(headings, *rows)
-    elif rows and "a" not in call.options:
-        name, kind, size, used, priority = rows[0].split()
-        size, used = (short_size(int(each)) for each in (size, used))
-        await call.print(
-            f"{'NAME':{len(name)}} {'TYPE':{len(kind)}} {'SIZE':>{len(size)}} "
-            f"{'USED':>{len(used)}} PRIO",
-            f"{name} {kind} {size:>4} {used:>4} {priority:>4}",
-        )
     return 0

@@ -20,6 +20,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.network.hosts import name_of
 from shellgames.programs.registry import program
 from shellgames.programs.system.ip_changes import Refusal, change_device, change_routes
+from shellgames.programs.system.links import protocol_statistics
 from shellgames.programs.system.sockets import chosen_sockets, may_see, port_name
 
 _COUNTERS = "    RX-OK RX-ERR RX-DRP RX-OVR    TX-OK TX-ERR TX-DRP TX-OVR Flg"
@@ -161,13 +162,15 @@ async def arp(call: Call) -> int:
 @program(
     "netstat",
     options="t|tcp u|udp x|unix w|raw l|listening a|all n|numeric p|program|programs e|extend "
-    "o|timers v W|wide 4|inet 6|inet6 r|route i|interfaces",
-    lacks="s c g M h V",
+    "o|timers v W|wide 4|inet 6|inet6 r|route i|interfaces s|statistics",
+    lacks="c g M h V",
 )
 async def netstat(call: Call) -> int:
     options, machine = call.options, call.memory.machine
     if "r" in options:
         await call.print(*_routes(call, like_netstat=True))
+    elif "s" in options:
+        await call.print(*protocol_statistics(call))
     elif "i" in options:
         rows = sorted(map(_counters, interfaces(machine)))
         await call.print("Kernel Interface table", f"Iface             MTU{_COUNTERS}", *rows)

@@ -8,7 +8,7 @@ from shellgames.events import MachineChanged
 from shellgames.kernel.processes import send_signal
 from shellgames.memory.log_messages import about_unit
 from shellgames.memory.logbook import ERROR
-from shellgames.programs.services.daemons import nginx_fault
+from shellgames.programs.services.nginx import nginx_fault
 from shellgames.programs.systemd.manager import Manager
 from shellgames.timeline.reading import names_in
 from shellgames.timeline.units import Unit

@@ -119,6 +119,11 @@ def system_status(manager: Manager) -> list[str]:
         "systemd": package.version if package else "",
         "CGroup": "/",
     }
+    rows = (f"{name:>9}: {value}" for name, value in fields.items())
+    return [f"● {machine.hostname}", *rows, *control_groups(manager, " " * 11)]
+
+
+def control_groups(manager: Manager, margin: str) -> list[str]:
     tasks = sorted((task for task in manager.all_tasks if task.argv), key=lambda t: t.control_group)
 
     def groups(members: list[Task], depth: int, indent: str) -> list[str]:
@@ -133,5 +138,4 @@ def system_status(manager: Manager) -> list[str]:
             )
         return lines
 
-    rows = (f"{name:>9}: {value}" for name, value in fields.items())
-    return [f"● {machine.hostname}", *rows, *groups(tasks, 0, " " * 11)]
+    return groups(tasks, 0, margin)

@@ -1,0 +1,1 @@
+"""openssl's everyday commands, on the `cryptography` library."""
