@@ -119,7 +119,7 @@ def _facts(request: Request, certificate: x509.Certificate, option: str) -> Iter
     if option == "ext":
         wanted = request.options["ext"].lower().replace("alt", "alternative")
         for heading, text in describing.extensions(certificate):
-            if heading[7:].partition(":")[0].replace(" ", "").lower() in wanted:
+            if heading[7:].partition(":")[0].replace(" ", "").lower() in wanted.split(","):
                 yield from (heading, f"    {text}")
 
 

@@ -128,4 +128,4 @@ class _Reader:
                 each for each in names_in(self.call.files, directory) if matches(pattern, each)
             )
             for each in [*found][:INCLUDED_FILES] if has_magic(pattern) else [pattern]:
-                await self.read(f"{directory}/{each}", place, outer)
+                await self.read(posixpath.join(directory, each), place, outer)

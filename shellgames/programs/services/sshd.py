@@ -41,8 +41,8 @@ def _defaults() -> dict[str, list[str]]:
     settings: dict[str, list[str]] = {}
     for line in Path(__file__).with_name("sshd_defaults.txt").read_text().splitlines()[1:]:
         name, _, value = line.partition(" ")
-        if name == "maxstartups":
-            settings |= {each: [] for each in (*_LISTS, "subsystem")}
+        before = {"authenticationmethods": _LISTS, "maxstartups": ("subsystem",)}.get(name, ())
+        settings |= {each: [] for each in before}
         settings.setdefault(name, []).append(value)
     return settings
 

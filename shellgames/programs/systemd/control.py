@@ -9,6 +9,7 @@ from shellgames.kernel.processes import send_signal
 from shellgames.memory.log_messages import about_unit
 from shellgames.memory.logbook import ERROR
 from shellgames.programs.services.nginx import nginx_fault
+from shellgames.programs.services.sshd import sshd_faults
 from shellgames.programs.systemd.manager import Manager
 from shellgames.timeline.reading import names_in
 from shellgames.timeline.units import Unit
@@ -89,11 +90,20 @@ async def switch(manager: Manager, verb: str, unit: Unit) -> int:
 
 
 async def _has_bad_configuration(manager: Manager, unit: Unit) -> bool:
-    """nginx's unit tests the configuration first."""
+    """The units of nginx and sshd test the configuration first."""
     machine, state = manager.machine, manager.status(unit).state
-    if unit.key != "nginx" or state.running or not (fault := await nginx_fault(manager.call)):
+    if state.running or unit.key not in ("nginx", "ssh"):
         return False
-    machine.log("nginx", f"nginx: [emerg] {fault}", machine.next_pid(), unit=unit.name)
+    if unit.key == "ssh":
+        tag, faults = "sshd", await sshd_faults(manager.call)
+    else:
+        fault = await nginx_fault(manager.call)
+        tag, faults = "nginx", [f"nginx: [emerg] {fault}"] if fault else []
+    if not faults:
+        return False
+    pid = machine.next_pid()
+    for line in faults:
+        machine.log(tag, line, pid, unit=unit.name)
     machine.log_all(about_unit(unit.name, f"Failed to start {unit.title}.", priority=ERROR))
     machine.set_service(unit.key, state._replace(result="exit-code", status=1))
     return True
