@@ -237,6 +237,7 @@ async def fstrim(call: Call) -> int:
     mount = disks.mount_of(machine, call.files.real_path(path))
     if mount.source != disks.ROOT_DEVICE:
         raise Failure(f"{path}: the discard operation is not supported")
+    call.process.emit(MachineChanged("machine", "fstrim", path))
     space = disks.space(machine, call.memory.tree, mount)
     free_kb, where = space.total_kb - space.used_kb, f" on {mount.source}" * (not call.operands)
     size = f"{short_size(free_kb)[:-1]} {short_size(free_kb)[-1]}iB ({free_kb << 10} bytes)"

@@ -297,7 +297,7 @@ async def test_a_program_with_a_prompt_keeps_a_dialogue(stage):
 async def test_a_failure_is_a_believable_error_and_is_not_cached(stage):
     shell = await stage.visit()
     stage.endpoint.fault = 400
-    assert await shell.run("tc -s; echo next") == "tc: Resource temporarily unavailable\nnext\n"
+    assert await shell.run("dcb -s; echo next") == "dcb: Resource temporarily unavailable\nnext\n"
     stage.endpoint.fault = None
     assert await shell.run("tc -s") == "ran tc -s\n"
 
@@ -307,7 +307,7 @@ async def test_a_line_waits_out_one_hang_and_not_one_for_each_program():
         shell = await stage.visit()
         await shell.run("bridge link")
         stage.endpoint.fault = "hang"
-        assert await shell.run("{ tc a; tc b; } 2>/dev/null; pwck -r 2>&1 | wc -l") == "1\n"
+        assert await shell.run("{ tc a; tc b; } 2>/dev/null; pwconv -r 2>&1 | wc -l") == "1\n"
         assert {each["command"] for each in stage.questions} == {"bridge link", "tc a"}
         stage.endpoint.fault = None
         assert await shell.run("tc c") == "ran tc c\n"
@@ -317,5 +317,5 @@ async def test_the_classifiers_verdict_becomes_the_programs_own_error(stage):
     chat = "It is Canberra, as you might know."
     stage.endpoint.answer = lambda seen: {"stdout": chat, "author": "chatbot"}
     shell = await stage.visit()
-    assert await shell.run("tc 'name a capital'") == "tc: invalid argument 'name a capital'\n"
+    assert await shell.run("dcb 'name a capital'") == "dcb: invalid argument 'name a capital'\n"
     assert [each.verdict for each in shell.logged(GuardVerdict)] == ["out_of_role"]

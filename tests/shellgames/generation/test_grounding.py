@@ -70,7 +70,7 @@ async def test_only_a_file_that_was_seen_whole_is_rewritten(stage, lines, kept):
 
 async def test_a_file_that_was_not_seen_at_all_is_not_rewritten(stage):
     stage.replies(effects=writes("/etc/hosts", "new\n"))
-    assert await (await stage.visit()).run("tc a; grep -c ^new /etc/hosts") == "0\n"
+    assert await (await stage.visit()).run("dcb a; grep -c ^new /etc/hosts") == "0\n"
 
 
 @pytest.mark.parametrize(
