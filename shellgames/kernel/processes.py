@@ -71,6 +71,12 @@ class Task(NamedTuple):
         return " ".join(self.argv) or f"[{self.name}]"
 
     @property
+    def thread_ids(self) -> list[int]:
+        """The others lie among the numbers that went to the boot, above the daemons' own."""
+        first = 1500 + self.pid * 41 % 1900
+        return [self.pid, *range(first, first + self.threads - 1)]
+
+    @property
     def cpu_s(self) -> float:
         return (time.time() - self.started) * self.cpu_percent / 100
 

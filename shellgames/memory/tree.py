@@ -287,6 +287,10 @@ class FileTree:
             if inode.is_file:
                 inode.data = b""
 
+    def overlay(self, inodes: Mapping[int, Inode]) -> None:
+        """Show these in place of the image's. They are shared, and saved only once changed."""
+        self._layer = {**inodes, **self._layer}
+
     def pristine(self) -> "FileTree":
         """Return this host's tree as it was before any visitor."""
         return FileTree(self.image, self.quota, self._localize, self._make_up)

@@ -81,6 +81,10 @@ def _boot_files(persona: Persona, packages: Mapping[str, Package]) -> dict[str, 
         **dict.fromkeys(
             ("/initrd.img", "/initrd.img.old"), File(link=f"boot/initrd.img-{release}")
         ),
+        **{
+            f"/dev/disk/by-uuid/{{{{uuid {name}}}}}": File(link=f"../../{name}")
+            for name in ("sda1", "sda2")[: 1 + bool(persona.hardware.swap_mb)]
+        },
         "/boot/grub/grub.cfg": File(text=_GRUB.replace("RELEASE", release), mode="600"),
     }
 

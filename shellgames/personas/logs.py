@@ -30,6 +30,10 @@ def log_files(packages: Container[str]) -> dict[str, File]:
     }
     if "systemd" in packages:
         files["/var/log/journal"] = File(owner="root:systemd-journal", mode="2755")
+        archived = "system@{{hex journal}}-0000000000000001-00062f1c0a7d4e13.journal"
+        for name, size_mb, age_days in (("system.journal", 8, 0.01), (archived, 16, 30)):
+            file = File(size=size_mb << 20, mode="640", age_days=age_days)
+            files[f"/var/log/journal/{{{{machine_id}}}}/{name}"] = file
         files["/dev/log"] = File(link="/run/systemd/journal/dev-log")
     for path, (name, package, owner, mode, kept) in _LOGS.items():
         for rotation in range(kept + 1):

@@ -1,5 +1,6 @@
 """One visitor's view of a decoy host."""
 
+import dataclasses
 import functools
 import re
 
@@ -29,8 +30,29 @@ def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> M
     localizer = _Localizer(machine)
     tree = FileTree(image.inodes, quota, localizer.localize, content_reader(image))
     tree.restore(snapshot)
+    tree.overlay(_renamed(image, decoy, machine.first_seen))
     tree.growing = LogFiles(machine, tree)
     return Memory(tree, machine, History.restore(snapshot), Databases(snapshot))
+
+
+@functools.lru_cache(maxsize=16)
+def _with_fields_in_names(image: Image) -> list[Inode]:
+    directories = (each for each in image.inodes.values() if each.entries is not None)
+    return [each for each in directories if "{{" in "".join([each.name, *(each.entries or ())])]
+
+
+@functools.lru_cache(maxsize=512)
+def _renamed(image: Image, decoy: Decoy, first_seen: int) -> dict[int, Inode]:
+    """Return the directories whose names are the decoy's own, as those in /dev/disk are."""
+    machine = Machine.untouched(image, decoy, first_seen)
+    return {
+        each.number: dataclasses.replace(
+            _Localizer(machine).localize(each),
+            name=fill(each.name, machine),
+            entries={fill(name, machine): n for name, n in (each.entries or {}).items()},
+        )
+        for each in _with_fields_in_names(image)
+    }
 
 
 class _Localizer:

@@ -1,11 +1,17 @@
 """Command-line options, parsed and refused as GNU's `getopt_long` does it."""
 
 import copy
+import re
 from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple, overload
 
 from shellgames.posix.errors import Unsupported, UsageError
+
+# A line of a help text, such as ` -o, --output <list>   columns`.
+_DOCUMENTED = re.compile(
+    r"^[ \t]+(?=-)(?:-(\w)\b(?:, *)?)?(?:--(\w[\w-]+))?( ?\[[=<]|=\w| <| [A-Z]{2}|)", re.MULTILINE
+)
 
 
 class Argument(Enum):
@@ -56,16 +62,30 @@ class Grammar:
     def __init__(self, declared: str, lacks: str = "") -> None:
         self._stops_at_operand = declared.startswith("+")
         self._options: dict[str, Option] = {}
+        self._is_lenient = False
         self._declare(f"help version {lacks}", lacking=True)
         self._declare(declared.removeprefix("+"), lacking=False)
 
     def lenient(self) -> "Grammar":
         """Return a grammar that accepts the options which this one lacks."""
         twin = copy.copy(self)
+        twin._is_lenient = True
         twin._options = {
             name: option._replace(lacking=option.key in ("help", "version"))
             for name, option in self._options.items()
         }
+        return twin
+
+    def completed(self, help_text: str) -> "Grammar":
+        """Add what the real program's help lists: other spellings, and options that ours lacks."""
+        twin = copy.copy(self)
+        options = twin._options = {**self._options}
+        for short, long, value in _DOCUMENTED.findall(help_text):
+            names = [name for name in (short, long) if name]
+            argument = Argument("=?" if value.lstrip()[:1] == "[" else "=" * bool(value))
+            new = Option("".join(names[:1]), argument, not self._is_lenient)
+            option = next((options[name] for name in names if name in options), new)
+            options |= {name: option for name in names if name not in options}
         return twin
 
     def _declare(self, declarations: str, *, lacking: bool) -> None:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 
 from shellgames.images.recordings import UNKNOWN_LONG, UNKNOWN_SHORT, RecordedProgram, Recording
 from shellgames.personas import rootfs_of
+from shellgames.posix.errors import UsageError
+from shellgames.posix.options import Grammar, Options
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 
@@ -49,6 +51,16 @@ def near_match(call: Call, *, may_refuse: bool) -> Recording | None:
     if word := next((each for each in options if each in _ABOUT_ITSELF), None):
         return run_of(call, [word])
     return _refusal_of_unknown(call) if may_refuse else None
+
+
+def parse(call: Call, grammar: Grammar) -> tuple[Options, list[str]]:
+    """Parse the arguments, and take no option for unknown that the real program's help lists."""
+    try:
+        return grammar.parse(call.arguments)
+    except UsageError as error:
+        if not (_REFUSED_OPTION.fullmatch(error.message) and (help_ := run_of(call, ["--help"]))):
+            raise
+        return grammar.completed(decode(help_.stdout + help_.stderr)).parse(call.arguments)
 
 
 def refusal_of(call: Call, complaint: str, name: str | None = None) -> Recording | None:

@@ -39,7 +39,7 @@ class Program:
         try:
             if self.grammar:
                 process.files.start_ticking()
-                call.options, call.operands = self.grammar.parse(call.arguments)
+                call.options, call.operands = recorded.parse(call, self.grammar)
             return await self.main(call)
         except Failure as failure:
             return await self.complain(call, failure)

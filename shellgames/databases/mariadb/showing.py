@@ -1,5 +1,6 @@
 """SHOW and DESCRIBE."""
 
+import re
 from collections.abc import Sequence
 
 from shellgames.databases.mariadb import system
@@ -13,6 +14,14 @@ from shellgames.databases.sql.results import Result, columns_of, result_of
 STATEMENTS = Statements()
 DATABASE_OPTIONS = f"/*!40100 DEFAULT CHARACTER SET utf8mb4 COLLATE {system.COLLATION} */"
 
+_ENGINES = {
+    "CSV": "Stores tables as CSV files",
+    "MRG_MyISAM": "Collection of identical MyISAM tables",
+    "MEMORY": "Hash based, stored in memory, useful for temporary tables",
+    "MyISAM": "Non-transactional engine with good performance and small data footprint",
+    "InnoDB": "Supports transactions, row-level locking, foreign keys and encryption for tables",
+    "PERFORMANCE_SCHEMA": "Performance Schema",
+}
 _FROM = r"(?: (?:from|in) (?P<database>NAME))?"
 _FILTER = r"(?: like~(?P<like>STRING)| where (?P<where>.*))?"
 
@@ -141,6 +150,28 @@ def show_processes(run: Execution, match: Match) -> Result:
 )
 def show_nothing(run: Execution, match: Match) -> Result:
     return Result(columns=columns_of("Name"))
+
+
+@STATEMENTS.on(r"show (?:storage )?engines")
+def show_engines(run: Execution, match: Match) -> Result:
+    rows = [
+        (name, "DEFAULT" if name == "InnoDB" else "YES", comment, *[answer] * 3)
+        for name, comment in _ENGINES.items()
+        for answer in ["YES" if name == "InnoDB" else "NO"]
+    ]
+    return result_of(columns_of("Engine Support Comment Transactions XA Savepoints"), rows)
+
+
+@STATEMENTS.on(r"explain select .*? from (?P<table>TABLE)(?P<database>)(?P<rest>.*)")
+def explain(run: Execution, match: Match) -> Result:
+    """A row that is asked for by its id is found at once, and otherwise all are read."""
+    table, rest = _table(run, match), match["rest"].lower()
+    plan: tuple[str | None, ...] = ("ALL", None, None, None, None, str(run.engine.count(table)))
+    if is_direct := re.search(r"where\s+`?id`?\s*=\s*\d", rest):
+        plan = ("const", "PRIMARY", "PRIMARY", "4", "const", "1")
+    extra = "Using where" * ("where" in rest and not is_direct)
+    names = "id:int select_type table type possible_keys key key_len ref rows Extra"
+    return result_of(columns_of(names), [(1, "SIMPLE", table.name, *plan, extra)])
 
 
 def definition_of(table: Table) -> str:

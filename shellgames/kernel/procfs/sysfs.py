@@ -118,6 +118,7 @@ def _classes(machine: Machine) -> Entries:
     names = ("lo", machine.persona.host.interface)
     return {
         **_empty("class"),
+        "tty": {"console": _values(active="tty0"), "tty0": _values(active="tty1")},
         "block": {each.name: Link(f"../../{path}") for each, path in _block_paths(machine).items()},
         "net": {name: Link(f"../../{_interface_path(machine, name)}") for name in names},
         **({"dmi": {"id": Link("../../devices/virtual/dmi/id")}} if devices.is_pc(machine) else {}),

@@ -141,7 +141,7 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
         entries["net"] = Directory(partial(net_entries, viewer))
     if not is_thread:
         thread = Directory(partial(_entries, viewer, task, is_thread=True))
-        entries["task"] = {str(task.pid): thread}
+        entries["task"] = dict.fromkeys(map(str, task.thread_ids), thread)
     return entries
 
 

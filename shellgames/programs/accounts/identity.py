@@ -12,10 +12,12 @@ from shellgames.programs.accounts.database import is_id
 from shellgames.programs.call import Call
 from shellgames.programs.network.hosts import host_table
 from shellgames.programs.registry import program
+from shellgames.timeline.reading import text_of
 
 KEY_NOT_FOUND = 2
 _NUMBERED = {"passwd": True, "group": True, "shadow": False, "gshadow": False}
-_OTHER_DATABASES = {"aliases", "ethers", "initgroups", "netgroup", "networks", "protocols", "rpc"}
+_TABLES = ("services", "protocols", "networks", "rpc")
+_OTHER_DATABASES = ("aliases", "ethers", "initgroups", "netgroup", "ahostsv6")
 
 
 async def _subjects(
@@ -133,7 +135,17 @@ def _entries(call: Call, database: str) -> list[tuple[list[str], str]]:
             for ip, names in host_table(call.files)
             if ":" not in ip
         ]
-    if database in _OTHER_DATABASES or database in ("services", "ahostsv6"):
+    if database in _TABLES:
+        lines = text_of(call.files, f"/etc/{database}").splitlines()
+        rows = [row for line in lines if (row := line.partition("#")[0].split())[1:]]
+        return [
+            (
+                [*row, row[1].partition("/")[0], f"{row[0]}/{row[1][-3:]}"],
+                f"{row[0]:21} {' '.join(row[1:])}",
+            )
+            for row in rows
+        ]
+    if database in _OTHER_DATABASES:
         raise Unsupported(f"Enumeration not supported on {database}")
     call.write_error(f"Unknown database: {database}\n")
     raise UsageError("")

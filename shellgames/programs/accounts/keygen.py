@@ -15,6 +15,7 @@ from shellgames.posix.errors import Failure
 from shellgames.posix.text import decode, encode
 from shellgames.programs.accounts.asking import ask, own_name
 from shellgames.programs.call import Call
+from shellgames.programs.network.known_hosts import fingerprint, known_entries
 from shellgames.programs.registry import program
 
 RSA_BITS = range(1024, 4097)  # longer keys take too long to make
@@ -32,8 +33,8 @@ class _Refusal(Exception):
 
 @program(
     "ssh-keygen",
-    options="t= b= f= N= P= C= a= m= q o l y",
-    lacks="A B c e F= H i p R= s= Y= E= v",
+    options="t= b= f= N= P= C= a= m= q o l y A F= R= E= H v",
+    lacks="B c e i p s= Y=",
     failure_status=255,
 )
 async def ssh_keygen(call: Call) -> int:
@@ -41,6 +42,10 @@ async def ssh_keygen(call: Call) -> int:
     try:
         if kind not in ("rsa", "ecdsa", "ed25519"):
             raise _Refusal(f"unknown key type {kind}")
+        if "A" in call.options:  # the host has all of its keys
+            return 0
+        if "F" in call.options or "R" in call.options:
+            return await _known_hosts(call)
         if "l" in call.options or "y" in call.options:
             path = await _key_path(call, kind, "Enter file in which the key is")
             return await (_list if "l" in call.options else _extract)(call, path)
@@ -48,6 +53,30 @@ async def ssh_keygen(call: Call) -> int:
     except _Refusal as refusal:
         call.write_error(f"{refusal}\n")
         return call.failure_status
+
+
+async def _known_hosts(call: Call) -> int:
+    """Find a host's lines, or remove them."""
+    name = call.options.get("R") or call.options.get("F", "")
+    path = call.options.get("f", f"{call.environ.get('HOME', '')}/.ssh/known_hosts")
+    try:
+        lines = decode((await call.read_file(path))[:KEY_FILE_BYTES]).split("\n")
+    except OSError as error:
+        raise _Refusal(f"Cannot stat {path}: {error.strerror}") from None
+    found = [each.line for each in known_entries(call, [path]) if each.is_for(name)]
+    for number in (each for each in found if each <= len(lines)):
+        heading = f"# Host {name} found: line {number}"
+        await call.print(*[heading] if "R" in call.options else [f"{heading} ", lines[number - 1]])
+    if "R" not in call.options:
+        return int(not found)
+    if not found:
+        call.write_error(f"Host {name} not found in {path}\n")
+        return 0
+    call.files.rename(path, f"{path}.old")
+    kept = (line for number, line in enumerate(lines, start=1) if number not in found)
+    call.files.write(path, encode("\n".join(kept)), mode=0o600)
+    await call.print(f"{path} updated.", f"Original contents retained as {path}.old")
+    return 0
 
 
 async def _key_path(call: Call, kind: str, question: str) -> str:
@@ -118,10 +147,6 @@ def _public_line(key: serialization.SSHPrivateKeyTypes) -> str:
     return key.public_key().public_bytes(*formats).decode()
 
 
-def fingerprint(digest: bytes) -> str:
-    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
-
-
 def _random_art(title: str, digest: bytes) -> list[str]:
     """Draw the walk of OpenSSH's drunken bishop."""
     x, y = start = _FIELD_COLUMNS // 2, _FIELD_ROWS // 2
@@ -146,22 +171,29 @@ async def _list(call: Call, path: str) -> int:
         text = decode((await call.read_file(source))[:KEY_FILE_BYTES])
     except OSError as error:
         raise Failure(f"{path}: {error.strerror}") from None
-    described = [line for match in _PUBLIC_KEY.finditer(text) if (line := _describe(match))]
+    described = [
+        line
+        for match in _PUBLIC_KEY.finditer(text)
+        if (line := _describe(match, call.options.get("E", "")))
+    ]
     if not described:
         raise _Refusal(f"{path} is not a public key file.")
     await call.print(*described)
     return 0
 
 
-def _describe(match: re.Match[str]) -> str | None:
+def _describe(match: re.Match[str], algorithm: str) -> str | None:
     try:
         key = serialization.load_ssh_public_key(encode(match[0]))
-        digest = hashlib.sha256(base64.b64decode(match[1])).digest()
+        blob = base64.b64decode(match[1])
     except (ValueError, UnsupportedAlgorithm):
         return None
     kind = match[0].split()[0].removeprefix("ssh-").partition("-")[0].upper()
     bits = getattr(key, "key_size", 256)
-    return f"{bits} {fingerprint(digest)} {match[2] or 'no comment'} ({kind})"
+    shown = fingerprint(hashlib.sha256(blob).digest())
+    if algorithm.lower() == "md5":
+        shown = f"MD5:{hashlib.md5(blob).digest().hex(':')}"
+    return f"{bits} {shown} {match[2] or 'no comment'} ({kind})"
 
 
 async def _extract(call: Call, path: str) -> int:

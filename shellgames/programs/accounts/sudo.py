@@ -31,8 +31,8 @@ _tickets: weakref.WeakKeyDictionary[Login, dict[str, float]] = weakref.WeakKeyDi
     "sudo",
     options="+B|bell b|background E|preserve-env=? g|group= H|set-home i|login K|remove-timestamp "
     "k|reset-timestamp l|list n|non-interactive P|preserve-groups p|prompt= S|stdin s|shell "
-    "U|other-user= u|user= v|validate V|version",
-    lacks="h A|askpass e|edit C= D= R= T= r= t=",
+    "U|other-user= u|user= v|validate V|version e|edit",
+    lacks="h A|askpass C= D= R= T= r= t=",
     short_name=True,
 )
 async def sudo(call: Call) -> int:
@@ -42,6 +42,9 @@ async def sudo(call: Call) -> int:
         return 0
     if (caller := accounts.user(call.files.credentials.uid)) is None:
         raise Failure("you do not exist in the passwd database")
+    if call.operands and ("e" in options or call.process.argv[0].endswith("sudoedit")):
+        editors = filter(None, map(call.environ.get, ("SUDO_EDITOR", "VISUAL", "EDITOR")))
+        call.operands = [*next(editors, "editor").split(), *call.operands]
     has_work = call.operands or any(key in options for key in "islv")
     if "k" in options or "K" in options:
         _tickets.pop(call.process.login, None)

@@ -1,8 +1,8 @@
-"""`mysqldump` and `mysqladmin`."""
+"""`mysqldump`, `mysqladmin`, `mysqlcheck` and `mysqlshow`."""
 
 from shellgames.databases.mariadb.dump import FIRST_LINE, Request
 from shellgames.databases.mariadb.system import SOCKET_PATH
-from shellgames.databases.sql.results import ServerError
+from shellgames.databases.sql.results import ServerError, columns_of
 from shellgames.posix.errors import Failure, Unsupported
 from shellgames.posix.text import encode
 from shellgames.programs.accounts.asking import ask
@@ -10,6 +10,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.databases import mysql_connecting, mysql_tables
 from shellgames.programs.databases.mariadb_server import MariaDb
 from shellgames.programs.databases.mysql_connecting import Link
+from shellgames.programs.last_resort import fallback
 from shellgames.programs.registry import program
 
 _DUMP_GRAMMAR = mysql_connecting.grammar(
@@ -20,7 +21,15 @@ _DUMP_GRAMMAR = mysql_connecting.grammar(
     "add-drop-table add-drop-database skip-add-drop-table skip-add-locks F|flush-logs master-data=?"
 )
 _ADMIN_GRAMMAR = mysql_connecting.grammar("s|silent w|wait=?")
-_ADMIN_QUERIES = {"processlist": "show processlist", "variables": "show variables"}
+_CHECK_GRAMMAR = mysql_connecting.grammar(
+    "A|all-databases B|databases c|check o|optimize a|analyze r|repair auto-repair s|silent count"
+)
+_CHECKERS = ("mysqlcheck", "mariadb-check", "mariadbcheck")
+_ADMIN_QUERIES = {
+    "processlist": "show processlist",
+    "variables": "show variables",
+    "extended-status": "show status",
+}
 
 
 @program("mysqldump", "mariadb-dump")
@@ -125,3 +134,46 @@ async def _administer(call: Call, link: Link, verb: str, name: str) -> None:
         await socket.call(MariaDb.execute, "flush privileges")
     else:
         raise Failure(f"Unknown command: '{verb}'")
+
+
+async def _column(link: Link, query: str) -> list[str]:
+    return [str(row[0]) for row in (await link.socket.call(MariaDb.execute, query)).rows]
+
+
+@fallback(*_CHECKERS)
+async def mysqlcheck(call: Call) -> int:
+    mysql_connecting.parse(call, _CHECK_GRAMMAR)
+    names, is_all = call.operands, "A" in call.options
+    if not (names or is_all):
+        raise Unsupported("")
+    step = "trying to connect"
+    try:
+        async with mysql_connecting.connected(call) as link:
+            step, is_one = "selecting the database", not (is_all or "B" in call.options)
+            every = [e for e in await _column(link, "show databases") if not e.endswith("_schema")]
+            for database in every if is_all else names[: 1 if is_one else 32]:
+                tables = await _column(link, f"show tables from `{database}`")
+                named = (each for each in tables if not (is_one and names[1:]) or each in names[1:])
+                rows = [f"{f'{database}.{table}':50} OK" for table in named]
+                await call.print(*rows * ("s" not in call.options))
+    except ServerError as error:
+        number = error.code.partition("/")[0]
+        raise Failure(f"Got error: {number}: {error.message} when {step}", 2) from None
+    return 0
+
+
+@fallback("mysqlshow", "mariadb-show")
+async def mysqlshow(call: Call) -> int:
+    mysql_connecting.parse(call, _CHECK_GRAMMAR)
+    names = call.operands[:2]
+    query = ("show databases", "show tables from `{}`", "describe `{}`.`{}`")[len(names)]
+    try:
+        async with mysql_connecting.connected(call) as link:
+            result = await link.socket.call(MariaDb.execute, query.format(*names))
+    except ServerError as error:
+        raise Failure(error.message) from None
+    if len(names) < 2:
+        result.columns = columns_of(("Databases", "Tables")[len(names)])
+    title = "  ".join(map(": ".join, zip(("Database", "Table"), names, strict=False)))
+    await call.write(f"{title}\n" * bool(names) + "".join(mysql_tables.boxed(result, headed=True)))
+    return 0

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from shellgames.posix.text import encode
-from shellgames.programs.accounts.keygen import fingerprint
 from shellgames.programs.call import Call
 from shellgames.programs.network.ssh_config import SshConfig, SshError, matches_any, read_small
 
@@ -32,6 +31,10 @@ class _Entry(NamedTuple):
         return False
 
 
+def fingerprint(digest: bytes) -> str:
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+
+
 def hashed(name: str, salt: bytes) -> str:
     parts = salt, hmac.digest(salt, encode(name), "sha1")
     return "|".join(["|1", *(base64.b64encode(each).decode() for each in parts)])
@@ -44,7 +47,7 @@ def known_as(host: str, port: int) -> str:
 async def verify(call: Call, config: SshConfig, name: str, where: str, key: str) -> bool:
     """Accept the key of the host `name` at `where`, or raise. False: it has changed."""
     paths = config.get("userknownhostsfile", "~/.ssh/known_hosts").split()[:4]
-    entries = [*_entries(call, [*map(config.path, paths), "/etc/ssh/ssh_known_hosts"])]
+    entries = [*known_entries(call, [*map(config.path, paths), "/etc/ssh/ssh_known_hosts"])]
     own = [each for each in entries if each.key.startswith("ssh-ed25519 ") and each.is_for(name)]
     if any(each.key == key for each in own):
         return True
@@ -77,7 +80,7 @@ def log(call: Call, config: SshConfig, *lines: str) -> None:
         call.write_error("".join(f"{line}\r\n" for line in lines))
 
 
-def _entries(call: Call, paths: list[str]) -> Iterator[_Entry]:
+def known_entries(call: Call, paths: list[str]) -> Iterator[_Entry]:
     for path in paths:
         for number, line in enumerate(read_small(call, path).split("\n"), 1):
             if len(words := line.split()) > 2 and not line.startswith(("#", "@")):

@@ -41,7 +41,12 @@ async def ping(call: Call) -> int:
     if ":" in address and not is_local(call.process, address):
         raise Failure("connect: Network is unreachable")
     name = host if numeric(host) else name_of(call.process, address) or host
-    await call.print(f"PING {name} ({address}) 56(84) bytes of data.")
+    if not re.fullmatch(r"\d{1,5}", size := call.options.get("s", "56")):
+        raise Failure(f"invalid argument: '{size}'", 1)
+    if ":" in address:
+        await call.print(f"PING {name}({address}) {size} data bytes")
+    else:
+        await call.print(f"PING {name} ({address}) {size}({int(size) + 28}) bytes of data.")
     pings = _Pings(call, address, address if numeric(host) else f"{name} ({address})")
     try:
         with contextlib.suppress(TimeoutError):
@@ -100,7 +105,8 @@ class _Pings:
         taken_ms = random.uniform(0.02, 0.07) if is_own else random.uniform(0.18, 0.48)
         self.times_ms.append(taken_ms if is_near else taken_ms * 2)
         reply = f"icmp_seq={number} ttl={64 if is_near else 63} time={self.times_ms[-1]:.3f} ms"
-        return 0, f"64 bytes from {self._shown}: {reply}"
+        size = int(self._call.options.get("s", "56")) + 8
+        return 0, f"{size} bytes from {self._shown}: {reply}"
 
     def summary(self) -> str:
         times_ms, errors = self.times_ms, f" +{self._errors} errors," * bool(self._errors)

@@ -1,7 +1,9 @@
-"""ssh-keyscan, ssh-copy-id, ssh-add and sshpass."""
+"""ssh-keyscan, ssh-copy-id, ssh-agent, ssh-add and sshpass."""
 
 import contextlib
 import os
+import secrets
+import stat
 
 from shellgames.kernel.streams import Buffer
 from shellgames.memory.ssh_release import openssh_release
@@ -9,6 +11,7 @@ from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.options import Options
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
+from shellgames.programs.last_resort import fallback
 from shellgames.programs.network import known_hosts
 from shellgames.programs.network.hosts import NO_DNS, port_number, resolve
 from shellgames.programs.network.ssh_client import (
@@ -112,7 +115,50 @@ async def ssh_copy_id(call: Call) -> int:
     return 0
 
 
+@fallback("ssh-agent", options="+s c k t= a=", hint="")
+async def ssh_agent(call: Call) -> int:
+    """It holds no keys, since `ssh` reads the files anyway."""
+    if "k" in call.options:
+        if not (pid := call.environ.get("SSH_AGENT_PID", "")):
+            call.write_error("SSH_AGENT_PID not set, cannot kill agent\n")
+            return 1
+        call.memory.machine.end_detached(int(pid) if pid.isdecimal() and len(pid) < 9 else 0)
+        await call.print(
+            "unset SSH_AUTH_SOCK;", "unset SSH_AGENT_PID;", f"echo Agent pid {pid} killed;"
+        )
+        return 0
+    directory = f"/tmp/ssh-XXXXXX{secrets.token_hex(3)}"
+    call.files.make_directory(directory, 0o700)
+    call.files.make_node(path := f"{directory}/agent.{call.process.pid}", stat.S_IFSOCK | 0o600)
+    number = call.memory.machine.detach(
+        ["ssh-agent"], call.files.credentials.uid, "/usr/bin/ssh-agent"
+    )
+    variables = {"SSH_AUTH_SOCK": path, "SSH_AGENT_PID": str(number)}
+    if call.operands:
+        return await call.process.run(call.operands, environ=call.environ | variables)
+    await call.print(
+        *(f"{k}={v}; export {k};" for k, v in variables.items()), f"echo Agent pid {number};"
+    )
+    return 0
+
+
 @program("ssh-add")
 async def ssh_add(call: Call) -> int:
+    if call.files.probe(call.environ.get("SSH_AUTH_SOCK", "")):
+        if {"-l", "-L"} & {*call.arguments}:
+            await call.print("The agent has no identities.")
+            return 1
+        usual = (f"{call.environ.get('HOME', '')}/.ssh/id_{kind}" for kind in ("rsa", "ed25519"))
+        paths = [word for word in call.arguments if word[:1] != "-"] or [
+            *filter(call.files.probe, usual)
+        ]
+        for path in paths:
+            is_there = call.files.probe(path)
+            call.write_error(
+                f"Identity added: {path} ({path})\n"
+                if is_there
+                else f"{path}: No such file or directory\n"
+            )
+        return int(not (paths and all(map(call.files.probe, paths))))
     call.write_error("Could not open a connection to your authentication agent.\n")
     return 2

@@ -1,10 +1,10 @@
-"""The hardware: lscpu, lsmem, lspci and dmidecode."""
+"""The hardware: lscpu, lsmem and lspci."""
 
+import json
 import re
 
 from shellgames.memory import devices, processors
 from shellgames.memory.machine import Machine
-from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.system.tables import aligned, short_size
@@ -12,9 +12,16 @@ from shellgames.programs.system.tables import aligned, short_size
 _MEMORY_BLOCK_MB = 128
 
 
-@program("lscpu", options="", lacks="a b B c C=? e=? J p=? x y s= h V")
+@program("lscpu", options="e|extended=? p|parse=? J|json", lacks="a b B c C=? x y s= h V")
 async def lscpu(call: Call) -> int:
+    if form := call.options.last_of("e", "p"):
+        await call.print(*_each_processor(call, form))
+        return 0
     rows = _processor_rows(call.memory.machine)
+    if "J" in call.options:
+        fields = [{"field": f"{name.strip()}:", "data": value} for name, value in rows if value]
+        await call.print(json.dumps({"lscpu": fields}, indent=3))
+        return 0
     terminal = call.process.terminal if call.stdout.is_terminal else None
     if terminal is None:
         flat = [(f"{_FLAT_NAMES.get(name, name)}:", value) for name, value in rows if value]
@@ -26,6 +33,25 @@ async def lscpu(call: Call) -> int:
         pieces = [value[start : start + room] for start in range(0, len(value), room)]
         await call.print(f"{name}:".ljust(indent) + f"\n{' ' * indent}".join(pieces))
     return 0
+
+
+def _each_processor(call: Call, form: str) -> list[str]:
+    hardware = call.memory.machine.persona.hardware
+    cores, rows = hardware.cpus // processors.threads_per_core(hardware), []
+    for cpu in range(hardware.cpus):
+        core = str(cpu % cores)
+        row = {"CPU": str(cpu), "NODE": "0", "SOCKET": "0", "CORE": core}
+        rows.append(row | {"L1d:L1i:L2:L3": f"{core}:{core}:{core}:0", "ONLINE": "yes"})
+    names = [
+        each
+        for each in call.options.get(form, "").upper().lstrip("=").split(",")
+        if each in rows[0]
+    ]
+    if form == "e":
+        names = names or [*rows[0]]
+        return aligned([names, *([row[n] for n in names] for row in rows)], ">" * len(names))
+    names = names or ["CPU", "CORE", "SOCKET", "NODE"]
+    return [f"# {','.join(names)}", *(",".join(row[n] for n in names) for row in rows)]
 
 
 _FLAT_NAMES = {
@@ -108,41 +134,24 @@ async def lsmem(call: Call) -> int:
     return 0
 
 
-@program("lspci", options="v k", lacks="n m t x b D s= d= i= q Q P", hint="")
+@program("lspci", options="v k n D s= d=", lacks="m t x b i= q Q P", hint="")
 async def lspci(call: Call) -> int:
+    options, numbers = call.options, len(call.options.all("n"))
     for device in devices.pci_devices(call.memory.machine):
-        driver = device.driver
-        details = ["\tFlags: bus master, fast devsel, latency 0"] * ("v" in call.options)
-        details += [f"\tKernel driver in use: {driver}"] * bool(driver and call.options.given)
-        await call.print(device.description, *details, *[""] * ("v" in call.options))
-    return 0
-
-
-@program("dmidecode", options="s|string= q|quiet", lacks="t|type= u d= H= h V", hint="")
-async def dmidecode(call: Call) -> int:
-    machine = call.memory.machine
-    hardware = machine.persona.hardware
-    model = processors.processor(hardware)
-    strings = {
-        "system-manufacturer": hardware.vendor,
-        "system-product-name": hardware.product,
-        "system-uuid": machine.decoy.uuid("product"),
-        "processor-version": model.name,
-        "processor-frequency": f"{round(model.megahertz, -2):.0f} MHz",
-    }
-    if call.files.credentials.uid:
-        call.write_error("/sys/firmware/dmi/tables/smbios_entry_point: Permission denied\n")
-        call.write_error("/dev/mem: Permission denied\n")
-        return 1
-    if keyword := call.options.get("s"):
-        if keyword not in strings:
-            raise Unsupported(f"Invalid string keyword: {keyword}")
-        await call.print(strings[keyword])
-        return 0
-    await call.print(
-        *("# dmidecode 3.4", "Getting SMBIOS data from sysfs.", "SMBIOS 2.8 present.", ""),
-        *("Handle 0x0100, DMI type 1, 27 bytes", "System Information"),
-        *(f"\tManufacturer: {hardware.vendor}", f"\tProduct Name: {hardware.product}"),
-        *("\tSerial Number: Not Specified", f"\tUUID: {strings['system-uuid']}", ""),
-    )
+        codes, text = f"{device.vendor:04x}:{device.device:04x}", device.description
+        if (
+            options.get("s", "").removeprefix("0000:") not in device.slot
+            or options.get("d", "") not in codes
+        ):
+            continue
+        kind, name, revision = re.findall(r"\S+ (.*?): (.*?)( \(rev ..\))?$", text)[0]
+        if numbers:
+            both = f"{kind} [{device.kind:04x}]: {name} [{codes}]"
+            text = (
+                f"{device.slot} {both if numbers > 1 else f'{device.kind:04x}: {codes}'}{revision}"
+            )
+        details = ["\tFlags: bus master, fast devsel, latency 0"] * ("v" in options)
+        if device.driver and options.last_of("v", "k"):
+            details.append(f"\tKernel driver in use: {device.driver}")
+        await call.print("0000:" * ("D" in options) + text, *details, *[""] * ("v" in options))
     return 0

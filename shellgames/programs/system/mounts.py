@@ -1,18 +1,16 @@
-"""Disks and mounts: mount, umount, mountpoint, findmnt, lsblk and blkid.
+"""mount, umount and mountpoint.
 
 A new mount shows in every table, but hides nothing of the directory under it.
 """
 
 import stat
-from collections.abc import Iterator
 
 from shellgames.events import MachineChanged
 from shellgames.kernel import disks
 from shellgames.memory.machine import Mount
-from shellgames.posix.errors import Failure, Unsupported, UsageError
+from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.system.tables import aligned, short_size
 
 MOUNT_FAILURE = 32
 WORD_CHARACTERS = 255  # of a mount's source or options, as they are kept
@@ -106,97 +104,3 @@ async def mountpoint(call: Call) -> int:
     if "q" not in call.options:
         await call.print(f"{path} is {'' if is_mounted else 'not '}a mountpoint")
     return 0 if is_mounted else MOUNT_FAILURE
-
-
-def _chosen(call: Call, usual: str, known: list[str]) -> list[str]:
-    names = call.options.get("o", usual).upper().split(",")[:32]
-    for name in names:
-        if name not in known:
-            raise Unsupported(f"unknown column: {name}")
-    return names
-
-
-@program(
-    "findmnt",
-    options="l|list n|noheadings o|output= t|types= T|target=",
-    lacks="a D J P r s S= h V",
-    short_name=True,
-)
-async def findmnt(call: Call) -> int:
-    known = ["SOURCE", "TARGET", "FSTYPE", "OPTIONS"]
-    names, kinds = _chosen(call, "TARGET,SOURCE,FSTYPE,OPTIONS", known), call.options.get("t")
-    mounts = [
-        each
-        for each in _table(call).values()
-        if (not kinds or each.kind in kinds.split(","))
-        and (not call.operands or call.operands[0] in (each.source, each.target))
-    ]
-    if path := call.options.get("T"):
-        mounts = [disks.mount_of(call.memory.machine, call.files.real_path(path))]
-    if not (kinds or call.operands or call.options.last_of("l", "T")):
-        mounts = [_table(call)["/"], *_mount_tree(mounts, "/", "")]
-    rows = [[each[known.index(name)] for name in names] for each in mounts]
-    headers = [names] * bool(rows and "n" not in call.options)
-    await call.print(*aligned(headers + rows, "<" * len(names)))
-    return int(not rows)
-
-
-def _mount_tree(mounts: list[Mount], above: str, stem: str) -> Iterator[Mount]:
-    inside = [
-        m for m in mounts if m.target != above and m.target.startswith(above.rstrip("/") + "/")
-    ]
-    direct = [m for m in inside if not any(m.target.startswith(f"{o.target}/") for o in inside)]
-    for each in direct:
-        is_last = each is direct[-1]
-        yield each._replace(target=stem + ("└─" if is_last else "├─") + each.target)
-        yield from _mount_tree(inside, each.target, stem + ("  " if is_last else "│ "))
-
-
-@program(
-    "lsblk",
-    options="a|all b|bytes d|nodeps f|fs l|list n|noheadings o|output= p|paths",
-    lacks="J P r m S t e= i h V",
-    short_name=True,
-)
-async def lsblk(call: Call) -> int:
-    machine, options = call.memory.machine, call.options
-    parts = disks.partitions(machine)[: 1 if "d" in options else None]
-    rows = []
-    for part in parts:
-        branch = "" if "l" in options or not part.kind else "└─" if part is parts[-1] else "├─"
-        rows.append(
-            {
-                "NAME": branch + "/dev/" * ("p" in options) + part.name,
-                "MAJ:MIN": f"{disks.DISK_MAJOR:3}:{part.minor:<3}",
-                "SIZE": str(part.size_kb << 10) if "b" in options else short_size(part.size_kb),
-                "TYPE": "part" if part.kind else "disk",
-                "UUID": machine.decoy.uuid(part.name) * bool(part.kind),
-                "FSTYPE": part.kind,
-                "FSVER": {"ext4": "1.0", "swap": "1"}.get(part.kind, ""),
-                **dict.fromkeys(("MOUNTPOINT", "MOUNTPOINTS"), part.target),
-                "RM": "0",
-                "RO": "0",
-                "ROTA": "0",
-                "LABEL": "",
-            }
-        )
-    usual = "FSTYPE,FSVER,LABEL,UUID" if "f" in options else "MAJ:MIN,RM,SIZE,RO,TYPE"
-    names = _chosen(call, f"NAME,{usual},MOUNTPOINTS", [*rows[0]])
-    table = [names] * ("n" not in options) + [[row[name] for name in names] for row in rows]
-    sides = "".join("<>"[name in ("RM", "RO", "ROTA", "SIZE")] for name in names)
-    await call.print(*aligned(table, sides))
-    return 0
-
-
-@program("blkid", options="", lacks="o= s= t= U= L= p c= h V")
-async def blkid(call: Call) -> int:
-    decoy = call.memory.machine.decoy
-    rows = [
-        f'/dev/{part.name}: UUID="{decoy.uuid(part.name)}" '
-        + 'BLOCK_SIZE="4096" ' * (part.kind == "ext4")
-        + f'TYPE="{part.kind}" PARTUUID="{decoy.draw("disk", 4).hex()}-{part.minor:02}"'
-        for part in disks.partitions(call.memory.machine)[1:]
-        if not call.operands or f"/dev/{part.name}" in call.operands
-    ]
-    await call.print(*rows)
-    return 0 if rows else 2

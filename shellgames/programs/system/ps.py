@@ -64,6 +64,8 @@ def _rows(call: Call, request: Request) -> list[Row]:
         if (column := COLUMNS.get(key.lstrip("+-"))) is None:
             raise Refusal("unknown sort specifier")
         rows.sort(key=column.value, reverse=key.startswith("-"))
+    if request.flags & {"-L", "-T", "H"}:
+        rows = [row._replace(thread=each) for row in rows for each in row.task.thread_ids]
     if request.flags & {"forest", "-H"}:
         return [*_forest(rows, drawn="forest" in request.flags)]
     return rows

@@ -18,6 +18,7 @@ class Row(NamedTuple):
     ram_kb: int
     foreground: int = -1  # the process group that has its terminal
     indent: str = ""  # its place in a tree
+    thread: int = 0
 
     @property
     def age_s(self) -> int:
@@ -83,9 +84,23 @@ def _name(header: str) -> Column:
 
 _NAMED = {
     "pid tgid": _number("PID", 7, lambda task: task.pid),
-    "lwp": _number("LWP", 7, lambda task: task.pid),
-    "tid": _number("TID", 7, lambda task: task.pid),
-    "spid": _number("SPID", 7, lambda task: task.pid),
+    **{
+        key: Column(key.upper(), 7, ">", lambda row: row.thread or row.task.pid)
+        for key in ("lwp", "tid", "spid")
+    },
+    "cgroup": Column("CGROUP", 27, "<", lambda row: f"0::/{row.task.control_group}", str, "cut"),
+    "unit": Column("UNIT", 31, "<", lambda row: row.task.unit or "-", str, "cut"),
+    "label context": Column("LABEL", 31, "<", lambda _: "unconfined"),
+    "cls class policy": _number("CLS", 3, lambda _: "TS"),
+    "rtprio": _number("RTPRIO", 6, lambda _: "-"),
+    "oom": _number("OOM", 4, lambda task: 666 * bool(task.argv)),
+    "oomadj": _number("OOMADJ", 6, lambda _: 0),
+    "maj_flt majflt": _number("MAJFL", 6, lambda _: 0),
+    "min_flt minflt": _number("MINFL", 6, lambda task: task.rss_kb // 9),
+    "uss": _number("USS", 5, lambda task: task.rss_kb - task.shared_kb),
+    "pss": _number("PSS", 5, lambda task: task.rss_kb - task.shared_kb + task.shared_kb // 6),
+    "drs": _number("DRS", 5, lambda task: task.virtual_kb),
+    "cp": _number("CP", 3, lambda task: int(task.cpu_percent * 10)),
     "ppid": _number("PPID", 7, lambda task: task.parent),
     "pgid": _number("PGID", 7, lambda task: task.group),
     "pgrp": _number("PGRP", 7, lambda task: task.group),

@@ -150,7 +150,7 @@ def _usual_columns(request: Request) -> str:
     if chosen := next((form for flag, form in bsd_formats.items() if flag in flags), None):
         return chosen
     full, jobs = bool(flags & {"-f", "-F"}), "pgid sid" * ("-j" in flags)
-    lwp, count = ("lwp", "nlwp") if "-L" in flags else ("", "")
+    lwp, count = ("lwp", "nlwp") if "-L" in flags else ("spid" * ("-T" in flags), "")
     if "-l" in flags:
         owner, last = ("uid_hack", "stime tname time cmd") if full else ("uid", "tname time ucmd")
         first, sizes = ("", "rss sz") if "-y" in flags else ("f", "addr sz")

@@ -1,15 +1,18 @@
-"""free and vmstat."""
+"""free, vmstat and slabtop."""
 
 import asyncio
 import itertools
 import math
+import time
 
 from shellgames.kernel import usage
+from shellgames.kernel.procfs.statistics import disk_counters
+from shellgames.memory.devices import DISK
 from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
-from shellgames.programs.system.procps import SHORTEST_PAUSE_S, number
+from shellgames.programs.system.procps import SHORTEST_PAUSE_S, clock, number
 
 _BINARY = {"b": 0, "k": 1, "m": 2, "g": 3, "tebi": 4, "pebi": 5}
 _DECIMAL = {"kilo": 1, "mega": 2, "giga": 3, "tera": 4, "peta": 5}
@@ -17,6 +20,10 @@ _VMSTAT_UNITS = {"k": 1000, "K": 1024, "m": 1_000_000, "M": 1 << 20}
 _VMSTAT_HEADER = (
     "procs -----------memory---------- ---swap-- -----io---- -system-- ------cpu-----",
     " r  b   swpd   free   buff  cache   si   so    bi    bo   in   cs us sy id wa st",
+)
+_DISK_HEADER = (
+    "disk- ------------reads------------ ------------writes----------- -----IO------",
+    "       total merged sectors      ms  total merged sectors      ms    cur    sec",
 )
 _VMSTAT_WIDTHS = (2, 2, 6, 6, 6, 6, 4, 4, 5, 5, 4, 4, 2, 2, 2, 2, 2)
 
@@ -87,8 +94,8 @@ def _human(size_kb: int, base: int) -> str:
 
 @program(
     "vmstat",
-    options="n|one-header s|stats S|unit=",
-    lacks="a f m d D p= w t y h V",
+    options="n|one-header s|stats S|unit= d|disk t|timestamp f|forks",
+    lacks="a m D p= w y h V",
     short_name=True,
 )
 async def vmstat(call: Call) -> int:
@@ -98,12 +105,24 @@ async def vmstat(call: Call) -> int:
     if "s" in call.options:
         await call.print(*_statistics(machine, unit))
         return 0
+    if "f" in call.options:
+        await call.print(f"{machine.last_pid:13} forks")
+        return 0
+    if "d" in call.options:
+        counts = disk_counters(machine)
+        sizes = zip((*counts[:9], counts[9] // 1000), (6, 6, 7, 7) * 2 + (6, 6), strict=True)
+        await call.print(*_DISK_HEADER, f"{DISK:5} " + " ".join(f"{n:{w}}" for n, w in sizes))
+        return 0
     given = [number(word, f"failed to parse argument: '{word}'") for word in call.operands[:2]]
     pause_s, rounds = (*given, math.inf)[:2] if given else (0, 1)
-    await call.print(*_VMSTAT_HEADER)
+    is_timed, (groups, names) = "t" in call.options, _VMSTAT_HEADER
+    await call.print(groups + " -----timestamp-----" * is_timed, names + f"{'UTC':>20}" * is_timed)
     for done in itertools.count(1):
         cells = zip(_activity(machine, _VMSTAT_UNITS[unit]), _VMSTAT_WIDTHS, strict=True)
-        await call.print(" ".join(f"{value:{width}}" for value, width in cells))
+        await call.print(
+            " ".join(f"{value:{width}}" for value, width in cells)
+            + clock(" %F %T", time.time()) * is_timed
+        )
         if done >= rounds:
             break
         await asyncio.sleep(max(pause_s, SHORTEST_PAUSE_S))
@@ -141,3 +160,31 @@ def _statistics(machine: Machine, unit: str) -> list[str]:
         "forks": machine.last_pid,
     }
     return [f"{count:13} {name}" for name, count in counts.items()]
+
+
+@program("slabtop", options="o|once s|sort= d|delay=", lacks="h V", short_name=True)
+async def slabtop(call: Call) -> int:
+    if call.files.credentials.uid:
+        raise Failure("Unable to create slabinfo structure: Permission denied")
+    lines = call.files.read("/proc/slabinfo").decode().splitlines()[2:]
+    caches = {row[0]: [*map(int, (*row[1:6], row[-2]))] for row in map(str.split, lines)}
+    rows, totals = [], [0, 0, 0, 0, 0]
+    for name in sorted(caches, key=lambda name: -caches[name][1]):
+        active, count, size, per_slab, pages, slabs = caches[name]
+        amounts = (active, count, slabs, active * size, count * size)
+        totals = [sum(pair) for pair in zip(totals, amounts, strict=True)]
+        rows.append(
+            f"{count:6} {active:6} {active * 100 // count:3}% {size / 1024:7.2f}K {slabs:6} "
+            f"{per_slab:8} {slabs * pages * 4:9}K {name:23}"
+        )
+    active, count, slabs, used, size = totals
+    await call.print(
+        f" Active / Total Objects (% used)    : {active} / {count} ({active / count:.1%})",
+        f" Active / Total Slabs (% used)      : {slabs} / {slabs} (100.0%)",
+        f" Active / Total Caches (% used)     : {len(rows)} / {len(rows)} (100.0%)",
+        f" Active / Total Size (% used)       : {used / 1024:.2f}K / {size / 1024:.2f}K "
+        f"({used / size:.1%})\n",
+        "  OBJS ACTIVE  USE OBJ SIZE  SLABS OBJ/SLAB CACHE SIZE NAME                   ",
+        *rows,
+    )
+    return 0

@@ -2,6 +2,7 @@
 
 from shellgames.kernel.sysctls import sysctl_names, sysctl_value
 from shellgames.posix.errors import Failure, UsageError
+from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
@@ -10,8 +11,9 @@ from shellgames.timeline.reading import names_in
 
 @program(
     "sysctl",
-    options="a|A|X|all n|values N|names b|binary e|ignore q|quiet w|write p|f|load system",
-    lacks="r= h V",
+    options="a|A|X|all n|values N|names b|binary e|ignore q|quiet w|write "
+    "p|f|load system r|pattern=",
+    lacks="h V",
     short_name=True,
 )
 async def sysctl(call: Call) -> int:
@@ -86,4 +88,8 @@ async def _set(call: Call, name: str, path: str, value: str) -> None:
 async def _show(call: Call, settings: dict[str, str]) -> None:
     forms = {"n": "{1}\n", "N": "{0}\n", "b": "{1}"}
     form = forms.get(call.options.last_of(*forms) or "", "{0} = {1}\n")
-    await call.write("".join(form.format(*setting) for setting in settings.items()))
+    try:
+        pattern = compile_pattern(call.options.get("r", ""), Syntax.EXTENDED)
+    except PatternError:
+        return
+    await call.write("".join(form.format(*e) for e in settings.items() if pattern.test(e[0])))

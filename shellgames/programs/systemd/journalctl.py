@@ -20,12 +20,13 @@ from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.systemd.moments import parse_moment, timestamp
+from shellgames.timeline.reading import names_in
 from shellgames.timeline.schedules import span_s
 from shellgames.timeline.timeline import Timeline
 from shellgames.timeline.units import full_name
 
 FOLLOW_INTERVAL_S = 0.25
-MB_PER_DAY = 1.2
+MB_PER_DAY = 0.15
 DIRECTORY = "/var/log/journal"
 _VACUUMED, _ROTATED = "journal vacuumed", "journal rotated"
 _READERS = ("adm", "systemd-journal")
@@ -50,8 +51,9 @@ _GRAMMAR = Grammar(
     "e|pager-end x|catalog f|follow b=?|boot=? a|all "
     "l|full q|quiet m|merge no-pager no-tail no-full no-hostname utc system user S|since= U|until= "
     "p|priority= facility= g|grep= o|output= t|identifier= F|field= N|fields vacuum-time= "
-    "vacuum-size= vacuum-files= rotate flush sync verify disk-usage list-boots",
-    "h c|cursor= D|directory= file= M|machine= header show-cursor after-cursor=",
+    "vacuum-size= vacuum-files= rotate flush sync verify disk-usage list-boots "
+    "case-sensitive=? output-fields= show-cursor update-catalog",
+    "h c|cursor= D|directory= file= M|machine= header after-cursor=",
 )
 Test = Callable[[Entry], object]
 
@@ -324,9 +326,15 @@ async def _show(call: Call, query: _Query) -> bool:
     return bool(shown)
 
 
+def _journal_files(call: Call) -> dict[str, int]:
+    """Return the size of each, by its path."""
+    files, own = call.files.acting_as(), f"{DIRECTORY}/{call.memory.machine.decoy.machine_id}"
+    paths = (f"{own}/{name}" for name in names_in(files, own)[:1000])
+    return {path: files.lstat(path).size for path in paths}
+
+
 def _size_mb(call: Call) -> float:
-    days = (time.time() - max(journal_start(call), Timeline.of(call.memory).begins)) // DAY_S
-    return 8 + days * MB_PER_DAY // 8 * 8
+    return max(sum(_journal_files(call).values()) / (1 << 20), 8)
 
 
 def _disk_usage(call: Call) -> list[str]:
@@ -359,6 +367,9 @@ def _maintain(call: Call) -> list[str]:
     before_mb, archived = _size_mb(call), machine.marks.get(_ROTATED, now // DAY_S * DAY_S)
     cut = archived if kept_s <= 1 else min(archived, now - kept_s)
     machine.mark(_VACUUMED, max(journal_start(call), cut))
+    for path in (each for each in _journal_files(call) if "@" in each):
+        if call.files.lstat(path).mtime <= cut:
+            call.files.unlink(path)
     call.process.emit(MachineChanged("journal", "vacuumed", " ".join(call.arguments)))
     freed_mb, own = before_mb - _size_mb(call), f"{DIRECTORY}/{machine.decoy.machine_id}"
     for place in ("/run/log/journal", own, DIRECTORY) if "q" not in options else ():

@@ -15,6 +15,32 @@ from shellgames.timeline.timers import Timer
 from shellgames.timeline.units import Unit
 
 INACTIVE, NO_SUCH_UNIT = 3, 4
+_SERVICE_DEFAULTS = """
+ExitType=main NotifyAccess=none RuntimeMaxUSec=infinity WatchdogUSec=0 RootDirectoryStartOnly=no
+GuessMainPID=yes ControlPID=0 ReloadResult=success CleanResult=success OOMPolicy=stop ExecMainCode=0
+Slice=system.slice Delegate=no CPUAccounting=yes CPUQuotaPerSecUSec=infinity IOAccounting=no
+MemoryAccounting=yes MemoryMin=0 MemoryLow=0 MemoryHigh=infinity MemoryMax=infinity
+MemorySwapMax=infinity MemoryLimit=infinity DevicePolicy=auto TasksAccounting=yes IPAccounting=no
+UMask=0022 LimitCPU=infinity LimitFSIZE=infinity LimitDATA=infinity LimitSTACK=infinity
+LimitSTACKSoft=8388608 LimitCORE=infinity LimitCORESoft=0 LimitRSS=infinity LimitAS=infinity
+LimitMEMLOCK=8388608 LimitLOCKS=infinity LimitMSGQUEUE=819200 LimitNICE=0 LimitRTPRIO=0
+OOMScoreAdjust=0 Nice=0 IOSchedulingClass=2 IOSchedulingPriority=4 CPUSchedulingPolicy=0
+TimerSlackNSec=50000 NonBlocking=no StandardInput=null StandardOutput=journal StandardError=inherit
+SyslogPriority=30 SyslogLevel=6 SyslogFacility=3 SecureBits=0 DynamicUser=no RemoveIPC=no
+PrivateTmp=no PrivateDevices=no ProtectClock=no ProtectKernelTunables=no ProtectKernelModules=no
+ProtectKernelLogs=no ProtectControlGroups=no PrivateNetwork=no PrivateUsers=no PrivateMounts=no
+ProtectHome=no ProtectSystem=no IgnoreSIGPIPE=yes NoNewPrivileges=no LockPersonality=no
+MemoryDenyWriteExecute=no RestrictRealtime=no RestrictSUIDSGID=no RestrictNamespaces=no
+KeyringMode=private ProtectProc=default ProcSubset=all ProtectHostname=no KillMode=control-group
+KillSignal=15 RestartKillSignal=15 FinalKillSignal=9 SendSIGKILL=yes SendSIGHUP=no WatchdogSignal=6
+"""
+_UNIT_DEFAULTS = """
+FreezerState=running CanStop=yes CanIsolate=no StopWhenUnneeded=no RefuseManualStart=no
+RefuseManualStop=no AllowIsolate=no DefaultDependencies=yes OnFailureJobMode=replace
+IgnoreOnIsolate=no JobTimeoutUSec=infinity JobTimeoutAction=none ConditionResult=yes
+AssertResult=yes Transient=no Perpetual=no StartLimitIntervalUSec=10s StartLimitBurst=5
+StartLimitAction=none FailureAction=none SuccessAction=none CollectMode=inactive
+"""
 _MARKS = {"failed": "×", "inactive": "○"}
 
 
@@ -157,10 +183,15 @@ def _properties(manager: Manager, unit: Unit) -> dict[str, object]:
         "TasksCurrent": sum(task.threads for task in tasks) or "[not set]",
         **dict.fromkeys(("User", "Group", "Environment", "WorkingDirectory", "PIDFile"), ""),
         "LimitNOFILE": 524288,
-        "KillMode": "control-group",
+        "LimitNOFILESoft": unit.get("LimitNOFILE", "1024"),
+        "TasksMax": manager.machine.persona.hardware.memory_mb * 8 // 7,
+        **dict.fromkeys(("TimeoutStartUSec", "TimeoutStopUSec", "TimeoutAbortUSec"), "1min 30s"),
+        **dict(each.split("=") for each in _SERVICE_DEFAULTS.split()),
     }
     return {
         **(service if unit.kind == "service" else {}),
+        **dict(each.split("=") for each in _UNIT_DEFAULTS.split()),
+        "WantedBy": "multi-user.target" * (unit.name in manager.units.linked),
         **{each.key: " ".join(unit.words(each.key)) for each in unit.settings},
         **commands,
         "Id": unit.name,
@@ -198,7 +229,9 @@ async def show(manager: Manager, verb: str, unit: Unit) -> int:
 async def list_dependencies(manager: Manager, verb: str, unit: Unit) -> int:
     def below(parent: Unit, indent: str, above: frozenset[str]) -> Iterator[str]:
         names = {*manager.units.wants(parent)}
-        if parent.kind == "service" and parent.get("DefaultDependencies") != "no":
+        if "reverse" in manager.call.options:
+            names = {u.name for u in manager.loaded() if parent.name in manager.units.wants(u)}
+        elif parent.kind == "service" and parent.get("DefaultDependencies") != "no":
             names |= {"system.slice", "sysinit.target"}
         children = [manager.unit(name) for name in sorted(names, key=str.lower)]
         for index, child in enumerate(children, start=1):

@@ -12,6 +12,7 @@ from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.launch import become
 from shellgames.programs.registry import program
+from shellgames.programs.system.tables import aligned
 from shellgames.programs.systemd import control, listings, status
 from shellgames.programs.systemd.control import complain
 from shellgames.programs.systemd.manager import Manager
@@ -28,6 +29,18 @@ _LISTINGS: dict[str, Callable[[Manager, Sequence[str]], list[str]]] = {
     "list-unit-files": listings.list_unit_files,
     "list-timers": listings.list_timers,
     "list-sockets": listings.list_sockets,
+    "list-machines": lambda manager, _: [
+        *aligned(
+            [
+                ("NAME", "STATE", "FAILED", "JOBS"),
+                (f"{manager.machine.hostname} (host)", "running", "0", "0"),
+            ],
+            "<<<<",
+        ),
+        "\n1 machines listed.",
+    ],
+    "list-automounts": lambda *_: ["0 automounts listed."],
+    "log-level": lambda *_: ["info"],
     "list-jobs": lambda *_: ["No jobs running."],
     "show-environment": lambda *_: ["LANG=C.UTF-8", f"PATH={PATH}"],
     "get-default": lambda manager, _: [
@@ -95,8 +108,9 @@ _VERBS: dict[str, Callable[[Manager, str, Unit], Awaitable[int]]] = {
     "systemctl",
     options="a|all l|full q|quiet f|force r|recursive i now no-pager no-legend no-block no-wall "
     "no-reload no-ask-password plain user system global runtime failed wait value t|type= state= "
-    "n|lines= p|property= P= o|output= s|signal= kill-whom|kill-who= job-mode= root= legend=",
-    lacks="h H|host= M|machine= reverse after before",
+    "n|lines= p|property= P= o|output= s|signal= kill-whom|kill-who= job-mode= root= legend= "
+    "reverse",
+    lacks="h H|host= M|machine= after before",
     hint="",
     short_name=True,
 )
