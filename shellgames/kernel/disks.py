@@ -116,4 +116,5 @@ def _root_space(machine: Machine, tree: FileTree) -> Space:
 
 @functools.lru_cache(maxsize=8)
 def _image_kb(image: Image) -> int:
-    return sum(inode.blocks for inode in image.inodes.values()) // 2
+    """With a little for the logs, which are empty in the image."""
+    return sum(inode.blocks for inode in image.inodes.values()) // 2 * 103 // 400 * 4

@@ -22,19 +22,21 @@ from shellgames.personas.recipes import rootfs_for
 from shellgames.personas.stock import StockFiles
 from shellgames.personas.systems import with_system
 from shellgames.personas.templates import check_template
+from shellgames.personas.upkeep import copies, rewritten
 from shellgames.posix.text import encode
 from shellgames.settings import OperatorError
 
 CONTENT_BYTES = 64 << 20  # of one image; every Session actor holds a copy
 CONTENT_FILES = 50_000
 AT_BOOT = -0.5  # an `mtime` that stands for the last boot
+AT_UPGRADE = 0.5  # added to the time of a package's build, stands for its installation
 _FIRST_NUMBER = 130_561
 _MOUNTS = {"/proc": "proc", "/sys": "sysfs", "/dev/pts": "devpts"}
 _DEVICES = """
 null 666 1 3  zero 666 1 5  full 666 1 7  random 666 1 8  urandom 666 1 9  mem 640 1 1
-kmsg 644 1 11  port 640 1 4  tty 666 5 0  console 600 5 1  ptmx 666 5 2  tty0 620 4 0
-tty1 620 4 1  tty2 620 4 2  tty3 620 4 3  tty4 620 4 4  tty5 620 4 5  tty6 620 4 6
-ttyS0 660 4 64  autofs 644 10 235  fuse 666 10 229  hpet 600 10 228  hwrng 600 10 183
+kmsg 644 1 11  port 640 1 4  tty 666 5 0  console 600 5 1  ptmx 666 5 2
+cpu_dma_latency 600 10 125  userfaultfd 600 10 126  sg0 660 21 0  vcsa 660 7 128  vcsa1 660 7 129
+autofs 644 10 235  fuse 666 10 229  hpet 600 10 228  hwrng 600 10 183
 loop-control 660 10 237  net/tun 666 10 200  mapper/control 600 10 236  rtc0 600 251 0
 snapshot 600 10 231  vcs 660 7 0  vcs1 660 7 1  vga_arbiter 600 10 127
 """
@@ -67,6 +69,8 @@ def build_image(
         if file.package is None or file.package in stock.packages:
             builder.add_file(path, file)
     builder.add_sockets(stock.packages)
+    if persona.system.is_debian and not persona.system.image:
+        builder.add_upkeep(stock)
     templates, bait = frozenset(builder.templates), frozenset(builder.bait)
     persona = persona.model_copy(update={"files": {}})
     return Image(
@@ -122,6 +126,8 @@ class _Builder:
             (name, stat.S_IFCHR | int(mode, 8), int(major), int(minor))
             for name, mode, major, minor in zip(*[iter(words)] * 4, strict=True)
         ]
+        nodes += [(f"tty{number}", stat.S_IFCHR | 0o620, 4, number) for number in range(64)]
+        nodes += [(f"ttyS{number}", stat.S_IFCHR | 0o660, 4, 64 + number) for number in range(4)]
         disks = ("sda", "sda1", "sda2") if self.persona.hardware.swap_mb else ("sda", "sda1")
         nodes += [(name, stat.S_IFBLK | 0o660, 8, minor) for minor, name in enumerate(disks)]
         if gpu := self.persona.hardware.gpu:
@@ -147,6 +153,15 @@ class _Builder:
                     account = self.persona.accounts[daemon.user]
                     socket.uid, socket.gid = account.uid, account.group_id
 
+    def add_upkeep(self, stock: StockFiles) -> None:
+        for path, target in copies(stock):
+            if (source := self._paths.get(path)) and target not in self._paths:
+                twin = self._node(target, source.mode)
+                twin.data, twin.listed = source.data, source.listed
+        for path, built in rewritten(stock):
+            if (inode := self._paths.get(path)) and path not in self.persona.files:
+                inode.mtime = built + AT_UPGRADE
+
     def add_file(self, path: str, file: File) -> None:
         if file.absent:
             self._remove(path)
@@ -164,6 +179,8 @@ class _Builder:
             inode.data = encode(file.text)
             if check_template(file.text, path):
                 self.templates.add(inode.number)
+        elif (inode := self._paths.get(path)) and inode.is_file and inode.number and file.age_days:
+            inode.mtime = -max(1, round(file.age_days * DAY_S))
         else:
             self._place(path, stat.S_IFDIR | 0o755, file)
 

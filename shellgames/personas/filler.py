@@ -57,6 +57,10 @@ def make_up(listed: Listed) -> Periodic:
         return elf(origin, size)
     if origin.endswith(".gz") and size > 32:
         return _gzip(origin, size)
+    if re.search(r"\.(pt|ckpt)$", origin) and size > _BLOCK_BYTES:
+        return _checkpoint(origin, size)
+    if origin.endswith(".parquet") and size > 8:
+        return Periodic(size, b"PAR1", random.Random(origin).randbytes(_BLOCK_BYTES), b"PAR1")
     if magic := _magic(origin):
         return Periodic(size, magic, random.Random(origin).randbytes(min(size, _BLOCK_BYTES)))
     return _text(origin, size)
@@ -81,6 +85,19 @@ def _text(origin: str, size: int, first_line: str = "") -> Periodic:
     ]
     head = encode(f"{first_line}{mark} {posixpath.basename(origin)}\n{mark}\n")
     return Periodic(size, head, "".join(lines).encode(), b"\n")
+
+
+def _checkpoint(origin: str, size: int) -> Periodic:
+    """Return a sound zip file, as PyTorch saves one: a tensor of small weights, only stored."""
+    draw, name = random.Random(origin), encode(f"{posixpath.basename(origin).split('.')[0]}/data/0")
+    weights = struct.pack(f"<{_BLOCK_BYTES}f", *(draw.gauss(0, 0.02) for _ in range(_BLOCK_BYTES)))
+    length, checksum = size - 98 - 2 * len(name), 0
+    for start in range(0, length, len(weights)):
+        checksum = zlib.crc32(weights[: length - start], checksum)
+    member = struct.pack("<5H3I2H", 20, 0, 0, 0, 33, checksum, length, length, len(name), 0)
+    head, index = b"PK\3\4" + member + name, b"PK\1\2\0\0" + member + bytes(14) + name
+    end = struct.pack("<4s4H2IH", b"PK\5\6", 0, 0, 1, 1, len(index), len(head) + length, 0)
+    return Periodic(size, head, weights, index + end)
 
 
 def _gzip(origin: str, size: int) -> Periodic:

@@ -2,6 +2,7 @@
 
 import re
 import string
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 from shellgames.memory import bait
@@ -47,6 +48,13 @@ def _word(machine: Machine, name: str) -> str:
     return site.choice(f"word {name}", machine.persona.words.get(name, [name]))
 
 
+def _midnight(machine: Machine, days: str) -> str:
+    """Return the date on which the last period of 1 or 7 days began. A week starts on Sunday."""
+    today = machine.first_seen // DAY_S
+    began = time.gmtime((today - (today - 3) % 7 * (days == "7")) * DAY_S)
+    return "{}-{}-{}".format(*began[:3])
+
+
 _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "hostname": lambda host, _: host.decoy.hostname,
     "address": lambda host, _: host.address,
@@ -69,6 +77,7 @@ _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "machine_id": lambda host, _: host.decoy.machine_id,
     "uuid": lambda host, name: host.decoy.uuid(name),
     "installed_day": lambda host, _: host.decoy.installed // DAY_S,
+    "midnight": _midnight,
     "pid": lambda host, name: host.services[name].pid if name in host.services else 1,
     "password": lambda host, name: host.decoy.password(name),
     "hex": lambda host, name: bait.hex_token(host.decoy, name),

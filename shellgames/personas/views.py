@@ -13,7 +13,7 @@ from shellgames.memory.machine import Machine
 from shellgames.memory.memory import Memory
 from shellgames.memory.records import Snapshot
 from shellgames.memory.tree import FileTree, Quota
-from shellgames.personas.building import AT_BOOT
+from shellgames.personas.building import AT_BOOT, AT_UPGRADE
 from shellgames.personas.content import content_reader
 from shellgames.personas.database_files import backup_time
 from shellgames.personas.templates import backup_nights, fill
@@ -76,6 +76,7 @@ class _Localizer:
             modified = min(inode.mtime, self._newest)
             upgraded = self._upgraded_at(modified) + scatter
             changed = born = max(changed, upgraded)
+            modified = changed if inode.mtime % 1 == AT_UPGRADE else modified
         elif inode.mtime == AT_BOOT:
             modified = changed = born = self._booted + 1 + scatter
         elif inode.mtime < 0:

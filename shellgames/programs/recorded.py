@@ -81,6 +81,15 @@ def _refusal_of_unknown(call: Call) -> Recording | None:
     return None if name in call.memory.tree.read(inode) else _refusal(call, call.arguments[0])
 
 
+def text_in_program(call: Call, start: str) -> str | None:
+    """Return a string of the real program's own, such as the usage of one of its commands."""
+    inode = call.files.probe(call.process.executable)
+    if inode is None or inode.is_made_up or inode.size > SEARCHED_BYTES:
+        return None
+    _, found, rest = call.memory.tree.read(inode).partition(encode(start))
+    return decode(found + rest.partition(b"\0")[0]) if found else None
+
+
 def usage_hint(call: Call) -> str | None:
     """Return what the real program prints after the line in which it complains."""
     refusal = run_of(call, [UNKNOWN_LONG]) or run_of(call, [UNKNOWN_SHORT])

@@ -1,6 +1,7 @@
 """SHOW and DESCRIBE."""
 
 import re
+import time
 from collections.abc import Sequence
 
 from shellgames.databases.mariadb import system
@@ -160,6 +161,29 @@ def show_engines(run: Execution, match: Match) -> Result:
         for answer in ["YES" if name == "InnoDB" else "NO"]
     ]
     return result_of(columns_of("Engine Support Comment Transactions XA Savepoints"), rows)
+
+
+@STATEMENTS.on(r"show engine innodb status")
+def show_innodb(run: Execution, match: Match) -> Result:
+    status = system.status(run)
+    work, pages = (
+        int(str(status["Questions"])),
+        int(str(system.setting(run, "innodb_buffer_pool_size"))) >> 14,
+    )
+    sections = {
+        "TRANSACTIONS": f"Trx id counter {work // 9}\nHistory list length 0",
+        "LOG": "\n".join(
+            f"{e:20}{work * 37}" for e in ("Log sequence number", "Log flushed up to")
+        ),
+        "BUFFER POOL AND MEMORY": f"Buffer pool size   {pages}\n"
+        f"Free buffers       {max(0, pages - 812)}\n"
+        "Database pages     812\nModified db pages  0",
+        "ROW OPERATIONS": "0 read views open inside InnoDB\nstate: sleeping",
+        "END OF INNODB MONITOR OUTPUT": "",
+    }
+    title = time.strftime(f"\n{'=' * 37}\n%F %T INNODB MONITOR OUTPUT\n{'=' * 37}\n", time.gmtime())
+    text = "".join(f"{'-' * len(n)}\n{n}\n{'-' * len(n)}\n{body}\n" for n, body in sections.items())
+    return result_of(columns_of("Type Name Status"), [("InnoDB", "", title + text)])
 
 
 @STATEMENTS.on(r"explain select .*? from (?P<table>TABLE)(?P<database>)(?P<rest>.*)")

@@ -42,12 +42,26 @@ _FIXED: dict[str, Value] = {
     "version_compile_machine": "x86_64",
     "version_compile_os": "debian-linux-gnu",
 }
+_TUNABLES = """
+auto_increment_increment=1 back_log=80 binlog_cache_size=32768 bulk_insert_buffer_size=8388608
+connect_timeout=10 expire_logs_days=10 group_concat_max_len=1048576 innodb_flush_log_at_trx_commit=1
+innodb_io_capacity=200 innodb_io_capacity_max=2000 innodb_lock_wait_timeout=50
+innodb_log_buffer_size=16777216 innodb_log_file_size=100663296 innodb_open_files=2000
+innodb_page_size=16384 innodb_read_io_threads=4 innodb_write_io_threads=4 interactive_timeout=28800
+join_buffer_size=262144 key_buffer_size=134217728 lock_wait_timeout=86400 log_warnings=2
+long_query_time=10 max_binlog_size=1073741824 max_connect_errors=100 max_heap_table_size=16777216
+max_user_connections=0 net_buffer_length=16384 net_read_timeout=30 net_write_timeout=60
+open_files_limit=32184 query_cache_limit=1048576 query_cache_size=1048576 read_buffer_size=131072
+read_rnd_buffer_size=262144 sort_buffer_size=2097152 sync_binlog=0 table_definition_cache=400
+table_open_cache=2000 thread_cache_size=151 thread_stack=299008 tmp_table_size=16777216
+"""
 _CHANGEABLE: dict[str, Value] = {
     **{f"character_set_{side}": "utf8mb3" for side in ("client", "connection", "results")},
     **{f"character_set_{side}": "utf8mb4" for side in ("database", "server")},
     **{f"collation_{side}": COLLATION for side in ("database", "server")},
     **dict.fromkeys(("autocommit", "foreign_key_checks", "local_infile", "sql_notes"), "ON"),
     **dict.fromkeys(("event_scheduler", "general_log", "read_only", "slow_query_log"), "OFF"),
+    **{name: int(value) for name, value in (each.split("=") for each in _TUNABLES.split())},
     "collation_connection": "utf8mb3_general_ci",
     "default_storage_engine": "InnoDB",
     "innodb_buffer_pool_size": 134_217_728,

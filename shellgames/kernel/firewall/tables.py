@@ -60,6 +60,10 @@ def store(machine: Machine, tables: dict[str, Table], *, ipv6: bool) -> None:
     machine.change_setting(_key(ipv6), text)
 
 
+def is_changed(machine: Machine) -> bool:
+    return _key(False) in machine.settings
+
+
 def _key(ipv6: bool) -> str:
     return f"ip{'6' * ipv6}tables.rules"
 

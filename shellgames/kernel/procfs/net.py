@@ -15,6 +15,28 @@ if TYPE_CHECKING:
     from shellgames.kernel.process import Process
 
 _SOCKET_COLUMNS = "st tx_queue rx_queue tr tm->when retrnsmt   uid  timeout inode"
+_UDP = "InDatagrams NoPorts InErrors OutDatagrams RcvbufErrors SndbufErrors InCsumErrors \
+IgnoredMulti MemErrors"
+_ICMP = "DestUnreachs TimeExcds ParmProbs SrcQuenchs Redirects Echos EchoReps Timestamps \
+TimestampReps AddrMasks AddrMaskReps"
+_COUNTERS = {
+    "Ip": "Forwarding DefaultTTL InReceives InHdrErrors InAddrErrors ForwDatagrams InUnknownProtos "
+    "InDiscards InDelivers OutRequests OutDiscards OutNoRoutes ReasmTimeout ReasmReqds ReasmOKs "
+    "ReasmFails FragOKs FragFails FragCreates",
+    "Icmp": " ".join(
+        way + name
+        for way, first in (("In", "Msgs Errors CsumErrors"), ("Out", "Msgs Errors"))
+        for name in f"{first} {_ICMP}".split()
+    ),
+    "Tcp": "RtoAlgorithm RtoMin RtoMax MaxConn ActiveOpens PassiveOpens AttemptFails EstabResets "
+    "CurrEstab InSegs OutSegs RetransSegs InErrs OutRsts InCsumErrors",
+    **dict.fromkeys(("Udp", "UdpLite"), _UDP),
+    "TcpExt": "SyncookiesSent SyncookiesRecv SyncookiesFailed EmbryonicRsts PruneCalled RcvPruned "
+    "OfoPruned TW TWRecycled TWKilled DelayedACKs DelayedACKLocked DelayedACKLost ListenOverflows "
+    "ListenDrops TCPHPHits TCPTimeouts TCPAbortOnData TCPAbortOnClose TCPAbortOnTimeout",
+    "IpExt": "InNoRoutes InTruncatedPkts InMcastPkts OutMcastPkts InBcastPkts OutBcastPkts "
+    "InOctets OutOctets InCsumErrors InNoECTPkts",
+}
 _DEVICE_HEADER = (
     "Inter-|   Receive                                                |  Transmit",
     " face |bytes    packets errs drop fifo frame compressed multicast"
@@ -29,7 +51,18 @@ def net_entries(viewer: "Process") -> Entries:
         "dev": partial(_devices, machine),
         "if_inet6": partial(_ipv6_addresses, machine),
         "fib_trie": partial(_trie, machine),
-        "snmp": partial(_protocol_counters, machine),
+        "snmp": partial(_protocol_counters, machine, ("Ip", "Icmp", "Tcp", "Udp", "UdpLite")),
+        "netstat": partial(_protocol_counters, machine, ("TcpExt", "IpExt")),
+        "snmp6": lines(f"{f'Ip6{name}':32}\t0" for name in _COUNTERS["Ip"].split()[2:]),
+        "ipv6_route": partial(_ipv6_routes, machine),
+        "softnet_stat": partial(_per_processor, machine),
+        "sockstat6": lines(
+            f"{name}6: inuse 0" for name in ("TCP", "UDP", "UDPLITE", "RAW", "FRAG")
+        ),
+        "protocols": "protocol  size sockets  memory press maxhdr  slab module\n",
+        "psched": "000003e8 00000040 000f4240 3b9aca00\n",
+        "igmp": "Idx\tDevice    : Count Querier\tGroup    Users Timer\tReporter\n",
+        **dict.fromkeys(("anycast6", "dev_mcast", "mcfilter", "mcfilter6", "igmp6"), ""),
         "sockstat": partial(_socket_counts, viewer),
         "unix": partial(_unix_sockets, machine),
         "netlink": f"{'sk':17}Eth Pid        Groups   Rmem     Wmem     Dump  Locks"
@@ -115,23 +148,46 @@ def _trie(machine: Machine) -> str:
     return lines(["Main:", *rows, "Local:", *rows])
 
 
-def _protocol_counters(machine: Machine) -> str:
+def _protocol_counters(machine: Machine, protocols: tuple[str, ...]) -> str:
     devices = network.interfaces(machine)
     received = sum(each.received.packets for each in devices)
     sent = sum(each.sent.packets for each in devices)
-    tables = {
-        "Ip": {"Forwarding": 2, "DefaultTTL": 64, "InReceives": received, "InHdrErrors": 0}
-        | {"InDelivers": received, "OutRequests": sent},
+    counts = {
+        "Ip": {"Forwarding": int(machine.settings.get("net.ipv4.ip_forward") != "1") + 1}
+        | {"DefaultTTL": 64, "InReceives": received, "InDelivers": received, "OutRequests": sent},
+        "Icmp": dict.fromkeys(("InMsgs", "InEchos", "OutMsgs", "OutEchoReps"), received // 9000),
         "Tcp": {"RtoAlgorithm": 1, "RtoMin": 200, "RtoMax": 120000, "MaxConn": -1}
         | {"ActiveOpens": sent // 310, "PassiveOpens": received // 42, "CurrEstab": 1}
-        | {"InSegs": received - received // 200, "OutSegs": sent - sent // 200},
-        "Udp": {"InDatagrams": received // 200, "NoPorts": 0, "OutDatagrams": sent // 200},
+        | {"InSegs": received - received // 200, "OutSegs": sent - sent // 200}
+        | {"AttemptFails": sent // 91_000, "EstabResets": received // 5300}
+        | {"RetransSegs": sent // 2700, "OutRsts": sent // 3100},
+        "Udp": {"InDatagrams": received // 200, "OutDatagrams": sent // 200},
+        "TcpExt": {"TW": received // 50, "DelayedACKs": received // 70, "TCPHPHits": received // 3},
+        "IpExt": {"InOctets": sum(each.received.bytes for each in devices)}
+        | {"OutOctets": sum(each.sent.bytes for each in devices), "InNoECTPkts": received},
     }
-    return lines(
-        f"{name}: {' '.join(map(str, row))}"
-        for name, t in tables.items()
-        for row in (t, t.values())
-    )
+    rows = []
+    for protocol in protocols:
+        names = _COUNTERS[protocol].split()
+        values = (str(counts.get(protocol, {}).get(name, 0)) for name in names)
+        rows += [f"{protocol}: {' '.join(names)}", f"{protocol}: {' '.join(values)}"]
+    return lines(rows)
+
+
+def _ipv6_routes(machine: Machine) -> str:
+    nowhere, rows = "0" * 32, []
+    for each in network.interfaces(machine):
+        target = f"{each.ipv6.network[0].packed.hex()} {each.ipv6.network.prefixlen:02x}"
+        rows.append(
+            f"{target} {nowhere} 00 {nowhere} 00000100 00000001 00000000 00000001 {each.name:>8}"
+        )
+    return lines(rows)
+
+
+def _per_processor(machine: Machine) -> str:
+    cpus, packets = machine.persona.hardware.cpus, network.interfaces(machine)[1].received.packets
+    rows = ((packets // cpus + cpu * 7919, *[0] * 11, cpu) for cpu in range(cpus))
+    return lines(" ".join(f"{each % (1 << 32):08x}" for each in row) for row in rows)
 
 
 def _socket_counts(viewer: "Process") -> str:

@@ -205,6 +205,7 @@ def _interface(machine: Machine, index: int) -> Entries:
         ),
         **_values(speed=2500 if is_real else -1, duplex="full" if is_real else "unknown"),
         "uevent": f"INTERFACE={each.name}\nIFINDEX={each.number}\n",
+        **({} if each.is_loopback else {"device": Link("../..")}),
         "queues": {"rx-0": {}, "tx-0": {}},
         "statistics": counts | _values(**dict.fromkeys(_COUNTERS.split(), 0)),
     }
@@ -347,5 +348,15 @@ def _group(viewer: "Process", path: str) -> Entries:
     if path:
         held = sum(task.rss_kb - task.shared_kb for task in tasks) << 10
         counts = {"memory.current": held, "pids.current": sum(task.threads for task in tasks)}
-        entries |= _values(**counts, **{"memory.max": "max", "cpu.max": "max 100000"})
+        counts |= {"memory.peak": held * 9 // 8 >> 12 << 12, "memory.swap.current": 0}
+        counts |= {"memory.low": 0, "memory.min": 0, "cpu.weight": 100, "cgroup.freeze": 0}
+        entries |= _values(**counts, **{"cpu.max": "max 100000", "cgroup.type": "domain"})
+        entries |= dict.fromkeys(
+            ("memory.max", "memory.high", "memory.swap.max", "pids.max"), "max\n"
+        )
+        entries["memory.stat"] = f"anon {held}\nfile 0\nkernel {held // 60 >> 12 << 12}\nsock 0\n"
+        entries["memory.events"] = lines(
+            f"{e} 0" for e in ("low", "high", "max", "oom", "oom_kill")
+        )
+        entries["cgroup.events"] = "populated 1\nfrozen 0\n"
     return entries | {name: _lazily(_group, viewer, f"{path}{name}/") for name in sorted(below)}

@@ -20,6 +20,7 @@ from shellgames.memory.inode import Credentials
 from shellgames.memory.machine import Machine
 from shellgames.memory.processors import cpu_range
 from shellgames.memory.resource_limits import RESOURCES, limit_of
+from shellgames.timeline import host
 
 if TYPE_CHECKING:
     from shellgames.kernel.process import Process
@@ -43,6 +44,11 @@ NAMESPACES = {
     "time_for_children": 4026531834,
     "user": 4026531837,
     "uts": 4026531838,
+}
+_DIRECTORIES = {
+    "mariadb": "/var/lib/mysql",
+    "cron": "/var/spool/cron",
+    "redis-server": "/var/lib/redis",
 }
 _KEPT_OPEN = {
     "cron": "/run/crond.pid",
@@ -92,12 +98,32 @@ def open_files(viewer: "Process", task: Task) -> dict[int, str]:
 
 def working_directory(viewer: "Process", task: Task) -> str:
     live = viewer.context.running.get(task.pid)
-    return live.files.cwd if live else "/"
+    return live.files.cwd if live else _DIRECTORIES.get(task.service, "/")
+
+
+def resource_limits(viewer: "Process", task: Task) -> Mapping[str, str]:
+    """Return what differs from a login's limits. A daemon has its unit's."""
+    if live := viewer.context.running.get(task.pid):
+        return live.files.resource_limits
+    memory = viewer.memory
+    unit = host.stock_of(memory.machine, memory.tree).booted.get(task.unit)
+    files = unit.get("LimitNOFILE") if unit else ""
+    return {"Sn": files, "Hn": files} if files.isdecimal() else {"Hn": "524288"}
+
+
+def _environment(machine: Machine, task: Task) -> dict[str, str]:
+    if not (task.service and machine.has_systemd):
+        return _DAEMON_ENVIRONMENT if task.argv else {}
+    return _DAEMON_ENVIRONMENT | {
+        "INVOCATION_ID": machine.decoy.draw(f"{task.service} {task.started}").hex(),
+        "JOURNAL_STREAM": f"8:{12_000 + task.pid}",
+        "SYSTEMD_EXEC_PID": str(task.pid),
+    }
 
 
 def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entries:
     machine, live = viewer.memory.machine, viewer.context.running.get(task.pid)
-    environ = live.environ if live else _DAEMON_ENVIRONMENT if task.argv else {}
+    environ = live.environ if live else _environment(machine, task)
     entries: dict[str, Node] = {
         **_SAME_FOR_ALL,
         "fdinfo": Directory(partial(_descriptor_details, viewer, task)),
@@ -123,7 +149,7 @@ def _entries(viewer: "Process", task: Task, *, is_thread: bool = False) -> Entri
         "cwd": Link(working_directory(viewer, task)),
         "environ": Text(lambda: "".join(f"{k}={v}\0" for k, v in environ.items()), 0o400),
         "fd": Directory(partial(_descriptors, viewer, task), 0o500),
-        "limits": partial(_limits, machine, live.files.resource_limits if live else {}),
+        "limits": lambda: _limits(machine, resource_limits(viewer, task)),
         "loginuid": str(task.uid if task.unit.startswith("session-") else 4294967295),
         "maps": partial(maps, viewer.memory, task),
         "mountinfo": partial(_mountinfo, machine),
@@ -245,8 +271,13 @@ def _status(machine: Machine, task: Task) -> str:
         "RssAnon": task.rss_kb - task.shared_kb,
         "RssFile": task.shared_kb,
         "RssShmem": 0,
+        "VmData": task.rss_kb - task.shared_kb + 8192 * (task.threads - 1),
         "VmStk": 132,
+        "VmExe": task.shared_kb // 24 * 4,
+        "VmLib": task.shared_kb // 8 * 4,
+        "VmPTE": 44 + task.rss_kb // 2048 * 4,
         "VmSwap": 0,
+        "HugetlbPages": 0,
     }
     every, none = "000001ffffffffff", "0" * 16
     held = none if task.uid else every
@@ -268,6 +299,7 @@ def _status(machine: Machine, task: Task) -> str:
         "NSpgid": task.group,
         "NSsid": task.session,
         **{name: f"{size:8} kB" for name, size in sizes.items() if task.argv},
+        **({"CoreDumping": 0, "THP_enabled": 1} if task.argv else {}),
         "Threads": task.threads,
         "SigQ": f"0/{sysctl_value(machine, 'user.max_user_namespaces')}",
         "SigPnd": none,
@@ -284,8 +316,10 @@ def _status(machine: Machine, task: Task) -> str:
         "Seccomp": 0,
         "Seccomp_filters": 0,
         "Speculation_Store_Bypass": "thread vulnerable",
+        "SpeculationIndirectBranch": "conditional enabled",
         "Cpus_allowed": f"{(1 << machine.persona.hardware.cpus) - 1:x}",
         "Cpus_allowed_list": cpu_range(machine.persona.hardware),
+        "Mems_allowed": ",".join([*["00000000"] * 31, "00000001"]),
         "Mems_allowed_list": 0,
         "voluntary_ctxt_switches": _switches(task),
         "nonvoluntary_ctxt_switches": _switches(task) // 40,

@@ -9,6 +9,7 @@ from shellgames.events import MachineChanged
 from shellgames.kernel.firewall import tables
 from shellgames.kernel.firewall.rules import TARGETS, Rule, RuleError, parse_rule
 from shellgames.kernel.firewall.tables import BUILT_IN, Chain, Table, empty_table, in_order
+from shellgames.kernel.network import Traffic, interfaces
 from shellgames.posix.errors import Unsupported
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
@@ -121,9 +122,19 @@ class Firewall:
             return [*counted] if "v" in flags else lines
         users = {str(user.uid): user.name for user in self.call.memory.accounts.users()}
         ports = {number: service for service, number in reversed(self._services())}
-        listing = Listing(flags, self.ipv6, {"port": ports, "user": users})
+        listing = Listing(flags, self.ipv6, {"port": ports, "user": users}, self._counted())
         names = [name] if name else [each for each, _ in in_order(table)]
         return [line for each in names for line in ("", *listing.lines(table, each, only))][1:]
+
+    def _counted(self) -> dict[Rule, Traffic]:
+        """The host's own rules have passed its traffic, until somebody changes the tables."""
+        machine = self.call.memory.machine
+        if self.ipv6 or tables.is_changed(machine) or "filter" not in self.tables:
+            return {}
+        local, outer = (each.sent for each in interfaces(machine))
+        opened = Traffic(outer.packets // 900 * 71, outer.packets // 900)
+        rules = self.tables["filter"]["OUTPUT"].rules[:-1]
+        return dict(zip(rules, (local, outer, opened), strict=False))
 
     def _services(self) -> list[tuple[str, str]]:
         return re.findall(r"(?m)^([\w-]+)\s+(\d{1,5})/", text_of(self.call.files, "/etc/services"))

@@ -13,6 +13,7 @@ from shellgames.kernel.firewall.rules import (
     Test,
 )
 from shellgames.kernel.firewall.tables import Table
+from shellgames.kernel.network import Traffic
 
 _FORMS = {
     "--state": "{not} state {value}",
@@ -42,10 +43,14 @@ _FORMS = {
 
 class Listing:
     def __init__(
-        self, flags: Container[str], ipv6: bool, names: Mapping[str, Mapping[str, str]]
+        self,
+        flags: Container[str],
+        ipv6: bool,
+        names: Mapping[str, Mapping[str, str]],
+        counted: Mapping[Rule, Traffic],
     ) -> None:
         """`names` gives the names of each "port" and "user"."""
-        self._flags, self._ipv6 = flags, ipv6
+        self._flags, self._ipv6, self._counted = flags, ipv6, counted
         self._numeric = "n" in flags
         self._names: Mapping[str, Mapping[str, str]] = {} if self._numeric else names
 
@@ -81,9 +86,16 @@ class Listing:
         return (
             f"{number:<5}" * ("line-numbers" in flags)
             + counted * ("v" in flags)
-            + f"{target:<9} {'' if counts[0] == '0' else ' '}{protocol:<4} {fragments:<3}"
+            + f"{target:<9} {' ' * (packets == 'pkts')}{protocol:<4} {fragments:<3}"
             + f"{interfaces}{places[2]:<20} {places[3]:<20} "
         )
+
+    def _count(self, count: int) -> str:
+        for unit, most in (("", 99_999), *((each, 9999) for each in "KMG")):
+            if count <= most or "x" in self._flags:
+                return f"{count}{unit}"
+            count = (count + 500) // 1000
+        return f"{count}T"
 
     def _rule(self, number: int, rule: Rule) -> str:
         tests = {test.option: test for test in rule.basics.tests}
@@ -97,8 +109,14 @@ class Listing:
             cell(o, rule.basics.get(o, "*" if self._numeric else "any")) for o in ("-i", "-o")
         )
         places = (*interfaces, *(cell(o, self._address(rule.basics.get(o))) for o in ("-s", "-d")))
+        size, packets = map(self._count, self._counted.get(rule, (0, 0)))
         row = self._row(
-            str(number), ("0", "0"), rule.target.name, f"{cell('-p', protocol):<5}", "--", places
+            str(number),
+            (packets, size),
+            rule.target.name,
+            f"{cell('-p', protocol):<5}",
+            "--",
+            places,
         )
         return row + "".join(map(self._extension, (*rule.matches, rule.target)))
 

@@ -49,6 +49,9 @@ async def ssh(call: Call) -> int:
     try:
         config = SshConfig(call, words[0], call.options, "p")
         has_terminal = _wants_terminal(call, config, bool(command))
+        if "G" in call.options:
+            await call.print(*config.in_force())
+            return 0
         async with contextlib.AsyncExitStack() as held:
             hop = await held.enter_async_context(logged_in(call, config))
             if "f" in call.options:

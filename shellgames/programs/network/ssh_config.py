@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from shellgames.posix.errors import Unsupported, UsageError
 from shellgames.posix.options import Grammar, Options
@@ -77,6 +78,17 @@ class SshConfig:
 
     def all(self, keyword: str) -> list[str]:
         return [value for name, value in self._values if name == keyword]
+
+    def in_force(self) -> Iterator[str]:
+        """Yield the lines of `ssh -G`."""
+        yield from (f"host {self.alias}", f"user {self.user}", f"hostname {self.host}")
+        yield f"port {self.get('port', '22')}"
+        defaults: dict[str, list[str]] = {}
+        for line in Path(__file__).with_name("ssh_defaults.txt").read_text().splitlines()[1:]:
+            defaults.setdefault(line.partition(" ")[0], []).append(line.partition(" ")[2])
+        for name, usual in defaults.items():
+            values = self.all(name)[: None if name == "identityfile" else 1] or usual
+            yield from (f"{name} {each}" for each in values)
 
     def is_on(self, keyword: str, default: bool) -> bool:
         return self.get(keyword, "yes" * default).lower() in ("yes", "true")

@@ -13,7 +13,7 @@ from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.last_resort import fallback
 from shellgames.programs.network import known_hosts
-from shellgames.programs.network.hosts import NO_DNS, port_number, resolve
+from shellgames.programs.network.hosts import NO_DNS, is_local, port_number, resolve
 from shellgames.programs.network.ssh_client import (
     Typist,
     greeted,
@@ -46,10 +46,24 @@ async def ssh_keyscan(call: Call) -> int:
                     f"# {host}:{port} SSH-2.0-{openssh_release(call.memory.machine.image)}\n"
                 )
             name, status = known_hosts.known_as(host, port), 0
-            if "ed25519" in call.options.get("t", "ed25519"):
-                name = known_hosts.hashed(name, os.urandom(20)) if "H" in call.options else name
-                await call.print(f"{name} {key}")
+            for each in [*await _other_keys(call, host), key]:
+                kinds = call.options.get("t", "rsa,ecdsa,ed25519").split(",")
+                if any(kind in each.partition(" ")[0] for kind in kinds):
+                    shown = (
+                        known_hosts.hashed(name, os.urandom(20)) if "H" in call.options else name
+                    )
+                    await call.print(f"{shown} {each}")
     return status
+
+
+async def _other_keys(call: Call, host: str) -> list[str]:
+    """A hop tells only of a host's Ed25519 key, but this host's others are at hand."""
+    keys, address = [], resolve(call.process, host)
+    for kind in ("rsa", "ecdsa") if address and is_local(call.process, address) else ():
+        with contextlib.suppress(OSError):
+            text = decode((await call.read_file(f"/etc/ssh/ssh_host_{kind}_key.pub"))[:4096])
+            keys.append(" ".join(text.split()[:2]))
+    return keys
 
 
 @program("sshpass", options="+p= f= d= e P= v", lacks="h V", hint="")

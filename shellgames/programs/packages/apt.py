@@ -32,7 +32,8 @@ _GRAMMAR = Grammar(
     "m|fix-missing|ignore-missing no-install-recommends no-install-suggests install-recommends "
     "reinstall purge auto-remove|autoremove allow-unauthenticated allow-downgrades only-upgrade "
     "allow-change-held-packages allow-releaseinfo-change o|option= t|target-release= installed "
-    "upgradable|upgradeable a|all-versions n|names-only u V manual-installed",
+    "upgradable|upgradeable a|all-versions n|names-only u V manual-installed "
+    "no-upgrade with-new-pkgs no-remove allow-remove-essential show-progress full recurse",
     lacks="h v d|download-only",
 )
 
@@ -259,4 +260,4 @@ _CHANGES: Operations = {
     **dict.fromkeys(("source", "build-dep"), _need_sources),
     **dict.fromkeys(("download", "changelog"), _download),
 }
-_LEFT_TO_OTHERS = {"help", "moo", "edit-sources", "showpkg", "stats"}
+_LEFT_TO_OTHERS = {"help", "moo", "edit-sources", "stats"}

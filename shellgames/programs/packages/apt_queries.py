@@ -95,6 +95,16 @@ async def _each(call: Call, operation: str) -> int:
     for package in found:
         if operation == "rdepends":
             await call.print(package.name, "Reverse Depends:", *await _users(call, package.name))
+        elif operation == "showpkg":
+            users = (f"{each},{package.name}" for each in await _users(call, package.name))
+            await call.print(
+                f"Package: {package.name}", "Versions: ", f"{package.version} ({DPKG_STATUS})"
+            )
+            needs = " ".join(f"{each} (0 (null))" for each in package.depends)
+            await call.print(
+                "\nReverse Depends: ", *users, "Dependencies: ", f"{package.version} - {needs} "
+            )
+            await call.print("Provides: ", f"{package.version} - ", "Reverse Provides: ")
         else:
             await call.print(*_DESCRIBERS[operation](call, package))
     return 0
@@ -143,13 +153,16 @@ def _policy(call: Call, package: Package) -> list[str]:
 def _package_files(call: Call) -> Iterator[str]:
     architecture = rootfs_of(call.memory.machine.image).architecture
     yield from ("Package files:", f" 100 {DPKG_STATUS}", "     release a=now")
-    for each in reversed(index.indexes(call)):
-        label, _, rest = each.label.partition(":")
-        version, _, archive = rest.partition("/")
-        yield f" 500 {each.mirror} {each.suite}/{each.component} {architecture} Packages"
-        facts = f"v={version},o=Debian,a={archive},n={each.suite},l={label},c={each.component}"
-        yield f"     release {facts},b={architecture}"
-        yield f"     origin {each.mirror.split('/')[2]}"
+    label, _, rest = index.indexes(call)[0].label.partition(":")
+    version, _, archive = rest.partition("/")
+    for each in reversed(index.sources(call)):
+        pocket = "".join(each.suite.partition("-")[1:])
+        names = (
+            f"v={version.partition('.')[0] if pocket else version},o={label},a={archive}{pocket}"
+        )
+        yield f" 500 {each.mirror} {each.suite}/main {architecture} Packages"
+        yield f"     release {names},n={each.suite},l={label},c=main,b={architecture}"
+        yield f"     origin {each.mirror.partition('//')[2].partition('/')[0]}"
     yield "Pinned packages:"
 
 
@@ -184,5 +197,5 @@ QUERIES: Operations = {
     "list": _list_packages,
     "search": _search,
     "pkgnames": _names,
-    **dict.fromkeys((*_DESCRIBERS, "rdepends"), _each),
+    **dict.fromkeys((*_DESCRIBERS, "rdepends", "showpkg"), _each),
 }

@@ -58,6 +58,8 @@ async def dpkg(call: Call) -> int:
         option = error.message.split("'")[1]
         raise UsageError(f"error: unknown option {'-' * (len(option) == 1)}{option}") from None
     del call.operands[changes.NAMES_PER_RUN :]
+    if "compare-versions" not in call.options:
+        call.operands = [each.removesuffix(":amd64") for each in call.operands]
     if query := call.options.last_of(*_QUERIES):
         call.name, call.failure_status = "dpkg-query", 1
         await _QUERIES[query](call)
@@ -83,7 +85,7 @@ async def _matching(call: Call) -> AsyncIterator[Package]:
     """Yield the packages that the operands name, and then complain of those that name none."""
     used: set[str] = set()
     for name, package in sorted(call.memory.machine.packages.items()):
-        patterns = {each for each in call.operands if matches(each.removesuffix(":amd64"), name)}
+        patterns = {each for each in call.operands if matches(each, name)}
         if patterns or not call.operands:
             yield package
         used |= patterns

@@ -1,12 +1,12 @@
 """nvidia-smi."""
 
+import asyncio
 import time
 from typing import NamedTuple
 
 from shellgames.kernel.processes import Task, daemons
 from shellgames.memory.machine import Machine
 from shellgames.memory.persona import Gpu
-from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 
@@ -14,6 +14,17 @@ _WIDTH = 87
 _COLUMNS = (41, 22, 22)
 _VERSIONS = "NVIDIA-SMI {0:<23}Driver Version: {0:<13}CUDA Version: {1}"
 _USER = "{:3}   N/A  N/A {:9}      C   {}"
+_MONITORS = ("dmon", "pmon", "topo")
+_OPTIONS = {
+    "-h,   --help": "Print usage information and exit.",
+    "-L,   --list-gpus": "List the GPUs of this system.",
+    "-i,   --id=": "Target a specific GPU.",
+    "-l,   --loop=": "Probe until Ctrl+C at specified second interval.",
+    "-q,   --query": "Display GPU or Unit info.",
+    "--query-gpu=": "Information about GPU.",
+    "--query-compute-apps=": "List of currently active compute processes.",
+    "--format=": "Comma separated list of format options: csv, noheader, nounits",
+}
 _NO_DRIVER = (
     "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver. Make sure that "
     "the latest NVIDIA driver is installed and running.\n"
@@ -33,8 +44,9 @@ class Card(NamedTuple):
 
 @program(
     "nvidia-smi",
-    options="L|list-gpus q|query query-gpu= format= i|id=",
-    lacks="h l=? d= x a p= f= query-compute-apps=",
+    options="L|list-gpus q|query query-gpu= format= i|id= "
+    "query-compute-apps= l|loop=? h|help version m c=",
+    lacks="d= x a p= f=",
     failure_status=2,
     hint="",
 )
@@ -43,15 +55,63 @@ async def nvidia_smi(call: Call) -> int:
     if not (gpu := machine.persona.hardware.gpu):
         await call.print(_NO_DRIVER)
         return 9
-    if call.operands:
-        raise Unsupported("Invalid combination of input arguments")
+    if call.options.last_of("h", "version"):
+        await call.print(*_about(call, gpu))
+        return 0
+    verb, seconds = "".join(call.operands[:1]), "".join(call.options.all("l"))
+    if "l" in call.options and verb.isdecimal():
+        verb, seconds = "", verb
+    if verb not in ("", *_MONITORS):
+        await call.print(
+            "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help.\n"
+        )
+        return 2
+    while not (status := await _report(call, gpu, verb)) and "l" in call.options:
+        await asyncio.sleep(max(1, int(seconds[:4]) if seconds.isdecimal() else 5))
+    return status
+
+
+def _about(call: Call, gpu: Gpu) -> list[str]:
+    if "version" in call.options:
+        names = {
+            "NVIDIA-SMI version": gpu.driver,
+            "DRIVER version": gpu.driver,
+            "CUDA Version": gpu.cuda,
+        }
+        return [f"{name:20}: {value}" for name, value in names.items()]
+    options = (f"    {spelling:28}{purpose}" for spelling, purpose in _OPTIONS.items())
+    title = f"NVIDIA System Management Interface -- v{gpu.driver}"
+    return [title, "", "nvidia-smi [OPTION1 [ARG1]] [OPTION2 [ARG2]] ...", "", *options]
+
+
+def _monitor(verb: str, cards: list[Card]) -> list[str]:
+    if verb == "topo":
+        names = [f"GPU{card.number}" for card in cards]
+        links = ("\t".join([a, *(" X " if a == b else "PHB" for b in names), "0"]) for a in names)
+        return ["\t".join(["", *names, "NUMA Affinity"]), *links]
+    if verb == "pmon":
+        users = ((card, task) for card in cards for task in card.users)
+        rows = (f"{c.number:5} {t.pid:10}     C {c.busy_percent:6}    {t.name}" for c, t in users)
+        return [
+            "# gpu        pid  type     sm    command",
+            "# Idx          #   C/G      %    name",
+            *rows,
+        ]
+    rows = (f"{c.number:5} {c.watts:6} {c.celsius:6} {c.busy_percent:6}" for c in cards)
+    return ["# gpu    pwr  gtemp     sm", "# Idx      W      C      %", *rows]
+
+
+async def _report(call: Call, gpu: Gpu, verb: str) -> int:
+    machine = call.memory.machine
     cards = [c for c in _cards(machine, gpu) if call.options.get("i") in (None, str(c.number))]
     if not cards:
         await call.print("No devices were found")
         return 6
     if "L" in call.options:
         await call.print(*(f"GPU {c.number}: {gpu.model} (UUID: {c.uuid})" for c in cards))
-    elif "query-gpu" in call.options:
+    elif verb:
+        await call.print(*_monitor(verb, cards))
+    elif call.options.last_of("query-gpu", "query-compute-apps"):
         return await _query(call, gpu, cards)
     else:
         await call.print(*(_log if "q" in call.options else _screen)(gpu, cards))
@@ -72,14 +132,18 @@ def _cards(machine: Machine, gpu: Gpu) -> list[Card]:
 
 
 async def _query(call: Call, gpu: Gpu, cards: list[Card]) -> int:
-    names = call.options.get("query-gpu", "").split(",")
+    names = call.options.get("query-gpu", call.options.get("query-compute-apps", "")).split(",")
     style = call.options.get("format", "").split(",")
     readings = [_readings(gpu, card) for card in cards]
+    known = readings[0]
+    if "query-gpu" not in call.options:
+        known = _use(cards[0], Task(0, 0, "", ("",), 0))
+        readings = [_use(card, task) for card in cards for task in card.users]
     keys = [name.strip().removeprefix("gpu_") for name in names]
-    if unknown := [key for key in keys if key not in readings[0]]:
+    if unknown := [key for key in keys if key not in known]:
         await call.print(f'Field "{unknown[0]}" is not a valid field to query.', "")
         return 2
-    units = [readings[0][key][1] for key in keys]
+    units = [known[key][1] for key in keys]
     if "noheader" not in style:
         headers = (f"{k} [{unit}]" if unit else k for k, unit in zip(keys, units, strict=True))
         await call.print(", ".join(headers))
@@ -87,6 +151,13 @@ async def _query(call: Call, gpu: Gpu, cards: list[Card]) -> int:
         form = "{}" if "nounits" in style else "{} {}"
         await call.print(", ".join(form.format(*reading[key]).strip() for key in keys))
     return 0
+
+
+def _use(card: Card, task: Task) -> dict[str, tuple[object, str]]:
+    plain = {"pid": task.pid, "uuid": card.uuid, "bus_id": card.bus}
+    plain |= dict.fromkeys(("name", "process_name"), task.argv[0])
+    sizes = dict.fromkeys(("used_memory", "used_gpu_memory"), (task.gpu_mb, "MiB"))
+    return {**{name: (value, "") for name, value in plain.items()}, **sizes}
 
 
 def _readings(gpu: Gpu, card: Card) -> dict[str, tuple[object, str]]:
@@ -102,6 +173,12 @@ def _readings(gpu: Gpu, card: Card) -> dict[str, tuple[object, str]]:
         "memory.used": (card.used_mb, "MiB"),
         "memory.free": (gpu.memory_mb - card.used_mb, "MiB"),
         "utilization.gpu": (card.busy_percent, "%"),
+        "utilization.memory": (card.busy_percent * 3 // 5, "%"),
+        "fan.speed": (30 + card.busy_percent // 3, "%"),
+        "pstate": ("P2" if card.busy_percent else "P8", ""),
+        "persistence_mode": ("Enabled", ""),
+        "compute_mode": ("Default", ""),
+        "timestamp": (time.strftime("%Y/%m/%d %T.000", time.gmtime()), ""),
         "power.draw": (f"{card.watts:.2f}", "W"),
         "power.limit": (f"{gpu.watts:.2f}", "W"),
     }

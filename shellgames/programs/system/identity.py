@@ -2,12 +2,16 @@
 
 import posixpath
 import re
+from pathlib import Path
 
 from shellgames.events import MachineChanged
 from shellgames.kernel.sysctls import VALUE_CHARACTERS
+from shellgames.kernel.usage import ram
 from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.memory.devices import total_ram_kb
 from shellgames.memory.os_release import os_release
+from shellgames.memory.processors import processor
+from shellgames.memory.resource_limits import limit_of
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.quoting import curly
 from shellgames.posix.text import decode
@@ -18,29 +22,6 @@ _CATEGORIES = (
     "CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT "
     "IDENTIFICATION"
 )
-_CONSTANTS = {
-    "WORD_BIT": 32,
-    "CHAR_BIT": 8,
-    "PAGESIZE": 4096,
-    "PAGE_SIZE": 4096,
-    "ARG_MAX": 2097152,
-    "CLK_TCK": 100,
-    "OPEN_MAX": 1024,
-    "NGROUPS_MAX": 65536,
-    "HOST_NAME_MAX": 64,
-    "LOGIN_NAME_MAX": 256,
-    "LINE_MAX": 2048,
-    "INT_MAX": 2147483647,
-    "UINT_MAX": 4294967295,
-    "ULONG_MAX": 18446744073709551615,
-    "PATH": "/bin:/usr/bin",
-    "NAME_MAX": 255,
-    "PATH_MAX": 4096,
-    "PIPE_BUF": 4096,
-    "LEVEL1_DCACHE_LINESIZE": 64,
-    "GNU_LIBC_VERSION": "glibc 2.36",
-    "GNU_LIBPTHREAD_VERSION": "NPTL 2.36",
-}
 
 
 def _refuse_operands(call: Call) -> None:
@@ -166,12 +147,20 @@ async def lsb_release(call: Call) -> int:
 
 @program("getconf")
 async def getconf(call: Call) -> int:
-    hardware = call.memory.machine.persona.hardware
-    bits = ARCHITECTURES[call.memory.machine.persona.system.architecture].bits
-    values = {"LONG_BIT": bits, **_CONSTANTS} | dict.fromkeys(
-        ("_NPROCESSORS_ONLN", "_NPROCESSORS_CONF"), hardware.cpus
+    machine = call.memory.machine
+    hardware, bits = (
+        machine.persona.hardware,
+        ARCHITECTURES[machine.persona.system.architecture].bits,
     )
-    values["_PHYS_PAGES"] = total_ram_kb(call.memory.machine) // 4
+    rows = Path(__file__).with_name("getconf.txt").read_text().splitlines()[1:]
+    values: dict[str, object] = {row.partition(" ")[0]: row.partition(" ")[2] for row in rows}
+    limits = {name: limit_of(machine, call.files.resource_limits, f"S{name}") for name in "nu"}
+    values |= {"LONG_BIT": bits, "OPEN_MAX": limits["n"], "CHILD_MAX": limits["u"]}
+    values |= dict.fromkeys(("_NPROCESSORS_ONLN", "_NPROCESSORS_CONF"), hardware.cpus)
+    values |= {"_PHYS_PAGES": total_ram_kb(machine) // 4, "_AVPHYS_PAGES": ram(machine).free // 4}
+    caches = ("LEVEL1_DCACHE", "LEVEL1_ICACHE", "LEVEL2_CACHE", "LEVEL3_CACHE")
+    for name, size_kb in zip(caches, processor(hardware).caches_kb, strict=False):
+        values |= {f"{name}_SIZE": size_kb << 10, f"{name}_LINESIZE": 64}
     if not call.arguments:
         call.write_error("Usage: getconf [-v specification] variable_name [pathname]\n")
         call.write_error("       getconf -a [pathname]\n")
@@ -180,7 +169,7 @@ async def getconf(call: Call) -> int:
     if name == "-a":
         await call.print(*(f"{key:<35}{value}" for key, value in values.items()))
     elif name in values:
-        await call.print(str(values[name]))
+        await call.print(str(values[name]) or "undefined")
     else:
         raise Failure(f"Unrecognized variable `{name}'", 2)
     return 0

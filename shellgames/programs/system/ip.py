@@ -13,12 +13,13 @@ from shellgames.kernel.network import Interface, interfaces, neighbours
 from shellgames.kernel.routing import Route, route_to, routes
 from shellgames.memory.machine import Machine
 from shellgames.posix.errors import Unsupported
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.system.ip_changes import CHANGERS, Refusal, prefix
 
 _CHANGES = ("add", "delete", "change", "replace", "set", "flush")
-_OTHER_OBJECTS = ("addrlabel", "maddress", "monitor", "help")
+_OTHER_OBJECTS = ("addrlabel", "monitor", "help")
 _OPTIONS = (
     "4",
     "6",
@@ -34,6 +35,10 @@ _OPTIONS = (
 )
 _FOREVER = "       valid_lft forever preferred_lft forever"
 _USAGE = "Usage: ip [ OPTIONS ] OBJECT { COMMAND | help }\n       ip [ -force ] -batch filename\n"
+_OFFLOADS = (
+    "numtxqueues 1 numrxqueues 1 gso_max_size 65536 gso_max_segs 65535 tso_max_size 65536 "
+    "tso_max_segs 65535 gro_max_size 65536 "
+)
 _RULES = {0: "local", 32766: "main", 32767: "default"}
 # Each object's rows are made twice over: as text, and as what `-json` shows.
 Row = tuple[str, dict[str, Any]]
@@ -97,6 +102,8 @@ def _answer(call: Call) -> list[str]:
     order = (*_CHANGES, *verbs) if subject == "link" else (*verbs, *_CHANGES)
     verb = "add" if rest[:1] == ["a"] else _expand(rest[0], order) if rest else "show"
     verb = "show" if verb == "set" and len(rest) < 3 and rest[0] == "s" else verb
+    if verb == "help" and (usage := recorded.text_in_program(call, f"Usage: ip {subject[:5]}")):
+        raise Refusal(usage, 255)
     if subject not in _OBJECTS or verb == "help":
         raise Unsupported("Invalid argument")
     if verb is None:
@@ -161,6 +168,10 @@ def _link(query: Query, device: Interface, *, with_mode: bool) -> tuple[list[str
         "address": device.mac,
         "broadcast": device.broadcast_mac,
     }
+    if "details" in query.options:
+        sizes = "minmtu 0 maxmtu 0" if device.is_loopback else "minmtu 68 maxmtu 65535"
+        rows[-1] += f" promiscuity {device.is_promiscuous:d}  allmulti 0 {sizes} "
+        rows[-1] += "addrgenmode eui64 " * with_mode + _OFFLOADS
     if "stats" in query.options:
         ways = (("RX", " missed   mcast", device.received), ("TX", "carrier collsns", device.sent))
         rare = {"RX": ("over_errors", "multicast"), "TX": ("carrier_errors", "collisions")}
@@ -283,6 +294,12 @@ def _routes(query: Query) -> Iterator[Row]:
     for route in routes(query.machine) if given.get("table", "main") in ("main", "all") else ():
         if only in (None, route.target) and given.get("dev", route.device) == route.device:
             yield _route(query.machine, route)
+    table = " table local" * (given.get("table") == "all")
+    for each in interfaces(query.machine) if given.get("table") in ("local", "all") else ():
+        own, wide = each.ipv4.ip, each.ipv4.network.broadcast_address
+        for kind, target, scope in (("local", own, "host"), ("broadcast", wide, "link")):
+            text = f"{kind} {target} dev {each.name}{table} proto kernel scope {scope} src {own} "
+            yield text, {"type": kind, "dst": str(target), "dev": each.name, "scope": scope}
 
 
 def _route_to(query: Query) -> Iterator[Row]:
@@ -318,6 +335,13 @@ def _neighbours(query: Query) -> Iterator[Row]:
         yield f"{address} dev {name} lladdr {mac} REACHABLE ", record
 
 
+def _groups(query: Query) -> Iterator[Row]:
+    for device in query.devices():
+        links = ("33:33:00:00:00:01", "01:00:5e:00:00:01") * (not device.is_loopback)
+        rows = (*(f"link  {e}" for e in links), "inet  224.0.0.1", "inet6 ff02::1", "inet6 ff01::1")
+        yield "\n\t".join([f"{device.number}:\t{device.name}", *rows]), {"ifname": device.name}
+
+
 def _rules(query: Query) -> Iterator[Row]:
     for priority, table in _RULES.items():
         yield (
@@ -333,5 +357,6 @@ _OBJECTS: dict[str, Callable[[Query], Iterator[Row]]] = {
     "neighbor": _neighbours,
     "neighbour": _neighbours,
     "link": _links,
+    "maddress": _groups,
     **{name: lambda _: iter(()) for name in ("netns", "tunnel", "tuntap", "xfrm")},
 }

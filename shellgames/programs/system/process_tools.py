@@ -7,7 +7,7 @@ import signal
 
 from shellgames.kernel.processes import NAME_CHARACTERS, Task, process_table, send_signal
 from shellgames.kernel.procfs.maps import Region, regions
-from shellgames.kernel.procfs.tasks import NAMESPACES
+from shellgames.kernel.procfs.tasks import NAMESPACES, resource_limits
 from shellgames.memory.resource_limits import RESOURCES, limit_of
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.text import encode
@@ -90,7 +90,7 @@ async def prlimit(call: Call) -> int:
     if (task := _task(call, options.get("p", str(process.pid)))) is None:
         raise Failure("failed to get the AS resource limit: No such process")
     live = process.context.running.get(task.pid)
-    changed = dict(live.files.resource_limits if live else {})
+    changed = dict(resource_limits(process, task))
     rows = [("RESOURCE", "DESCRIPTION", "SOFT", "HARD", "UNITS")] * ("noheadings" not in options)
     named = {name: each for name, each in _LIMITS.items() if each[0] in options}
     for name, (letter, description, unit) in (named or _LIMITS).items():

@@ -14,8 +14,8 @@ _ASCII = str.maketrans("─┬├└│", "-+|`|")
 @program(
     "pstree",
     options="p|show-pids A|ascii U|unicode c|compact-not l|long n|numeric-sort T|hide-threads "
-    "a|arguments s|show-parents",
-    lacks="g h u t V",
+    "a|arguments s|show-parents u|uid-changes",
+    lacks="g h t V",
     hint="",
 )
 async def pstree(call: Call) -> int:
@@ -38,16 +38,20 @@ async def pstree(call: Call) -> int:
     return 0
 
 
-def _drawn(call: Call, task: Task, children: dict[int, list[Task]]) -> tuple[str, ...]:
+def _drawn(
+    call: Call, task: Task, children: dict[int, list[Task]], uid: int = 0
+) -> tuple[str, ...]:
     options, name = call.options, visible(task.name)
     shows_arguments = "a" in options
     pid_form = (",{}" if shows_arguments else "({})") * ("p" in options)
-    label = name + pid_form.format(task.pid)
+    notes = [str(task.pid)] * ("p" in options)
+    notes += [call.memory.accounts.user_name(task.uid)] * ("u" in options and task.uid != uid)
+    label = name + (",{}" if shows_arguments else "({})").format(",".join(notes)) * bool(notes)
     below = children.get(task.pid, [])
     below = below if "n" in options else sorted(below, key=lambda each: each.name)
-    branches = [_drawn(call, child, children) for child in below]
-    for thread in range(1, 1 if "T" in options else task.threads):
-        branches.append((f"{{{name}}}" + pid_form.format(task.pid + 900 + thread),))
+    branches = [_drawn(call, child, children, task.uid) for child in below]
+    for thread in task.thread_ids[1 : 1 if "T" in options else None]:
+        branches.append((f"{{{name}}}" + pid_form.format(thread),))
     if "c" not in options:
         branches = [_repeated(lines, count) for lines, count in Counter(branches).items()]
     if shows_arguments:

@@ -73,7 +73,8 @@ async def _interact(
 ) -> None:
     for done in itertools.count(1):
         lines = [line[: terminal.columns] for line in view.lines()]
-        lines[6] = f"\x1b[7m{lines[6].ljust(min(terminal.columns, _BATCH_COLUMNS))}\x1b[m"
+        at = lines.index("") + 1
+        lines[at] = f"\x1b[7m{lines[at].ljust(min(terminal.columns, _BATCH_COLUMNS))}\x1b[m"
         await call.write("\x1b[H" + "\x1b[K\r\n".join(lines[: terminal.rows]) + "\x1b[K\x1b[J")
         if done >= rounds:
             return
@@ -86,6 +87,7 @@ async def _interact(
             return
         view.order = _ORDER_KEYS.get(keys[-1], view.order)
         view.shows_arguments ^= keys[-1] == "c"
+        view.shows_each_cpu ^= keys[-1] == "1"
 
 
 class _View:
@@ -93,6 +95,7 @@ class _View:
         self.call = call
         self.order = call.options.get("o", "%CPU").lstrip("+-")
         self.shows_arguments = "c" in call.options
+        self.shows_each_cpu = "1" in call.options
         self._pids = {pid for each in call.options.all("p") for pid in each.split(",")}
         self._user = call.options.get("u")
         if self.order not in _ORDERS:
@@ -106,6 +109,12 @@ class _View:
             for task in process_table(self.call.process).values()
             if not self._pids or str(task.pid) in self._pids
         ]
+        if "H" in self.call.options:
+            tasks = [
+                task._replace(pid=each, cpu_percent=task.cpu_percent / task.threads)
+                for task in tasks
+                for each in task.thread_ids
+            ]
         ram, owners = usage.ram(self.call.memory.machine), procps.owner_names(self.call, tasks)
         rows = (
             self._row(task, procps.fitted(owners[task.uid], 8), ram.total)
@@ -121,6 +130,8 @@ class _View:
         shares = {"us": busy * 0.8, "sy": busy * 0.2, "ni": 0, "id": 100 - busy}
         shares |= dict.fromkeys(("wa", "hi", "si", "st"), 0)
 
+        labels = [f"%Cpu{n:<3}:" for n in range(cpus)] if self.shows_each_cpu else ["%Cpu(s):"]
+
         def sizes(*pairs: tuple[int, str]) -> str:
             return " ".join(f"{kb / 1024:8.1f} {label}" for kb, label in pairs)
 
@@ -128,9 +139,12 @@ class _View:
         swap = (ram.swap_total, "total,"), (ram.swap_free, "free,"), (ram.swap_used, "used.")
         return [
             f"top -{procps.summary(self.call)}",
-            f"Tasks: {len(tasks):3} total, {running:3} running, {len(tasks) - running:3} sleeping,"
-            "   0 stopped,   0 zombie",
-            "%Cpu(s):" + ",".join(f"{share:5.1f} {name}" for name, share in shares.items()) + " ",
+            f"{'Threads' if 'H' in self.call.options else 'Tasks'}: {len(tasks):3} total, "
+            f"{running:3} running, {len(tasks) - running:3} sleeping,   0 stopped,   0 zombie",
+            *(
+                label + ",".join(f"{n:5.1f} {k}" for k, n in shares.items()) + " "
+                for label in labels
+            ),
             f"MiB Mem : {sizes(*memory, (ram.buffers + ram.cache, 'buff/cache'))}     ",
             f"MiB Swap: {sizes(*swap, (ram.available, 'avail Mem'))} ",
         ]

@@ -145,6 +145,11 @@ async def timedatectl(call: Call) -> int:
             interval = "34min 8s (min: 32s; max 34min 8s)"
             fields = {"Server": server, "Poll interval": interval, "Leap": "normal", "Stratum": "2"}
             await _print_fields(call, fields | {"Packet count": int(machine.uptime_s) // 2048 + 6})
+        case ["show-timesync"]:
+            server = machine.decoy.gateway
+            await call.print(
+                f"SystemNTPServers={server}", f"ServerName={server}", f"ServerAddress={server}"
+            )
         case ["list-timezones"]:
             inode = call.files.probe(f"{_ZONES}/zone.tab")
             table = (

@@ -206,6 +206,9 @@ def _properties(manager: Manager, unit: Unit) -> dict[str, object]:
         "UnitFilePreset": "enabled" if unit.path else "",
         "StateChangeTimestamp": since,
         "ActiveEnterTimestamp": since if state.running else "",
+        "ActiveEnterTimestampMonotonic": int(
+            max(0, state.started - manager.machine.boot_time) * 1e6
+        ),
         "CanStart": "yes" if found.load == "loaded" else "no",
         "CanReload": "yes" if unit.all("ExecReload") else "no",
         "NeedDaemonReload": "no",
