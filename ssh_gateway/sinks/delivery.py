@@ -110,9 +110,8 @@ class DeliveryQueue:
                 async with asyncio.timeout(SEND_TIMEOUT_S):
                     await self._destination.send(batch)
             except Rejected as error:
-                if (
-                    half := len(batch) // 2
-                ):  # one source's odd event must not cost the others theirs
+                # One source's odd event must not cost the others theirs.
+                if half := len(batch) // 2:
                     await self._deliver(batch[:half])
                     await self._deliver(batch[half:])
                 else:

@@ -1,7 +1,7 @@
 """The `[sinks]` and `[alerts]` sections of the configuration."""
 
 import re
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import (
     AfterValidator,
@@ -10,6 +10,7 @@ from pydantic import (
     SecretStr,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 from yarl import URL
 
@@ -17,6 +18,7 @@ from shellgames.events import ids_matching
 from shellgames.settings import Settings
 
 SYSLOG_PORTS = {"udp": 514, "tcp": 514, "tls": 6514}
+_INDEX = re.compile(r"[a-z0-9][a-z0-9_.-]*")  # these servers refuse every event for another
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 
 
@@ -80,7 +82,7 @@ class Sink(Settings):
     kind: Annotated[Kind, BeforeValidator(_lower)]
     url: SecretStr
     token: SecretStr | None = None
-    index: str | None = Field(None, pattern=r"^[\w][\w.-]*$")
+    index: str | None = None
     headers: Headers = Field(default_factory=dict)
     events: EventPatterns | None = None
     name: str | None = Field(None, pattern=r"^[\w.-]+$")
@@ -100,6 +102,20 @@ class Sink(Settings):
     @classmethod
     def _check_token(cls, token: SecretStr) -> SecretStr:
         return _check_headers({"token": SecretStr(token.get_secret_value().strip())})["token"]
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if self.index is not None and self.kind not in ("splunk", "elasticsearch", "opensearch"):
+            raise ValueError(f"a {self.kind} sink has no `index`; remove that key")
+        if self.index is not None and not _INDEX.fullmatch(self.index):
+            raise ValueError(f"{self.index!r} is no index; use small letters, digits and -_.")
+        if self.events and self.takes_alerts:
+            raise ValueError(f"a {self.kind} sink gets alerts, not `events`; set `alerts.on`")
+        if self.token and self.kind == "syslog":
+            raise ValueError("a syslog sink has no `token`; remove that key")
+        if self.token and URL(self.url.get_secret_value()).user:
+            raise ValueError("give a `token`, or a user and password in `url`, but not both")
+        return self
 
 
 class SinkSettings(Settings):

@@ -40,8 +40,9 @@ class Sinks:
     async def configure(self, sinks: SinkSettings, alerts: AlertSettings) -> None:
         """A sink whose settings are the same keeps its queue."""
         old, self._running = self._running, {}
+        same_room = sinks.queue_mb == self._settings[0].queue_mb
         for name, (key, sink) in listed_sinks(sinks, alerts).items():
-            if name in old and old[name].sink == sink:
+            if name in old and old[name].sink == sink and same_room:
                 self._running[name] = old.pop(name)
                 continue
             destination, encode = preset_for(sink, key)

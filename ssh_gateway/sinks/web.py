@@ -42,7 +42,8 @@ class WebDestination:
         body = b"\n".join([*messages, b""])
         try:
             async with self._client.post(self._url, data=body, allow_redirects=False) as response:
-                if 200 <= (status := response.status) < 300 and self._check:
+                status = response.status
+                if self._check:
                     await self._check(response)
         except aiohttp.ClientConnectorCertificateError as error:
             raise error.certificate_error from None

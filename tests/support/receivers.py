@@ -16,6 +16,7 @@ class WebReceiver:
         self.taken = []  # the JSON lines of the requests that got 200
         self.url = ""
         self.reply = lambda lines: {}
+        self.refusal = {}
 
     async def handle(self, request):
         body = await request.read()
@@ -26,7 +27,7 @@ class WebReceiver:
         if status == 200:
             self.taken += (lines := [*map(json.loads, body.splitlines())])
             return web.json_response(self.reply(lines))
-        return web.Response(status=status, headers={"Location": "/elsewhere"})
+        return web.json_response(self.refusal, status=status, headers={"Location": "/elsewhere"})
 
 
 @contextlib.asynccontextmanager

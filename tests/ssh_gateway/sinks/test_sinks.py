@@ -267,6 +267,15 @@ async def test_splunk_gets_events_in_its_envelope(sending):
     assert (taken["index"], taken["event"]["input"], type(taken["time"])) == ("pots", "id", float)
 
 
+async def test_a_fault_in_splunks_settings_loses_no_event(sending, caplog):
+    async with web_receiver() as server:
+        server.statuses, server.refusal = [400], {"text": "Incorrect index", "code": 7}
+        async with sending(to=[{"kind": "splunk", "url": server.url}]) as sinks:
+            sinks.enter("id")
+            await until(lambda: server.taken)
+    assert "its code 7" in caplog.text
+
+
 async def test_the_bulk_api_gets_each_event_under_one_id_and_its_refusals_are_counted(sending):
     def reply(lines):
         statuses = [400 if each["input"] == "odd" else 201 for each in lines[1::2]]
