@@ -105,8 +105,10 @@ def settings_of(arguments: argparse.Namespace) -> Reading:
 
 
 def _configured(path: Path | None) -> tuple[Path, dict[str, list[Any]]]:
-    if not path and not any(name.upper().startswith(ENVIRONMENT_PREFIX) for name in os.environ):
-        return DEFAULT_DATA_DIR, {}
+    variables = {name.upper(): value for name, value in os.environ.items()}
+    if not path and not any(name.startswith(f"{ENVIRONMENT_PREFIX}ANALYSIS") for name in variables):
+        data_dir = variables.get(f"{ENVIRONMENT_PREFIX}DATA_DIR") or DEFAULT_DATA_DIR
+        return Path(data_dir).expanduser(), {}
     from cluster.config import load_config  # its import takes as long as a whole query
 
     config = load_config(argparse.Namespace(config=path))

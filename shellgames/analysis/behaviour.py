@@ -24,7 +24,7 @@ SIGNS = {
     "retried": "entered a line again with a small change",
     "browsed": "looked around, or opened an editor or a manual",
     "adapted": "used a name that it had just read",
-    "composed": "sent long lines whole, with labelled, silenced or shortened output",
+    "composed": "chained commands, or labelled, silenced or shortened their output",
 }
 
 OBSERVED = {events.CommandInput, events.CommandFinished, events.CommandOutput, events.LineTyped}
@@ -39,10 +39,7 @@ COMPOSED_LINES = 3  # and at least half of all
 REMEMBERED_NAMES = 200
 _PATIENT_PROGRAM = re.compile(r"(sudo )?(clear|nano|vim?|less|more|man)( [^;|&]*)?|\S+ (--help|-h)")
 _LISTING = re.compile(r"(ls|ll)( -\w+)*")
-_COMPOSITION = [
-    re.compile(pattern)
-    for pattern in (r"2>(/dev/null|&1)", r"\| *(head|tail)\b", r"; |&& ", r"echo ['\"]?(==|--|#)")
-]
+_COMPOSED = re.compile(r"""2>(/dev/null|&1)|\| *(head|tail)\b|&& |echo ['"]?(==|--|#)""")
 _NAME = re.compile(r"(?<![\w.-])(?:\.|[\w-]{1,40}[._])[\w.-]{0,40}[a-z]")  # as of a file
 
 
@@ -73,9 +70,7 @@ class Behaviour(Struct, omit_defaults=True):
             return "person"
         if "paused" not in signs or len(signs) == 1:
             return "script"
-        if "composed" in signs and "edited" not in signs:
-            return "agent" if signs & {"adapted", "retried"} else "script"
-        return "person"
+        return "agent" if "composed" in signs and "edited" not in signs else "person"
 
     def observe(self, time: float, kind: type[events.Event], record: Record) -> None:
         if kind is events.CommandInput:
@@ -107,7 +102,7 @@ class Behaviour(Struct, omit_defaults=True):
     def _note_line(self, line: str) -> None:
         before, self.line = self.line, line
         self.lines += 1
-        self.composed += _is_composed(line)
+        self.composed += bool(_COMPOSED.search(line))
         listing = bool(_LISTING.fullmatch(line))
         if (listing and self.listed) or _PATIENT_PROGRAM.fullmatch(line[:COMPARED_CHARACTERS]):
             self.seen.add("browsed")
@@ -118,11 +113,6 @@ class Behaviour(Struct, omit_defaults=True):
             if "retried" not in self.seen and _is_retry(before, line):
                 self.seen.add("retried")
         self.names = []
-
-
-@functools.lru_cache(1024)
-def _is_composed(line: str) -> bool:
-    return sum(bool(each.search(line)) for each in _COMPOSITION) >= 2
 
 
 @functools.lru_cache(1024)

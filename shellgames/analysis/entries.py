@@ -35,17 +35,24 @@ def parse_entry(line: bytes) -> Entry:
         kind = CATALOGUE.get(eventid, Event)
     except (KeyError, TypeError, RecursionError):
         raise ValueError("not an event") from None
-    if isinstance(version := found.get("format"), int) and version > FORMAT:
+    if not isinstance(version := found.get("format"), int):
+        found = _from_cowrie(found)
+    elif version > FORMAT:
         raise OperatorError(f"the event log has format {version}; upgrade ShellGames to read it")
-    if version:
-        found = from_logged(eventid, found)
-    else:  # Cowrie writes null, or [], for what it lacks
-        found = {name: value for name, value in found.items() if value not in (None, [])}
+    found = from_logged(eventid, found)
     record = msgspec.structs.asdict(msgspec.convert(found, _schema(kind), strict=False))
     time = parse_time(record["timestamp"])
     if not 0 <= time < LATEST_TIME:
         raise ValueError("not a time of ours")
     return Entry(time, kind, record)
+
+
+def _from_cowrie(found: Record) -> Record:
+    """It may have null for what it lacks, a list for `message`, and a template for `format`."""
+    found.pop("format", None)
+    if not isinstance(found.get("message"), str):
+        found.pop("message", None)
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def parse_time(text: str) -> float:

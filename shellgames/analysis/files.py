@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -18,7 +17,7 @@ from elftools.elf.structs import ELFStructs
 from shellgames.analysis.entries import iso_time
 from shellgames.analysis.index.database import DIRECTORY
 from shellgames.analysis.index.reading import Index
-from shellgames.analysis.index.sightings import capture_path
+from shellgames.analysis.logs import kept_copy
 from shellgames.analysis.selection import Selection
 from shellgames.errors import OperatorError
 
@@ -60,7 +59,7 @@ def captured_files(
     index: Index, selection: Selection, rules: Sequence[Path], limit: int | None
 ) -> Iterator[CapturedFile]:
     """Yield those of the chosen connections, the one that was first seen last first."""
-    scanner = _scanner(rules)
+    scanner = yara_scanner(rules)
     condition, parameters = selection.condition(index)
     for row in index.rows(
         f"""SELECT value, path, connections, sessions, coalesce(time, first) AS since, last FROM (
@@ -75,18 +74,19 @@ def captured_files(
     ):
         found = CapturedFile(*row)
         found.sessions = [*dict.fromkeys(found.sessions)]
-        for path in (capture_path(each, found.shasum) for each in index.data_dirs):
-            if found.outfile is None and path.is_file() and os.access(path, os.R_OK):
-                _describe(found, path, scanner)
+        for directory in index.data_dirs:
+            if path := kept_copy(directory, found.shasum):
+                _describe(found, path, directory / DIRECTORY, scanner)
+                break
         yield found
 
 
-def _describe(found: CapturedFile, path: Path, scanner: yara_x.Scanner | None) -> None:
+def _describe(found: CapturedFile, path: Path, cache: Path, scanner: yara_x.Scanner | None) -> None:
     with path.open("rb") as file:
         head = file.read(HEAD_BYTES)
     found.outfile, found.size = str(path), path.stat().st_size
     found.type, found.architecture = identify(head)
-    found.ssdeep = _similarity_hash(path) if found.size <= HASHED_BYTES else None
+    found.ssdeep = _similarity_hash(path, cache) if found.size <= HASHED_BYTES else None
     try:
         matches = scanner.scan_file(str(path)).matching_rules if scanner else ()
         found.yara = sorted(each.identifier for each in matches)
@@ -94,9 +94,9 @@ def _describe(found: CapturedFile, path: Path, scanner: yara_x.Scanner | None) -
         found.yara = ["(not scanned to its end)"]
 
 
-def _similarity_hash(path: Path) -> str:
+def _similarity_hash(path: Path, cache: Path) -> str:
     """A large file's is kept beside the index, where there is one."""
-    kept = path.parents[1] / DIRECTORY / f"{path.name}.ssdeep"
+    kept = cache / f"{path.name}.ssdeep"
     with contextlib.suppress(OSError, ValueError):
         return str(json.loads(kept.read_text()))
     digest = str(ppdeep.hash(content := path.read_bytes()))
@@ -137,13 +137,15 @@ def _identify_elf(head: bytes) -> tuple[str, str | None]:
     return f"ELF {bits}-bit {kind}" + ", UPX" * (b"UPX!" in head), name
 
 
-def _scanner(places: Sequence[Path]) -> yara_x.Scanner | None:
+def yara_scanner(places: Sequence[Path]) -> yara_x.Scanner | None:
     if not places:
         return None
     compiler = yara_x.Compiler(relaxed_re_syntax=True)
     for place in places:
         within = (each for each in place.rglob("*") if each.suffix.lower() in RULE_SUFFIXES)
-        for path in sorted(within) if place.is_dir() else [place]:
+        if not (paths := sorted(within) if place.is_dir() else [place]):
+            raise OperatorError(f"{place} holds no .yar or .yara file; check --yara")
+        for path in paths:
             try:
                 compiler.new_namespace(str(path))
                 compiler.add_include_dir(str(path.parent))

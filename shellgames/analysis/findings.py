@@ -12,6 +12,18 @@ ROWS = 100
 LEADS = 50  # connections with something new, and likely people or agents
 CAMPAIGNS = 2000  # on the page; `sessions --campaign` opens any
 SENSORS = 20
+# The kinds of sighting that get a table, by what is counted.
+_BY_TIMES = (
+    "password",
+    "fingerprint",
+    "command",
+    "missing",
+    "file",
+    "forward",
+    "injection",
+    "bait_used",
+)
+_BY_CONNECTIONS = ("url", "bait", "technique", "pool", "wallet")
 # A hop is part of the intrusion that made it, and no connection from outside.
 _ARRIVALS = "connections WHERE finish >= $1 AND start < $2 AND root = ''"
 _SIGHTINGS = "sightings WHERE last >= $1 AND first < $2 AND kind = $3"
@@ -68,21 +80,8 @@ class Findings:
             self._of_connections, ("source", "decoy", "client")
         )
         self.logins = int(index.one(f"SELECT count(*) FROM {_ARRIVALS} AND got_in", *period)[0])
-        self.tables = {
-            kind: self._of_sightings(kind, "sum(times)")
-            for kind in (
-                "password",
-                "fingerprint",
-                "command",
-                "missing",
-                "file",
-                "forward",
-                "injection",
-                "bait_used",
-            )
-        } | {
-            kind: self._of_sightings(kind, "count(DISTINCT connection)")
-            for kind in ("url", "bait", "technique", "pool", "wallet")
+        self.tables = {kind: self._of_sightings(kind, "sum(times)") for kind in _BY_TIMES} | {
+            kind: self._of_sightings(kind, "count(DISTINCT connection)") for kind in _BY_CONNECTIONS
         }
         self.campaigns, self.campaign_count = self._campaigns()
         self.starts = bar_starts(self.first, self.last) if self.events else range(0)
@@ -103,9 +102,8 @@ class Findings:
 
     def _marked(self, mark: str) -> tuple[list[Connection], int]:
         selection = Selection(self._period, marks=[mark])
-        return [*selection.apply(self._index, by_importance=True, limit=LEADS)], selection.count(
-            self._index
-        )
+        leads = [*selection.apply(self._index, by_importance=True, limit=LEADS)]
+        return leads, selection.count(self._index)
 
     def _of_connections(self, column: str) -> Table:
         part = (
@@ -146,7 +144,7 @@ class Findings:
             FROM (
                 SELECT campaign, count(*) AS connections, count(DISTINCT address) AS sources,
                     min(start) AS first, max(finish) AS last, max(depth) AS depth,
-                    arg_min(id, start) AS example
+                    arg_min(key, start) AS example
                 FROM {_ARRIVALS} AND campaign <> ''
                     AND episode NOT IN (SELECT id FROM episodes WHERE visitor <> 'script')
                 GROUP BY 1
@@ -154,7 +152,7 @@ class Findings:
             ORDER BY is_new DESC, depth DESC, connections DESC, campaign LIMIT {CAMPAIGNS}""",
             [*self._period, self.new_since],
         ).fetchall()
-        examples = self._index.connections((row[5] for row in rows), self.new_since)
+        examples = self._index.connections([row[5] for row in rows], self.new_since)
         campaigns = [
             Campaign._make([*row[:5], each, row[6]])
             for row, each in zip(rows, examples, strict=True)

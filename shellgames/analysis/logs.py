@@ -4,8 +4,10 @@ import codecs
 import contextlib
 import gzip
 import hashlib
+import itertools
 import math
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +18,11 @@ from shellgames.log_format import LOG_NAME
 
 PATTERNS = ("events*.jsonl*", "cowrie*.json*")
 LINE_BYTES = 1 << 20  # a longer line is no event
+HEAD_LINES = 1000
+# From its log to its files: in our data directory, in Cowrie's own tree, and in T-Pot's.
+CAPTURES = ("captures", "../../lib/cowrie/downloads", "../downloads")
 UNREADABLE = (OSError, EOFError, zlib.error)
+_TIMESTAMP = re.compile(rb'"timestamp": ?"([^"]*)"')
 
 
 class Period(NamedTuple):
@@ -28,6 +34,7 @@ class LogFile(NamedTuple):
     path: Path
     id: str  # a digest of its first line, which outlasts renaming and compression
     stamp: str  # changes whenever its content may have
+    began: bytes  # its first `timestamp`, since a copy's own time says nothing
 
 
 class Logs:
@@ -64,9 +71,12 @@ class Logs:
                         status = path.stat()
                         name = hashlib.sha256(first).hexdigest()[:16]
                         stamp = f"{status.st_mtime_ns:020} {status.st_size}"
-                        files.setdefault(name, LogFile(path, name, stamp))
+                        began = b"".join(_TIMESTAMP.findall(first)[:1])
+                        files.setdefault(name, LogFile(path, name, stamp, began))
+                    elif file and _is_something_else(file):
+                        self.problems[path] = "is not UTF-8 with one event a line, plain or gzipped"
             if paths == self.paths():  # or else a rotation could have hidden one
-                return sorted(files.values(), key=lambda each: each.stamp)
+                return sorted(files.values(), key=lambda each: (each.began, each.stamp))
 
     @contextlib.contextmanager
     def reading(self, path: Path) -> Iterator[IO[bytes] | None]:
@@ -89,6 +99,12 @@ def open_log(path: Path) -> IO[bytes]:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
 
 
+def kept_copy(directory: Path, shasum: str) -> Path | None:
+    """Find a captured file. The digest is from a log, and may not lead elsewhere."""
+    paths = (directory / each / shasum for each in CAPTURES if re.fullmatch("[0-9a-f]{64}", shasum))
+    return next((path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)), None)
+
+
 def is_same(file: IO[bytes], log: LogFile) -> bool:
     """Say whether the path still leads to that log, and not to its successor."""
     return hashlib.sha256(_first_line(file)).hexdigest().startswith(log.id)
@@ -105,5 +121,14 @@ def lines(file: IO[bytes], start: int) -> Iterator[tuple[int, bytes]]:
 
 
 def _first_line(file: IO[bytes]) -> bytes:
-    line = next((line for _, line in lines(file, 0) if line.strip()), b"")
+    """Return the first that may be an event, if it is whole."""
+    head = itertools.islice(lines(file, 0), HEAD_LINES)
+    line = next((line for _, line in head if line.lstrip().startswith(b"{")), b"")
     return line if line.endswith((b"\n", b"}")) else b""
+
+
+def _is_something_else(file: IO[bytes]) -> bool:
+    """Tell another format from a log that is empty, or whose first line is being written."""
+    file.seek(0)
+    head = file.read(LINE_BYTES).removeprefix(codecs.BOM_UTF8).strip()
+    return bool(head) and (not head.startswith(b"{") or b"\r" in head)

@@ -38,9 +38,7 @@ class Mask:
         masked = {
             "src_ip": self._name("address", connection.source),
             "dst_ip": self._name("address", connection.decoy),
-            "stay": self._name(
-                "stay", connection.view
-            ),  # a digest of two addresses can be reversed
+            "stay": self._name("stay", connection.view),  # a digest, which can be reversed
             "sensor": self._name("sensor", connection.sensor),
         }
         content = connection.as_json() | {"steps": steps, "changed_files": transcript.changed_files}

@@ -103,15 +103,18 @@ def _heading(story: Sequence[Connection], rules: Rules, geography: Geography) ->
     yield f"Start    {clock_time(first.start)} UTC, for {length}"
     if first.client:
         yield f"Client   {first.client}"
+    furthest = max(story, key=lambda each: each.depth)
+    yield f"Reached  {furthest.reached}" + f", in the campaign {first.campaign}" * bool(
+        first.campaign
+    )
     if label := {"person": "Human", "agent": "AI agent"}.get(first.behaviour.visitor):
         yield f"{label:8} likely: {'; '.join(SIGNS[sign] for sign in first.behaviour.signs)}"
     techniques = sorted({name for each in story for name in each.techniques})
     for index, name in enumerate(techniques):
         rule = rules.by_id[name]
         yield f"{'' if index else 'ATT&CK':8} {name:9} {rule.name} ({rule.tactic})"
-    new = [pair for each in story for pair in each.new if pair[0] != "technique"]
-    for index, (kind, value) in enumerate(new):
-        yield f"{'' if index else 'First':8} {kind} {clipped(value, MESSAGE_CHARACTERS)}"
+    for index, (kind, value) in enumerate(pair for each in story for pair in each.new):
+        yield f"{'' if index else 'New':8} {kind} {clipped(value, MESSAGE_CHARACTERS)}"
 
 
 def _block(start: str, continuation: str, text: str) -> Iterator[str]:

@@ -59,8 +59,9 @@ class Selection:
     def _in_long_lines(self, index: Index) -> list[str]:
         """The index has only the start of a line, so the logs are read for the rest."""
         long = index.rows(
-            "SELECT DISTINCT connection FROM sightings WHERE kind = 'command' "
-            "AND length(value) >= ? AND last >= ? AND first < ?",
+            "SELECT key FROM connections WHERE id IN (SELECT connection FROM sightings "
+            "WHERE kind = 'command' AND length(value) >= ? AND last >= ? AND first < ?) "
+            "ORDER BY key",
             KEY_CHARACTERS,
             *self.period,
         )
@@ -90,10 +91,9 @@ class Selection:
             is_new = "id IN (SELECT connection FROM firsts WHERE time >= ?)"
             order = f"{is_new} DESC, finish >= ? DESC, depth DESC, start DESC, id"
             parameters += [since, since]
-        query = f"SELECT id FROM connections WHERE {condition} ORDER BY {order}"
-        return _fetched(
-            index, index.rows(query + f" LIMIT {limit}" * bool(limit), *parameters), since
-        )
+        query = f"SELECT key FROM connections WHERE {condition} ORDER BY {order}"
+        rows = index.rows(query + f" LIMIT {limit}" * bool(limit), *parameters)
+        return _fetched(index, rows, since)
 
     def apply(
         self, index: Index, *, by_importance: bool = False, limit: int | None = None
@@ -104,7 +104,7 @@ class Selection:
 
 
 def _fetched(
-    index: Index, rows: Iterator[tuple[str, ...]], since: float
+    index: Index, rows: Iterator[tuple[int, ...]], since: float
 ) -> Iterator[list[Connection]]:
-    while ids := [name for (name,) in itertools.islice(rows, AT_ONCE)]:
-        yield index.connections(ids, since)
+    while keys := [key for (key,) in itertools.islice(rows, AT_ONCE)]:
+        yield index.connections(keys, since)

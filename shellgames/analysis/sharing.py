@@ -1,7 +1,7 @@
 """Indicators and techniques in the formats that other tools read.
 
-Each writer streams, since a farm's indicators need not fit in memory. Ids follow from the values,
-so that a receiver takes a second export as an update.
+Each writer streams, since a farm's indicators need not fit in memory. STIX ids follow from the
+values, so that a receiver takes a second export as an update.
 """
 
 import csv
@@ -123,7 +123,8 @@ def write_misp(indicators: Iterable[Indicator], out: TextIO) -> None:
     event = {
         "uuid": str(uuid.uuid4()),
         "info": "Indicators from a ShellGames SSH honeypot",
-        "date": iso_time(time.time())[:10],
+        "date": iso_time(now := time.time())[:10],
+        "timestamp": str(int(now)),
         "threat_level_id": "3",
         "analysis": "0",
         "distribution": "0",  # your organisation only, until somebody has looked
@@ -147,7 +148,7 @@ def _misp_attribute(each: Indicator) -> dict[str, Any] | None:
         "sha256_written": ("sha256", "Artifacts dropped"),
     }.get(each.type, ("text", "Other"))
     return {
-        "uuid": str(uuid.uuid5(_NAMESPACE, ascii(each[:2]))),
+        "uuid": str(uuid.uuid4()),  # MISP drops an attribute whose id an earlier event has
         "type": kind,
         "category": category,
         "value": visible(each.value),

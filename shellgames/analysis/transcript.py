@@ -125,6 +125,8 @@ def _note(kind: type[events.Event], record: Record) -> str | None:
         return f"{verb} as {record['username']} with {proof}"
     if kind not in _NOTES or record.get("verdict") == "benign":
         return None
+    if kind is events.ProgramInput and "\0" in record["input"]:
+        return f"input to {record['realm']}: binary data"
     text = _NOTES[kind].format_map(record)
     if kind is events.FileDownloaded and record["url"]:
         text += f", from {record['url']}"

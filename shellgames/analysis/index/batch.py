@@ -100,7 +100,7 @@ class Batch:
             episode.behaviour.observe(time, kind, record)
             if not record["format"]:  # Cowrie logs no end of a command, and answers at once
                 episode.behaviour.prompted = time
-            episode.finish = max(time, connection.start)
+            episode.finish = max(episode.finish, time, connection.start)
         if kind in SIGHTED:
             for sighting in self._sightings.of(entry):
                 self._count(sighting, connection, time)

@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -149,8 +149,12 @@ class Database:
 
     def take(self, table: str, columns: str, condition: str) -> list[tuple[Any, ...]]:
         """Remove rows and return them."""
+        found = self.sql.execute(f"SELECT rowid FROM {table} WHERE {condition}").fetchall()
+        if not found:
+            return []
+        chosen = at_rows(row for (row,) in found)
         return self.sql.execute(
-            f"DELETE FROM {table} WHERE {condition} RETURNING {columns}"
+            f"DELETE FROM {table} WHERE {chosen} RETURNING {columns}"
         ).fetchall()
 
 
@@ -166,7 +170,12 @@ def among(column: str, strings: Iterable[str]) -> str:
     return f"""{column} IN (SELECT unnest(from_json({listed}, '["VARCHAR"]')))"""
 
 
-def erase_source(logs: Logs, network: Network) -> None:
+def at_rows(rows: Iterable[int]) -> str:
+    """Return SQL that picks rows by number. Any other condition has a wide column read whole."""
+    return f"""rowid IN (SELECT unnest(from_json('{[*rows]}', '["BIGINT"]')))"""
+
+
+def erase_source(logs: Logs, network: Network, is_named_in: Callable[[str], bool]) -> None:
     """Start a new file with only what the logs cannot give again. The old one has free space."""
     with locked_home(logs) as home:
         (draft := home / "next.duckdb").unlink(missing_ok=True)
@@ -174,7 +183,9 @@ def erase_source(logs: Logs, network: Network) -> None:
             Database(sql, home / FILE_NAME, "old")
             (fresh := Database(sql, draft, "fresh")).clear()
             with contextlib.suppress(duckdb.CatalogException):  # nothing was ever indexed
-                others = f"NOT {within('address', [network])}"
+                values = fresh.sql.execute("SELECT DISTINCT value FROM old.first_seen").fetchall()
+                naming = among("value", (value for (value,) in values if is_named_in(value)))
+                others = f"NOT {within('address', [network])} AND NOT {naming}"
                 fresh.sql.execute(f"INSERT INTO first_seen FROM old.first_seen WHERE {others}")
         draft.replace(home / FILE_NAME)
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +18,7 @@ from shellgames.analysis.index.database import (
     FILE_NAME,
     Database,
     among,
+    at_rows,
     engine,
     locked_home,
     within,
@@ -29,6 +30,7 @@ from shellgames.errors import OperatorError
 from shellgames.posix.controls import visible
 
 ROWS_AT_ONCE = 2000
+PART_KEYS = 1 << 48  # a key is the number of a directory, and of a row in its index
 NOVELTIES_SHOWN = 12  # of one connection
 _SESSION = re.compile(rb'"session": ?"((?:[^"\\]|\\.)*)"')
 
@@ -52,59 +54,72 @@ class Index:
     def one(self, query: str, *parameters: object) -> tuple[Any, ...]:
         return self.sql.execute(query, parameters).fetchall()[0]
 
-    def connections(self, ids: Iterable[str], new_since: float = 0) -> list[Connection]:
-        """Return those with these ids, in this order."""
-        ids = [*ids]
-        found = {
-            name: json.decode(summary, type=Connection)
-            for name, summary in self._look_up("connections", "summary", ids)
-        }
-        episodes = {each.episode for each in found.values() if each.episode}
-        behaviours = dict(self._look_up("episodes", "behaviour", episodes))
-        for each in found.values():
-            each.behaviour = json.decode(behaviours.get(each.episode, "{}"), type=Behaviour)
-        for name, kind, value in self.rows(
-            f"""WITH own AS (FROM first_seen WHERE {among("connection", ids)} AND time >= ?)
-            SELECT connection, kind, value FROM own WHERE NOT EXISTS (
-                FROM first_seen AS other
-                WHERE other.kind = own.kind AND other.value = own.value AND other.time < own.time
-            ) ORDER BY kind, value""",
-            new_since,
-        ):
-            if name in found and len(found[name].new) < NOVELTIES_SHOWN:
-                found[name].new.append((kind, value))
-        return [found[name] for name in ids if name in found]
+    def connections(self, keys: Sequence[int], new_since: float = 0) -> list[Connection]:
+        """Return those that have these values of the column `key`, in this order."""
+        by_key = {}
+        for part in {key // PART_KEYS for key in keys}:
+            chosen = at_rows(key % PART_KEYS for key in keys if key // PART_KEYS == part)
+            query = f"SELECT rowid, summary FROM part{part}.connections WHERE {chosen}"
+            for row, summary in self.rows(query):
+                by_key[part * PART_KEYS + row] = json.decode(summary, type=Connection)
+        found = [by_key[key] for key in keys]
+        self._add_behaviour([each for each in found if each.episode])
+        self._add_news(found, new_since)
+        return found
 
-    def _look_up(self, table: str, column: str, ids: Iterable[str]) -> Iterator[tuple[Any, ...]]:
-        return self.rows(f"SELECT id, {column} FROM {table} WHERE {among('id', ids)}")
+    def _add_behaviour(self, connections: Sequence[Connection]) -> None:
+        if connections:
+            chosen = among("id", (each.episode for each in connections))
+            query = f"SELECT id, behaviour FROM episodes WHERE finish >= ? AND {chosen}"
+            behaviours = dict(self.rows(query, min(each.start for each in connections)))
+            for each in connections:
+                each.behaviour = json.decode(behaviours.get(each.episode, "{}"), type=Behaviour)
+
+    def _add_news(self, connections: Sequence[Connection], since: float) -> None:
+        by_id = {each.id: each for each in connections}
+        firsts_of_their_sources = sorted(
+            self.rows(
+                "SELECT kind, value, time, connection FROM first_seen "
+                f"WHERE time >= ? AND {among('connection', by_id)}",
+                max(since, min((each.start for each in connections), default=0)),
+            )
+        )
+        if not firsts_of_their_sources:
+            return
+        values = among("value", {value for _, value, *_ in firsts_of_their_sources})
+        firsts = {
+            *self.rows(f"SELECT kind, value, min(time) FROM first_seen WHERE {values} GROUP BY ALL")
+        }
+        for kind, value, time, name in firsts_of_their_sources:
+            if (kind, value, time) in firsts and len(by_id[name].new) < NOVELTIES_SHOWN:
+                by_id[name].new.append((kind, value))
 
     def named(self, prefix: str) -> list[Connection]:
         """Return the one connection whose id starts so, or those of such a view, with hops."""
         prefix = prefix.strip().lower()
-        names = {
-            name
-            for column in ("id", "view")
-            for (name,) in self.rows(
-                f"SELECT DISTINCT {column} FROM connections WHERE starts_with({column}, ?) "
-                f"AND {column} <> '' ORDER BY length({column}), {column} LIMIT 2",
-                prefix,
+        matches: dict[str, list[tuple[int, str, str]]] = defaultdict(list)
+        for column in ("id", "view"):
+            query = (
+                f"SELECT {column}, key, id, root FROM connections WHERE starts_with({column}, ?)"
             )
-        }
-        if not names:
+            for name, key, own, root in self.rows(query, prefix) if prefix else ():
+                matches[name].append((key, own, root))
+        if not matches:
             raise OperatorError(
                 f"no session has the id {prefix!r}; `shellgames sessions` lists them"
             )
-        if len(names) > 1 and prefix not in names:
-            choices = " or ".join(map(visible, sorted(names)[:2]))
+        if len(matches) > 1 and prefix not in matches:
+            choices = " or ".join(map(visible, sorted(matches)[:2]))
             raise OperatorError(f"{prefix!r} could be {choices}; give more of the id")
-        ids = self.rows(
-            """WITH roots AS (
-                SELECT if(root = '', id, root) FROM connections WHERE id = $1 OR view = $1
-            ) SELECT id FROM connections WHERE id IN (FROM roots) OR root IN (FROM roots)
-            ORDER BY start""",
-            min(names, key=len),
-        )
-        return self.connections(name for (name,) in ids)
+        rows = matches[min(matches, key=len)]
+        keys = {key for key, _, _ in rows}
+        keys |= self._keys(among("root", (root or own for _, own, root in rows)))
+        if roots := {root for _, _, root in rows if root}:
+            keys |= self._keys(among("id", roots))
+        return sorted(self.connections([*keys]), key=lambda each: each.start)
+
+    def _keys(self, condition: str) -> set[int]:
+        return {key for (key,) in self.rows(f"SELECT key FROM connections WHERE {condition}")}
 
     def entries(self, connections: Sequence[Connection]) -> Iterator[Entry]:
         """Yield their events from the logs, each one's in order."""
@@ -152,14 +167,20 @@ def open_index(places: Sequence[Path], ignored: Sequence[Network] = ()) -> Itera
             database = Database(sql, home / FILE_NAME, f"part{number}")
             with contextlib.closing(database.sql):
                 Updater(database, logs, Rules([logs.directory])).update()
-        for table in ("connections", "sightings", "first_seen", "episodes"):
-            parts = " UNION ALL ".join(f"FROM part{number}.{table}" for number in range(len(homes)))
-            condition = (
-                f"NOT {within('address', ignored)}" if ignored and table != "episodes" else "true"
-            )
-            sql.execute(f"CREATE VIEW {table} AS FROM ({parts}) WHERE {condition}")
-        sql.execute(
-            "CREATE VIEW firsts AS SELECT kind, value, min(time) AS time, "
-            "arg_min(connection, time) AS connection FROM first_seen GROUP BY ALL"
-        )
+        _create_views(sql, len(homes), ignored)
         yield Index(every, sql)
+
+
+def _create_views(sql: duckdb.DuckDBPyConnection, parts: int, ignored: Sequence[Network]) -> None:
+    for table in ("connections", "sightings", "first_seen", "episodes"):
+        union = " UNION ALL ".join(
+            f"SELECT *, rowid + {part * PART_KEYS} AS key FROM part{part}.{table}"
+            for part in range(parts)
+        )
+        hides = ignored and table != "episodes"
+        condition = f"NOT {within('address', ignored)}" if hides else "true"
+        sql.execute(f"CREATE VIEW {table} AS FROM ({union}) WHERE {condition}")
+    sql.execute(
+        "CREATE VIEW firsts AS SELECT kind, value, min(time) AS time, "
+        "arg_min(connection, time) AS connection FROM first_seen GROUP BY ALL"
+    )

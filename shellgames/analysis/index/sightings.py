@@ -1,5 +1,6 @@
 """What an event shows that the report counts, or that is an indicator."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import NamedTuple
 from shellgames import events
 from shellgames.analysis.entries import Entry
 from shellgames.analysis.inert import clipped
+from shellgames.analysis.logs import kept_copy
 from shellgames.analysis.mentions import VALUE_CHARACTERS, mentions
 from shellgames.log_format import STDIN, Record
 
@@ -17,7 +19,8 @@ SCRIPT_BYTES = 1 << 20  # what is searched of a captured script
 NEWSWORTHY = {"file", "ssh_key", "url", "technique", "pool", "wallet"}
 TRIVIAL_BYTES = 32  # bots write a password or a random word to a file, which is new every time
 SEPARATOR = "\x1f"  # between the two parts of a value
-_SHA256 = re.compile("[0-9a-f]{64}")
+# A line of known_hosts. Its key is a decoy's, by which others could find the farm.
+_KNOWN_HOST = re.compile(r"(?m)^(?!echo |printf )[\w.,:|+/=\[\]-]+ (?:ssh|ecdsa)-\S+ AAAA\S+$")
 
 
 class Sighting(NamedTuple):
@@ -46,17 +49,13 @@ class Sightings:
         return found
 
     def _read_script(self, shasum: str) -> list[Sighting]:
-        try:
-            with capture_path(self._directory, shasum).open("rb") as file:
+        content = b""
+        if path := kept_copy(self._directory, shasum):
+            with contextlib.suppress(OSError), path.open("rb") as file:
                 content = file.read(SCRIPT_BYTES)
-        except OSError:
+        if b"\0" in content[:4096]:
             return []
-        return [] if b"\0" in content[:4096] else _mentioned(content.decode(errors="replace"))
-
-
-def capture_path(directory: Path, shasum: str) -> Path:
-    """The digest is from a log, and may not lead elsewhere."""
-    return directory / "captures" / (shasum if _SHA256.fullmatch(shasum) else "none")
+        return _mentioned(_KNOWN_HOST.sub("", content.decode(errors="replace")))
 
 
 def _mentioned(text: str) -> list[Sighting]:

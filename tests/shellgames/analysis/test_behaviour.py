@@ -60,7 +60,7 @@ COMPOSED = [
     [
         (COMPOSED, [0, 4, 9, 6], ["app.d", "db.conf", "", ""], "agent"),
         (COMPOSED, [0, 0.1, 0.3, 0.1], ["app.d", "db.conf", "", ""], "script"),
-        (COMPOSED, [0, 4, 9, 6], ["", "", "", ""], "script"),
+        (["id && w", "ls /srv 2>&1", "ps aux | head"], [0, 4, 9], ["", "", ""], "agent"),
         (["ls /srv", "w", "cat /srv/db.conf"], [0, 20, 7], ["", "db.conf", ""], "person"),
     ],
 )
@@ -71,6 +71,8 @@ def test_one_command_a_connection_is_judged_as_one_visit(tmp_path, lines, pauses
             finished = events.CommandFinished(line, 0, 1, {})
             for event in (events.CommandInput(line), events.CommandOutput(output, 9), finished):
                 log.write(line_of(event, f"a{number}", at, stay="one"))
-            log.flush()
-            found = listed(tmp_path)
+            if number == 1:  # the rest joins what is indexed already
+                log.flush()
+                listed(tmp_path)
+    found = listed(tmp_path)
     assert {each["visitor"] for each in found} == {visitor}

@@ -14,7 +14,7 @@ from tests.support.catch import HOSTILE, START, is_inert, listed, run, write_vis
 
 OUR_TAGS = (
     "html head meta title style body h1 h2 h3 p a b i nav div span code section details summary "
-    "table tr th td"
+    "table tr th td aside"
 )
 TYPING = [events.ClientSize(80, 24), "id", events.LineTyped(9, 0, 150, 60)]
 DROPPER = [
@@ -72,6 +72,7 @@ def test_each_section_tells_of_the_real_visits(visited, tmp_path):
     }.items():
         assert expected in page[section]
     assert "127.0.0.2" not in page["campaigns"]
+    assert "Stolen bait was used" in page[""]
 
 
 def test_the_page_holds_only_our_markup_and_loads_nothing(visited, tmp_path):
