@@ -84,8 +84,6 @@ def _copy_logs(logs: Logs, copy: Path) -> None:
                 file.seek(0)
                 with target.open("wb") as written:
                     shutil.copyfileobj(file, written)
-                status = os.fstat(file.fileno())
-                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))  # their order
                 target.chmod(PRIVATE_FILE)
                 copied.add(log.id)
 

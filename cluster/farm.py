@@ -20,7 +20,7 @@ from cluster import control, data_dir, images, ray_node, ray_runtime
 from cluster.config import Config
 from cluster.decoy_builder import build_decoys
 from cluster.forgetting import forget
-from cluster.indexing import index_rotated_logs
+from cluster.indexing import keep_indexing
 from cluster.monitoring import endpoints
 from cluster.monitoring.monitor import Monitor
 from cluster.ray_node import Membership
@@ -141,7 +141,7 @@ async def _serve(
         **monitor.operations,
     }
     await running.enter_async_context(control.serving(config.data_dir, operations))
-    running.callback(asyncio.create_task(index_rotated_logs(config.data_dir)).cancel)
+    running.callback(asyncio.create_task(keep_indexing(config.data_dir)).cancel)
     running.push_async_callback(gateway.close)
     running.callback(pool.drain)  # or the gateway would wait for sessions that have no actor
     await gateway.start()

@@ -5,22 +5,27 @@ import contextlib
 import gzip
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from shellgames.addresses import is_within, parse_network
-from shellgames.analysis.logs import UNREADABLE, Logs, open_log
+from shellgames.analysis.logs import UNREADABLE, Logs, kept_copy, open_log
 from shellgames.errors import OperatorError
 from ssh_gateway.records.event_log import to_json
+from ssh_gateway.records.recordings import DIRECTORY as RECORDINGS
 from ssh_gateway.records.recordings import recordings_of
 from ssh_gateway.store.contents import UNUSED
 from ssh_gateway.store.database import Database, StoreError, Transaction
 
 FORGOTTEN = "forgotten"
-_NAMING_FIELDS = ("read_by", "source")  # in which another source's event can name this one
+_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|[a-z])")  # of JSON, which may end in a digit
+_OURS = ("dst_ip", "via", "sensor")  # on loopback, a decoy has its visitor's address
+_IPV4 = r"(?<![0-9.]){}(?!\.?[0-9])"
+_IPV6 = r"(?i)(?<![0-9a-f:])(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{0,4}(?:/64)?"
 
 
 async def forget(
@@ -41,14 +46,18 @@ async def forget(
             await eraser.rewrite(paths[0], flush_log)
             done.add(paths[0])
         recordings = await asyncio.to_thread(recordings_of, eraser.connections, [data_dir])
-        for path in [*recordings, *_drafts_of(source, data_dir)]:
+        captures = await asyncio.to_thread(eraser.telling_captures, logs)
+        for path in [*recordings, *captures, *_drafts_of(source, data_dir)]:
             path.unlink(missing_ok=True)
-        await asyncio.to_thread(erase_source, logs, eraser.network)
+        for path in await asyncio.to_thread(eraser.recordings_that_name_it, data_dir):
+            await eraser.rewrite(path, flush_log)
+        await asyncio.to_thread(erase_source, logs, eraser.network, eraser.is_named_in)
     except (*UNREADABLE, StoreError) as error:
         raise OperatorError(
             f"{source} is not all erased ({error}); mend that, and repeat this"
         ) from None
-    return {"events": eraser.events, "views": views, "recordings": len(recordings)}
+    erased = {"events": eraser.events, "views": views}
+    return erased | {"recordings": len(recordings), "captures": len(captures)}
 
 
 async def _from_store(store: Database, source: str) -> int:
@@ -77,7 +86,8 @@ def _drafts_of(source: str, data_dir: Path) -> list[Path]:
     found = []
     for path in data_dir.glob("drafts/*.json"):
         with contextlib.suppress(FileNotFoundError):
-            found += [path] * (f'"{source}"'.encode() in path.read_bytes())
+            if f'"{source}"'.encode() in path.read_bytes():
+                found.append(path)
     return found
 
 
@@ -86,8 +96,34 @@ class _Eraser:
         self.network = parse_network(source)
         self.events = 0
         self.connections: set[str] = set()
+        self._captures: set[str] = set()
         # What every spelling of its addresses has, so that other lines need no parsing.
         self._mark = source.partition(":")[0].encode()
+        is_v4 = self.network.version == 4
+        self._address = re.compile(_IPV4.format(re.escape(source)) if is_v4 else _IPV6)
+
+    def is_named_in(self, text: str) -> bool:
+        return any(map(self._is_its, self._address.findall(text)))
+
+    def telling_captures(self, logs: Logs) -> list[Path]:
+        """Return the files that hold its address, and that no other source has brought."""
+        paths = (kept_copy(logs.directory, each) for each in self._captures)
+        found = [path for path in paths if path and self._is_in_file(path)]
+        for log in logs.paths() if found else ():
+            with contextlib.suppress(FileNotFoundError), open_log(log) as file:
+                for line in (each for each in file if b'"shasum"' in each):
+                    found = [path for path in found if path.name.encode() not in line]
+        return found
+
+    def recordings_that_name_it(self, data_dir: Path) -> list[Path]:
+        """Those of others, and its own whose events have rotated away."""
+        return [path for path in data_dir.glob(f"{RECORDINGS}/*.cast") if self._is_in_file(path)]
+
+    def _is_in_file(self, path: Path) -> bool:
+        with contextlib.suppress(FileNotFoundError):
+            if self._mark in (content := path.read_bytes()):
+                return self.is_named_in(_ESCAPE.sub(" ", content.decode("latin-1")))
+        return False
 
     async def rewrite(self, path: Path, flush_log: Callable[[], None]) -> None:
         """The last lines are copied without a pause, so that a farm can add none meanwhile."""
@@ -122,20 +158,29 @@ class _Eraser:
         return changed
 
     def _without_source(self, line: bytes) -> bytes:
+        """A line is an event, or a frame of a recording."""
         try:
-            record = dict(json.loads(line))
-        except (ValueError, TypeError, RecursionError):  # a torn line may be the source's
-            return b"" if b'"%s"' % self._mark in line or b'"%s:' % self._mark in line else line
-        if self._is_its(record.get("src_ip")):
+            record = json.loads(line)
+        except (ValueError, RecursionError):  # a torn line may be the source's
+            return b"" if self.is_named_in(line.decode("latin-1")) else line
+        if isinstance(record, dict) and self._is_its(record.get("src_ip")):
             self.events += 1
             self.connections.add(str(record.get("session")))
+            self._captures.add(str(record.get("shasum")))
             return b""
-        if not (named := [name for name in _NAMING_FIELDS if self._is_its(record.get(name))]):
-            return line
-        for name in named:
-            record["message"] = str(record.get("message")).replace(record[name], FORGOTTEN)
-            record[name] = FORGOTTEN
-        return f"{to_json(record)}\n".encode()
+        renamed = self._renamed(record)
+        return line if renamed == record else f"{to_json(renamed)}\n".encode()
+
+    def _renamed(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._address.sub(lambda m: FORGOTTEN if self._is_its(m[0]) else m[0], value)
+        if isinstance(value, list):
+            return [*map(self._renamed, value)]
+        if isinstance(value, dict):
+            return {
+                key: each if key in _OURS else self._renamed(each) for key, each in value.items()
+            }
+        return value
 
     def _is_its(self, value: object) -> bool:
         return isinstance(value, str) and is_within(value.removesuffix("/64"), [self.network])

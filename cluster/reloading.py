@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from cluster import images
 from cluster.config import Config
 from cluster.decoy_builder import build_decoys
+from shellgames.errors import OperatorError
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.sessions.manager import SessionManager
 from ssh_gateway.sinks.sinks import Sinks
@@ -44,7 +45,16 @@ class Reloader:
         async with self._one_at_a_time:
             config = await asyncio.to_thread(self._reread)
             logins = {key: getattr(config.gateway, key) for key in LOGIN_KEYS}
-            policy = self._gateway.policy_for(self._started_with.gateway.model_copy(update=logins))
+            settings = self._started_with.gateway.model_copy(update=logins)
+            has_default_sandbox = (
+                self._started_with.sandbox.driver == "auto" and self._sessions.decoys.routes.sandbox
+            )
+            if has_default_sandbox and settings.admits_strangers:
+                raise OperatorError(
+                    "these logins would let strangers into the sandbox, which is on by default "
+                    "only without them; restart the farm instead"
+                )
+            policy = self._gateway.policy_for(settings)
             await self._sessions.use(await self._build(config))
             self._gateway.use(policy)
             await self._sinks.configure(config.sinks, config.alerts)

@@ -55,6 +55,7 @@ def _checks() -> dict[str, Check]:
         "data": parts.data,
         "store": parts.store,
         "personas": parts.personas,
+        "analysis": parts.analysis,
         "ports": parts.ports,
         "ray": parts.ray,
         "model": models.models,

@@ -32,9 +32,7 @@ def _forget(arguments: argparse.Namespace) -> int:
     except data_dir.InUse:
         counts = ask(config.data_dir, "forget", source=source)
     erased = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-    print(
-        f"Erased {source}. {erased.capitalize()}. Captured files and backups are left as they are."
-    )
+    print(f"Erased {source}. {erased.capitalize()}. Other captures and backups are left.")
     return 0
 
 

@@ -9,6 +9,9 @@ from cluster import images, ray_runtime
 from cluster.doctor.findings import Finding, Findings, Subject
 from cluster.monitoring import endpoints
 from shellgames.addresses import parse_listen
+from shellgames.analysis.files import yara_scanner
+from shellgames.analysis.geography import Geography
+from shellgames.analysis.techniques import Rules
 from shellgames.images import find
 from shellgames.images.pack import Pack
 from shellgames.model_route.factory import load_examples
@@ -23,7 +26,7 @@ from ssh_gateway.store.opening import database_for
 
 def farm(subject: Subject) -> Findings:
     if (status := subject.status) is None:
-        yield Finding("ok", f"none answers in {subject.config.data_dir}")
+        yield Finding("ok", f"none is running in {subject.config.data_dir}")
     elif status["problems"]:
         yield Finding("FAIL", "; ".join(status["problems"]))
     else:
@@ -42,8 +45,9 @@ def data(subject: Subject) -> Findings:
     most_mb += gateway.recordings_mb + (0 if config.store.postgresql else config.store.max_size_mb)
     if most_mb > free_mb:
         yield Finding("warn", f"the quotas allow {most_mb:,.0f} MB; lower them, or add room")
-    if nearest == path and path.stat().st_mode & 0o077:
-        yield Finding("warn", f"other users may look into it; run `chmod 700 {path}`")
+    mode = 0o700 if gateway.log_group is None else 0o750
+    if nearest == path and path.stat().st_mode & 0o777 & ~mode:
+        yield Finding("warn", f"other users may look into it; run `chmod {mode:o} {path}`")
 
 
 def store(subject: Subject) -> Findings:
@@ -71,6 +75,14 @@ def personas(subject: Subject) -> Findings:
     for name, recipe in images.recipes_of(subject.config).items():
         if not find(recipe) and recipe.key not in kept_recipes:
             yield Finding("FAIL", f"{name} {images.RECOGNISABLE}; run `shellgames image build`")
+
+
+def analysis(subject: Subject) -> Findings:
+    config = subject.config
+    (rules := Rules([config.data_dir])).check()
+    Geography(config.analysis.geoip)
+    yara_scanner(config.analysis.yara)
+    yield Finding("ok", f"rules for {len(rules.by_id)} techniques")
 
 
 def ports(subject: Subject) -> Findings:

@@ -86,12 +86,13 @@ async def test_a_backup_of_a_running_farm_is_restored(farm, tmp_path):
 async def test_a_running_farm_forgets_one_source_and_no_other(farm):
     async with farm.terminal(source=GONE) as gone, farm.terminal(source=KEPT) as kept:
         bait = await gone.run("sed -n s/^password=//p .my.cnf; echo 1 > /tmp/f; sleep 99 &")
+        await gone.run("echo $SSH_CLIENT > /tmp/me")
         await kept.run("echo 2 > /tmp/f")
         with pytest.raises(asyncssh.PermissionDenied):
             await farm.run("id", password=bait.split()[0], source=KEPT)
         await asyncio.to_thread(listed, farm.data_dir)
         result = await command(farm, "forget", GONE)
-        assert "views: 1, recordings: 1" in result.stdout
+        assert "views: 1, recordings: 1, captures: 1" in result.stdout
         assert await kept.run("cat /tmp/f") == "2\n"
     assert files_that_hold(farm.data_dir, GONE) == []
     assert farm.events("shellgames.bait.used")[-1]["read_by"] == "forgotten"
@@ -104,13 +105,24 @@ async def test_a_stopped_farm_forgets_too(tmp_path):
         for source in (GONE, KEPT):
             await stopped.run("touch /tmp/f", source=source)
     write_visit(old := tmp_path / "old", "a1", src_ip=GONE)
-    write_visit(old, "a2", src_ip=GONE[:-1])
+    write_visit(old, "a2", f"wget http://{GONE}/x {GONE}0", src_ip=GONE[:-1])
+    (tmp_path / "recordings/lost-0.cast").write_text(f'{{}}\n[0, "o", "\\u0007{GONE}"]\n')
     (tmp_path / "events-1.jsonl.gz").write_bytes(gzip.compress((old / "events.jsonl").read_bytes()))
     (old / "events.jsonl").unlink()
     assert len(listed(tmp_path)) == 4
     await asyncio.to_thread(run, "forget", GONE, "--data-dir", tmp_path)
-    assert files_that_hold(tmp_path, GONE) == []
+    assert files_that_hold(tmp_path, GONE) == ["events-1.jsonl.gz"]
+    assert f"wget http://forgotten/x {GONE}0" in run("show", "a2", "--data-dir", tmp_path)
+    assert files_that_hold(tmp_path, f"{GONE}/") == []
     assert [each["src_ip"] for each in listed(tmp_path)] == ["127.0.7.7", KEPT]
+
+
+def test_an_ipv6_source_is_forgotten_with_its_whole_subnet(tmp_path):
+    write_visit(tmp_path, "a1", src_ip="2001:db8:0:1::7")
+    write_visit(tmp_path, "a2", "ping 2001:DB8:0:1::9 2001:db8:0:2::9", src_ip="2001:db8:0:2::7")
+    run("forget", "2001:db8:0:1::1", "--data-dir", tmp_path)
+    assert [each["session"] for each in listed(tmp_path)] == ["a2"]
+    assert "ping forgotten 2001:db8:0:2::9" in run("show", "a2", "--data-dir", tmp_path)
 
 
 async def test_an_open_session_is_followed_until_it_ends(decoy):
