@@ -111,7 +111,11 @@ class Timeline:
         return sorted(logins, key=lambda login: login.started)
 
     def last_login(self, user: str) -> PastLogin | None:
-        return next((login for login in reversed(self.logins()) if login.user == user), None)
+        past = (staff.login_on(self.machine, day) for day in self.days(0, time.time())[::-1])
+        logins = [each for each in self.machine.visits if each.terminal and each.user == user]
+        if newest := next((each for each in past if each and each.user == user), None):
+            logins.insert(0, newest)
+        return max(reversed(logins), key=lambda login: login.started, default=None)
 
     @functools.cached_property
     def _packages(self) -> list[Entry]:
