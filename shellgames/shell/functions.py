@@ -35,7 +35,7 @@ class Definition(NamedTuple):
 
 
 def define(shell: "Shell", function: tree.Function, source: str, flags: str = "") -> None:
-    size = function.size + sum(each.function.size for each in shell.functions.values())
+    size = function.size + sum([each.function.size for each in shell.functions.values()])
     if len(shell.functions) >= DEFINITIONS or size > DEFINED_CHARACTERS:
         raise Killed
     shell.functions[function.name] = Definition(function, source, flags)
@@ -76,7 +76,7 @@ def entered(shell: "Shell", name: str, source: str, arguments: Sequence[str]) ->
 
 
 async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
-    limit = shell.variables.get("FUNCNEST") or ""
+    limit = ("FUNCNEST" in shell.variables.table and shell.variables.get("FUNCNEST")) or ""
     if limit.isdecimal() and len(limit) < 9 and 0 < int(limit) <= len(shell.frames):
         shell.warn(f"{argv[0]}: maximum function nesting level exceeded ({limit})")
         raise Abandon(1)

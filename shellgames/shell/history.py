@@ -63,7 +63,7 @@ def remember(shell: "Shell", line: str) -> None:
         and line.strip()
         and not ("ignorespace" in control and line.startswith(" "))
         and not ("ignoredups" in control and shell.history.lines[-1:] == (line,))
-        and not any(globbing.matches(pattern, line) for pattern in ignored[:64])
+        and not any(globbing.matches(pattern, line) for pattern in ignored[:64] if pattern)
     ):
         if "erasedups" in control and line in shell.history.lines:
             index = shell.history.lines.index(line)

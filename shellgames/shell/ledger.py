@@ -25,7 +25,7 @@ class Ledger:
         """Take `size` bytes, or give them back if it is negative."""
         balance = self._balance + size
         if balance > 0 or self._balance > 0:
-            change = max(balance, 0) - max(self._balance, 0)
+            change = (balance if balance > 0 else 0) - (self._balance if self._balance > 0 else 0)
             if change > 0 and self._account.shell_bytes + change > self._limit:
                 raise Killed
             self._account.shell_bytes += change

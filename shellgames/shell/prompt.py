@@ -31,7 +31,10 @@ async def expand_prompt(shell: "Shell", name: str) -> str:
 
 def decode_prompt(shell: "Shell", template: str) -> str:
     """Replace the escapes. The result is still to be expanded."""
-    return _ESCAPE.sub(lambda match: _meaning(shell, match[1]), template[:PROMPT_CHARACTERS])
+    pieces = _ESCAPE.split(template[:PROMPT_CHARACTERS])
+    meanings = {code: _meaning(shell, code) for code in {*pieces[1::2]}}
+    pieces[1::2] = map(meanings.__getitem__, pieces[1::2])
+    return "".join(pieces)
 
 
 def abbreviated(shell: "Shell", directory: str) -> str:

@@ -1,8 +1,9 @@
 """A shell at its prompt, as JSON."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from shellgames.posix.errors import Killed
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 LIST_ITEMS = 500  # of the history, and of the positional parameters
+_ENCODER = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _Item = TypeVar("_Item")
 _PLAIN_FIELDS = ["arguments", "input_flag", "input_line", "cwd", "directories", "started"]
 _PLAIN_FIELDS += ["status", "pipe_status", "last_argument", "hostname"]
@@ -36,9 +38,13 @@ def _fitting(items: Iterable[_Item], size: Callable[[_Item], int]) -> list[_Item
 
 
 def take(shell: "Shell") -> bytes:
-    variables = _fitting(shell.variables.table.items(), lambda item: item[1].size)
+    variables: Iterable[tuple[str, Variable]] = shell.variables.table.items()
+    if sum([each.size for each in shell.variables.table.values()]) > SNAPSHOT_CHARACTERS:
+        variables = _fitting(variables, lambda item: item[1].size)
     definitions = _fitting(shell.functions.values(), lambda each: each.function.size)
-    history = shell.history.lines[-LIST_ITEMS:]
+    history: Sequence[str] = shell.history.lines[-LIST_ITEMS:]
+    if sum(map(len, history)) > SNAPSHOT_CHARACTERS:
+        history = _fitting(history, len)
     state = {name: getattr(shell, name) for name in _PLAIN_FIELDS} | {
         "format": FORMAT,
         "name": shell.name[:SNAPSHOT_CHARACTERS],
@@ -63,18 +69,19 @@ def take(shell: "Shell") -> bytes:
         "functions": [
             (function_text(each.function), each.source, each.flags) for each in definitions
         ],
-        "variables": [
-            (
-                name,
-                each.flags,
-                each.value,
-                None if each.elements is None else [*each.elements.items()],
-            )
-            for name, each in variables
-        ],
-        "history": (_fitting(history, len), shell.history.next_number, shell.history.unsaved),
+        "history": (history, shell.history.next_number, shell.history.unsaved),
     }
-    return json.dumps(state, separators=(",", ":")).encode()
+    rows = [
+        (name, each.flags, each.value, None if each.elements is None else (*each.elements.items(),))
+        for name, each in variables
+    ]
+    return f'{_ENCODER.encode(state)[:-1]},"variables":{_encoded(tuple(rows))}}}'.encode()
+
+
+@functools.lru_cache(maxsize=8)
+def _encoded(variables: tuple[object, ...]) -> str:
+    """Most lines change no variable."""
+    return _ENCODER.encode(variables)
 
 
 def restore(new_shell: Callable[..., "Shell"], snapshot: bytes) -> "Shell":

@@ -198,6 +198,10 @@ class Variables:
 
     def set(self, name: str, value: str, flags: str = "") -> None:
         """Store a value as it is. `assignment.assign` honours references and attributes."""
+        if name not in self.table and len(value) <= STRING_CHARACTERS:
+            self._ledger.charge(size := ENTRY_BYTES + len(name) + len(value))
+            self.table[name] = Variable(value, flags, None, 0, size, self._generation, self._ledger)
+            return
         variable = self.writable(name)
         if flags and flags not in variable.flags:
             variable.flags += flags
@@ -252,7 +256,10 @@ class Variables:
             self.edit(name)
 
     def function_scope(self) -> Scope | None:
-        return next((scope for scope in reversed(self.scopes) if scope.is_function), None)
+        for scope in reversed(self.scopes):
+            if scope.is_function:
+                return scope
+        return None
 
     def push_scope(self, *, is_function: bool) -> Scope:
         self.scopes.append(Scope(is_function))
@@ -267,9 +274,10 @@ class Variables:
         if name in scope.hidden:
             return
         outer = self.table.get(name)
-        is_local = any(each.is_function and name in each.hidden for each in self.scopes)
-        if outer and "r" in outer.flags and not (is_local and scope.is_function):
-            raise VariableError(f"{name}: readonly variable")
+        if outer and "r" in outer.flags:
+            is_local = any(each.is_function and name in each.hidden for each in self.scopes)
+            if not (is_local and scope.is_function):
+                raise VariableError(f"{name}: readonly variable")
         scope.hidden[name] = self.table.pop(name, None)
         self.edit(name).flags = "x" if outer and "x" in outer.flags else ""
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from shellgames.shell.expansion.chunks import DEFAULT_IFS, whole_characters
 from shellgames.shell.limits import STRING_CHARACTERS
+from shellgames.shell.special import COMPUTED
 from shellgames.shell.syntax import tree
 from shellgames.shell.syntax.tree import Part, Word
 
@@ -114,8 +115,12 @@ def _piece(part: Part) -> Quick:
 
 
 def _variable(name: str) -> Quick:
+    is_computed = name in COMPUTED
+
     def value(shell: "Shell") -> str | None:
         variable = shell.variables.table.get(name)
-        return None if variable is None or "n" in variable.flags else variable.value
+        if variable is None:
+            return None if is_computed or "nounset" in shell.options else ""
+        return None if "n" in variable.flags else variable.value
 
     return value

@@ -43,6 +43,8 @@ def _sources(words: Sequence[tree.Word], separator: str = " ") -> str:
 def _source(word: tree.Word) -> str:
     """Bash keeps what it has parsed of a word: arrays, `$(...)` and `$'...'`."""
     source = word.source
+    if "\\\n" in source and "'" not in source:
+        source = source.replace("\\\n", "")
     if "(" not in source and "$'" not in source:
         return source
     if "$'" in source and '"' not in source and all(isinstance(p, tree.Text) for p in word.parts):
@@ -53,11 +55,16 @@ def _source(word: tree.Word) -> str:
         for part in (
             outer.parts[:_REWRITTEN_PARTS] if isinstance(outer, tree.DoubleQuoted) else [outer]
         ):
-            if isinstance(part, tree.CommandSubstitution) and "\n" not in part.source.strip():
+            if isinstance(part, tree.CommandSubstitution) and not _has_lines(part):
+                written = part.source if "'" in word.source else part.source.replace("\\\n", "")
                 inside = format_command(part.body)
                 inside = " " * inside.startswith("(") + inside
-                source = source.replace(f"$({part.source})", f"$({inside})", 1)
+                source = source.replace(f"$({written})", f"$({inside})", 1)
     return source
+
+
+def _has_lines(part: tree.CommandSubstitution) -> bool:
+    return isinstance(part.body, tree.CommandList) and "\n" in part.source.strip()
 
 
 def _decoded(match: re.Match[str]) -> str:

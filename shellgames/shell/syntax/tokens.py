@@ -30,6 +30,8 @@ _POSIX_REDIRECT = re.compile(r"(\d)?(<<-|<<|<&|<>|>>|>&|>\||[<>])")
 _OPERATOR = re.compile(r"&&|\|\||;;&|;;|;&|\|&|[;&|()\n]")
 _POSIX_OPERATOR = re.compile(r"&&|\|\||;;|[;&|()\n]")
 _QUOTING = re.compile(r"""\\\n|\\(.)|\$?'([^']*)'|\$?"([^"]*)\"""")
+# Most tokens are a word that needs no parsing, or an operator that every dialect has.
+_PLAIN_TOKEN = re.compile(r"[ \t]*+(?:([\w./:,+%-]++)(?=[ \t\n;&|)])|(\n|\)|;(?![;&\\])|&&|\|\|))")
 _SPLIT_TOKEN = re.compile(r"(?:\w{1,64}|[&|<>;]{1,2})\\\n(?=\S)")
 
 
@@ -136,6 +138,12 @@ class Tokenizer(WordParser):
 
     def _scan(self) -> Token:
         self.count_piece()
+        if plain := _PLAIN_TOKEN.match(self.text, self.position):
+            self.position = plain.end()
+            if not (text := plain[1]):
+                return Token(plain[2], plain.start(2))
+            self.count_piece()
+            return Token(text, plain.start(1), Word([Text(text)], text, text))
         self.skip_blanks()
         start = self.position
         if start >= len(self.text):
