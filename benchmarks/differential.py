@@ -43,6 +43,7 @@ GRAMMAR = {
         *("", ":-<word>", "-<word>", ":+<word>", "+<word>", "#<pattern>", "##<pattern>"),
         *("%<pattern>", "%%<pattern>", "/<pattern>/<word>", "//<pattern>/<word>", "/#<pattern>/x"),
         *("^", "^^", ",,", ":<number>", ":<number>:<number>", ": -1", "@Q", "@U", "@a", "@A"),
+        *("/%<pattern>/<word>", "//<pattern>/&&", ":=<word>", "@E", "@K", "^<pattern>", ":1:-1"),
     ],
     "expansion": [
         "$a",
@@ -50,6 +51,7 @@ GRAMMAR = {
         "${<parameter><edit>}",
         "${#<parameter>}",
         "$((<sum>))",
+        *("$<name>", "$@", "$*", "$r", "${!r}", "${!l[@]}", "$?", "$#", "${PIPESTATUS[*]}"),
     ],
     "word": [
         *("x", "''", "'c d'", "<expansion>", "<expansion>", '"<expansion>"', '"<expansion>"'),
@@ -57,7 +59,8 @@ GRAMMAR = {
     ],
     "test": [
         *("true", "false", "[ <word> = <word> ]", "[ -n <word> ]", "[[ <word> == <pattern> ]]"),
-        *("[[ -v <name> ]]", "((<sum>))", "! [[ -z <word> ]]"),
+        *("[[ -v <name> ]]", "((<sum>))", "! [[ -z <word> ]]", "[ $n -lt <number> ]"),
+        *("[[ <word> -ge $n ]]", "[[ <word> =~ ^(o|x)?(.*)$ ]]", "[ <word> ]", "[ $a != $b ]"),
     ],
     "command": [
         *["echo $?", *["printf '[%s]' <word> <word>; echo"] * 6],
@@ -68,6 +71,17 @@ GRAMMAR = {
         *("for z in <word> <word>; do <command>; done", "( <command> )", "<test>; echo $?"),
         "case <word> in <pattern>) <command>;; *) echo no;; esac",
         "f() { local <name>=<word>; echo <word>; }; f <word>",
+        *("g() { <command>; return <number>; }; <name>=<word> g <word>", "((<name> += <sum>))"),
+        *("declare -n r=<name>", "r=<word>", "declare -i <name>", "readonly z", "unset IFS"),
+        *("l=(<word> [<number>]=<word>)", "m+=([<word>]=<word>)", "read -a l <<< <word>"),
+        *("for ((n = 0; n < 2; n++)); do echo <word>; done", "set -u", "set -e", "IFS=' o'"),
+        *("trap 'echo failed $?' ERR", "printf -v <name> %q <word>", "eval 'echo <number>'"),
+        *(
+            "getopts x:y b -y <word>; echo $? $b $OPTIND",
+            ": | { <command>; }",
+            "export <name>",
+        ),
+        "while <test>; do <command>; break; done",
     ],
 }
 DEPTH = 6

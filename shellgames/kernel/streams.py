@@ -249,6 +249,8 @@ class PipeEnd(Stream):
         if not self._writes:
             raise os_error(errno.EBADF)
         if not self._pipe.readers:
+            if (writer := current_process.get(None)) and signal.SIGPIPE in writer.ignored_signals:
+                raise os_error(errno.EPIPE)
             raise Killed(signal.SIGPIPE)
         self._pipe.buffer += data
         self._pipe.passed(data)

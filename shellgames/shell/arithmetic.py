@@ -22,7 +22,8 @@ _EVALUATED_CHARACTERS = 1 << 17  # of all the expressions that one evaluation le
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ@_"
 _PLAIN = re.compile(r"-?[1-9][0-9]{0,17}|0")
 _TOKEN = re.compile(
-    r"\s*([0-9][\w#@]*|[A-Za-z_]\w*|(?:<<|>>|[-+*/%&^|<>=!])=|<<|>>|\*\*|&&|\|\||\+\+|--|.|\Z)",
+    r"[ \t\n]*+([0-9][\w#@]*|[A-Za-z_]\w*"
+    r"|(?:<<|>>|[-+*/%&^|<>=!])=|<<|>>|\*\*|&&|\|\||\+\+|--|.|\Z)",
     re.ASCII | re.DOTALL,
 )
 _NAME_AHEAD = re.compile(r"\s*[A-Za-z_]")
@@ -283,9 +284,10 @@ class _Parser:
         text, start = self._text, self._start
 
         def store(state: Evaluation) -> int:
-            place = state.fix(target)
             if not name:
-                return state.write(place, right(state))
+                value = right(state)
+                return state.write(state.fix(target), value)
+            place = state.fix(target)
             combined = _binary(name, lambda state: state.read(place), right, text, start)
             return state.write(place, combined(state))
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.posix.errors import Killed
 from shellgames.shell import history, posix_mode
-from shellgames.shell.errors import Abandon, BadExpression, BadSubscript, VariableError
+from shellgames.shell.errors import Abandon, BadExpression, BadSubscript, Unexpanded, VariableError
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS, STRING_CHARACTERS
+from shellgames.shell.options import SHOPTS
 from shellgames.shell.predicates import parse_integer
 from shellgames.shell.special import COMPUTED, Generator
 from shellgames.shell.variables import Key
@@ -21,10 +22,11 @@ REFERENCE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[(.+)\])?", re.DOTALL)
 
 
 _IN_SUBSCRIPT = re.compile(r"""\\(.)|'([^']*)'|"|\$(\w{1,256})|\$\{(\w{1,256})\}""", re.ASCII)
+_NEEDS_EXPANDER = re.compile(r"(?:\\.|'[^']*+'|\$\{\w+\}|\$(?![({])|[^$`\\])*+[$`]", re.DOTALL)
 _SUBSCRIPT_PIECES = 256
 # The shell acts when one of these is assigned.
 WATCHED = {"PATH", "OPTIND", posix_mode.VARIABLE, "HISTSIZE", "HISTFILESIZE", "BASH_XTRACEFD"}
-WATCHED |= {"LC_ALL", "EXECIGNORE"}
+WATCHED |= {"LC_ALL", "EXECIGNORE", "GLOBIGNORE", "BASH_COMPAT", "IGNOREEOF"}
 _LOCALES = ("", "C", "POSIX", "C.UTF-8", "C.utf8")
 
 
@@ -34,6 +36,7 @@ class Element(NamedTuple):
     subscript: str | None
     value: str
     append: bool = False
+    source: str = ""  # for a complaint
 
 
 def written_subscript(shell: "Shell", text: str) -> str:
@@ -51,6 +54,10 @@ def written_subscript(shell: "Shell", text: str) -> str:
 
     if "assoc_expand_once" in shell.shopts:
         return text
+    if _NEEDS_EXPANDER.match(text):
+        if text not in shell.subscripts:
+            raise Unexpanded(text)
+        return shell.subscripts[text]
     return _IN_SUBSCRIPT.sub(meaning, text, _SUBSCRIPT_PIECES)
 
 
@@ -142,7 +149,16 @@ def _act_on(shell: "Shell", name: str, value: str) -> None:
     elif name == posix_mode.VARIABLE:
         posix_mode.switch(shell, True)
     elif name == "HISTSIZE":
-        shell.history.extend([], history.size_limit(shell))
+        shell.history.shorten(history.size_limit(shell))
+    elif name == "IGNOREEOF":
+        shell.options.add("ignoreeof")
+    elif name == "BASH_COMPAT":
+        if not (level := re.fullmatch(r"(?:([3-5])\.?([0-9]))?", value)):
+            shell.warn(f"{name}: {value}: compatibility value out of range")
+        shell.shopts -= {each for each in shell.shopts if each.startswith("compat")}
+        shell.shopts |= {f"compat{level[1]}{level[2]}"} & {*SHOPTS} if level else set()
+    elif name == "GLOBIGNORE":
+        shell.shopts |= {"dotglob"} if value else set()
     elif name == "HISTFILESIZE":
         history.truncate_file(shell)
     elif name == "BASH_XTRACEFD":
@@ -168,7 +184,12 @@ async def assign_array(
     declaring: bool = False,
 ) -> None:
     name = shell.variables.resolve(name)
+    if "[" in name:
+        raise VariableError(f"`{name}': not a valid identifier")
     with reaching(shell, name):
+        if (variable := shell.variables.table.get(name)) and "n" in variable.flags:
+            shell.warn(f"warning: {name}: removing nameref attribute")
+            shell.variables.writable(name).flags = variable.flags.replace("n", "")
         await _assign_elements(shell, name, elements, append, declaring)
 
 
@@ -180,10 +201,10 @@ async def _assign_elements(
     if not append:
         variables.set_array(name)
     if "A" in variable.flags and elements and elements[0].subscript is None:
-        words = [element.value for element in elements] + [""]
+        words = [value if key is None else f"[{key}]={value}" for key, value, *_ in elements] + [""]
         elements = [Element(k, v) for k, v in zip(words[::2], words[1::2], strict=False)]
     index = variable.end
-    for subscript, value, appends in elements:
+    for subscript, value, appends, source in elements:
         if subscript in ("@", "*") and "A" not in variable.flags:
             shell.warn(f"[{subscript}]={value}: cannot assign to non-numeric index")
             continue
@@ -193,7 +214,9 @@ async def _assign_elements(
             shell.warn(f"{name}: {shown}: must use subscript when assigning associative array")
         elif key == "" or (isinstance(key, int) and key < 0):
             quote = "'" * (declaring and key == "")
-            shell.warn(f"[{quote}{subscript}{quote}]={quote}{value}{quote}: bad array subscript")
+            shown = f"[{quote}{subscript}{quote}]={quote}{value}{quote}"
+            as_written = source and "A" in variable.flags and not declaring
+            shell.warn(f"{source if as_written else shown}: bad array subscript")
         else:
             old = appends and (before.get(key) if "A" in variable.flags else variable.element(key))
             variables.set_element(name, key, converted(shell, variable.flags, old or "", value))
@@ -204,8 +227,13 @@ async def _assign_elements(
 def converted(shell: "Shell", flags: str, old: str, value: str) -> str:
     """Return `old` and `value` together, as the attributes in `flags` want them."""
     if "i" in flags:
-        number = shell.calculate(value)
-        return str(shell.calculate(f"{shell.calculate(old)}+{number}") if old else number)
+        try:
+            if not old:
+                return str(shell.calculate(value))
+            return str(shell.calculate(f"{shell.calculate(old)}+{shell.calculate(value)}"))
+        except BadExpression as error:
+            error.entirely = True
+            raise
     value = old + value
     if "c" in flags:
         return value.capitalize()

@@ -16,7 +16,7 @@ from shellgames.shell import functions, posix_mode, subshells
 from shellgames.shell.assignment import assign, assign_array, converted
 from shellgames.shell.builtins.registry import ArrayArgument, find_builtin
 from shellgames.shell.environment import environment_of
-from shellgames.shell.errors import ExitShell, VariableError
+from shellgames.shell.errors import Abandon, ExitShell, Return, VariableError
 from shellgames.shell.expansion.words import Fields, has_brace_list
 from shellgames.shell.ledger import size_of
 from shellgames.shell.limits import ARGUMENT_BYTES, DEFINITIONS, ONE_ARGUMENT_BYTES
@@ -36,28 +36,38 @@ NOT_FOUND_HANDLER = "command_not_found_handle"
 
 async def run_simple(shell: "Shell", node: tree.Simple) -> int:
     shell.line, shell.substitution_status = node.line, 0
-    if await announce(shell, node) and "extdebug" in shell.shopts:
+    if (verdict := await announce(shell, node)) and "extdebug" in shell.shopts:
+        if verdict == 2 and shell.frames:
+            raise Return(verdict)
         return 0
     words, assignments = node.words, node.assignments
     if "keyword" in shell.options:
         assignments = [*assignments, *(word for word in words if word.assignment)]
         words = [word for word in words if not word.assignment]
-    declares = words and words[0].source in DECLARATIONS
+    declares = words and words[_shields(shell, words)].source in DECLARATIONS
     argv = await (_declared(shell, words) if declares else shell.expand.fields(words))
     if not argv:
         for word in assignments:
             await _assign(shell, word)
     elif assignments:
-        shell.variables.push_scope(is_function=False)
+        scope = shell.variables.push_scope(argv[0], is_function=False)
         try:
-            shown = await _export_for_command(shell, assignments)
+            shown = await _export_for_command(shell, assignments, argv[0])
             return await _run_redirected(shell, node, argv, shown)
         finally:
             if posix_mode.is_special(shell, argv[0]):
-                for name in [*shell.variables.scopes[-1].hidden]:
-                    shell.variables.keep(name, exported=not shell.dash)
+                for name in [*scope.hidden]:
+                    for _ in range(1 if shell.dash else 2):  # also past a function's call
+                        shell.variables.keep(name, exported=not shell.dash)
             shell.variables.pop_scope()
     return await _run_redirected(shell, node, argv)
+
+
+def _shields(shell: "Shell", words: Sequence[tree.Word]) -> bool:
+    """In POSIX, `command export a=$b` splits no more than `export` does."""
+    return (
+        words[0].source == "command" and len(words) > 1 and (shell.dash or "posix" in shell.options)
+    )
 
 
 async def _run_redirected(
@@ -73,7 +83,7 @@ async def _run_redirected(
     shell.ledger.charge(size)
     try:
         forks = bool(argv) and not (definition or builtin or shell.dash)
-        if node.redirects and not await redirection.apply(node.redirects, in_child=forks):
+        if node.redirects and not await _redirect(shell, node, redirection, bool(argv), forks):
             if posix_mode.is_special(shell, name):
                 posix_mode.end_script(shell, 1)
             return 2 if shell.dash else 1
@@ -97,7 +107,21 @@ async def _run_redirected(
         redirection.undo()
         shell.ledger.charge(-size)
         last = argv[-1] if argv else ""
-        shell.last_argument = last.partition("=")[0] if isinstance(last, ArrayArgument) else last
+        shell.last_argument = last.name if isinstance(last, ArrayArgument) else last
+
+
+async def _redirect(
+    shell: "Shell", node: tree.Simple, redirection: Redirection, named: bool, forks: bool
+) -> bool:
+    """A command's redirections do not see the assignments before it."""
+    if not (named and node.assignments):
+        return await redirection.apply(node.redirects, in_child=forks)
+    scope = shell.variables.scopes[-1]
+    shell.variables.swap(scope, names := [*scope.hidden])
+    try:
+        return await redirection.apply(node.redirects, in_child=forks)
+    finally:
+        shell.variables.swap(scope, names)
 
 
 def _implied_builtin(shell: "Shell", argv: list[str]) -> list[str] | None:
@@ -120,12 +144,12 @@ async def _trace_command(shell: "Shell", argv: list[str], before: Sequence[str])
             target = word[: word.index("(")]
             values = (
                 ("" if key is None else f"[{single_quoted(key)}]=") + single_quoted(value)
-                for key, value, _ in word.elements
+                for key, value, *_ in word.elements
             )
             await trace(shell, f"{target}({' '.join(values)})")
-            words.append(target.rstrip("+="))
+            words.append(word.name)
         else:
-            words.append(traced(word))
+            words.append(traced(shell.characters(word)))
     await trace(shell, " ".join(words))
 
 
@@ -170,13 +194,15 @@ async def _assign(shell: "Shell", word: tree.Word) -> None:
     if "xtrace" in shell.options:
         target = word.source[: len(word.source) - len(value.source)]
         await trace(shell, target + (text if shell.dash else text and traced(text)))
-    key = await shell.expand.string(subscript) if subscript else None
+    key = await shell.expand.subscript(name, subscript) if subscript else None
     if subscript and not key and "A" in shell.variables.flags(name):
         raise VariableError(f"{name}[{subscript.source}]: bad array subscript")
     assign(shell, name, text, key, append=append)
 
 
-async def _export_for_command(shell: "Shell", assignments: Sequence[tree.Word]) -> list[str]:
+async def _export_for_command(
+    shell: "Shell", assignments: Sequence[tree.Word], command: str
+) -> list[str]:
     """Return the assignments as they were made, which dash traces with their command."""
     variables, made = shell.variables, []
     scope = variables.scopes[-1]
@@ -196,9 +222,11 @@ async def _export_for_command(shell: "Shell", assignments: Sequence[tree.Word]) 
         try:
             variables.hide(name, scope)
         except VariableError as error:
-            if shell.dash or "posix" in shell.options:
+            if shell.dash or posix_mode.is_special(shell, command):
                 raise
             shell.warn(error.message)
+            if "posix" in shell.options:
+                raise Abandon(1) from None
         else:
             variables.set(name, value, "x")
     return made
@@ -211,6 +239,9 @@ def locate(shell: "Shell", name: str, search_path: str | None = None) -> str | N
     if search_path is None:
         search_path = shell.variables.get("PATH") or ""
     search_path = search_path[:PATH_BYTES]
+    if "~/" in search_path and not shell.dash and "posix" not in shell.options:
+        home = (shell.variables.get("HOME") or "")[:256]
+        search_path = f":{search_path}".replace(":~/", f":{home}/", 16)[1:]
     if ignored := (shell.variables.get("EXECIGNORE") or "")[:256]:
         search_path = ":".join(
             directory
@@ -231,7 +262,7 @@ def _locate_hashed(shell: "Shell", name: str) -> str | None:
         known = None
     path, hits = known or (locate(shell, name), 0)
     if path and (shell.dash or "hashall" in shell.options) and len(shell.hashed) < DEFINITIONS:
-        shell.hashed[name] = path, hits + 1
+        shell.hashed[name] = path if path.startswith(("/", "./")) else f"./{path}", hits + 1
     return path
 
 

@@ -67,7 +67,7 @@ async def _compare(shell: "Shell", node: Comparison, negated: bool = False) -> i
         return int(not test_unary(shell, test, left, expanded=node.operands[0].source[0].isalpha()))
     ignore_case = "nocasematch" in shell.shopts
     if test == "=~":
-        return _search(shell, left, right, ignore_case)
+        return _search(shell, shell.characters(left), shell.characters(right), ignore_case)
     if test in ("=", "==", "!="):
         left, right = shell.characters(left), shell.characters(right)
         matched = globbing.matches(right, left, ignore_case=ignore_case, extended=True)

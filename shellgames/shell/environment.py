@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 USUAL_VERSION = "5.2.15"
 _FUNCTION_PREFIX, _FUNCTION_SUFFIX = "BASH_FUNC_", "%%"
+_NOT_INHERITED = ("_", "IFS", "SHELLOPTS", "BASHOPTS", "LINENO")
 _SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _BASH_SEARCH_PATH = "/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin:."
 _exported_text = functools.lru_cache(maxsize=64)(format_exported)
@@ -32,7 +33,7 @@ def initialize(shell: "Shell") -> None:
     for name, value in process.environ.items():
         if name.startswith(_FUNCTION_PREFIX) and name.endswith(_FUNCTION_SUFFIX):
             _import_function(shell, name[len(_FUNCTION_PREFIX) : -len(_FUNCTION_SUFFIX)], value)
-        elif NAME.fullmatch(name) and name not in ("_", "IFS", "SHELLOPTS", "BASHOPTS"):
+        elif NAME.fullmatch(name) and name not in (("IFS",) if shell.dash else _NOT_INHERITED):
             variables.set(name, value, "x")
         elif not NAME.fullmatch(name) and not shell.dash:
             shell.nameless[name] = value
@@ -58,7 +59,8 @@ def _import_options(shell: "Shell") -> None:
     environ = shell.process.environ
     shell.exported_options = frozenset({"SHELLOPTS", "BASHOPTS"} & {*environ})
     options = {*environ.get("SHELLOPTS", "").split(":")} & {*OPTIONS}
-    posix_mode.switch(shell, "posix" in options or posix_mode.VARIABLE in environ)
+    as_sh = shell.name.rpartition("/")[2].lstrip("-") == "sh"
+    posix_mode.switch(shell, as_sh or "posix" in options or posix_mode.VARIABLE in environ)
     shell.options |= options
     shell.shopts |= {*environ.get("BASHOPTS", "").split(":")} & {*SHOPTS} - {"login_shell"}
 
@@ -86,7 +88,8 @@ def _bash_defaults(shell: "Shell") -> dict[str, str]:
     if shell.interactive:
         home = shell.variables.get("HOME") or ""
         defaults |= {"PS1": r"\s-\v\$ ", "PS2": "> ", "HISTFILE": f"{home}/.bash_history"}
-        defaults |= {"HISTSIZE": "500", "HISTFILESIZE": "500", "MAILCHECK": "60"}
+        size = shell.variables.get("HISTSIZE") or "500"
+        defaults |= {"HISTSIZE": size, "HISTFILESIZE": size}
     return defaults
 
 
@@ -103,7 +106,11 @@ def _set_bash_identity(shell: "Shell") -> None:
     variables = shell.variables
     if not shell.interactive:
         variables.unset("PS1")
-    variables.set("SHLVL", str(_level(shell) + 1), "x")
+    else:
+        variables.set("MAILCHECK", "60", "i")
+    if (level := _level(shell) + 1) >= 1000:
+        shell.warn(f"warning: shell level ({level}) too high, resetting to 1")
+    variables.set("SHLVL", str(level % 1000 or 1), "x")
     if (previous := variables.get("OLDPWD")) and not shell.process.files.is_directory(previous):
         variables.unset("OLDPWD")
     variables.edit("OLDPWD").flags = "x"
@@ -114,7 +121,8 @@ def _set_bash_identity(shell: "Shell") -> None:
     variables.set_array("BASH_VERSINFO", [*numbers[:3], "1", "release", _triplet(shell)])
     variables.edit("BASH_VERSINFO").flags += "r"
     for name in ("UID", "EUID"):
-        variables.set(name, str(shell.process.files.credentials.uid), "ir")
+        if name not in variables.table:
+            variables.set(name, str(shell.process.files.credentials.uid), "ir")
 
 
 def _import_function(shell: "Shell", name: str, value: str) -> None:

@@ -45,6 +45,8 @@ class BadSubscript(VariableError):
 class BadExpression(ShellError):
     """An error in arithmetic."""
 
+    entirely = False  # as in `Abandon`
+
 
 class Jump(BaseException):
     """Control flow, which passes through the handlers of errors."""
@@ -57,6 +59,16 @@ class Abandon(Jump):
         self.status = status
         self.excused = excused  # from `set -e`
         self.entirely = entirely
+
+
+class Unexpanded(Jump):
+    """Arithmetic, which cannot wait, met a subscript such as `$(...)` inside a string.
+
+    `Shell.run` expands it, and starts the command again.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
 
 
 class ExitShell(Jump):

@@ -66,8 +66,8 @@ async def run_definition(shell: "Shell", function: tree.Function) -> int:
 
 @contextlib.contextmanager
 def entered(shell: "Shell", name: str, source: str, arguments: Sequence[str]) -> Iterator[None]:
-    line = shell.line
-    shell.frames.append(Frame(name, source, line, arguments))
+    line, typed = shell.line, shell.interactive and not shell.frames
+    shell.frames.append(Frame(name, source, shell.input_line - 1 if typed else line, arguments))
     try:
         yield
     finally:
@@ -84,7 +84,7 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
     with shell.deeper(name, "function", size), entered(shell, name, definition.source, arguments):
         outer = shell.arguments, shell.loops
         shell.arguments, shell.loops = arguments, 0
-        scope = shell.variables.push_scope(is_function=True)
+        scope = shell.variables.push_scope(name, is_function=True)
         suspended = {} if "t" in definition.flags else shell.traps.suspend()
         option_offset = shell.option_offset
         try:

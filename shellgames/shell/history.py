@@ -23,6 +23,9 @@ class History:
     next_number: int = 1
     unsaved: int = 0  # how many of the last lines the file lacks
     times: tuple[int, ...] = ()  # when the last lines were entered
+    file_lines: int = 0  # how many of the file's lines were read or written, for `history -n`
+    search: str = ""  # of the last `!?text?`
+    substitution: tuple[str, str] = ("", "")  # of the last `:s`
 
     def timed(self) -> list[tuple[int, str]]:
         times = (int(time.time()),) * len(self.lines) + self.times
@@ -38,6 +41,11 @@ class History:
         self.times = (*self.times, *[int(time.time())] * len(lines))[-HISTORY_LINES:]
         self.next_number += len(lines)
         self.unsaved += 0 if saved else len(lines)
+
+    def shorten(self, limit: int) -> None:
+        """Bash then numbers the rest from the count of those that it dropped."""
+        if (dropped := len(self.lines) - limit) > 0:
+            self.lines, self.next_number = self.lines[dropped:], len(self.lines)
 
     def delete(self, start: int, end: int) -> None:
         """Delete by position, as in a slice."""
@@ -58,6 +66,7 @@ def remember(shell: "Shell", line: str) -> None:
     control = shell.variables.get("HISTCONTROL") or ""
     control = control.replace("ignoreboth", "ignorespace:ignoredups")
     ignored = (shell.variables.get("HISTIGNORE") or "")[: globbing.PATTERN_CHARACTERS].split(":")
+    control += ":ignoredups" * ("&" in ignored)
     if (
         "history" in shell.options
         and line.strip()
@@ -71,7 +80,7 @@ def remember(shell: "Shell", line: str) -> None:
         shell.history.extend([line], size_limit(shell))
 
 
-def read_file(shell: "Shell", path: str) -> None:
+def read_file(shell: "Shell", path: str, *, only_new: bool = False) -> None:
     content = shell.process.files.read(path)[-SNAPSHOT_CHARACTERS:]
     lines, times, moment = [], [], int(time.time())
     limit, history = size_limit(shell), shell.history
@@ -81,7 +90,8 @@ def read_file(shell: "Shell", path: str) -> None:
         else:
             lines.append(line)
             times.append(moment)
-    earlier = history.times
+    known, history.file_lines = history.file_lines * only_new, len(lines)
+    earlier, lines, times = history.times, lines[known:], times[known:]
     history.extend(lines[-limit:] if limit else [], limit, saved=True)
     history.times = (*earlier, *times)[-HISTORY_LINES:]
 
@@ -104,7 +114,7 @@ def write_file(shell: "Shell", path: str, *, append: bool) -> None:
     if lines or not append:
         content = encode("".join(f"#{moment}\n" * stamped + f"{line}\n" for moment, line in lines))
         shell.process.files.write(path, content, append=append, mode=0o600)
-    history.unsaved = 0
+    history.unsaved, history.file_lines = 0, history.file_lines * append + len(lines)
 
 
 def load(shell: "Shell") -> None:
@@ -116,7 +126,10 @@ def save(shell: "Shell") -> None:
     """This is not the visitor's doing, and must not be logged as that of their next line."""
     files = shell.process.files
     author, files.author = files.author, None
-    with contextlib.suppress(OSError):
-        write_file(shell, shell.variables.get("HISTFILE") or "", append=True)
+    past = shell.history
+    appends = "histappend" in shell.shopts or past.unsaved <= len(past.lines)
+    if past.unsaved and "history" in shell.options:
+        with contextlib.suppress(OSError):
+            write_file(shell, shell.variables.get("HISTFILE") or "", append=appends)
     truncate_file(shell)
     files.author = author

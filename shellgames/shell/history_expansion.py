@@ -10,12 +10,18 @@ from shellgames.shell.limits import HISTORY_LINE_CHARACTERS
 from shellgames.shell.quoting import single_quoted
 
 EXPANSIONS = 64  # in one line
-_LANDMARK = re.compile(r"""\\.|\$!|\$\{!|\[!(?=[^\]]*+\])|(?<!\S)#|['"!]""", re.DOTALL)
+_LANDMARK = re.compile(
+    r"""\\.|\$!|\$\{!|\$\([^"'!)]{0,256}'[^']*'|\[!(?=[^\]]*+\])|(?<!\S)#|['"!]""", re.DOTALL
+)
 _EVENT = re.compile(
-    r"""!(?:([!#])|(-?[0-9]{1,9})|\?([^?\n]*)\??|(?=[:$^*])|([^\s:$^*%;&|()<>"'`]+))"""
+    r"""!(?:([!#])|(-?[0-9]{1,9})|\?([^?\n]*)\??|(?=[:$^*%])|([^\s:$^*%;&|()<>"'`]+))"""
 )
 _WORDS = re.compile(r":([0-9]{1,9}|[$^])?(-([0-9]{1,9}|\$)?|\*)?(?<!:)|([$^*])")
-_MODIFIER = re.compile(r":([htrepq])|:(g?)s(.)(.*?)\3(.*?)(?:\3|$)")
+_MODIFIER = re.compile(
+    r":([htrepqx])|:([gaG]?)(?:&|s(.)((?:\\.|(?!\3).)*+)(?:\3((?:\\.|(?!\3).)*+)\3?)?)"
+)
+_FOUND_WORD = re.compile(r":?%")
+_AMPERSAND = re.compile(r"\\&|&")
 _WORD = re.compile(r"""[0-9]*[<>]+&?[0-9]*|&&|\|\||[;&|()]|(?:\\.|'[^']*'|"[^"]*"|[^\s;&|()<>])+""")
 
 
@@ -44,9 +50,18 @@ def expand_history(
             so_far = "".join(pieces) + line[copied : event.start()]
             found = so_far[:HISTORY_LINE_CHARACTERS] if event[1] == "#" else _find(history, event)
             text, position = _select_words(found, line, event.end())
-            while modifier := _MODIFIER.match(line, position):
-                text, position = _modified(text, modifier), modifier.end()
+            if mention := _FOUND_WORD.match(line, event.end()):
+                words = [word for word in _WORD.findall(found) if history.search in word]
+                text, position = "".join(words[-1:]), mention.end()
+            for _ in range(EXPANSIONS):
+                if not (modifier := _MODIFIER.match(line, position)):
+                    break
+                text, position = _modified(history, text, modifier), modifier.end()
                 show_only |= modifier[1] == "p"
+            if line.startswith(":", position):
+                raise ShellError(
+                    f"{line[position + 1 : position + 2]}: unrecognized history modifier"
+                )
             pieces += [line[copied : event.start()], text]
             copied = position
             if len(pieces) > 2 * EXPANSIONS:
@@ -56,7 +71,7 @@ def expand_history(
 
 def _find(history: History, event: re.Match[str]) -> str:
     _, number, inside, prefix = event.groups()
-    lines = history.lines
+    lines, history.search = history.lines, inside or history.search
     if number:
         index = int(number) + (len(lines) if number[0] == "-" else -history.first_number)
         found = lines[index : index + 1] if index >= 0 else ()
@@ -87,19 +102,29 @@ def _select_words(text: str, line: str, position: int) -> tuple[str, int]:
     return " ".join(words[start : stop + 1]), match.end()
 
 
-def _modified(text: str, modifier: re.Match[str]) -> str:
-    letter, every, _, old, new = modifier.groups()
-    if letter:
-        stem, extension = posixpath.splitext(text)
-        head, slash, tail = text.rpartition("/")
-        results = {"h": head if slash else text, "t": tail, "r": stem, "e": extension or text}
-        text = single_quoted(text) if letter == "q" else results.get(letter, text)
-    elif not old or old not in text:
+def _modified(history: History, text: str, modifier: re.Match[str]) -> str:
+    if not (letter := modifier[1]):
+        return _substituted(history, text, modifier)[:HISTORY_LINE_CHARACTERS]
+    stem, extension = posixpath.splitext(text)
+    head, slash, tail = text.rpartition("/")
+    results = {"h": head if slash else text, "t": tail, "r": stem, "e": extension or text}
+    results |= {"q": single_quoted(text), "x": " ".join(map(single_quoted, text.split(" ")))}
+    return results.get(letter, text)[:HISTORY_LINE_CHARACTERS]
+
+
+def _substituted(history: History, text: str, modifier: re.Match[str]) -> str:
+    _, scope, mark, old, new = modifier.groups()
+    if mark:
+        old, new = ((each or "").replace(f"\\{mark}", mark) for each in (old, new))
+        history.substitution = old or history.substitution[0] or history.search, new
+    old, new = history.substitution
+    if not old:
+        raise ShellError(f"{modifier[0]}: no previous substitution")
+    if old not in text:
         raise ShellError(f"{modifier[0]}: substitution failed")
-    elif (
-        len(new) * (new.count("&") * len(old) + 1) * text.count(old) > HISTORY_LINE_CHARACTERS << 6
-    ):
+    if (len(new) + new.count("&") * len(old)) * text.count(old) > HISTORY_LINE_CHARACTERS << 6:
         raise Killed
-    else:
-        text = text.replace(old, new.replace("&", old), -1 if every else 1)
-    return text[:HISTORY_LINE_CHARACTERS]
+    new = _AMPERSAND.sub(lambda match: old if match[0] == "&" else "&", new)
+    if scope == "G":
+        return " ".join(word.replace(old, new, 1) for word in text.split(" "))
+    return text.replace(old, new, -1 if scope else 1)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from shellgames.posix import globbing
 from shellgames.shell import commands, conditions, functions, posix_mode, subshells
 from shellgames.shell.arithmetic import attempt
-from shellgames.shell.assignment import assign
+from shellgames.shell.assignment import REFERENCE, assign
 from shellgames.shell.errors import ExitShell, LeaveLoop, VariableError
 from shellgames.shell.ledger import size_of
 from shellgames.shell.menus import selections
@@ -25,11 +25,12 @@ _Node = TypeVar("_Node", bound=tree.Command)
 Runner: TypeAlias = Callable[["Shell", _Node], Awaitable[int]]
 
 
-async def failed(shell: "Shell", status: int) -> int:
+async def failed(shell: "Shell", status: int, trapped: bool = True) -> int:
     """Have a failure count for the ERR trap and `set -e`, unless it is being tested."""
     if not shell.conditions:
         shell.status = status
-        await shell.traps.fire("ERR")
+        if trapped:
+            await shell.traps.fire("ERR")
         if "errexit" in shell.options:
             raise ExitShell(status)
     return status
@@ -159,15 +160,17 @@ async def _for(shell: "Shell", node: tree.For) -> int:
         return 1
     words = await shell.expand.fields(node.words)
     choices = selections(shell, words) if node.keyword == "select" else None
+    header = f"{node.keyword} {node.name} in {' '.join([word.source for word in node.words])}"
     status, values = 0, iter(words)
+    if choices:
+        await _tell(shell, header, node.line)
     with shell.deeper(node.keyword, holding=size_of(words)), _looping(shell):
         while True:
             try:
                 if (value := await anext(choices, None) if choices else next(values, None)) is None:
                     return status
-                if "xtrace" in shell.options or "DEBUG" in shell.traps.actions:
-                    sources = " ".join(word.source for word in node.words)
-                    await _tell(shell, f"{node.keyword} {node.name} in {sources}", node.line)
+                if ("xtrace" in shell.options or "DEBUG" in shell.traps.actions) and not choices:
+                    await _tell(shell, header, node.line)
                 _set_loop_variable(shell, node.name, value)
                 status = await shell.run(node.body)
             except LeaveLoop as leaving:
@@ -179,13 +182,15 @@ async def _for(shell: "Shell", node: tree.For) -> int:
 async def _tell(shell: "Shell", header: str, line: int) -> None:
     shell.line = line
     if "xtrace" in shell.options and not shell.dash:
-        await trace(shell, header.rstrip(" "))
+        await trace(shell, header.rstrip(" ") if header.startswith("case") else header)
     await announce_header(shell, header)
 
 
 def _set_loop_variable(shell: "Shell", name: str, value: str) -> None:
     try:
         if (variable := shell.variables.table.get(name)) and "n" in variable.flags:
+            if not REFERENCE.fullmatch(value):
+                raise VariableError(f"`{value}': not a valid identifier")
             shell.variables.set(name, value)
         else:
             assign(shell, name, value)

@@ -112,8 +112,8 @@ class Jobs:
             if job.forget and not self.inherited:
                 job.forget()
             self.finished[job.process.pid] = job.status
-            if len(self.finished) > FINISHED_JOBS:
-                del self.finished[next(iter(self.finished))]
+        if len(self.finished) > FINISHED_JOBS:
+            del self.finished[next(iter(self.finished))]
 
     def take_news(self) -> str:
         """Return the lines that tell of jobs that have stopped, or ended and are now removed."""

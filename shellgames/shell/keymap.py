@@ -1,10 +1,17 @@
 """The functions, settings and default keys that `bind` lists."""
 
 import functools
+import re
 import string
 
-KEYMAPS = {"emacs", "emacs-standard", "emacs-meta", "emacs-ctlx"}
-KEYMAPS |= {"vi", "vi-move", "vi-command", "vi-insert"}
+# Each name stands for a table of keys, or for those of its keys that have a prefix.
+KEYMAPS = {"emacs": ("emacs", ""), "emacs-standard": ("emacs", ""), "vi-insert": ("vi-insert", "")}
+KEYMAPS |= {"emacs-meta": ("emacs", r"\e"), "emacs-ctlx": ("emacs", r"\C-x")}
+KEYMAPS |= dict.fromkeys(("vi", "vi-move", "vi-command"), ("vi", ""))
+_KEY_NAMES = {"tab": r"\C-i", "ret": r"\C-m", "return": r"\C-m", "lfd": r"\C-j", "newline": r"\C-j"}
+_KEY_NAMES |= {"esc": r"\e", "escape": r"\e", "del": r"\C-?", "rubout": r"\C-?"}
+_KEY_NAMES |= {"spc": " ", "space": " "}
+_KEY = re.compile(r"\\C-(.)|\\([0-7]{3})|\\?(.)", re.DOTALL)
 
 _SETTINGS = """
 bind-tty-special-chars=on blink-matching-paren=off byte-oriented=off colored-completion-prefix=off
@@ -130,9 +137,34 @@ _KEYS = {name: keys for name, *keys in map(str.split, _BOUND.strip().splitlines(
 FUNCTIONS = sorted([*_KEYS, *_UNBOUND.split(), "do-lowercase-version", "self-insert"])
 
 
+def key_named(name: str) -> str:
+    """Turn a name such as `Control-o`, `Meta-z` or `TAB` into a sequence."""
+    *modifiers, last = name.split("-")
+    key, kinds = _KEY_NAMES.get(last.lower(), last[:1] or "-"), {m[:1].lower() for m in modifiers}
+    if "m" in kinds and len(key) == 1:
+        return f"\\{ord(key) & 0x7F | 0x80:o}"
+    return rf"\C-{key.lower()}" if "c" in kinds else key
+
+
+def key_order(sequence: str) -> list[int]:
+    """Return the bytes of a sequence, in whose order keys are listed."""
+    return [
+        ord(key[1].upper()[0]) ^ 0x40
+        if key[1]
+        else int(key[2], 8)
+        if key[2]
+        else 0x1B
+        if key[0] == r"\e"
+        else ord(key[3])
+        for key in _KEY.finditer(sequence)
+    ]
+
+
 @functools.cache
-def default_keys() -> dict[str, str]:
+def default_keys(keymap: str) -> dict[str, str]:
     """Return the function of each key sequence."""
+    if keymap != "emacs":
+        return {}
     bound = {key.replace("<space>", " "): name for name, keys in _KEYS.items() for key in keys}
     capitals = [prefix + letter for prefix in (r"\C-x", r"\e") for letter in string.ascii_uppercase]
     capitals.remove(r"\eO")  # it starts the sequences of the arrow keys

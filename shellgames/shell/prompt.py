@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING
 
 from shellgames.posix.dates import local_zone, strftime
 from shellgames.posix.globbing import backslashed
+from shellgames.posix.text import decode
 from shellgames.shell.errors import ShellError
+from shellgames.shell.expansion.chunks import whole_characters
 
 if TYPE_CHECKING:
     from shellgames.shell import Shell
 
 PROMPT_CHARACTERS = 4096
-_ESCAPE = re.compile(r"\\([0-7]{3}|D\{[^}]*\}|.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\([0-7]{3}|[0-7]{1,2}\Z|D\{[^}]*\}?|.)", re.DOTALL)
 _FIXED = {"a": "\a", "e": "\x1b", "n": "\n", "r": "\r", "\\": "\\", "[": "\x01", "]": "\x02"}
 _FIXED |= {"v": "5.2", "V": "5.2.15"}
 _TIMES = {"d": "%a %b %d", "t": "%H:%M:%S", "T": "%I:%M:%S", "@": "%I:%M %p", "A": "%H:%M"}
@@ -23,10 +25,18 @@ async def expand_prompt(shell: "Shell", name: str) -> str:
     template = shell.variables.get(name) or ""
     try:
         text = template if shell.dash and not shell.ash else decode_prompt(shell, template)
-        return (await shell.expand.document(text))[:PROMPT_CHARACTERS]
+        return (await expand_decoded(shell, text))[:PROMPT_CHARACTERS]
     except ShellError as error:
         shell.warn(error.message)
         return template[:PROMPT_CHARACTERS]
+
+
+async def expand_decoded(shell: "Shell", text: str) -> str:
+    if "posix" in shell.options:
+        text = re.sub("!!?", lambda match: match[0][1:] or str(shell.history.next_number), text)
+    elif "promptvars" not in shell.shopts:
+        return text
+    return await shell.expand.document(text)
 
 
 def decode_prompt(shell: "Shell", template: str) -> str:
@@ -34,7 +44,7 @@ def decode_prompt(shell: "Shell", template: str) -> str:
     pieces = _ESCAPE.split(template[:PROMPT_CHARACTERS])
     meanings = {code: _meaning(shell, code) for code in {*pieces[1::2]}}
     pieces[1::2] = map(meanings.__getitem__, pieces[1::2])
-    return "".join(pieces)
+    return whole_characters("".join(pieces))
 
 
 def abbreviated(shell: "Shell", directory: str) -> str:
@@ -51,8 +61,8 @@ def format_time(shell: "Shell", template: str, instant: float) -> str:
 def _meaning(shell: "Shell", code: str) -> str:
     if code in _FIXED:
         return _FIXED[code] if shell.interactive or code not in "[]" else ""
-    if len(code) == 3 and code.isdigit():
-        return chr(int(code, 8) & 0x7F).strip("\0")
+    if code.isdigit() and (len(code) > 1 or code == "0") and code.isascii():
+        return decode(bytes([int(code, 8) & 0xFF])).strip("\0")
     value = _value(shell, code)
     return f"\\{code}" if value is None else backslashed(value, "$`")
 
@@ -69,7 +79,7 @@ def _trimmed(shell: "Shell", directory: str) -> str:
 def _value(shell: "Shell", code: str) -> str | None:
     process = shell.process
     if code in _TIMES or code.startswith("D{"):
-        return format_time(shell, _TIMES.get(code, code[2:-1]), time.time())
+        return format_time(shell, _TIMES.get(code, code[2:].removesuffix("}")), time.time())
     match code:
         case "u":
             return process.memory.accounts.user_name(process.files.credentials.uid)
@@ -91,5 +101,5 @@ def _value(shell: "Shell", code: str) -> str | None:
         case "l":
             return posixpath.basename(process.terminal.name) if process.terminal else "tty"
         case "!" | "#":
-            return str(shell.history.next_number if code == "!" else shell.input_line)
+            return str(shell.history.next_number if code == "!" else shell.commands_read + 1)
     return None

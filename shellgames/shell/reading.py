@@ -142,18 +142,23 @@ class Reader:
             if incomplete.document is not None:
                 return incomplete.document, True
             quoted = incomplete.awaited in ("'", '"', "`")
-            # At a terminal a mistake shows at once, so every line is parsed.
-            return incomplete.awaited if quoted or not self._terminal else "", quoted
+            # At a prompt a mistake shows at once, so every line is parsed.
+            short = self._shell.interactive and len(text) < LONG_COMMAND_CHARACTERS
+            return incomplete.awaited if quoted or not (self._terminal or short) else "", quoted
         except ParseError:
             return None
         return ("", False) if parsed.continued else None
 
     def _expanded(self, line: str, quote: str) -> str | None:
         shell = self._shell
+        # The characters of `histchars` trade places with the usual ones for a while.
+        chosen = (shell.variables.get("histchars") or "")[:1].strip("!")
+        traded = str.maketrans(chosen + "!", "!" + chosen) if chosen else {}
         try:
             expanded, show_only = expand_history(
-                shell.history, line, quote, extglob=shell.dialect.extglob
+                shell.history, line.translate(traded), quote, extglob=shell.dialect.extglob
             )
+            expanded = expanded.translate(traded)
         except ShellError as error:
             shell.warn(error.message)
             return None

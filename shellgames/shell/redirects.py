@@ -123,6 +123,10 @@ class Redirection:
                 raise _Refused(f"{name}: ambiguous redirect")
             self._process.attach(int(match[1]), None)
             return
+        if "r" in self._shell.variables.flags(name):
+            stream.release()
+            self._shell.warn(f"{name}: readonly variable")
+            raise _Refused(f"{name}: cannot assign fd to variable")
         taken = self._process.descriptors
         free = (each for each in range(FIRST_NAMED_DESCRIPTOR, self._most) if each not in taken)
         if (number := next(free, None)) is None:
@@ -173,7 +177,9 @@ class Redirection:
         if flags != os.O_RDONLY and shell.restricted:
             raise _Refused(f"{path}: restricted: cannot redirect output")
         guarded = flags == WRITE_FLAGS and operator != ">|" and "noclobber" in shell.options
-        if guarded and (inode := self._process.files.probe(path)) and inode.is_file:
+        files = self._process.files
+        inode = guarded and (files.probe(path) or files.probe(path, follow=False))
+        if inode and (inode.is_file or inode.is_symlink):
             raise _Refused(
                 f"cannot create {path}: File exists"
                 if shell.dash

@@ -42,6 +42,10 @@ async def run_text(shell: "Shell", text: str, origin: str, line: int) -> int:
                 _report(shell, error, origin)
             if origin != INPUT or shell.dash or not isinstance(error, BadConditional):
                 shell.status = error.status
+            if error.status == 1 and error.context is not None:  # an array's costs only its line
+                position, line = _after_line(text, position, error.line - line), error.line + 1
+                status = 1
+                continue
             if origin == INPUT and not shell.at_prompt:
                 raise ExitShell(shell.status) from None
             if origin != INPUT:
@@ -62,9 +66,16 @@ async def run_text(shell: "Shell", text: str, origin: str, line: int) -> int:
         if origin == INPUT and shell.input_flag == "c" and position >= len(text):
             shell.final_command = _last_of(command) if not shell.interactive else None
         status = await _run_line(shell, command, origin)
+        shell.commands_read += origin == INPUT
         if origin == INPUT and "onecmd" in shell.options and shell.input_flag != "c":
             raise ExitShell(status)
     return status
+
+
+def _after_line(text: str, position: int, lines: int) -> int:
+    for _ in range(max(lines, 0) + 1):
+        position = text.find("\n", position) + 1 or len(text)
+    return position
 
 
 def _last_of(command: tree.Command) -> tree.Command | None:
@@ -127,7 +138,10 @@ async def source(shell: "Shell", path: str) -> int:
     """Run a file in this shell. An `OSError` means that it could not be read."""
     text = decode(await read_script(shell, path))
     with shell.deeper(path, "source", len(text)), functions.entered(shell, "source", path, [path]):
+        suspended = shell.traps.suspend("DEBUG")
         try:
             return await run_text(shell, text, FILE, 1)
         except Return as leaving:
             return leaving.status
+        finally:
+            shell.traps.resume(suspended)

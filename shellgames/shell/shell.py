@@ -15,7 +15,7 @@ from shellgames.posix.text import decode_bytes, encode, is_c_locale
 from shellgames.shell import environment, interpreter, scripts, snapshots, special
 from shellgames.shell.arithmetic import Evaluation
 from shellgames.shell.ash import reworded
-from shellgames.shell.errors import Abandon, BadExpression, ExitShell, ShellError
+from shellgames.shell.errors import Abandon, BadExpression, ExitShell, ShellError, Unexpanded
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
 from shellgames.shell.expansion.words import Expander
 from shellgames.shell.functions import Definition, Frame
@@ -49,6 +49,7 @@ class Shell:
         self.process = process
         self.name = name  # $0
         self.arguments: list[str] = []
+        self.argument_sets = 0  # how often `set` has replaced them outside a function
         self.first_arguments: list[str] = []  # those that it was started with
         self.interactive = interactive  # stays true in subshells, as `$-` does
         self.ash = ash  # BusyBox's, which is dash with a few of bash's features
@@ -58,6 +59,7 @@ class Shell:
         self.script = ""  # the file that it was started with
         self.input_flag = ""  # "c" or "s" in `$-`
         self.input_line = 1  # the number of the line that `execute` gets next
+        self.commands_read = 0
         self.options = set(
             DEFAULT_OPTIONS | INTERACTIVE_OPTIONS if interactive else DEFAULT_OPTIONS
         )
@@ -65,6 +67,7 @@ class Shell:
         self.shopts = set(
             DEFAULT_SHOPTS | {"expand_aliases"} if interactive or dash else DEFAULT_SHOPTS
         )
+        self.shopts -= {"globskipdots"} if dash else set()
         compute = functools.partial(special.compute, self)
         self.ledger = Ledger(process.context)
         self.variables = Variables(self.ledger, compute)
@@ -91,6 +94,8 @@ class Shell:
         self.line = 0
         self.command: tree.Command | None = None  # the one that is running
         self.final_command: tree.Command | None = None  # may replace the shell, as nothing follows
+        self.forked_for: tree.Command | None = None  # a simple command, which traps saw already
+        self.subscripts: dict[str, str] = {}  # expanded for the running command; see `Unexpanded`
         self.job_command: tree.Command | None = None  # what this shell was forked for, by `&`
         self.frames: list[Frame] = []
         self.depth = 0
@@ -160,9 +165,10 @@ class Shell:
 
     def survive(self, death: Killed) -> None:
         """Report what would end a script as if a job had died, or pass it on in a script."""
-        self.status = 128 + death.number
         if not self.at_prompt or self.traps.dying:
+            self.status = self.status if self.traps.dying else 128 + death.number
             raise death
+        self.status = 128 + death.number
         if death.number != signal.SIGPIPE:
             quiet = death.number == signal.SIGINT
             self.write_error("\n" if quiet else f"{describe_signal(death.number)}\n")
@@ -171,6 +177,7 @@ class Shell:
         if self.process.budget.due():
             await asyncio.sleep(0)
         traps, inverted = self.traps, command is self.inverted
+        trapped = "ERR" in traps.actions  # one that the command itself sets comes too late
         try:
             status = None
             if (
@@ -191,16 +198,31 @@ class Shell:
                 finally:
                     while len(self.substitutions) > substitutions:
                         self.process.attach(self.substitutions.pop(), None)
+        except Unexpanded as subscript:
+            return await self._run_knowing(subscript.text, command)
         except ShellError as error:
             raise self.give_up(error) from None
         if is_leaf:
             self.pipe_status = [status]
             if status and not (inverted or self.conditions):
-                await interpreter.failed(self, status)
+                await interpreter.failed(self, status, trapped)
         self.status = status
         if traps.pending:
             await traps.run_pending()
         return status
+
+    async def _run_knowing(self, subscript: str, command: tree.Command) -> int:
+        outer = self.subscripts
+        try:
+            _, value = await self.expand.reference(f"[{subscript}]")
+        except ShellError as error:
+            raise self.give_up(error) from None
+        with self.deeper("expansion", holding=len(subscript) + len(value or "")):
+            self.subscripts = outer | {subscript: value or ""}
+            try:
+                return await self.run(command)
+            finally:
+                self.subscripts = outer
 
     async def run_text(self, text: str, origin: str, line: int | None = None) -> int:
         """Run commands as `eval` does. `origin` names them in a syntax error."""
@@ -211,8 +233,10 @@ class Shell:
         """Print an error, and return the jump that follows from it."""
         self.warn(error.message)
         if self.at_prompt or not (error.fatal or self.dash or "posix" in self.options):
-            excused = isinstance(error, BadExpression)
-            return Abandon(2 if self.dash else error.status, excused=excused)
+            self.pipe_status = [status := 2 if self.dash else error.status]
+            if isinstance(error, BadExpression):
+                return Abandon(status, entirely=error.entirely, excused=True)
+            return Abandon(status)
         whole_command = self.input_flag == "c" and not self.subshell_depth
         whole_command = whole_command and "errexit" not in self.options
         return ExitShell(2 if self.dash else 127 if whole_command else error.status)
@@ -303,7 +327,7 @@ class Shell:
         elif self.interactive or not self.line:
             place = self.name
         else:
-            place = f"{self.source}: line {self.line}"
+            place = f"{self.source}:{'' if 'gnu_errfmt' in self.shopts else ' line '}{self.line}"
         self.write_error(f"{place}: {message}\n")
 
     def write_error(self, text: str) -> None:

@@ -23,7 +23,9 @@ _NUMBERS |= {str(number): number for number in range(65)}
 
 def signal_number(text: str) -> int | None:
     """Read a signal's number or name, in any letter case, with or without SIG."""
-    return _NUMBERS.get(text.upper().removeprefix("SIG"))
+    return _NUMBERS.get(
+        text.lstrip("0") or "0" if text.isdigit() else text.upper().removeprefix("SIG")
+    )
 
 
 def describe_signal(number: int) -> str:

@@ -62,6 +62,7 @@ def take(shell: "Shell") -> bytes:
         "aliases": _fitting(shell.aliases.items(), lambda item: len(item[1])),
         "hashed": shell.hashed,
         "exported_options": [*shell.exported_options],
+        "commands_read": shell.commands_read,
         "ordinary": [*shell.ordinary],
         "completions": shell.completions,
         "bindings": shell.bindings,
@@ -103,6 +104,7 @@ def restore(new_shell: Callable[..., "Shell"], snapshot: bytes) -> "Shell":
     times = tuple(state.get("history_times", ()))
     shell.history = History(tuple(lines), next_number, unsaved, times)
     shell.exported_options = frozenset(state.get("exported_options", ()))
+    shell.commands_read = state.get("commands_read", 0)
     shell.ordinary = frozenset(state.get("ordinary", ()))
     shell.completions, shell.bindings = state.get("completions", {}), state.get("bindings", {})
     shell.process.files.umask = state["umask"]

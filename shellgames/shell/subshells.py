@@ -72,7 +72,7 @@ async def _until_exit(shell: "Shell", work: Callable[[], Awaitable[int]]) -> int
         raise Killed(signal.SIGSEGV) from None
     if isinstance(status, Signalled):
         raise Killed(status - 128)  # a program had replaced the shell
-    return await shell.traps.fire_exit(status) if shell.traps.actions else status
+    return (await shell.traps.fire_exit(status) if shell.traps.actions else status) & 0xFF
 
 
 async def _supervised(child: "Shell", command: tree.Command | str) -> int:
@@ -142,7 +142,9 @@ async def run_pipeline(shell: "Shell", node: tree.Pipeline) -> list[int]:
     try:
         for command in commands[: -1 if last_is_here else None]:
             child = shell.fork()
-            child.subshell_number -= isinstance(command, tree.Simple)
+            if isinstance(command, tree.Simple):  # bash forks for it as for a program
+                child.subshell_number, child.loops = shell.subshell_number, shell.loops
+                child.forked_for = child.inverted = command
             children.append(child.process)
             if controlled:
                 child.process.job = child.process.group = children[0].pid
@@ -204,6 +206,8 @@ async def run_background(shell: "Shell", node: tree.Background) -> int:
     if not shell.at_prompt:
         child.process.attach(0, Device())
     child.job_command = node.command
+    if isinstance(node.command, tree.Simple):
+        child.forked_for = child.inverted = node.command
     start_job(shell, child, node.command)
     return 0
 
@@ -214,6 +218,7 @@ async def run_coprocess(shell: "Shell", node: tree.Coprocess) -> int:
     child.process.attach(0, stdin)
     child.process.attach(1, stdout)
     start_job(shell, child, node.body)
+    shell.jobs.table[-1].command = node
     numbers: list[int] = []
     for stream in (from_child, to_child):  # bash's other ends take the two numbers between
         numbers.append(_free_descriptor(shell, numbers[0] - 3 if numbers else HIGHEST_SUBSTITUTION))
@@ -237,7 +242,7 @@ async def capture(shell: "Shell", command: tree.Command | str) -> str:
     """Return the output of `$(...)`."""
     child, output = shell.fork(), _Captured()
     child.process.attach(1, output)
-    child.trace_depth += 1
+    child.trace_depth, child.loops = shell.trace_depth + 1, shell.loops
     if "inherit_errexit" not in shell.shopts and not shell.dash:
         child.options.discard("errexit")
     shell.traps.awaited = [child.process]

@@ -16,7 +16,8 @@ async def announce(shell: "Shell", command: Command) -> int:
     """Return the status of the DEBUG trap."""
     if not shell.traps.running:
         shell.command = command
-    return await shell.traps.fire("DEBUG") if "DEBUG" in shell.traps.actions else 0
+    is_news = "DEBUG" in shell.traps.actions and command is not shell.forked_for
+    return await shell.traps.fire("DEBUG") if is_news else 0
 
 
 async def announce_header(shell: "Shell", header: str) -> None:

@@ -49,7 +49,7 @@ class Traps:
 
     def fork(self, shell: "Shell") -> "Traps":
         twin = clone(self)
-        twin.inherited = self.actions or self.inherited
+        twin.inherited = {} if shell.dash else self.actions or self.inherited
         twin.actions = {
             name: action
             for name, action in self.actions.items()
@@ -72,12 +72,12 @@ class Traps:
             process.ignored_signals -= {number}
             process.ignored_signals |= {number} if action == "" else set()
 
-    def suspend(self) -> dict[str, str]:
+    def suspend(self, *only: str) -> dict[str, str]:
         """Take away the traps that a function does not inherit."""
         if not self.actions:
             return {}
         options = self._shell.options
-        names = [name for name in self.actions if name in _INHERITED_WITH]
+        names = [name for name in self.actions if name in (only or _INHERITED_WITH)]
         return {
             name: self.actions.pop(name) for name in names if _INHERITED_WITH[name] not in options
         }
@@ -119,6 +119,8 @@ class Traps:
             return exit.status
         except Jump:
             pass
+        finally:
+            self.actions.pop("EXIT", None)
         return status
 
     @contextlib.asynccontextmanager

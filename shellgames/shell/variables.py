@@ -45,6 +45,10 @@ class Variable:
     def is_set(self) -> bool:
         return self.value is not None or self.elements is not None
 
+    def converted(self, convert: Callable[[str], str]) -> "Variable":
+        elements = self.elements and {key: convert(each) for key, each in self.elements.items()}
+        return Variable(self.value and convert(self.value), self.flags, elements, size=self.size)
+
     def scalar(self) -> str | None:
         if self.elements is None:
             return self.value
@@ -93,11 +97,12 @@ def _bucket(key: str) -> int:
     return digest
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Scope:
     """What a function's locals, or the assignments before a command, hide."""
 
     is_function: bool
+    command: str  # its name
     hidden: dict[str, Variable | None] = field(default_factory=dict)
     options: frozenset[str] | None = None  # to go back to, after `local -`
 
@@ -113,7 +118,9 @@ class Variables:
     def fork(self, ledger: Ledger, compute: Callable[[str], Variable | None]) -> "Variables":
         twin = Variables(ledger, compute)
         twin.table = self.table.copy()
-        twin.scopes = [Scope(s.is_function, s.hidden.copy(), s.options) for s in self.scopes]
+        twin.scopes = [
+            Scope(s.is_function, s.command, s.hidden.copy(), s.options) for s in self.scopes
+        ]
         self._generation = object()
         return twin
 
@@ -247,10 +254,17 @@ class Variables:
             dense = variable.end - 2 in elements
             variable.end = variable.end - 1 if dense else int(max(elements, default=-1)) + 1
 
-    def unset(self, name: str) -> None:
+    def scope_of(self, name: str) -> Scope | None:
+        """Return the scope that the visible variable ends with."""
+        for scope in reversed(self.scopes):
+            if name in scope.hidden:
+                return scope
+        return None
+
+    def unset(self, name: str, *, any_local_stays: bool = False) -> None:
         """Remove a variable. A local of the running function stays local."""
-        scope = next((each for each in reversed(self.scopes) if name in each.hidden), None)
-        stays = scope is not None and scope is self.function_scope()
+        scope = self.scope_of(name)
+        stays = scope and scope.is_function and (any_local_stays or scope is self.function_scope())
         self._replace(name, scope.hidden.pop(name) if scope and not stays else None)
         if stays:
             self.edit(name)
@@ -261,8 +275,8 @@ class Variables:
                 return scope
         return None
 
-    def push_scope(self, *, is_function: bool) -> Scope:
-        self.scopes.append(Scope(is_function))
+    def push_scope(self, command: str, *, is_function: bool) -> Scope:
+        self.scopes.append(Scope(is_function, command))
         return self.scopes[-1]
 
     def pop_scope(self) -> None:
@@ -282,28 +296,40 @@ class Variables:
         self.edit(name).flags = "x" if outer and "x" in outer.flags else ""
 
     def keep(self, name: str, *, exported: bool = True) -> None:
-        """Let an assignment before the running command outlast it."""
-        if not self.scopes or self.scopes[-1].is_function or name not in self.scopes[-1].hidden:
+        """Let an assignment before a command outlast it."""
+        if (scope := self.scope_of(name)) is None or scope.is_function:
             return
-        outer = self.scopes[-1].hidden.pop(name)
+        outer = scope.hidden.pop(name)
         if outer and outer.payer is self._ledger:
             self._ledger.charge(-outer.size)
         if not exported and name in self.table and not (outer and "x" in outer.flags):
             variable = self.edit(name)
             variable.flags = variable.flags.replace("x", "")
 
-    def came_with_call(self, name: str) -> bool:
-        """Say whether `name` was assigned in front of the running function's call."""
-        if len(self.scopes) < 2 or self.scopes[-2].is_function:
+    def adopt(self, name: str, function: Scope, declarer: str) -> bool:
+        """Make a local of what was assigned before the function's call, or before `local`."""
+        scope = self.scope_of(name)
+        if scope is None or scope.is_function:
             return False
-        return name in self.scopes[-2].hidden
+        distance = self.scopes.index(scope) - self.scopes.index(function)
+        came_with_call = distance == -1 and scope.command == function.command
+        if came_with_call or (distance > 0 and scope.command == declarer):
+            if name in function.hidden:
+                self.keep(name)
+            else:
+                function.hidden[name] = scope.hidden.pop(name)
+        return came_with_call or distance > 0
 
-    def swap_global(self, name: str) -> None:
-        """Trade the visible variable for the global one that it hides. A second call undoes it."""
-        if scope := next((each for each in self.scopes if name in each.hidden), None):
+    def swap(self, scope: Scope, names: Iterable[str]) -> None:
+        """Trade visible variables for those that `scope` hides. A second call undoes it."""
+        for name in names:
             outer, scope.hidden[name] = scope.hidden[name], self.table.pop(name, None)
             if outer:
                 self.table[name] = outer
+
+    def swap_global(self, name: str) -> None:
+        if scope := next((each for each in self.scopes if name in each.hidden), None):
+            self.swap(scope, [name])
 
     def exported(self) -> dict[str, str]:
         """A local that has no value yet, or is not exported, lets what it hides through."""

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.options import Grammar
@@ -10,6 +11,7 @@ from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.launch import NOT_FOUND, OWN_FAILURE, become
 from shellgames.programs.registry import program
+from shellgames.shell.signals import SIGNAL_NAMES, signal_number
 
 SPLIT_CHARACTERS = 1 << 14
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*+)|\{([A-Za-z_]\w*+)\})", re.ASCII)
@@ -34,12 +36,26 @@ async def env(call: Call) -> int:
         call.environ.pop(name, None)
     count = next((index for index, word in enumerate(words) if "=" not in word), len(words))
     call.environ.update(word.partition("=")[::2] for word in words[:count])
+    _set_signals(call)
     if words[count:]:
         return await _run(call, words[count:])
     if "C" in call.options:
         raise UsageError("must specify command with --chdir (-C)")
     await _print_all(call)
     return 0
+
+
+def _set_signals(call: Call) -> None:
+    process = call.process
+    for option, names in call.options.given:
+        if option in ("ignore-signal", "default-signal"):
+            numbers = {*SIGNAL_NAMES} - {signal.SIGKILL, signal.SIGSTOP} if not names else set()
+            for name in filter(None, names.split(",")):
+                if not (number := signal_number(name)):
+                    raise UsageError(f"{curly(name)}: invalid signal")
+                numbers.add(number)
+            process.ignored_signals -= numbers
+            process.ignored_signals |= numbers if option == "ignore-signal" else set()
 
 
 def _split(call: Call, text: str) -> list[str]:

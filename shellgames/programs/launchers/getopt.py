@@ -37,6 +37,13 @@ class _Reader:
             raise UsageError(f"option '{names[0]}' doesn't allow an argument")
         self._show(names[0], value if equals else None, f"option '{names[0]}' requires an argument")
 
+    def is_long(self, word: str) -> bool:
+        """Say whether a word with one dash is a long option, as it may be under `-a`."""
+        if word in self._known:
+            return False
+        named = any(name.startswith(f"-{word.partition('=')[0]}") for name in self._known)
+        return named or word[:2] not in self._known
+
     def short(self, word: str) -> None:
         name, rest = word[:2], word[2:]
         if rest and self._known.get(name, Argument.NONE) is Argument.NONE:
@@ -58,8 +65,9 @@ class _Reader:
 
 @program(
     "getopt",
-    options="+l|longoptions= n|name= o|options= q|quiet Q|quiet-output s|shell= T|test u|unquoted",
-    lacks="a|alternative h V",
+    options="+a|alternative l|longoptions= n|name= o|options= q|quiet Q|quiet-output s|shell= "
+    "T|test u|unquoted",
+    lacks="h V",
     failure_status=2,
 )
 async def getopt(call: Call) -> int:
@@ -74,6 +82,11 @@ async def getopt(call: Call) -> int:
     while reader.pending and (word := reader.pending.pop()) != "--":
         try:
             if word.startswith("-") and word != "-":
+                word = (
+                    f"-{word}"
+                    if "a" in options and word[1] != "-" and reader.is_long(word)
+                    else word
+                )
                 (reader.long if word.startswith("--") else reader.short)(word)
             else:
                 operands.append(word)

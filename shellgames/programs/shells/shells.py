@@ -9,7 +9,7 @@ from shellgames.programs import recorded
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.shell import Shell, ash, history, scripts, startup, subshells
-from shellgames.shell.builtins.registry import MISUSE, Misuse
+from shellgames.shell.builtins.registry import MISUSE, Misuse, all_builtins
 from shellgames.shell.builtins.settings import restrict, set_letter, set_named
 from shellgames.shell.commands import NOT_EXECUTABLE, NOT_FOUND, locate
 from shellgames.shell.errors import ShellError
@@ -35,7 +35,11 @@ class CommandLine:
             if word.startswith("--") and not self.dash:
                 if word[2:] not in _LONG_FLAGS:
                     raise _bad_option(call, word, self.dash)
-                takes_file = word in ("--rcfile", "--init-file") and pending
+                if self.settings or {*self.flags} & {*"cilsr"}:  # long options come first
+                    raise _bad_option(call, "--", self.dash)
+                takes_file = word in ("--rcfile", "--init-file")
+                if takes_file and not pending:
+                    raise Failure(f"{word[2:]}: option requires an argument")
                 self.flags["rcfile" if takes_file else word[2:]] = (
                     pending.pop() if takes_file else ""
                 )
@@ -54,6 +58,8 @@ class CommandLine:
                 set_named(shell, "-", option)
         for sign, letter, name in self.settings:
             try:
+                if letter in "oO" and not name:
+                    continue
                 if letter == "O" and name in SHOPTS:
                     (shell.shopts.add if sign == "-" else shell.shopts.discard)(name)
                 elif letter == "O":
@@ -94,6 +100,10 @@ async def shell_program(call: Call) -> int:
         call.process, name, interactive=interactive, dash=line.dash, ash=call.program == "ash"
     )
     line.apply_settings(call, shell)
+    for sign, letter, option in line.settings:
+        if letter in "oO" and not option:
+            listing = ["set", f"{sign}o"] if letter == "o" else ["shopt", *["-p"] * (sign == "+")]
+            await all_builtins()[listing[0]].run(shell, listing)
     if "l" in flags or "login" in flags or call.name.startswith("-"):
         shell.shopts.add("login_shell")
     if interactive and not call.process.terminal:

@@ -1,5 +1,7 @@
 """`complete`, `compopt` and `compgen`. Specifications are kept and listed; Tab ignores them."""
 
+import os
+import re
 import shlex
 
 from shellgames.posix import globbing
@@ -217,10 +219,16 @@ def _candidates(shell: Shell, action: str, word: str) -> list[str]:
     accounts = shell.process.memory.accounts
     if action in ("file", "directory"):
         directory = word[: word.rfind("/") + 1]
-        paths = [directory + name for name in names_in(shell, directory)]
+        place = re.sub("^~(?=/)", lambda _: shell.variables.get("HOME") or "", directory)
+        dots = [".", ".."] if word[len(directory) :] else []
         return [
-            path for path in paths if action == "file" or shell.process.files.is_directory(path)
+            directory + name
+            for name in dots + names_in(shell, place)
+            if action == "file" or shell.process.files.is_directory(place + name)
         ]
+    if action == "command" and "/" in word:
+        paths = _candidates(shell, "file", word)
+        return [path for path in paths if shell.process.files.access(path, os.X_OK)]
     if action == "hostname":
         return _names_in_table(shell, "/etc/hosts", slice(1, None))
     if action == "service":

@@ -12,7 +12,14 @@ from shellgames.shell.assignment import (
     written_subscript,
 )
 from shellgames.shell.builtins.registry import ArrayArgument, Invocation, builtin
-from shellgames.shell.errors import Abandon, BadExpression, ParseError, ShellError, VariableError
+from shellgames.shell.errors import (
+    Abandon,
+    BadExpression,
+    BadSubscript,
+    ParseError,
+    ShellError,
+    VariableError,
+)
 from shellgames.shell.functions import function_text
 from shellgames.shell.listing import declaration, definition
 from shellgames.shell.quoting import dash_quoted, traced
@@ -101,7 +108,9 @@ async def _declare_each(call: Invocation, on: str, off: str, local: bool) -> int
             if isinstance(operand, ArrayArgument) and "convert" in error.message:
                 shell.warn(error.message)
                 raise Abandon(1) from None
-            if call.name in ("export", "readonly") and not shell.dash:
+            if isinstance(error, BadSubscript) or (
+                call.name in ("export", "readonly") and not shell.dash
+            ):
                 shell.warn(error.message)
                 posix_mode.end_script(shell, 1)
                 call.status = 1
@@ -127,10 +136,11 @@ def _refuse(call: Invocation, operand: str, match: re.Match[str] | None) -> None
 def _make_local(call: Invocation, name: str) -> None:
     shell, variables = call.shell, call.shell.variables
     scope = variables.function_scope()
-    if scope is None or name in scope.hidden:
+    if scope is None or variables.adopt(name, scope, call.name) or name in scope.hidden:
         return
     inherits = shell.dash or "I" in call.options or "localvar_inherit" in shell.shopts
-    outer = variables.table.get(name) if inherits or variables.came_with_call(name) else None
+    given = (holder := variables.scope_of(name)) and not holder.is_function
+    outer = variables.table.get(name) if inherits or given else None
     variables.hide(name, scope)
     if outer:
         variables.edit(name).flags = outer.flags.replace("n", "").replace("r", "")
@@ -143,7 +153,10 @@ def _make_local(call: Invocation, name: str) -> None:
 async def _declare(call: Invocation, operand: str, match: re.Match[str], on: str, off: str) -> None:
     shell, variables = call.shell, call.shell.variables
     name, subscript, equals, value = match.groups()
+    on = on.replace("n", "") if "a" in on or "A" in on else on
     if "n" in on:
+        if equals == "+=" and (old := variables.table.get(name)):
+            value = (old.value or "") + value
         if value == name and variables.function_scope():
             shell.warn(f"{call.name}: warning: {name}: circular name reference")
             shell.warn(f"warning: {name}: circular name reference")
@@ -156,7 +169,9 @@ async def _declare(call: Invocation, operand: str, match: re.Match[str], on: str
         name = variables.resolve(name).partition("[")[0]
     if name in ("SHELLOPTS", "BASHOPTS") and "x" in on + off:
         shell.exported_options = shell.exported_options - {name} | {*[name] * ("x" in on)}
-    if not equals and name not in variables.table and variables.compute(name):
+    if not equals and name not in variables.table and (computed := variables.compute(name)):
+        if "r" in on and computed.value is not None:
+            variables.set(name, computed.value, "r")
         return
     on += "a" * bool(subscript and "A" not in on + variables.flags(name))
     if on or off or not equals:
@@ -168,6 +183,7 @@ async def _declare(call: Invocation, operand: str, match: re.Match[str], on: str
         and not subscript
         and value[:1] + value[-1:] == "()"
         and variables.edit(name).is_array
+        and (call.name not in ("export", "readonly") or call.options.last_of("a", "A"))
     ):
         elements = await _elements_in(shell, value, "A" in variables.flags(name))
         await assign_array(shell, name, elements, append=equals == "+=")
@@ -181,7 +197,9 @@ async def _elements_in(shell: Shell, text: str, associative: bool) -> list[Eleme
     try:
         literal = Parser(text, shell.dialect).array_literal()
     except ParseError as error:
-        raise VariableError(error.message) from None
+        for line in (error.message, f"`{text[1:-1]}'"):
+            shell.write_error(f"{shell.name}: array assign: line 1: {line}\n")
+        raise Abandon(1) from None
     return await shell.expand.elements(literal, associative=associative)
 
 
@@ -236,10 +254,10 @@ async def _list_variables(call: Invocation, required: str) -> int:
         elif "posix" in shell.options and call.name in ("export", "readonly"):
             kind = "".join(f" -{letter}" for letter in "aA" if letter in variable.flags)
             await call.print([f"{call.name}{kind} {declaration(name, variable).split(' ', 2)[2]}"])
-        elif call.options.given or call.name not in ("declare", "typeset"):
-            await call.print([declaration(name, variable)])
+        elif required or "p" in call.options or call.name not in ("declare", "typeset"):
+            await call.print([declaration(name, variable.converted(shell.characters))])
         elif variable.is_set:
-            await call.print([definition(name, variable)])
+            await call.print([definition(name, variable.converted(shell.characters))])
     return call.status
 
 
@@ -303,6 +321,8 @@ async def _unset_computed(call: Invocation, name: str) -> None:
 async def _unset_variable(call: Invocation, operand: str) -> None:
     shell, variables = call.shell, call.shell.variables
     name, subscript = await shell.expand.reference(operand)
+    if subscript and "assoc_expand_once" in shell.shopts:
+        subscript = operand[len(name) + 1 : -1]
     if "n" not in call.options:
         name, element = await shell.expand.reference(variables.resolve(name))
         subscript = element or subscript
@@ -314,7 +334,8 @@ async def _unset_variable(call: Invocation, operand: str) -> None:
             f"{name}: is read only" if shell.dash else f"{name}: cannot unset: readonly variable"
         )
     elif subscript is None or (subscript == "0" and not variable.is_array):
-        variables.unset(name)
+        variables.unset(name, any_local_stays=shell.dash or "localvar_unset" in shell.shopts)
+        shell.shopts -= {"dotglob"} if name == "GLOBIGNORE" else set()
         shell.hashed = {} if name == "PATH" else shell.hashed
         shell.option_offset *= name != "OPTIND"
         if name == posix_mode.VARIABLE:

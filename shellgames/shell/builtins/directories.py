@@ -7,6 +7,7 @@ from shellgames.memory.lookup import PATH_BYTES
 from shellgames.shell import Shell
 from shellgames.shell.assignment import assign
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
+from shellgames.shell.completion import CANDIDATES, names_in
 from shellgames.shell.errors import ShellError
 from shellgames.shell.prompt import abbreviated
 from shellgames.shell.quoting import printable_name
@@ -43,7 +44,7 @@ def _change(shell: Shell, path: str, *, physical: bool = False) -> None:
             reason = f": {error.strerror}" * shell.ash
             raise ShellError(f"can't cd to {path}{reason}", MISUSE) from None
         raise ShellError(f"{printable_name(path)}: {error.strerror}") from None
-    previous = shell.variables.get("PWD") or shell.cwd
+    previous = shell.variables.get("PWD") or ""
     shell.cwd = logical or files.cwd
     assign(shell, "OLDPWD", previous)
     assign(shell, "PWD", shell.cwd)
@@ -61,6 +62,25 @@ def _on_search_path(shell: Shell, path: str) -> str | None:
     return None
 
 
+def _respelled(shell: Shell, path: str) -> str | None:
+    """Mend one wrong, missing, extra or swapped letter in each name."""
+    mended = "/" * path.startswith("/")
+    for typed in filter(None, path[:256].split("/", 16)):
+        names = [".", "..", *names_in(shell, mended)[:CANDIDATES]]
+        near = [typed] if typed in names else [name for name in names if _is_slip(typed, name)]
+        if not near:
+            return None
+        mended = posixpath.join(mended, near[0])
+    return mended
+
+
+def _is_slip(typed: str, name: str) -> bool:
+    same = len(posixpath.commonprefix([typed, name]))
+    typed, name = typed[same:], name[same:]
+    swapped = typed[1::-1] + typed[2:]
+    return name in (typed[1:], swapped) or name[1:] in (typed, typed[1:])
+
+
 @builtin("cd [-L|[-P [-e]] [-@]] [dir]", "LPe@")
 async def cd(call: Invocation) -> int:
     shell = call.shell
@@ -72,8 +92,10 @@ async def cd(call: Invocation) -> int:
     if variable and (path := shell.variables.get(variable)) is None and not shell.dash:
         raise ShellError(f"{variable} not set")
     found, physical = _on_search_path(shell, path or "."), call.options.last_of("L", "P") == "P"
-    if path and "cdable_vars" in shell.shopts and not shell.process.files.is_directory(path):
-        found = found or shell.variables.get(path)
+    if path and not found and not shell.process.files.is_directory(path):
+        found = shell.variables.get(path) if "cdable_vars" in shell.shopts else None
+        if "cdspell" in shell.shopts and shell.interactive:
+            found = found or _respelled(shell, path)
     _change(shell, found or path or ("" if physical else "."), physical=physical)
     if found or variable == "OLDPWD":
         await call.print([shell.cwd])

@@ -8,6 +8,7 @@ from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, built
 from shellgames.shell.environment import environment_of
 from shellgames.shell.errors import Abandon, ExitShell, LeaveLoop, Return, ShellError
 from shellgames.shell.history import save
+from shellgames.shell.predicates import parse_integer
 
 
 @builtin(":", None)
@@ -32,7 +33,8 @@ def _only_operand(call: Invocation, default: str) -> str:
 def _given_status(call: Invocation) -> int:
     operand = _only_operand(call, str(int(call.shell.status)))
     try:
-        return call.number(operand) & 0xFF
+        is_whole = call.shell.dash and call.name == "return" and len(operand) < 10
+        return call.number(operand) & (-1 if is_whole else 0xFF)
     except ShellError as error:
         call.fail(error.message)
         return MISUSE
@@ -58,7 +60,10 @@ async def exit_(call: Invocation) -> int:
         return 1
     if shell.traps.running and not call.operands:
         raise ExitShell(shell.traps.status_before)
-    raise ExitShell(_given_status(call))
+    status = _given_status(call)
+    if not (shell.at_prompt or shell.traps.running or shell.dash):
+        status = await shell.traps.fire_exit(status)  # before locals and redirections end
+    raise ExitShell(status)
 
 
 @builtin("logout [n]", None, in_dash=False)
@@ -76,7 +81,7 @@ async def return_(call: Invocation) -> int:
     if call.shell.frames:
         raise Return(status)
     if call.shell.dash:
-        raise (Abandon if call.shell.at_prompt else ExitShell)(status)
+        raise (Abandon if call.shell.at_prompt else ExitShell)(status & 0xFF)
     raise ShellError("can only `return' from a function or sourced script", MISUSE)
 
 
@@ -145,7 +150,7 @@ async def source(call: Invocation) -> int:
         posix_mode.end_script(shell, 1)
         return 1
     outer, arguments = shell.arguments, [] if shell.dash and not shell.ash else arguments
-    shell.arguments = arguments or outer
+    shell.arguments, sets = arguments or outer, shell.argument_sets
     shell.trace_depth += 1
     try:
         if path is None and shell.dash:
@@ -155,7 +160,7 @@ async def source(call: Invocation) -> int:
         return _unreadable(call, path or name, error)
     finally:
         shell.trace_depth -= 1
-        was_set = shell.arguments is not arguments and not shell.variables.function_scope()
+        was_set = shell.argument_sets != sets and not shell.variables.function_scope()
         shell.arguments = outer if arguments and not was_set else shell.arguments
     await shell.traps.fire("RETURN")
     return status
@@ -216,6 +221,8 @@ async def exec_(call: Invocation) -> int:
 @builtin("caller [expr]", in_dash=False)
 async def caller(call: Invocation) -> int:
     shell = call.shell
+    if call.operands and parse_integer(call.operands[0]) is None and (shell.frames or shell.script):
+        raise Misuse(f"{call.operands[0]}: invalid number")
     if not shell.frames:
         await call.print(["0 NULL"] if shell.script and not call.operands else [])
         return int(not shell.script or bool(call.operands))

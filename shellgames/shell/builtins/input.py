@@ -9,7 +9,14 @@ from shellgames.kernel.stopping import until_in_front
 from shellgames.kernel.streams import PipeEnd, Stream
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode, encode
-from shellgames.shell.assignment import Element, assign, assign_array, assign_reference
+from shellgames.shell.assignment import (
+    Element,
+    assign,
+    assign_array,
+    assign_reference,
+    converted,
+    written_subscript,
+)
 from shellgames.shell.builtins.registry import MISUSE, Invocation, builtin
 from shellgames.shell.errors import ShellError
 from shellgames.shell.expansion.chunks import WHITE_SPACE, separator
@@ -73,7 +80,7 @@ class _Record:
             self.data += character
             continued = escaped and character == b"\n"
             escaped = character == b"\\" and not (self._raw or escaped)
-            if not (escaped or continued):
+            if not (escaped or continued or character == b"\0"):
                 count -= 1
             await self._pause()
         return True
@@ -126,16 +133,19 @@ async def _read_keys(call: Invocation, record: _Record, count: int) -> bool:
 )
 async def read(call: Invocation) -> int:
     seconds, stream = call.options.get("t"), _stream(call)
+    seconds = "0" if seconds == "" else seconds
     if call.shell.dash and not call.shell.ash and not call.operands:
         raise ShellError("arg count", MISUSE)
     if seconds is not None and not _SECONDS.fullmatch(seconds):
         raise ShellError(f"{seconds}: invalid timeout specification")
     if seconds is not None and float(seconds) == 0:
-        return int(stream.is_terminal or not await _is_ready(stream))
+        return int(stream.is_terminal or not await _is_ready(stream, _FORK_S))
     if seconds is None and _SECONDS.fullmatch(default := call.shell.variables.get("TMOUT") or ""):
         seconds = default
     for name in [*call.operands[:1], *call.options.all("a")]:
         call.require_name(name, subscript=name in call.operands)
+    for name in call.operands:  # before any input is lost to `Unexpanded`
+        written_subscript(call.shell, name.partition("[")[2][:-1])
     if (array := call.options.get("a")) and "A" in call.shell.variables.flags(array):
         raise ShellError(f"{array}: not an indexed array")
     record = _Record(call, stream)
@@ -145,17 +155,21 @@ async def read(call: Invocation) -> int:
             status = int(not await _fill(call, record, stream))
     except TimeoutError:
         status = TIMED_OUT
+        if isinstance(stream, PipeEnd) and await _is_ready(stream, 0):
+            line, _, rest = (await stream.read()).partition(_delimiter(call))
+            record.data += line
+            stream.unread(rest)
     except OSError as error:
         raise ShellError(f"read error: {call.options.get('u', '0')}: {error.strerror}") from None
     await _distribute(call, decode(record.data.replace(b"\0", b"")))
     return status
 
 
-async def _is_ready(stream: Stream) -> bool:
+async def _is_ready(stream: Stream, patience_s: float) -> bool:
     if not isinstance(stream, PipeEnd):
         return True
     try:
-        async with asyncio.timeout(_FORK_S):
+        async with asyncio.timeout(patience_s):
             stream.unread(await stream.read())
     except OSError:  # which a timeout is
         return False
@@ -228,6 +242,7 @@ async def mapfile(call: Invocation) -> int:
             if count > 0:
                 if count % quantum == 0 and (callback := call.options.get("C")):
                     await shell.run_text(f"{callback} {index} {single_quoted(value)}", "mapfile")
+                value = converted(shell, shell.variables.flags(name), "", value)
                 shell.variables.set_element(name, index, value)
             await shell.checkpoint()
     return 0

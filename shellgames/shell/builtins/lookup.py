@@ -50,7 +50,7 @@ def _meanings(
     if find_builtin(shell, name):
         special = "special " * posix_mode.is_special(shell, name)
         yield Meaning("builtin", f"a {special}shell builtin", name)
-    if name in shell.hashed and not (every or search_path):
+    if name in shell.hashed and not (every or search_path or shell.variables.scope_of("PATH")):
         known = shell.hashed[name][0]
         yield Meaning(
             "file", f"a tracked alias for {known}" if shell.dash else f"hashed ({known})", known
@@ -59,7 +59,8 @@ def _meanings(
     files = shell.process.files
     for directories in search_path.split(":", 64) if every and "/" not in name else [search_path]:
         path = commands.locate(shell, name, directories)
-        if path and files.access(path, os.X_OK) and not files.is_directory(path):
+        lenient = not (every or shell.dash or "/" in name)  # it names what it would try to run
+        if path and (lenient or files.access(path, os.X_OK)) and not files.is_directory(path):
             yield Meaning("file", path, path)
 
 
@@ -104,7 +105,7 @@ async def command(call: Invocation) -> int:
     standard = (DEFAULT_PATH if shell.dash else _STANDARD_PATH) if "p" in call.options else None
     if form := call.options.last_of("v", "V"):
         status = commands.NOT_FOUND if shell.dash else 1
-        for name in argv:
+        for name in argv[:1] if shell.dash else argv:
             await shell.checkpoint()
             if meaning := next(_meanings(shell, name, search_path=standard), None):
                 await call.print(
@@ -188,7 +189,12 @@ async def hash_(call: Invocation) -> int:
             elif "d" in options:
                 del shell.hashed[name]
             else:
-                await call.print([f"{name}\t" * bool(call.operands[1:]) + shell.hashed[name][0]])
+                known, hits = shell.hashed[name]
+                shell.hashed[name] = known, hits + 1
+                label = f"{name}\t" * bool(call.operands[1:])
+                await call.print(
+                    [f"builtin hash -p {known} {name}" if "l" in options else label + known]
+                )
         elif "p" in options or not (name in shell.functions or find_builtin(shell, name)):
             if not (path := options.get("p") or commands.locate(shell, name)):
                 call.fail(f"{name}: not found")
@@ -213,7 +219,8 @@ async def _list_hashed(call: Invocation) -> int:
 @builtin("alias [-p] [name[=value] ... ]", "p")
 async def alias(call: Invocation) -> int:
     shell, aliases = call.shell, call.shell.aliases
-    for operand in call.operands or sorted(aliases):
+    listed = sorted(aliases) if "p" in call.options or not call.operands else []
+    for operand in listed + call.operands:
         await shell.checkpoint()
         name, equals, value = operand.partition("=")
         if name and equals:
@@ -268,6 +275,9 @@ async def help_(call: Invocation) -> int:
         if not names:
             hints = f"Try `help help' or `man -k {pattern}' or `info {pattern}'."
             raise ShellError(f"no help topics match `{pattern}'.  {hints}")
+        if globbing.has_magic(pattern) and pattern is call.operands[0]:
+            patterns = "s" * bool(call.operands[1:]) + f" `{', '.join(call.operands)}'"
+            await call.write(f"Shell commands matching keyword{patterns}\n\n")
         form = [f"-{letter}" for letter in "dms" if letter in call.options][:1]
         for name in names:
             await call.write(recorded_help(call.shell, [*form, "--", name]))

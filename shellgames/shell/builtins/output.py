@@ -9,7 +9,7 @@ from shellgames.kernel.streams import CHUNK_BYTES
 from shellgames.posix import escapes
 from shellgames.posix.errors import Killed
 from shellgames.posix.printf import Dialect, Printf
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import decode, encode, is_c_locale
 from shellgames.shell import Shell
 from shellgames.shell.assignment import assign, assign_reference
 from shellgames.shell.builtins.registry import MISUSE, Invocation, Misuse, builtin
@@ -22,6 +22,7 @@ from shellgames.shell.syntax.words import NAME
 _ECHO_OPTIONS = re.compile(r"-[neE]+")
 NO_HEX_DIGIT = re.compile(r"(?:[^\\]|\\[^x]|\\x[0-9a-fA-F])*+\\x")
 _NO_UNICODE_DIGIT = re.compile(r"(?:[^\\]|\\[^uU]|\\[uU][0-9a-fA-F])*+\\([uU])")
+_WIDE = re.compile(r"\\\\|\\u(?!00[0-7])([0-9a-fA-F]{4})")
 _DASH = Dialect(
     escapes.DASH_FORMAT,
     escapes.DASH_ECHO,
@@ -63,10 +64,18 @@ async def echo(call: Invocation) -> int:
     elif "xpg_echo" in call.shell.shopts and "posix" in call.shell.options:
         await call.write(_line(words, escapes.BASH_ECHO, newline=True))
     else:
+        words = _in_locale(call.shell, words) if words[:1] == ["-e"] else words
         await call.write(
             echoed(words, escapes.BASH_ECHO, interpret="xpg_echo" in call.shell.shopts)
         )
     return 0
+
+
+def _in_locale(shell: Shell, words: list[str]) -> list[str]:
+    """The C locale has no such character as `\\u00e9`, so the escape is printed."""
+    if not any("\\u" in word for word in words) or not is_c_locale(shell.variables.get):
+        return words
+    return [_WIDE.sub(lambda m: f"\\\\u{m[1].upper()}" if m[1] else m[0], each) for each in words]
 
 
 def _bad_number(text: str, partly: bool) -> str:
@@ -120,9 +129,12 @@ async def printf(call: Invocation) -> int:
         call.fail("missing hex digit for \\x")
     if not call.shell.dash and (bare := _NO_UNICODE_DIGIT.match(call.operands[0])):
         call.fail(f"missing unicode digit for \\{bare[1]}")
-    run = Printf(_dialect(call.shell), call.operands[1:])
+    template, *arguments = _in_locale(call.shell, call.operands[:1]) + call.operands[1:]
+    if not "".join(arguments).isascii():
+        arguments = [*map(call.shell.characters, arguments)]
+    run = Printf(_dialect(call.shell), arguments)
     output = bytearray()
-    for piece in run.pieces(call.operands[0]):
+    for piece in run.pieces(template):
         while run.complaints:
             call.fail(run.complaints.pop(0))
         output += piece

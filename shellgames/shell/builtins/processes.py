@@ -67,11 +67,12 @@ async def _collect(call: Invocation, candidates: list[Job]) -> int:
         shell.warn(f"wait: warning: job {job.number}[{job.process.pid}] stopped")
         return 128 + job.stop_signal
     if (name := call.options.get("p")) and (call.operands or "n" in call.options):
-        call.require_name(name, subscript=True)
         assign_reference(shell, name, str(job.process.pid))
     if shell.at_prompt:
         shell.write_error("" if shell.frames else f"{shell.jobs.describe(job)}\n")
-    elif isinstance(job.status, Signalled) and (shell.dash or job.status != 128 + signal.SIGTERM):
+    elif isinstance(job.status, Signalled) and (
+        bool(call.operands) if shell.dash else job.status != 128 + signal.SIGTERM
+    ):
         outer, shell.command = shell.command, job.command
         subshells.reap(shell, job.process, job.status)
         shell.command = outer
@@ -92,18 +93,27 @@ async def _wait_for_next(call: Invocation) -> int:
     return await _collect(call, chosen) if chosen else NOT_FOUND
 
 
+async def _wait_for_all(call: Invocation) -> int:
+    jobs, pending = call.shell.jobs, call.shell.traps.pending
+    for job in [*jobs.table]:
+        if job in jobs.table and not pending:
+            await _collect(call, [job])
+    if not call.shell.dash:
+        jobs.finished.clear()
+    return 128 + pending[0] if pending else 0
+
+
 @builtin("wait [-fn] [-p var] [id ...]", "fnp:")
 async def wait(call: Invocation) -> int:
     shell, table = call.shell, call.shell.jobs
+    if (variable := call.options.get("p")) is not None:
+        call.require_name(variable, subscript=True)
     if table.inherited:
         table.table = []
     if "n" in call.options:
         return await _wait_for_next(call)
     if not call.operands:
-        for job in [*table.table]:
-            if job in table.table and not shell.traps.pending:
-                await _collect(call, [job])
-        return 128 + shell.traps.pending[0] if shell.traps.pending else 0
+        return await _wait_for_all(call)
     for name in call.operands:
         try:
             job, pid = _job(shell, name), parse_integer(name)
@@ -120,6 +130,8 @@ async def wait(call: Invocation) -> int:
             call.status = int(table.finished[pid])
         elif table.substitution and pid == table.last_pid:
             call.status = int(await asyncio.shield(table.substitution))
+        elif shell.dash:
+            call.status = NOT_FOUND
         else:
             call.fail(f"pid {name} is not a child of this shell", NOT_FOUND)
     return call.status
@@ -173,6 +185,7 @@ async def disown(call: Invocation) -> int:
             job.spared = True
         else:
             shell.jobs.remove(job)
+            shell.jobs.finished.setdefault(job.process.pid, 0)
     return 0
 
 
@@ -194,7 +207,9 @@ async def _list_signals(call: Invocation, words: list[str]) -> int:
         await call.write("\n".join(rows) + "\t\n")
     for word in words:
         number = parse_integer(word)
-        if number is not None and (name := {0: "EXIT", **SIGNAL_NAMES}.get(number % 128)):
+        if number is not None and (
+            name := {0: "EXIT", **SIGNAL_NAMES}.get(number - 128 if number > 128 else number)
+        ):
             await call.print([name])
         elif number is None and (number := signal_number(word)) is not None:
             await call.print([str(number)])
@@ -279,6 +294,7 @@ async def trap(call: Invocation) -> int:
                 await call.print([f"trap -- - {name}"])
         return call.status
     resets = signal_number(names[0]) is not None and (names[0].isdigit() or not names[1:])
+    resets = resets and (names[0].isdigit() or "posix" not in call.shell.options)
     if not names[1:] and not resets and names[0].upper() not in _CONDITIONS:
         raise Misuse
     command, names = (None, names) if resets or not names[1:] else (names[0], names[1:])

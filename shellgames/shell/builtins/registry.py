@@ -48,6 +48,10 @@ class ArrayArgument(str):
         argument.elements = elements
         return argument
 
+    @property
+    def name(self) -> str:
+        return self.partition("=")[0].removesuffix("+")
+
 
 class Invocation:
     def __init__(self, shell: "Shell", argv: list[str]) -> None:
@@ -193,7 +197,7 @@ def all_builtins() -> Mapping[str, Builtin]:
 
 
 def find_builtin(shell: "Shell", name: str) -> Builtin | None:
-    found = all_builtins().get(name)
+    found = all_builtins().get("cd" if name == "chdir" and shell.dash else name)
     if found is None or name in shell.disabled_builtins:
         return None
     return (

@@ -111,6 +111,9 @@ def _set_limit(call: Invocation, letter: str, kinds: list[str], value: str) -> N
     value = {"hard": hard, "soft": _limit(call, letter, "S")}.get(value, value)
     if value != UNLIMITED and not re.fullmatch("[0-9]{1,18}", value):
         raise ShellError(f"{value}: invalid number")
+    if letter == "p":
+        raise ShellError("pipe size: cannot modify limit: Invalid argument")
+    value = value if value == UNLIMITED else str(int(value))
     raises = hard != UNLIMITED and (value == UNLIMITED or int(value) > int(hard))
     if raises and ("H" not in kinds or letter == "n" or files.credentials.uid):
         reason = "Operation not permitted" if "H" in kinds else "Invalid argument"

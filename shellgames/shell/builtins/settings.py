@@ -18,7 +18,7 @@ from shellgames.shell.options import (
     SHOPTS,
 )
 from shellgames.shell.predicates import parse_integer
-from shellgames.shell.quoting import dash_quoted
+from shellgames.shell.quoting import dash_quoted, single_quoted
 
 
 def _switch(names: set[str], name: str, on: bool) -> None:
@@ -48,6 +48,10 @@ def set_named(shell: Shell, sign: str, name: str) -> None:
         raise ShellError(f"{name}: invalid option name", MISUSE)
     if name == "posix":
         posix_mode.switch(shell, sign == "-")
+    if name == "ignoreeof" and not shell.dash:
+        shell.variables.unset("IGNOREEOF")
+        if sign == "-":
+            shell.variables.set("IGNOREEOF", "10")
     _switch(shell.options, name, sign == "-")
     if sign == "-" and name in ("vi", "emacs"):
         shell.options.discard("vi" if name == "emacs" else "emacs")
@@ -89,12 +93,13 @@ async def set_(call: Invocation) -> int:
         for letter in "" if replaces else word[1:]:
             if letter != "o":
                 set_letter(shell, word[0], letter)
-            elif pending and not pending[-1].startswith(("-", "+")):
+            elif pending and pending[-1][:1] not in "-+":
                 set_named(shell, word[0], pending.pop())
             else:
                 await call.print(_option_lines(shell, word[0]))
     if pending or replaces:
         shell.arguments = pending[::-1]
+        shell.argument_sets += not shell.variables.function_scope()
     return 0
 
 
@@ -107,7 +112,10 @@ async def _list_everything(call: Invocation) -> int:
     for name, variable in special.listed(shell).items():
         if variable.is_set:
             dashed = f"{name}={dash_quoted(variable.value or '')}"
-            await call.print([dashed if shell.dash else definition(name, variable)])
+            shown = definition(name, variable.converted(shell.characters))
+            if "posix" in shell.options and shown.startswith(f"{name}=$'"):
+                shown = f"{name}={single_quoted(variable.value or '')}"
+            await call.print([dashed if shell.dash else shown])
     if not shell.dash and "posix" not in shell.options:
         await call.print(
             function_text(shell.functions[name].function) for name in sorted(shell.functions)
@@ -130,7 +138,11 @@ async def shopt(call: Invocation) -> int:
             if of_set:
                 set_named(call.shell, "-" if mode == "s" else "+", name)
             elif name not in ("login_shell", "restricted_shell"):
+                if name.startswith("compat"):
+                    assign(call.shell, "BASH_COMPAT", name[-2:] if mode == "s" else "52")
                 _switch(enabled, name, mode == "s")
+                for option in ("functrace", "errtrace") if name == "extdebug" else ():
+                    _switch(call.shell.options, option, mode == "s")
         else:
             call.status |= bool(call.operands) and name not in enabled
             command = [f"shopt {'-s' if name in enabled else '-u'} {name}"]
@@ -150,17 +162,20 @@ async def getopts(call: Invocation) -> int:
     index = min(max(parse_integer(shell.variables.get("OPTIND") or "") or 1, 1) - 1, len(words))
     word = words[index] if index < len(words) else ""
     offset = shell.option_offset if 0 < shell.option_offset < len(word) else 1
+    if shell.dash and shell.option_offset and 0 < index <= len(words):  # OPTIND is past the word
+        index, word, offset = index - 1, words[index - 1], shell.option_offset
+        offset = offset if offset < len(word) else 1
     if len(word) < 2 or word[0] != "-" or word == "--":
         _store_option(shell, name, "?", None, index + (word == "--"))
         return 1
     letter, rest = word[offset], word[offset + 1 :]
-    following = index if rest else index + 1
+    following = index if rest and not shell.dash else index + 1
     if letter == ":" or letter not in letters:
         _bad_option(call, letter, "?", following)
     elif f"{letter}:" not in letters:
-        _store_option(shell, name, letter, None, following)
+        _store_option(shell, name, letter, "" if shell.dash else None, following)
     elif rest or following < len(words):
-        _store_option(shell, name, letter, rest or words[following], following + 1)
+        _store_option(shell, name, letter, rest or words[following], index + (1 if rest else 2))
         return 0
     else:
         _bad_option(call, letter, ":", following)
@@ -189,7 +204,10 @@ def _store_option(shell: Shell, name: str, letter: str, argument: str | None, in
     if "r" in shell.variables.flags(name):
         raise VariableError(f"{name}: readonly variable", MISUSE)
     assign(shell, name, letter)
-    if argument is None:
+    if "r" in shell.variables.flags("OPTARG"):
+        if argument is not None:
+            shell.warn("OPTARG: readonly variable")
+    elif argument is None:
         shell.variables.unset("OPTARG")
     else:
         assign(shell, "OPTARG", argument)

@@ -41,6 +41,10 @@ async def test(call: Invocation) -> int:
         if not shell.dash:
             message = _BASH_COMPLAINTS[bad.kind].format(bad.word)
             message += ", found ]" * (bad.kind == "parenthesis" and call.name == "[")
+        elif len(words) == 2 and words[1] in ("-a", "-o"):
+            return int(words[1] == "-a" or not words[0])
+        elif len(words) == 2 and words[1] in binary_tests:
+            message = f"{words[1]}: argument expected"
         elif bad.kind in _DASH_COMPLAINTS:
             message = _DASH_COMPLAINTS[bad.kind].format(bad.word)
         else:

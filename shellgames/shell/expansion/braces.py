@@ -15,7 +15,8 @@ _SYNTAX = re.compile(r"[{},]")
 _NUMBERS = re.compile(r"([-+]?[0-9]{1,18})\.\.([-+]?[0-9]{1,18})(?:\.\.[-+]?([0-9]{1,18}))?")
 _LETTERS = re.compile(r"([A-Za-z])\.\.([A-Za-z])(?:\.\.[-+]?([0-9]{1,18}))?")
 _PADDED = re.compile(r"-?0[0-9]")
-_MORE_TO_EXPAND = re.compile(r"[\0~*?\[(]")
+_MORE_TO_EXPAND = re.compile(r"[\0~*?\[($]")
+_LATE_PARAMETER = re.compile(rf"\$({NAME.pattern})")
 _Pairs: TypeAlias = dict[int, list[int]]  # by opening brace: its commas, then its closing brace
 
 
@@ -46,6 +47,9 @@ def _parts_of(result: str, parts: Sequence[Part]) -> list[Part]:
         last = expanded[-1] if expanded and not index % 2 else None
         if isinstance(last, Parameter) and last.bare and (name := NAME.match(last.name + piece)):
             expanded[-1], piece = Parameter(name[0]), piece[name.end() - len(last.name) :]
+        if not index % 2 and (late := _LATE_PARAMETER.search(piece)):  # as from `{$,}name`
+            expanded += [Text(piece[: late.start()]), Parameter(late[1])]
+            piece = piece[late.end() :]
         if piece:
             expanded.append(parts[int(piece)] if index % 2 else Text(piece))
     return expanded

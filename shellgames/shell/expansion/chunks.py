@@ -70,9 +70,10 @@ def split_fields(chunks: list[Chunk], ifs: str) -> Iterator[list[Chunk]]:
             if position < len(text):
                 field.append((text[position:], LITERAL))
         elif kind is BOUNDARY:
-            if field or ifs[:1].strip(WHITE_SPACE):
+            is_blank = not ifs[:1].strip(WHITE_SPACE)  # it stands for the first of IFS
+            if field or not (is_blank or after_blank):
                 yield field
-            field, after_blank = [], False
+            field, after_blank = [], is_blank and (after_blank or bool(field))
         elif text or kind is QUOTED:
             field.append((text, kind))
     if field:

@@ -21,7 +21,7 @@ from shellgames.shell.expansion.chunks import (
 )
 from shellgames.shell.limits import FIELDS, STRING_CHARACTERS
 from shellgames.shell.listing import declaration, flag_letters, shown_key
-from shellgames.shell.prompt import decode_prompt
+from shellgames.shell.prompt import decode_prompt, expand_decoded
 from shellgames.shell.quoting import always_quoted, double_quoted
 from shellgames.shell.special import set_names
 from shellgames.shell.syntax.tree import Parameter, Word
@@ -42,6 +42,7 @@ class Value:
     variable: Variable | None = None
     text: str | None = None
     items: list[str] | None = None  # for `@` and `*`
+    joins_as_star: bool = False  # where nothing is split
 
     @property
     def label(self) -> str:
@@ -90,7 +91,8 @@ class ParameterExpander:
             return
         if len(chunks) + 2 * len(value.items) > 2 * FIELDS:
             raise Killed
-        glue = self._shell.ifs[:1] if value.starred or self._shell.dash else " "
+        uses_ifs = value.starred or self._shell.dash or (value.joins_as_star and self._shell.ifs)
+        glue = self._shell.characters(self._shell.ifs[:1])[:1] if uses_ifs else " "
         if quoted and value.starred:
             chunks.append((glue.join(value.items), kind))
         elif value.items:
@@ -102,18 +104,27 @@ class ParameterExpander:
 
     async def _value(self, parameter: Parameter) -> Value:
         name, variables = parameter.name, self._shell.variables
-        subscript = await self._words.string(parameter.subscript) if parameter.subscript else None
+        subscript = (
+            await self._words.subscript(name, parameter.subscript) if parameter.subscript else None
+        )
         if parameter.prefix == "#" and subscript in ("@", "*"):
             variable = variables.find(name)
             if not (variable and variable.is_set) and "nounset" in self._shell.options:
                 raise VariableError(f"{name}: unbound variable")
             count = len(variable.elements or variable.values()) if variable else 0
             return Value(name, items=[""] * count)
+        if parameter.prefix == "#" and parameter.subscript and variables.find(name):
+            key = key_of(self._shell, name, subscript or "")
+            if key == "" or (isinstance(key, int) and key < 0):
+                raise VariableError(f"{parameter.subscript.source}]: bad array subscript")
+            subscript = str(key)
         if parameter.prefix != "!":
             return await self.look_up(name, subscript)
         if parameter.operator in ("*", "@"):
             names = [each for each in set_names(self._shell) if each.startswith(name)]
-            return Value(parameter.operator, items=names)
+            if parameter.operator == "*":
+                return Value("*", text=self._shell.ifs[:1].join(names))
+            return Value("@", items=names, joins_as_star=True)
         if subscript in ("@", "*") and not parameter.operator:
             variable = variables.find(name)
             return Value(
@@ -192,15 +203,26 @@ class ParameterExpander:
             raise VariableError(f"{value.name}: bad variable name")
         if not value.name.isidentifier():
             raise VariableError(f"${value.name}: cannot assign in this way")
-        assign(self._shell, value.name, text, value.subscript)
+        try:
+            assign(self._shell, value.name, text, value.subscript)
+        except VariableError as error:
+            error.status = 2
+            raise
         value.text, value.items = (await self.look_up(value.name, value.subscript)).text, None
         return False
 
     async def _slice(self, parameter: Parameter, value: Value) -> None:
         if value.text is None and value.items is None:
             return
+        if value.items is None or (value.variable and not value.variable.is_array):
+            size = len(self._shell.characters(value.text or "".join(value.items or ())))
+        else:
+            indexed = value.variable and "a" in value.variable.flags
+            size = value.variable.end - 1 if value.variable and indexed else len(value.items) + 1
         try:
-            offset, *rest = [await self._words.number(each) for each in parameter.operands]
+            offset = await self._words.number(parameter.operands[0])
+            lengths = parameter.operands[1:] if offset <= size else ()
+            rest = [await self._words.number(each) for each in lengths]
         except BadExpression as error:
             raise ShellError(f"{value.label}: {error.message}") from None
         length = rest[0] if rest else None
@@ -226,9 +248,18 @@ class ParameterExpander:
 
     async def _edit(self, parameter: Parameter, value: Value) -> None:
         operator, operands = parameter.operator, parameter.operands
+        if operator == "@!":
+            if value.text is not None or value.items:
+                raise ShellError(f"{operands[0].source}: bad substitution", fatal=True)
+            return
         if operator in ("@a", "@A", "@K", "@k") and self._describe(operator, value):
             return
         pattern = await self._words.pattern(operands[0]) if operands else ""
+        if operator[0] in "^,~" and not pattern and operands[0].source.startswith(("'", '"')):
+            return
+        from_variable = operands and operands[0].source.startswith("$")
+        if operator == "/" and from_variable and pattern.startswith(("#", "%")):
+            operator, pattern = operator + pattern[0], pattern[1:]
         replacement = await self._replacement(operands[1]) if operands[1:] else [""]
         if value.items is None:
             if value.text is not None:
@@ -241,7 +272,7 @@ class ParameterExpander:
             if size > STRING_CHARACTERS:
                 raise Killed
             await self._shell.checkpoint()
-        value.items = items
+        value.items, value.joins_as_star = items, operator[0] in "^,~@" and not value.subscript
 
     async def _edited(self, text: str, operator: str, pattern: str, new: list[str]) -> str:
         shell = self._shell
@@ -259,8 +290,8 @@ class ParameterExpander:
             return decode(escapes.unescape(encode(text), escapes.ANSI_C).data.partition(b"\0")[0])
         if operator == "@P":
             text = decode_prompt(shell, text)
-            return await self._words.document(text) if "promptvars" in shell.shopts else text
-        return always_quoted(text)
+            return await expand_decoded(shell, text)
+        return always_quoted(shell.characters(text))
 
     def _describe(self, operator: str, value: Value) -> bool:
         variable = value.variable
@@ -277,13 +308,18 @@ class ParameterExpander:
         if operator == "@a":
             value.text = flag_letters(variable)
             value.items = value.items and [value.text] * len(value.items)
+        elif value.items is not None and not variable.is_array:
+            if operator != "@A":
+                return False
+            value.text, value.items = variable.value, None
+            return self._describe(operator, value)
         elif value.items is not None:
             whole = declaration(value.name, variable)
             pairs = [*zip(map(str, variable.subscripts()), value.items, strict=True)]
             keyed = " ".join(f"{shown_key(key)} {double_quoted(item)}" for key, item in pairs)
             keyed += " " * ("A" in variable.flags and bool(pairs))
             flat = [each for pair in pairs for each in pair]
-            words = [whole] if value.starred else whole.split(" ", 2)
+            words = [whole] if value.starred and self._shell.ifs else whole.split(" ", 2)
             value.items = {"@A": words, "@K": [keyed], "@k": flat}[operator]
         elif operator == "@A":
             head = f"declare -{flag_letters(variable)} " if variable.flags else ""

@@ -26,7 +26,11 @@ async def expand_pathname(shell: "Shell", pattern: str) -> list[str]:
         found: list[str] = []
         for directory in paths:
             if component == "**" and "globstar" in shell.shopts:
-                found += [directory] if directory or slash else []
+                if not files.is_directory(directory or "."):
+                    continue
+                wild_before = globbing.has_magic("/".join(components[: index - 1]))
+                top = directory.rstrip("/") if wild_before and not slash else directory
+                found += [top] if directory or slash else []
                 links = components[index:] == [""]
                 await _descend(shell, directory, found, bool(slash), links)
             elif globbing.has_magic(component):
@@ -48,7 +52,8 @@ async def expand_pathname(shell: "Shell", pattern: str) -> list[str]:
 async def _is_ignored(shell: "Shell", path: str, patterns: str) -> bool:
     for pattern in _LISTED_PATTERN.finditer(patterns):
         await shell.checkpoint()
-        if globbing.matches(pattern[0], path, pathname=True, extended="extglob" in shell.shopts):
+        folds, extended = "nocaseglob" in shell.shopts, "extglob" in shell.shopts
+        if globbing.matches(pattern[0], path, pathname=True, extended=extended, ignore_case=folds):
             return True
     return False
 
@@ -68,7 +73,7 @@ async def _matching(shell: "Shell", directory: str, pattern: str) -> list[str]:
     shopts = shell.shopts
     if pattern.startswith((".", "\\.")):
         names += [".", ".."] if "globskipdots" not in shopts else []
-    elif "dotglob" not in shopts and not shell.variables.get("GLOBIGNORE"):
+    elif "dotglob" not in shopts:
         dotted = "extglob" in shopts and _dotted_choices(pattern)
         names = [
             name
@@ -78,9 +83,11 @@ async def _matching(shell: "Shell", directory: str, pattern: str) -> list[str]:
     if pattern == "*":
         return names
     ignore_case, extended = "nocaseglob" in shopts, "extglob" in shopts
-    matching = []
+    matching, pattern = [], shell.characters(pattern)
     for name in names:
-        if globbing.matches(pattern, name, ignore_case=ignore_case, extended=extended):
+        if globbing.matches(
+            pattern, shell.characters(name), ignore_case=ignore_case, extended=extended
+        ):
             matching.append(name)
         await shell.checkpoint()
     return matching

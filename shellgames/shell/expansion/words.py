@@ -10,7 +10,7 @@ from shellgames.posix import globbing
 from shellgames.posix.errors import Killed
 from shellgames.shell import subshells
 from shellgames.shell.assignment import Element
-from shellgames.shell.errors import ParseError, ShellError
+from shellgames.shell.errors import ParseError, ShellError, Unexpanded
 from shellgames.shell.expansion.braces import expand_braces, has_braces
 from shellgames.shell.expansion.chunks import (
     BOUNDARY,
@@ -103,6 +103,12 @@ class Expander:
             chunks.append((globbing.backslashed(text, "[]$'\"") if protect else text, kind))
         return joined(chunks)
 
+    async def subscript(self, name: str, word: Word) -> str:
+        """An index is arithmetic, where only double quotes are removed."""
+        if word.source.startswith(("'", "\\")) and "A" not in self.shell.variables.flags(name):
+            return word.source
+        return await self.string(word)
+
     async def number(self, word: Word) -> int:
         return self.shell.calculate(await self.expression(word))
 
@@ -115,7 +121,10 @@ class Expander:
         except ParseError:
             return text
         with self.shell.deeper("expansion"):
-            return await self.string(word)
+            try:
+                return await self.string(word)
+            except Unexpanded as subscript:  # a prompt has no command to start again
+                raise ShellError(f"{subscript.text}: bad array subscript") from None
 
     async def reference(self, text: str) -> tuple[str, str | None]:
         """Split `name[subscript]`, and expand the subscript."""
@@ -124,6 +133,8 @@ class Expander:
             return name, None
         subscript = subscript[:-1]
         if subscript[:1] in ("'", '"') and subscript[1:].endswith(subscript[0]):
+            if subscript[0] == "'":
+                return name, subscript[1:-1]
             subscript = subscript[1:-1]
         return name, await self.document(subscript)
 
@@ -133,14 +144,13 @@ class Expander:
         for word in literal.elements:
             start, keyed = len(fields), word.assignment
             if keyed and keyed.subscript and (associative or not has_brace_list(word)):
-                fields.add(
-                    await self.string(_untilded(keyed.value) if associative else keyed.value)
-                )
                 subscript = await self.string(keyed.subscript)
-                elements.append(Element(subscript, fields[-1], keyed.append))
+                given = _untilded(keyed.value) if associative else keyed.value
+                fields.add(await self.string(given))
+                elements.append(Element(subscript, fields[-1], keyed.append, word.source))
                 continue
             if associative:
-                fields.add(await self.string(word))
+                fields.add(await self.string(_untilded(word)))
             for value in (fields if associative else await self.fields([word], fields))[start:]:
                 elements.append(Element(None, value))
                 await self.shell.checkpoint()
@@ -218,7 +228,9 @@ class Expander:
                 fields.add_all(text.split())
                 await shell.checkpoint()
                 return
-        for field in split_fields(chunks, ifs):
+        if not ifs.isascii():
+            chunks = [(shell.characters(text), kind) for text, kind in chunks]
+        for field in split_fields(chunks, shell.characters(ifs)):
             wild = any(kind is LITERAL and _WILDCARD.search(text) for text, kind in field)
             if not wild or not await self._add_pathnames(field, fields):
                 fields.add(joined(field))

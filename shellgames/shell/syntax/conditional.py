@@ -3,7 +3,7 @@
 from shellgames.shell.errors import BadConditional, Incomplete, ParseError
 from shellgames.shell.syntax.tokens import END, Tokenizer
 from shellgames.shell.syntax.tree import Comparison, Logic, Word
-from shellgames.shell.syntax.words import make_word
+from shellgames.shell.syntax.words import TILDE, make_word, with_tildes
 
 UNARY_TESTS = frozenset(f"-{letter}" for letter in "abcdefghknoprstuvwxzGLNORS")
 INTEGER_TESTS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
@@ -39,7 +39,11 @@ class ConditionalParser:
             if tokens.accept("!"):
                 return Logic("!", [self._term()])
             if tokens.accept("("):
-                inner = self._chain("||")
+                try:
+                    inner = self._chain("||")
+                except BadConditional as error:
+                    error.message = f"{error.message}\nexpected `)'".lstrip("\n")
+                    raise
                 if not tokens.accept(")"):
                     raise self._error("unexpected token `{}', expected `)'")
                 return Logic("(", [inner])
@@ -78,7 +82,7 @@ class ConditionalParser:
         if source in ("", "]]"):
             tokens.position = start
             return None
-        return make_word(parts, source)
+        return make_word(with_tildes(parts, TILDE), source)
 
     def _word(self, complaint: str) -> Word:
         token = self._tokens.peek()

@@ -22,6 +22,7 @@ _COMPOUND_STARTS = ("{", "(", "if", "while", "until", "for", "case", "select", "
 _NO_FUNCTIONS = {"break", "continue", "eval", "exec", "exit", "export", "local", "readonly"}
 _NO_FUNCTIONS |= {"return", "set", "shift", "times", "trap", "unset"}
 _NAMED_COMPOUND = re.compile(r"[ \t]+(?:[{(]|\[\[|(?:if|while|until|for|case|select)\s)")
+_SECTION = re.compile(r"((?:\$\([^()]*+\)|\$\{[^{}]*+\}|[^;])*+);")
 _IN_ASH = ("[[", "function")
 _BASH_ONLY = ("select", "[[", "function", "coproc", "]]", "time")
 _EMPTY_LINES = re.compile(r"(?:[ \t]*+(?:#[^\n]*+)?\n)*+")
@@ -159,6 +160,8 @@ class Parser(Tokenizer):
     def _pipeline(self) -> Command:
         negated, timed, prefixed = False, "", False
         while (text := self.peek_command().text) == "!" or (text == "time" and not self.dash):
+            if self.strict and text == "time" and self.text[self.position :][:2] == " -":
+                break
             if self.dash and prefixed:
                 raise self.unexpected()
             self.advance()
@@ -290,7 +293,7 @@ class Parser(Tokenizer):
 
     def _for(self, keyword: str, line: int) -> Command:
         if keyword == "for" and (header := self._arithmetic_header()) is not None:
-            sections = header.split(";")
+            sections = _SECTION.findall(f"{header};")
             if len(sections) != 3:
                 reason = "`;' unexpected" if sections[3:] else "arithmetic expression required"
                 raise ParseError(f"syntax error: {reason}\nsyntax error: `(({header}))'", line)
@@ -316,7 +319,7 @@ class Parser(Tokenizer):
         return tree.For(keyword, name, words, self._loop_body(), line)
 
     def _loop_body(self) -> Command:
-        self.skip_newlines()
+        self._skip_to_command()
         if not self.dash and self.accept("{"):
             return self._list_until("}")
         if not self.accept("do"):

@@ -32,7 +32,7 @@ _POSIX_OPERATOR = re.compile(r"&&|\|\||;;|[;&|()\n]")
 _QUOTING = re.compile(r"""\\\n|\\(.)|\$?'([^']*)'|\$?"([^"]*)\"""")
 # Most tokens are a word that needs no parsing, or an operator that every dialect has.
 _PLAIN_TOKEN = re.compile(r"[ \t]*+(?:([\w./:,+%-]++)(?=[ \t\n;&|)])|(\n|\)|;(?![;&\\])|&&|\|\|))")
-_SPLIT_TOKEN = re.compile(r"(?:\w{1,64}|[&|<>;]{1,2})\\\n(?=\S)")
+_SPLIT_TOKEN = re.compile(r"(?:\w{1,64}|[&|<>;=]{1,2})\\\n(?=\S)")
 
 
 class Token(NamedTuple):
@@ -203,12 +203,13 @@ class Tokenizer(WordParser):
         documents, self._documents = self._documents, []
         for redirect in documents:
             delimiter = document_delimiter(redirect)
+            line = self.line - 1
             expands = delimiter == redirect.target.source
             body = self._document_body(delimiter, redirect.operator == "<<-", expands)
             redirect.document = Word([Text(body, True)], body, body)
             if expands:
                 try:
-                    redirect.document = self.document(body)
+                    redirect.document = self.document(body, line)
                 except ParseError:
                     redirect.document = Word([tree.BadSubstitution(body)], body)
 
@@ -226,7 +227,7 @@ class Tokenizer(WordParser):
             body, self.position = self.text[start:], len(self.text)
             body += "\n" * bool(body and not body.endswith("\n"))
             self.unfinished.append((delimiter, line - (self.text[start - 1] == "\n")))
-        return re.sub(r"(?m)^\t+", "", body) if strip_tabs else body
+        return re.sub(rf"(?m)^{unjoined}\t+", "", body) if strip_tabs else body
 
     def unexpected(self, expected: str = "", at_end: str = "") -> ParseError:
         """Return the error for the next token. `at_end` names a missing last newline."""
@@ -236,7 +237,8 @@ class Tokenizer(WordParser):
             return self._unexpected_in_dash(token, expected)
         if token.text == END and not at_end:
             line = self.line + (not self.text.endswith("\n"))
-            return Incomplete("syntax error: unexpected end of file", line, expected)
+            inside = "unexpected EOF while looking for matching `)'" * self.substituting
+            return Incomplete(inside or "syntax error: unexpected end of file", line, expected)
         shown = "newline" if token.text in ("\n", END) else token.descriptor or token.text
         return self.error(f"syntax error near unexpected token `{shown}'")
 

@@ -74,7 +74,7 @@ class WordParser(Scanner, ABC):
             if target and bool(target[1]) != element and (word := self._assignment(target, arrays)):
                 return word
             self.position, self._tilde = start, TILDE
-            parts = _with_tildes(self._word_parts(), TILDE)
+            parts = with_tildes(self._word_parts(), TILDE)
         finally:
             self._tilde = outer
         return make_word(parts, self.text[start : self.position])
@@ -103,7 +103,7 @@ class WordParser(Scanner, ABC):
             parts.append(self.array_literal())
         rest = self._word_parts()
         is_argument = (self.dash or self.strict) and self.in_arguments and not arrays
-        parts += rest if is_argument else _with_tildes(rest, _ASSIGNED_TILDE)
+        parts += rest if is_argument else with_tildes(rest, _ASSIGNED_TILDE)
         value = make_word(parts, self.text[start : self.position])
         word = make_word([*head, Text(equals), *parts], self.text[target.start() : self.position])
         _name_in_complaints(parts, value.source)
@@ -167,9 +167,10 @@ class WordParser(Scanner, ABC):
             else:
                 parts.append(self._single_quoted())
 
-    def document(self, text: str) -> Word:
+    def document(self, text: str, line: int = 1) -> Word:
         """Parse the body of a here-document, or a prompt."""
         with self.reading(text):
+            self._line = line
             parts = self.parts("", quoted=True, escapable="$`\\")
         for part in parts:
             if isinstance(part, tree.Parameter) and part.name == "*" and not self.dash:
@@ -207,8 +208,9 @@ class WordParser(Scanner, ABC):
         if following and (escapable is None or following in escapable):
             self.position += 2
             return [Text(following, True)]
-        self.position += 1
-        return [Text("\\", True)]
+        kept = "\\'" if following == "'" else "\\"  # that quote opens nothing, even in `"${a-...}"`
+        self.position += len(kept)
+        return [Text(kept, True)]
 
     def _single_quoted(self) -> Text:
         end = self.text.find("'", self.position + 1)
@@ -277,6 +279,9 @@ class WordParser(Scanner, ABC):
         if self.at("[") and not self.dash and (end := self.closing(self.position)) >= 0:
             subscript = self.enclosed(end)
         operator = self.take(_POSIX_OPERATOR if self.posix else _OPERATOR)
+        unknown = self.at("@") if not operator else operator == "@" and (not prefix or subscript)
+        if unknown and name and prefix != "#" and not self.dash:
+            return self._unknown_transformation(start, tree.Parameter(name, subscript, prefix))
         operands = self._operands(operator, quoted)
         bad = not name or not self.at("}") or (prefix == "#" and bool(operator))
         bad = (
@@ -295,17 +300,35 @@ class WordParser(Scanner, ABC):
             return tree.BadSubstitution(self.text[start : self.position])
         return tree.Parameter(name, subscript, prefix, operator, operands)
 
+    def _unknown_transformation(self, start: int, parameter: tree.Parameter) -> Part:
+        """`${name@Z}` is an error only once there is a value."""
+        self.parts("}")
+        if not self.at("}"):
+            self.position = start
+            raise self.unclosed("}")
+        self.position += 1
+        parameter.operator, parameter.operands = "@!", [Word([], self.text[start : self.position])]
+        return parameter
+
     def _operands(self, operator: str, quoted: bool) -> list[Word]:
         if not operator or operator[0] in "@*":
             return []
         if operator[-1] in "-=?+":
-            return [self._operand("}", quoted)]
+            outer, self._tilde = self._tilde, TILDE if operator[-1] == "=" else self._tilde
+            operands = [self._operand("}", quoted)]
+            self._tilde = outer
+            return operands
         if operator[0] not in "/:":
             return [self._operand("}")]
         separator = operator[0]
         leading_slash = operator == "//" and self.at("/")
         self.position += leading_slash
-        operands = [self._operand(separator + "}")]
+        if separator == ":" and self.at("~"):  # an operator, and no home directory
+            self.position += 1
+            rest = self._operand(":}")
+            operands = [make_word([Text("~"), *rest.parts], f"~{rest.source}")]
+        else:
+            operands = [self._operand(separator + "}")]
         while separator == ":" and self.at(":") and _awaits_colon(first := operands[0]):
             self.position += 1
             rest = self._operand(":}")
@@ -326,7 +349,7 @@ class WordParser(Scanner, ABC):
         except Incomplete as incomplete:
             incomplete.awaited = ""
             raise
-        return make_word(_with_tildes(parts, self._tilde), self.text[start : self.position])
+        return make_word(with_tildes(parts, self._tilde), self.text[start : self.position])
 
 
 def _awaits_colon(word: Word) -> bool:
@@ -339,7 +362,7 @@ def _opens_pattern_group(part: Part | None) -> bool:
     return isinstance(part, Text) and not part.quoted and part.value.endswith(tuple("@?*+!"))
 
 
-def _with_tildes(parts: list[Part], form: re.Pattern[str]) -> list[Part]:
+def with_tildes(parts: list[Part], form: re.Pattern[str]) -> list[Part]:
     """Split `~user` off the start of a word, and in an assignment also off each colon."""
     result: list[Part] = []
     for index, part in enumerate(parts):
