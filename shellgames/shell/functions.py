@@ -1,8 +1,7 @@
 """Defining and calling shell functions."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.posix.errors import Killed
@@ -64,15 +63,16 @@ async def run_definition(shell: "Shell", function: tree.Function) -> int:
     return 0
 
 
-@contextlib.contextmanager
-def entered(shell: "Shell", name: str, source: str, arguments: Sequence[str]) -> Iterator[None]:
-    line, typed = shell.line, shell.interactive and not shell.frames
-    shell.frames.append(Frame(name, source, shell.input_line - 1 if typed else line, arguments))
-    try:
-        yield
-    finally:
-        shell.frames.pop()
-        shell.line = line
+def enter(shell: "Shell", name: str, source: str, arguments: Sequence[str]) -> None:
+    """Push a frame, for the caller to `leave`."""
+    typed = shell.interactive and not shell.frames
+    shell.frames.append(
+        Frame(name, source, shell.input_line - 1 if typed else shell.line, arguments)
+    )
+
+
+def leave(shell: "Shell") -> None:
+    shell.line = shell.frames.pop().line
 
 
 async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
@@ -81,7 +81,8 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
         shell.warn(f"{argv[0]}: maximum function nesting level exceeded ({limit})")
         raise Abandon(1)
     name, size, arguments = argv[0], size_of(shell.arguments), argv[1:]
-    with shell.deeper(name, "function", size), entered(shell, name, definition.source, arguments):
+    with shell.deeper(name, "function", size):
+        enter(shell, name, definition.source, arguments)
         outer = shell.arguments, shell.loops
         shell.arguments, shell.loops = arguments, 0
         scope = shell.variables.push_scope(name, is_function=True)
@@ -100,6 +101,7 @@ async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:
                 await shell.traps.fire("RETURN")
             return status
         finally:
+            leave(shell)
             shell.traps.resume(suspended)
             if "OPTIND" in scope.hidden:
                 shell.option_offset = option_offset

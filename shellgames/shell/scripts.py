@@ -137,11 +137,13 @@ async def read_script(shell: "Shell", path: str) -> bytes:
 async def source(shell: "Shell", path: str) -> int:
     """Run a file in this shell. An `OSError` means that it could not be read."""
     text = decode(await read_script(shell, path))
-    with shell.deeper(path, "source", len(text)), functions.entered(shell, "source", path, [path]):
+    with shell.deeper(path, "source", len(text)):
+        functions.enter(shell, "source", path, [path])
         suspended = shell.traps.suspend("DEBUG")
         try:
             return await run_text(shell, text, FILE, 1)
         except Return as leaving:
             return leaving.status
         finally:
+            functions.leave(shell)
             shell.traps.resume(suspended)

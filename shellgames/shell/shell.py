@@ -6,7 +6,7 @@ import functools
 import signal
 import time
 import traceback
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 from shellgames.events import Fault
 from shellgames.kernel.process import Process, clone
@@ -32,6 +32,20 @@ from shellgames.shell.traps import Traps
 from shellgames.shell.variables import Variables
 
 _TELLING = ("xtrace", "noexec", "keyword")  # options under which no shortcut is taken
+
+
+@dataclass(slots=True)
+class _Level:
+    shell: "Shell"
+    holding: int
+
+    def __enter__(self) -> None:
+        self.shell.ledger.charge(self.holding)
+        self.shell.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.shell.ledger.charge(-self.holding)
+        self.shell.depth -= 1
 
 
 class Shell:
@@ -245,19 +259,12 @@ class Shell:
         if self.process.budget.due():
             await asyncio.sleep(0)
 
-    @contextlib.contextmanager
-    def deeper(self, name: str, kind: str = "", holding: int = 0) -> Iterator[None]:
-        """Count a level of nesting, and the bytes that are kept until it ends."""
+    def deeper(self, name: str, kind: str = "", holding: int = 0) -> "_Level":
+        """Count a level of nesting for a `with` block, and the bytes that it keeps."""
         if self.depth >= CALL_DEPTH:
             self.warn(f"{name}: maximum {kind or name} nesting level exceeded ({CALL_DEPTH})")
             raise Abandon(1, entirely=True)
-        self.ledger.charge(holding)
-        self.depth += 1
-        try:
-            yield
-        finally:
-            self.ledger.charge(-holding)
-            self.depth -= 1
+        return _Level(self, holding)
 
     @property
     def at_prompt(self) -> bool:

@@ -35,7 +35,10 @@ def shortcut_of(node: tree.Command) -> Shortcut:
         case tree.ArithmeticCommand(expression=tree.Word(literal=str(text))):
             shortcut = _calculation(node, text)
         case tree.Conditional(expression=tree.Comparison(operator=test, operands=[left, right])):
-            if test in INTEGER_ORDERS and not (calculates(left) or calculates(right)):
+            quoted = all(isinstance(part, tree.DoubleQuoted) for part in right.parts)
+            exact = test in INTEGER_ORDERS or right.literal is not None or quoted
+            test = "=" if test == "==" else test
+            if exact and not (calculates(left) or calculates(right)):
                 shortcut = _conditional(node, _comparison(as_string(left), test, as_string(right)))
     node.shortcut = shortcut
     return shortcut
@@ -89,7 +92,7 @@ def _builtin(node: tree.Simple, name: str) -> Shortcut:
 def _conditional(node: tree.Conditional, compare: Shortcut) -> Shortcut:
     def run(shell: "Shell") -> int | None:
         shell.line, shell.command = node.line, node
-        return compare(shell)
+        return None if "nocasematch" in shell.shopts else compare(shell)
 
     return run
 

@@ -33,7 +33,8 @@ class Traps:
         self.inherited: dict[str, str] = {}  # a subshell lists its parent's until it sets its own
         # What was ignored when the shell started stays so.
         self._fixed = frozenset() if shell.interactive else shell.process.ignored_signals
-        self.actions |= {SIGNAL_NAMES[each]: "" for each in self._fixed if not shell.dash}
+        for number in () if shell.dash else self._fixed & SIGNAL_NAMES.keys():
+            self.actions[SIGNAL_NAMES[number]] = ""
         self._attach(shell)
 
     def _attach(self, shell: "Shell") -> None:

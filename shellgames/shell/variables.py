@@ -1,7 +1,7 @@
 """Shell variables: scopes, attributes and arrays. Subshells share them until one writes."""
 
 import functools
-from collections.abc import Callable, Iterable, Reversible
+from collections.abc import Callable, Iterable, Mapping, Reversible
 from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
@@ -295,6 +295,14 @@ class Variables:
         scope.hidden[name] = self.table.pop(name, None)
         self.edit(name).flags = "x" if outer and "x" in outer.flags else ""
 
+    def imitate(self, name: str, model: Variable) -> None:
+        """Give a new local the value and the attributes of another variable."""
+        variable = self.edit(name)
+        self._grow(variable, model.size - variable.size)
+        variable.flags = model.flags.replace("n", "").replace("r", "")
+        variable.value, variable.end = model.value, model.end
+        variable.elements = None if model.elements is None else model.elements.copy()
+
     def keep(self, name: str, *, exported: bool = True) -> None:
         """Let an assignment before a command outlast it."""
         if (scope := self.scope_of(name)) is None or scope.is_function:
@@ -334,7 +342,8 @@ class Variables:
     def exported(self) -> dict[str, str]:
         """A local that has no value yet, or is not exported, lets what it hides through."""
         values: dict[str, str] = {}
-        for table in (*(scope.hidden for scope in self.scopes), self.table):
+        tables: list[Mapping[str, Variable | None]] = [scope.hidden for scope in self.scopes]
+        for table in (*tables, self.table):
             for name, variable in table.items():
                 if variable and "x" in variable.flags:
                     if variable.value is not None:

@@ -20,8 +20,9 @@ from shellgames.shell.builtins.registry import (
 )
 from shellgames.shell.completion import command_names, names_in
 from shellgames.shell.errors import ParseError, ShellError
+from shellgames.shell.expansion.chunks import DEFAULT_IFS
 from shellgames.shell.expansion.pathnames import expand_pathname
-from shellgames.shell.limits import SNAPSHOT_CHARACTERS
+from shellgames.shell.limits import FIELDS, SNAPSHOT_CHARACTERS
 from shellgames.shell.options import OPTIONS, SHOPTS
 from shellgames.shell.quoting import single_quoted
 from shellgames.shell.signals import SIGNAL_NAMES
@@ -44,6 +45,7 @@ _USAGE = (
     " [-P prefix] [-S suffix]"
 )
 _WORDLESS = {"_DefaultCmD_": "-D", "_EmptycmD_": "-E", "_InitialWorD_": "-I"}  # by bash's own keys
+_EXPANDS = re.compile(r"""[\\'"$`{]""")
 _HASH_BUCKETS = 512
 _SPECIFICATION_CHARACTERS = 16 << 10
 
@@ -90,8 +92,7 @@ def _store(shell: Shell, name: str, specification: str) -> None:
 async def complete(call: Invocation) -> int:
     shell, options, names = call.shell, call.options, _subjects(call)
     specification = _specification(options)
-    defines = options.given and not options.last_of("p", "r")
-    defines = defines or (names and not options.given)
+    defines = bool(options.given or names) and not options.last_of("p", "r")
     if (function := options.get("F")) and any(each in function for each in " \t\n;&|<>()"):
         raise ShellError(f"`{function}': not a valid identifier", MISUSE)
     if defines and not names:
@@ -169,6 +170,8 @@ async def compgen(call: Invocation) -> int:
 
 async def _listed_words(shell: Shell, text: str) -> list[str]:
     """Split at IFS, and then expand each word but for pathnames."""
+    if shell.ifs == DEFAULT_IFS and not _EXPANDS.search(text):
+        return text.split(None, FIELDS)
     parser, words = Parser(text, shell.dialect), []
     ends = "".join(sorted(set(shell.ifs[:8]) - set("\\'\"$`")))
     while parser.position < len(text):

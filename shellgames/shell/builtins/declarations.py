@@ -143,11 +143,7 @@ def _make_local(call: Invocation, name: str) -> None:
     outer = variables.table.get(name) if inherits or given else None
     variables.hide(name, scope)
     if outer:
-        variables.edit(name).flags = outer.flags.replace("n", "").replace("r", "")
-        if outer.value is not None:
-            variables.set(name, outer.value)
-        for key, value in (outer.elements or {}).items():
-            variables.set_element(name, key, value)
+        variables.imitate(name, outer)
 
 
 async def _declare(call: Invocation, operand: str, match: re.Match[str], on: str, off: str) -> None:

@@ -103,6 +103,12 @@ def _piece(part: Part) -> Quick:
             if name.isidentifier():
                 return _variable(name)
             return never if name in "@*" else lambda shell: shell.special_parameter(name)
+        case tree.Parameter(name=name, subscript=None, prefix="#", operator=""):
+            if name.isidentifier():
+                value = _variable(name)
+                return lambda shell: (
+                    None if (text := value(shell)) is None else str(len(shell.characters(text)))
+                )
         case tree.Arithmetic(expression=tree.Word(literal=str(text))):
             return lambda shell: str(shell.calculate(text))
         case tree.Arithmetic(expression=word) if "[" not in word.source:

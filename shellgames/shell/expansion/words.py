@@ -99,8 +99,10 @@ class Expander:
         for text, kind in await self.chunks(word.parts):
             if kind is QUOTED:
                 depth += text.count("[") - text.count("]")
-            protect = depth > 0 and kind is not QUOTED and text.count("[") * text.count("]") == 0
-            chunks.append((globbing.backslashed(text, "[]$'\"") if protect else text, kind))
+            if depth > 0 and kind is not QUOTED:
+                unpaired = "[]" * (text.count("[") != text.count("]"))
+                text = globbing.backslashed(text, f"{unpaired}$`'\"")
+            chunks.append((text, kind))
         return joined(chunks)
 
     async def subscript(self, name: str, word: Word) -> str:

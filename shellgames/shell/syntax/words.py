@@ -30,7 +30,7 @@ _ASSIGNED_TILDE = re.compile(r"(?:^|(?<=:))~([\w.+-]*)(?=[/:]|\Z)")
 _EXPANDS = re.compile(r"[*?({]|\[.", re.DOTALL)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=32)
 def _plain_run(ends: str) -> re.Pattern[str]:
     return re.compile(rf"""[^{re.escape(ends)}\\'"$`]+""")
 
