@@ -68,6 +68,17 @@ def mounts(machine: Machine) -> list[Mount]:
         Mount("mqueue", "/dev/mqueue", "mqueue", _SEALED),
         Mount("debugfs", "/sys/kernel/debug", "debugfs", _SEALED),
         Mount("tracefs", "/sys/kernel/tracing", "tracefs", _SEALED),
+        Mount("configfs", "/sys/kernel/config", "configfs", _SEALED),
+        Mount("fusectl", "/sys/fs/fuse/connections", "fusectl", _SEALED),
+        *(
+            Mount(
+                "ramfs",
+                f"/run/credentials/systemd-{name}.service",
+                "ramfs",
+                f"ro{_SEALED[2:]},mode=700",
+            )
+            for name in ("sysctl", "sysusers", "tmpfiles-setup-dev", "tmpfiles-setup")
+        ),
         Mount("tmpfs", "/run/user/0", "tmpfs", user),
     ]
     if not machine.has_systemd:

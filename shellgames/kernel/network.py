@@ -103,6 +103,14 @@ def unix_sockets(machine: Machine) -> dict[str, int]:
     }
 
 
+def unix_connections(machine: Machine) -> list[tuple[str, int, int]]:
+    """Return both ends of each daemon's connection to the journal: path, inode and peer."""
+    running = [state.pid for state in machine.services.values() if state.running]
+    ends = ((12_000 + pid, 26_000 + pid) for pid in running * machine.has_systemd)
+    journal = "/run/systemd/journal/stdout"
+    return [end for own, far in ends for end in (("", own, far), (journal, far, own))]
+
+
 def neighbours(machine: Machine) -> dict[str, str]:
     """Return the ARP table: the MAC of each address."""
     decoy = machine.decoy

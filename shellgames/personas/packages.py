@@ -103,8 +103,13 @@ def replace_status(memory: Memory, name: str, paragraph: str) -> None:
 
 
 def _make(files: Files, entry: Entry) -> None:
-    if files.probe(entry.path, follow=False):
-        return
+    if old := files.probe(entry.path, follow=False):
+        is_changed = (
+            old.is_file and entry.is_file and not (old.listed and old.listed.origin == entry.path)
+        )
+        if not is_changed or entry.path.startswith(("/etc/", "/var/")):
+            return
+        files.unlink(entry.path)
     directory = entry.path if entry.is_directory else posixpath.dirname(entry.path)
     files.umask = 0o022
     if not files.is_directory(directory):

@@ -10,7 +10,7 @@ from shellgames.databases.sql import writing
 from shellgames.databases.sql.catalog import Column, Table
 from shellgames.databases.sql.engine import quote
 from shellgames.databases.sql.execution import Execution, Match, Rows, Statements
-from shellgames.databases.sql.results import Result, columns_of, result_of
+from shellgames.databases.sql.results import Result, ServerError, columns_of, result_of
 
 STATEMENTS = Statements()
 DATABASE_OPTIONS = f"/*!40100 DEFAULT CHARACTER SET utf8mb4 COLLATE {system.COLLATION} */"
@@ -161,6 +161,30 @@ def show_engines(run: Execution, match: Match) -> Result:
         for answer in ["YES" if name == "InnoDB" else "NO"]
     ]
     return result_of(columns_of("Engine Support Comment Transactions XA Savepoints"), rows)
+
+
+@STATEMENTS.on(r"show plugins")
+def show_plugins(run: Execution, match: Match) -> Result:
+    kinds = dict.fromkeys(("binlog", *_ENGINES), "STORAGE ENGINE")
+    kinds |= dict.fromkeys(("mysql_native_password", "unix_socket"), "AUTHENTICATION")
+    rows = [(name, "ACTIVE", kind, None, "GPL") for name, kind in kinds.items()]
+    return result_of(columns_of("Name Status Type Library License"), rows)
+
+
+@STATEMENTS.on(rf"show (?:character set|charset){_FILTER}")
+def show_character_sets(run: Execution, match: Match) -> Result:
+    sets = {"latin1": ("cp1252 West European", 1), "ascii": ("US ASCII", 1)}
+    sets |= {"utf8mb3": ("UTF-8 Unicode", 3), "utf8mb4": ("UTF-8 Unicode", 4)}
+    rows = [
+        (name, text, f"{name}_{'swedish' if name == 'latin1' else 'general'}_ci", most)
+        for name, (text, most) in sets.items()
+    ]
+    return _filtered(run, match, ["Charset", "Description", "Default collation", "Maxlen"], rows)
+
+
+@STATEMENTS.on(r"show (?:binary|master) logs|show binlog events.*")
+def show_binary_logs(run: Execution, match: Match) -> Result:
+    raise ServerError("You are not using binary logging", "1381/HY000")
 
 
 @STATEMENTS.on(r"show engine innodb status")

@@ -214,7 +214,12 @@ def _unix_sockets(machine: Machine) -> str:
         f"{inode:5} {path}"
         for path, inode in network.unix_sockets(machine).items()
     )
-    return lines(["Num       RefCount Protocol Flags    Type St Inode Path", *rows])
+    connected = (
+        f"{machine.decoy.draw(str(inode), 4).hex():0>16}: 00000003 00000000 00000000 0001 03 "
+        f"{inode:5} {path}".rstrip()
+        for path, inode, _ in network.unix_connections(machine)
+    )
+    return lines(["Num       RefCount Protocol Flags    Type St Inode Path", *rows, *connected])
 
 
 def _arp(machine: Machine) -> str:

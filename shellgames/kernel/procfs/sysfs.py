@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -40,6 +41,19 @@ scsi_device scsi_disk scsi_generic scsi_host thermal tty vc vtconsole wakeup",
 }
 _COUNTERS = "collisions multicast rx_compressed rx_crc_errors rx_dropped rx_errors rx_fifo_errors \
 rx_frame_errors rx_missed_errors tx_aborted_errors tx_carrier_errors tx_dropped tx_errors"
+_FIRMWARE: Entries = {
+    "acpi": {"tables": dict.fromkeys(("APIC", "DSDT", "FACP", "FACS", "HPET"), Text("", 0o400))},
+    "dmi": {"tables": dict.fromkeys(("DMI", "smbios_entry_point"), Text("", 0o400))},
+    "memmap": {},
+}
+# The parameters of what is built into the kernel.
+_BUILT_IN = {
+    "apparmor": {"enabled": "Y", "mode": "enforce"},
+    "ipv6": {"disable": 0, "disable_ipv6": 0, "autoconf": 1},
+    "kernel": {"panic": 0, "consoleblank": 0},
+    "printk": {"time": "Y", "ignore_loglevel": "N"},
+    "zswap": {"enabled": "N", "compressor": "lzo", "max_pool_percent": 20},
+}
 _TERMINAL_MAJOR, _TTY_GID = 136, 5
 
 
@@ -58,9 +72,10 @@ def sysfs_entries(viewer: "Process") -> Entries:
     return {
         **{name: _lazily(make, machine) for name, make in makers.items()},
         "block": {disks.DISK: Link(f"../{_disk_path(machine)}")},
-        "firmware": {name: {} for name in ("acpi", "dmi", "memmap") if devices.is_pc(machine)},
+        "firmware": _FIRMWARE if devices.is_pc(machine) else {},
         "fs": {
             **_empty("fs"),
+            "fuse": {"connections": {}},
             "cgroup": _lazily(_group, viewer, ""),
             "ext4": {f"{disks.DISK}1": {}},
         },
@@ -115,9 +130,14 @@ def _buses(machine: Machine) -> Entries:
 
 
 def _classes(machine: Machine) -> Entries:
-    names = ("lo", machine.persona.host.interface)
+    names, now = ("lo", machine.persona.host.interface), time.gmtime()
     return {
         **_empty("class"),
+        "rtc": {
+            "rtc0": _values(
+                time=time.strftime("%T", now), date=time.strftime("%F", now), name="rtc_cmos"
+            )
+        },
         "tty": {"console": _values(active="tty0"), "tty0": _values(active="tty1")},
         "block": {each.name: Link(f"../../{path}") for each, path in _block_paths(machine).items()},
         "net": {name: Link(f"../../{_interface_path(machine, name)}") for name in names},
@@ -311,7 +331,9 @@ def _module(module: Module) -> Entries:
 
 
 def _modules(machine: Machine) -> Entries:
-    return {name: _lazily(_module, each) for name, each in loaded_modules(machine).items()}
+    built_in: Entries = {name: {"parameters": _values(**each)} for name, each in _BUILT_IN.items()}
+    loaded = loaded_modules(machine).items()
+    return {**built_in, **{name: _lazily(_module, each) for name, each in loaded}}
 
 
 def _firmware(machine: Machine) -> Entries:

@@ -17,7 +17,7 @@ from shellgames.timeline.reading import text_of
 KEY_NOT_FOUND = 2
 _NUMBERED = {"passwd": True, "group": True, "shadow": False, "gshadow": False}
 _TABLES = ("services", "protocols", "networks", "rpc")
-_OTHER_DATABASES = ("aliases", "ethers", "initgroups", "netgroup", "ahostsv6")
+_OTHER_DATABASES = ("aliases", "ethers", "netgroup", "ahostsv6")
 
 
 async def _subjects(
@@ -134,6 +134,12 @@ def _entries(call: Call, database: str) -> list[tuple[list[str], str]]:
             ([ip, *names], f"{ip:<15} STREAM {names[0]}\n{ip:<15} DGRAM  \n{ip:<15} RAW    ")
             for ip, names in host_table(call.files)
             if ":" not in ip
+        ]
+    if database == "initgroups":
+        accounts = call.memory.accounts
+        others = ((u.name, _group_ids(accounts.credentials(u))[1:]) for u in accounts.users())
+        return [
+            ([name], f"{name:21}" + "".join(f" {gid}" for gid in gids)) for name, gids in others
         ]
     if database in _TABLES:
         lines = text_of(call.files, f"/etc/{database}").splitlines()

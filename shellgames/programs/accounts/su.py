@@ -13,8 +13,10 @@ from shellgames.programs.launchers.launch import not_started
 from shellgames.programs.registry import program
 
 USER_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/games:/usr/games"
-_OPTIONS = "c|command|session-command= l|login m|p|preserve-environment s|shell= f|fast P|pty"
-_LACKS = "h V g|group= G|supp-group= w|whitelist-environment="
+_OPTIONS = (
+    "c|command|session-command= l|login m|p|preserve-environment s|shell= f|fast P|pty g|group="
+)
+_LACKS = "h V G|supp-group= w|whitelist-environment="
 
 
 def identity_variables(user: User) -> dict[str, str]:
@@ -69,7 +71,13 @@ async def run_as(call: Call, user: User, file: str, argv: list[str], *, login: b
     if call.program == "su":
         log_access(call, _change(call, user))
     log_access(call, pam_opened(service, user.name, user.uid, by, files.credentials.uid))
+    group = call.memory.accounts.group(call.options.get("g", ""))
+    if "g" in call.options and (files.credentials.uid or not group):
+        problem = f"group {call.options.get('g')} does not exist"
+        raise Failure("only root can specify alternative groups" if group else problem)
     files.credentials = call.memory.accounts.credentials(user)
+    if group:
+        files.credentials = files.credentials._replace(gid=group.gid, groups=(group.gid,))
     if login:
         environ = {name: environ[name] for name in ("TERM", "LANG") if name in environ}
         environ["PATH"] = USER_PATH if user.uid else ROOT_PATH

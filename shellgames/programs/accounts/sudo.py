@@ -250,5 +250,12 @@ def _listing(call: Call, name: str, host: str, rules: list[Rule]) -> list[str]:
         *(f"    {line}" for line in textwrap.wrap(defaults, width - 4, break_long_words=False)),
         "",
         f"User {name} may run the following commands on {host}:",
-        *(f"    {rule}" for rule in rules),
+        *(_in_full(r) if len(call.options.all("l")) > 1 else f"    {r}" for r in rules),
     ]
+
+
+def _in_full(rule: Rule) -> str:
+    users, _, groups = map(str.strip, rule.run_as.partition(":"))
+    fields = [f"RunAsUsers: {users}", *[f"RunAsGroups: {groups}"] * bool(groups)]
+    fields += ["Options: !authenticate"] * (not rule.needs_password)
+    return "\n    ".join(["\nSudoers entry:", *fields, f"Commands:\n\t{rule.command}"])

@@ -9,7 +9,7 @@ from shellgames.posix.errors import Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.network.dialling import look_up
 from shellgames.programs.network.hosts import numeric, resolve, site_names
-from shellgames.programs.packages.owners import upstream_version
+from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
 TTL_S = 3600
@@ -50,8 +50,17 @@ async def _reaches(call: Call, servers: list[str]) -> bool:
     if server in (decoy.gateway, str(decoy.site.subnet[1])):
         return True
     refusal = f";; communications error to {server}#53: connection refused"
-    await call.print(*[refusal] * 3, ";; no servers could be reached", "")
+    heading = ["", _banner(call), "; (1 server found)", ";; global options: +cmd"]
+    is_full = call.program == "dig" and "+short" not in call.arguments
+    attempts = [refusal] * (2 if call.program == "host" else 3)
+    await call.print(*attempts, *heading * is_full, ";; no servers could be reached")
+    await call.print(*[""] * (call.program == "nslookup"))
     return False
+
+
+def _banner(call: Call) -> str:
+    version = package_version(call.memory.machine, "bind9-dnsutils").rpartition(":")[2] or "9.18"
+    return f"; <<>> DiG {version}-Debian <<>> {' '.join(call.arguments)}"
 
 
 @program("host")
@@ -97,11 +106,10 @@ async def dig(call: Call) -> int:
         await call.print(*filter(None, [answer.value]))
         return 0
     machine, found = call.memory.machine, answer.value is not None
-    package = machine.packages.get("bind9-dnsutils")
-    version, router = upstream_version(package) if package else "9.18", machine.decoy.gateway
+    router = machine.decoy.gateway
     record = f"{answer.name}.\t{TTL_S}\tIN\t{answer.kind}\t{answer.value}"
     await call.print(
-        f"\n; <<>> DiG {version}-Debian <<>> {' '.join(call.arguments)}",
+        f"\n{_banner(call)}",
         ";; global options: +cmd\n;; Got answer:",
         f";; ->>HEADER<<- opcode: QUERY, status: {answer.status}, id: {random.getrandbits(16)}",
         f";; flags: qr {'aa ' * found}rd ra; QUERY: 1, ANSWER: {found:d}, AUTHORITY: 0, "

@@ -30,7 +30,7 @@ async def netcat(call: Call) -> int:
     if "l" in call.options:
         return await _listen(call)
     if len(call.operands) < 2:
-        raise UsageError("missing port number" if call.operands else "")
+        raise Failure("missing port number") if call.operands else UsageError("")
     host, ranges, status = call.operands[0], _ranges(call.operands[1:]), 1
     if (address := look_up(call.process, "nc", host, ranges[0].start)) is None:
         raise Failure(f'getaddrinfo for host "{host}" port {ranges[0].start}: {NO_DNS}')
@@ -70,7 +70,8 @@ def _ranges(words: list[str]) -> list[range]:
     for word in words:
         ends = [port_number(word.split("-")[end]) or 0 for end in (0, -1)]
         if not all(ends):
-            raise Failure(f"port number invalid: {word}")
+            problem = "too large" if word.isdecimal() and word.strip("0") else "invalid"
+            raise Failure(f"port number {problem}: {word}")
         ranges.append(range(min(ends), max(ends) + 1))
     return ranges
 

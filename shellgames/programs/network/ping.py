@@ -34,10 +34,12 @@ async def ping(call: Call) -> int:
         raise Failure("usage error: Destination address required", 1)
     count = call.options.get("c") or call.options.get("w")
     if count is not None and not re.fullmatch(r"0*[1-9]\d{0,8}", count):
-        raise Failure(f"invalid argument: '{count}'", 1)
+        bounds = f": out of range: 1 <= value <= {2**63 - 1}" * count.lstrip("-").isdecimal()
+        raise Failure(f"invalid argument: '{count}'{bounds}", 1)
     host = call.operands[-1]
     if (address := look_up(call.process, "ping", host, None)) is None:
         raise Failure(f"{host}: {NO_DNS}")
+    address = "127.0.0.1" if address == "0.0.0.0" else address
     if ":" in address and not is_local(call.process, address):
         raise Failure("connect: Network is unreachable")
     name = host if numeric(host) else name_of(call.process, address) or host
@@ -82,7 +84,7 @@ class _Pings:
                 await asyncio.sleep(max(0, due - time.monotonic()))
                 self._errors += line.startswith("From")
                 if line and "q" not in options:
-                    await self._call.print(line)
+                    await self._call.print(f"[{time.time():.6f}] " * ("D" in options) + line)
             await asyncio.sleep(max(0, end - time.monotonic()))
             await self._call.checkpoint()
 

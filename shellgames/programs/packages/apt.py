@@ -8,6 +8,7 @@ from urllib.parse import quote
 from shellgames.memory.packages import Package
 from shellgames.personas.packages import on_offer
 from shellgames.posix.errors import Unsupported, UsageError
+from shellgames.posix.globbing import matches
 from shellgames.posix.options import Grammar
 from shellgames.programs.accounts.asking import ask
 from shellgames.programs.call import Call
@@ -33,7 +34,8 @@ _GRAMMAR = Grammar(
     "reinstall purge auto-remove|autoremove allow-unauthenticated allow-downgrades only-upgrade "
     "allow-change-held-packages allow-releaseinfo-change o|option= t|target-release= installed "
     "upgradable|upgradeable a|all-versions n|names-only u V manual-installed "
-    "no-upgrade with-new-pkgs no-remove allow-remove-essential show-progress full recurse",
+    "no-upgrade with-new-pkgs no-remove allow-remove-essential show-progress full recurse "
+    "print-uris",
     lacks="h v d|download-only",
 )
 
@@ -112,6 +114,13 @@ def _named(call: Call) -> list[Package]:
     found = {word: index.find(call, word.partition("=")[0]) for word in call.operands}
     if unknown := [word for word, package in found.items() if package is None]:
         raise AptError(*(f"Unable to locate package {word}" for word in unknown))
+    for word, package in found.items():
+        if (
+            package
+            and (version := word.partition("=")[2])
+            and not matches(version, package.version)
+        ):
+            raise AptError(f"Version '{version}' for '{package.name}' was not found")
     return [*dict.fromkeys(filter(None, found.values()))]
 
 
@@ -137,6 +146,9 @@ async def _install(call: Call, operation: str) -> int:
     if files := [word for word in call.operands if word.endswith(".deb") and "/" in word]:
         return await call.process.run(["dpkg", "-i", *files]) and APT_FAILURE
     named, installed = _named(call), call.memory.machine.packages
+    is_again = operation == "reinstall" or "reinstall" in call.options
+    if is_again and named and all(each.name in installed for each in named):
+        return await _reinstall(call, named)
     for package in (each for each in named if each.name in installed):
         await tell(call, f"{package.name} is already the newest version ({package.version}).")
     wanted = await index.with_needed(call, named)
@@ -149,6 +161,11 @@ async def _install(call: Call, operation: str) -> int:
         *_list(call, "The following NEW packages will be installed:", (p.name for p in wanted)),
         _tally(len(wanted), 0),
     )
+    if "print-uris" in call.options:
+        await call.print(
+            *(f"'{_url(call, p)}' {changes.archive_name(p)} {p.archive_bytes}" for p in wanted)
+        )
+        return 0
     if "s" in call.options or not wanted:
         plan = [
             f"{p.name} ({p.version} {index.origin_of(call, p.name).label} [{p.architecture}])"
@@ -168,6 +185,17 @@ async def _install(call: Call, operation: str) -> int:
     await _fetch(call, wanted, sizes)
     await changes.install(call, wanted)
     marks.set_automatic(call, marks.automatic(call).union(extra))
+    return 0
+
+
+async def _reinstall(call: Call, named: list[Package]) -> int:
+    sizes = [int(index.index_fields(call, each.name).get("Size", 0)) for each in named]
+    await tell(call, _tally(0, 0).replace(" 0 to", f" {len(named)} reinstalled, 0 to"))
+    if "s" not in call.options:
+        await tell(call, f"Need to get {size_text(sum(sizes))} of archives.")
+        await tell(call, "After this operation, 0 B of additional disk space will be used.")
+        await _fetch(call, named, sizes)
+        await changes.install(call, named)
     return 0
 
 
@@ -194,8 +222,12 @@ def _archive(call: Call, package: Package) -> str:
 
 async def _refused(call: Call, number: int, package: Package) -> str:
     await tell(call, f"Err:{number} {_archive(call, package)}", f"  {_REFUSED}")
+    return f"Failed to fetch {_url(call, package)}  {_REFUSED}"
+
+
+def _url(call: Call, package: Package) -> str:
     file = quote(index.index_fields(call, package.name).get("Filename", "")).lower()
-    return f"Failed to fetch {index.origin_of(call, package.name).mirror}/{file}  {_REFUSED}"
+    return f"{index.origin_of(call, package.name).mirror}/{file}"
 
 
 async def _remove(call: Call, operation: str) -> int:

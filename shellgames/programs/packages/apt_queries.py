@@ -8,6 +8,7 @@ from shellgames.memory.packages import Package
 from shellgames.personas import rootfs_of
 from shellgames.personas.dpkg_records import DPKG_STATUS, not_requiring, status_paragraph
 from shellgames.posix.globbing import has_magic, matches
+from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.programs.call import Call
 from shellgames.programs.packages import index, marks
 from shellgames.programs.packages.apt_output import AptError, size_text, source_text, steps
@@ -70,12 +71,17 @@ async def _search(call: Call, operation: str) -> int:
         raise AptError("You must give at least one search pattern")
     if call.program == "apt":
         await steps(call, "Sorting", "Full Text Search")
-    words, origin = [word.lower() for word in call.operands], index.indexes(call)[0]
-    automatic = marks.automatic(call)
+    origin, automatic = index.indexes(call)[0], marks.automatic(call)
+    try:
+        patterns = [
+            compile_pattern(w, Syntax.EXTENDED, ignore_case=True) for w in call.operands[:8]
+        ]
+    except PatternError:
+        raise AptError("Regex compilation error") from None
 
     def is_found(package: Package) -> bool:
-        text = f"^{package.name}$" + f" {package.summary}" * ("n" not in call.options)
-        return all(word in text.lower() for word in words)
+        texts = package.name, *[package.summary] * ("n" not in call.options)
+        return all(any(map(each.test, texts)) for each in patterns)
 
     for package in await _matching(call, is_found):
         if call.program == "apt":

@@ -53,11 +53,13 @@ async def install_file(call: Call, path: str, content: bytes) -> bool:
 
 
 async def _tell_of_unpacking(call: Call, package: Package, file: str, is_first: bool) -> None:
+    old = call.memory.machine.packages.get(package.name)
+    over = f" over ({old.version})" if old else ""
     await call.print(
-        f"Selecting previously unselected package {package.full_name}.",
+        *[f"Selecting previously unselected package {package.full_name}."] * (not old),
         *[_reading_database(call)] * is_first,
         f"Preparing to unpack {file} ...",
-        f"Unpacking {package.full_name} ({package.version}) ...",
+        f"Unpacking {package.full_name} ({package.version}){over} ...",
     )
 
 

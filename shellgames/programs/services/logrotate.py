@@ -130,8 +130,9 @@ class Logrotate:
                         files.rename(f"{path}.{number}{ending}", f"{path}.{number + 1}{ending}")
         if count:
             await run(["cp", "-p", path, f"{path}.1"])
-        # Emptying the file, unlike replacing it, lets the timeline go on writing to it.
-        if "create" in settings or "copytruncate" in settings:
+        # Emptying one of the host's logs, unlike replacing it, lets the timeline write on.
+        is_growing = files.tree.growing and files.stat(path).number in files.tree.growing.numbers
+        if is_growing or "create" in settings or "copytruncate" in settings:
             files.write(path, b"")
         else:
             files.unlink(path)

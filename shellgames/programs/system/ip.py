@@ -51,7 +51,10 @@ class Query(NamedTuple):
     uid: int
 
     def devices(self) -> list[Interface]:
-        words = [word for word in self.words if word not in ("dev", "up", "scope", "global")]
+        if "type" in self.words:  # there is no bridge, VLAN or tunnel
+            return []
+        plain = ("dev", "up", "scope", "global", "primary", "permanent")
+        words = [word for word in self.words if word not in plain]
         found = [each for each in interfaces(self.machine) if words[:1] in ([], [each.name])]
         if not found:
             raise Refusal(f'Device "{words[0]}" does not exist.', 1)

@@ -11,7 +11,9 @@ from shellgames.memory.binaries import ELF_MAGIC
 from shellgames.memory.inode import Inode
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.text import decode
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
+from shellgames.programs.last_resort import fallback
 from shellgames.programs.registry import program
 
 MOST_LIBRARIES = 300
@@ -142,3 +144,10 @@ def _linking(call: Call, inode: Inode) -> Linking | None:
 
 def _rows(layout: struct.Struct, content: bytes) -> list[tuple[int, ...]]:
     return [*layout.iter_unpack(content[: len(content) // layout.size * layout.size])]
+
+
+@fallback("libc.so.6")
+async def libc(call: Call) -> int:
+    """Run as a program, it prints its version: a common way to look that up."""
+    await call.write(recorded.text_in_program(call, "GNU C Library") or "")
+    return 0

@@ -8,9 +8,11 @@ from shellgames.events import MachineChanged
 from shellgames.kernel.modules import Module, change_module, loaded_modules
 from shellgames.kernel.sysctls import set_sysctl, sysctl_value
 from shellgames.memory.binaries import ELF_MAGIC
-from shellgames.posix.errors import Failure
+from shellgames.posix.errors import Failure, Unsupported
 from shellgames.posix.text import decode
 from shellgames.programs.call import Call
+from shellgames.programs.last_resort import fallback
+from shellgames.programs.launchers.launch import become
 from shellgames.programs.registry import program
 
 INDEX_BYTES = 1 << 20
@@ -187,7 +189,11 @@ async def _insert(call: Call, name: str, paths: list[str]) -> None:
 
 
 @program(
-    "modinfo", options="n|filename F|field=", lacks="h V a d l p 0 k= b=", hint="", short_name=True
+    "modinfo",
+    options="n|filename F|field= a|author d|description l|license",
+    lacks="h V p 0 k= b=",
+    hint="",
+    short_name=True,
 )
 async def modinfo(call: Call) -> int:
     if not call.operands:
@@ -206,8 +212,16 @@ async def modinfo(call: Call) -> int:
         )
         fields = [("filename", call.files.real_path(word) if path == word else path)]
         fields += ((decode(key), decode(value)) for key, value in found[:256])
-        only = "filename" if "n" in call.options else call.options.get("F")
+        keys = {"n": "filename", "a": "author", "d": "description", "l": "license"}
+        only = keys.get(call.options.last_of(*keys) or "") or call.options.get("F")
         await call.print(
             *(v if only else f"{k + ':':16}{v}" for k, v in fields if only in (None, k))
         )
     return call.status
+
+
+@fallback("kmod", hint="")
+async def kmod(call: Call) -> int:
+    if call.arguments != ["list"]:
+        raise Unsupported("")
+    return await become(call, ["/usr/sbin/lsmod"], "lsmod")

@@ -10,6 +10,7 @@ from shellgames.kernel.network import (
     Traffic,
     interfaces,
     neighbours,
+    unix_connections,
     unix_sockets,
 )
 from shellgames.kernel.processes import process_table
@@ -171,6 +172,8 @@ async def netstat(call: Call) -> int:
         await call.print(*_routes(call, like_netstat=True))
     elif "s" in options:
         await call.print(*protocol_statistics(call))
+    elif "i" in options and "e" in options:
+        await call.print("Kernel Interface table", *map(_configuration, interfaces(machine)[::-1]))
     elif "i" in options:
         rows = sorted(map(_counters, interfaces(machine)))
         await call.print("Kernel Interface table", f"Iface             MTU{_COUNTERS}", *rows)
@@ -231,12 +234,8 @@ def _unix_sockets(call: Call, machine: Machine) -> list[str]:
     header = "Proto RefCnt Flags       Type       State         "
     rows = [row(header, "I-Node", "PID/Program name", "Path")]
     owner = "-" if call.files.credentials.uid else "1/init"
-    starts = {
-        "unix  2      [ ACC ]     STREAM     LISTENING     ": call.options.last_of("a", "l"),
-        "unix  3      [ ]         STREAM     CONNECTED     ": "a" in call.options
-        or "l" not in call.options,
-    }
-    for start in (start for start, is_wanted in starts.items() if is_wanted):
-        for path, inode in unix_sockets(machine).items():
-            rows.append(row(start, inode + 900 * ("CONNECTED" in start), owner, path))
+    for path, inode in unix_sockets(machine).items() if call.options.last_of("a", "l") else ():
+        rows.append(row("unix  2      [ ACC ]     STREAM     LISTENING     ", inode, owner, path))
+    for path, inode, _ in unix_connections(machine) * (call.options.last_of("a", "l") != "l"):
+        rows.append(row("unix  3      [ ]         STREAM     CONNECTED     ", inode, owner, path))
     return rows

@@ -207,6 +207,31 @@ async def unshare(call: Call) -> int:
     return await become(call, argv, f"failed to execute {argv[0]}")
 
 
+@fallback(
+    "setpriv", options="+d|dump reuid= regid= clear-groups init-groups keep-groups nnp|no-new-privs"
+)
+async def setpriv(call: Call) -> int:
+    who, accounts = call.files.credentials, call.memory.accounts
+    if "d" in call.options:
+        facts = {
+            "uid": who.uid,
+            "euid": who.uid,
+            "gid": who.gid,
+            "egid": who.gid,
+            "no_new_privs": 0,
+        }
+        await call.print(*(f"{name}: {value}" for name, value in facts.items()))
+        return 0
+    if not call.operands:
+        raise UsageError("No program specified")
+    if name := call.options.get("reuid"):
+        user = accounts.user(int(name) if re.fullmatch("[0-9]{1,9}", name) else name)
+        if who.uid or not user:
+            raise Failure("setresuid failed: Operation not permitted", 127)
+        call.files.credentials = accounts.credentials(user)
+    return await become(call, call.operands, f"failed to execute {call.operands[0]}")
+
+
 @fallback("mcookie", options="v|verbose f|file=")
 async def mcookie(call: Call) -> int:
     await call.print(secrets.token_hex(16))

@@ -90,6 +90,14 @@ _NAMED = {
     },
     "cgroup": Column("CGROUP", 27, "<", lambda row: f"0::/{row.task.control_group}", str, "cut"),
     "unit": Column("UNIT", 31, "<", lambda row: row.task.unit or "-", str, "cut"),
+    "slice": Column("SLICE", 31, "<", lambda row: row.task.control_group.partition("/")[0] or "-"),
+    "supgrp": Column("SUPGRP", 20, "<", lambda row: row.accounts.group_name(row.task.gid)),
+    "luid": _number("LUID", 5, lambda task: task.uid if task.unit[:8] == "session-" else "-"),
+    "lsession": _number("SESSION", 7, lambda task: task.unit.partition("session-")[2][:-6] or "-"),
+    **{
+        names: _number(names.split()[0].upper(), 16, lambda _: "0" * 16)
+        for names in ("pending sig", "blocked sigmask", "ignored sigignore", "caught sigcatch")
+    },
     "label context": Column("LABEL", 31, "<", lambda _: "unconfined"),
     "cls class policy": _number("CLS", 3, lambda _: "TS"),
     "rtprio": _number("RTPRIO", 6, lambda _: "-"),

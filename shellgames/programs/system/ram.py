@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import math
 import time
+from collections.abc import Iterable
 
 from shellgames.kernel import usage
 from shellgames.kernel.procfs.statistics import disk_counters
@@ -17,10 +18,13 @@ from shellgames.programs.system.procps import SHORTEST_PAUSE_S, clock, number
 _BINARY = {"b": 0, "k": 1, "m": 2, "g": 3, "tebi": 4, "pebi": 5}
 _DECIMAL = {"kilo": 1, "mega": 2, "giga": 3, "tera": 4, "peta": 5}
 _VMSTAT_UNITS = {"k": 1000, "K": 1024, "m": 1_000_000, "M": 1 << 20}
-_VMSTAT_HEADER = (
+_VMSTAT_GROUPS = (
     "procs -----------memory---------- ---swap-- -----io---- -system-- ------cpu-----",
-    " r  b   swpd   free   buff  cache   si   so    bi    bo   in   cs us sy id wa st",
+    "--procs-- -----------------------memory---------------------- ---swap-- -----io---- "
+    "-system-- --------cpu--------",
 )
+_VMSTAT_NAMES = "r b swpd free buff cache si so bi bo in cs us sy id wa st"
+_WIDE_WIDTHS = (4, 4, 12, 12, 12, 12, 4, 4, 5, 5, 4, 4, 3, 3, 3, 3, 3)
 _DISK_HEADER = (
     "disk- ------------reads------------ ------------writes----------- -----IO------",
     "       total merged sectors      ms  total merged sectors      ms    cur    sec",
@@ -94,8 +98,8 @@ def _human(size_kb: int, base: int) -> str:
 
 @program(
     "vmstat",
-    options="n|one-header s|stats S|unit= d|disk t|timestamp f|forks",
-    lacks="a m D p= w y h V",
+    options="n|one-header s|stats S|unit= d|disk t|timestamp f|forks a|active w|wide",
+    lacks="m D p= y h V",
     short_name=True,
 )
 async def vmstat(call: Call) -> int:
@@ -115,14 +119,20 @@ async def vmstat(call: Call) -> int:
         return 0
     given = [number(word, f"failed to parse argument: '{word}'") for word in call.operands[:2]]
     pause_s, rounds = (*given, math.inf)[:2] if given else (0, 1)
-    is_timed, (groups, names) = "t" in call.options, _VMSTAT_HEADER
-    await call.print(groups + " -----timestamp-----" * is_timed, names + f"{'UTC':>20}" * is_timed)
+    is_timed, is_wide = "t" in call.options, "w" in call.options
+    widths = _WIDE_WIDTHS if is_wide else _VMSTAT_WIDTHS
+
+    def row(cells: Iterable[object], when: str) -> str:
+        return " ".join(map("{:>{}}".format, cells, widths)) + f" {when:>19}" * is_timed
+
+    names = _VMSTAT_NAMES.replace(
+        "buff cache", "inact active" if "a" in call.options else "buff cache"
+    )
+    await call.print(
+        _VMSTAT_GROUPS[is_wide] + " -----timestamp-----" * is_timed, row(names.split(), "UTC")
+    )
     for done in itertools.count(1):
-        cells = zip(_activity(machine, _VMSTAT_UNITS[unit]), _VMSTAT_WIDTHS, strict=True)
-        await call.print(
-            " ".join(f"{value:{width}}" for value, width in cells)
-            + clock(" %F %T", time.time()) * is_timed
-        )
+        await call.print(row(_activity(machine, _VMSTAT_UNITS[unit]), clock("%F %T", time.time())))
         if done >= rounds:
             break
         await asyncio.sleep(max(pause_s, SHORTEST_PAUSE_S))

@@ -3,7 +3,7 @@
 import itertools
 import time
 
-from shellgames.kernel.network import Socket, sockets, unix_sockets
+from shellgames.kernel.network import Socket, sockets, unix_connections, unix_sockets
 from shellgames.kernel.processes import Task, process_table
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
@@ -101,6 +101,11 @@ async def ss(call: Call) -> int:
     if "x" in options and options.last_of("l", "a"):
         for path, inode in unix_sockets(call.memory.machine).items():
             rows.append(["u_str", "LISTEN", "0", "4096", f"{path} ", str(inode), "* ", "0", ""])
+    if "x" in options and options.last_of("l", "a") != "l":
+        for path, inode, peer in unix_connections(call.memory.machine):
+            rows.append(
+                ["u_str", "ESTAB", "0", "0", f"{path or '*'} ", str(inode), "* ", str(peer), ""]
+            )
     lines = _ss_lines(call, rows, has_state=len(wanted.states) != 1)
     for line, more in itertools.zip_longest(lines, details, fillvalue=()):
         await call.print(str(line), *more)

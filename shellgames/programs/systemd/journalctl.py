@@ -321,7 +321,9 @@ async def _show(call: Call, query: _Query) -> bool:
         async for entries in query.entries(newest_first=reverse):
             await write(entries)
     else:
-        await write((await query.newest(query.count))[:: 1 if reverse else -1])
+        await write(newest := (await query.newest(query.count))[:: 1 if reverse else -1])
+        if newest and "show-cursor" in call.options:
+            await call.print(f"-- cursor: {_fields(machine, newest[-1]).get('__CURSOR')}")
     query.start, query.end, query.count = query.end, end, None
     return bool(shown)
 

@@ -2,6 +2,7 @@
 
 import fnmatch
 import itertools
+import json
 import time
 from collections.abc import Sequence
 
@@ -31,6 +32,10 @@ def _is_asked_for(manager: Manager, name: str, patterns: Sequence[str]) -> bool:
 
 
 def _framed(manager: Manager, rows: list[Sequence[str]], *footer: str) -> list[str]:
+    if manager.call.options.get("o", "").startswith("json"):
+        keys = [each.lower().replace(" ", "_") for each in rows[0]]
+        records = [{k: v for k, v in zip(keys, row, strict=True) if k != "_"} for row in rows[1:]]
+        return [json.dumps(records, separators=(",", ":"))]
     if manager.call.options.last_of("no-legend", "q"):
         return aligned(rows[1:], "<" * len(rows[0]))
     return [*aligned(rows, "<" * len(rows[0])), *footer]
@@ -40,7 +45,8 @@ def list_units(manager: Manager, patterns: Sequence[str]) -> list[str]:
     options = manager.call.options
     states = _chosen(manager, "state") | ({"failed"} if "failed" in options else set())
     rows: list[Sequence[str]] = [(" ", "UNIT", "LOAD", "ACTIVE", "SUB", "DESCRIPTION")]
-    for unit in (each for each in manager.loaded() if _is_asked_for(manager, each.name, patterns)):
+    units = manager.loaded(with_mentioned="a" in options or bool(states - {"failed"}))
+    for unit in (each for each in units if _is_asked_for(manager, each.name, patterns)):
         load, active, sub, _ = manager.status(unit)
         if states & {load, active, sub} if states else "a" in options or active != "inactive":
             mark = "●" if active == "failed" or load != "loaded" else " "

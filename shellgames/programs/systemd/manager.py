@@ -66,7 +66,7 @@ class Manager:
     def supervisor(self, unit: Unit) -> Supervisor:
         return Supervisor(self.call.process.context, self.call.process.login, unit)
 
-    def loaded(self) -> list[Unit]:
+    def loaded(self, *, with_mentioned: bool = False) -> list[Unit]:
         """Return the units that systemd has in memory, by kind and name."""
         prefix = f"{self.user.name}/" if self.user else ""
         keys = (key for key in self.machine.services if key.rpartition("/")[0] == prefix[:-1])
@@ -76,6 +76,9 @@ class Manager:
         units = {unit.name: unit for unit in map(self.unit, names)}
         timers = [unit for unit in units.values() if unit.kind == "timer"]
         units |= {each.triggered: self.unit(each.triggered) for each in timers}
+        for unit in [*units.values()] * with_mentioned:  # which are inactive, or not found
+            mentioned = (*self.units.wants(unit), *unit.words("After", "Before", "Conflicts"))
+            units |= {each.name: each for each in map(self.unit, mentioned[:NAMED_UNITS])}
         return sorted(units.values(), key=lambda unit: (unit.kind, unit.name.lower()))
 
     def status(self, unit: Unit) -> Status:

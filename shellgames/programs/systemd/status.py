@@ -100,6 +100,10 @@ def _rows(manager: Manager, unit: Unit, status: Status) -> Iterator[tuple[str, s
     yield from (("Listen", f"{each} (Stream)") for each in unit.words("ListenStream"))
     if tasks:
         main = next((task for task in tasks if task.pid == state.pid), tasks[0])
+        steps = ("ExecStartPre", *["ExecStart"] * (unit.get("Type") == "forking"))
+        commands = [(key, each.value) for key in steps for each in unit.all(key)]
+        for back, (key, command) in zip(range(len(commands), 0, -1), commands, strict=True):
+            yield "Process", f"{main.pid - back} {key}={command.lstrip('-+!')} ({ending(0)})"
         yield from [("Main PID", f"{main.pid} ({main.name})")] * (unit.kind == "service")
         limit = manager.machine.persona.hardware.memory_mb * 8 // 7
         yield "Tasks", f"{sum(task.threads for task in tasks)} (limit: {limit})"

@@ -1,6 +1,7 @@
 """nginx: which file answers a request, and the lines that it leaves in the logs."""
 
 import email.utils
+import gzip
 import os
 import posixpath
 import re
@@ -45,6 +46,7 @@ class WebServer(Daemon):
             fields = {**response.fields, "Connection": "close"}
             fields.pop("Transfer-Encoding", None)
             response = response._replace(fields=fields)
+        response = _compressed(settings, self._request, response)
         body = b"" if self._request.method == "HEAD" else response.framed_body()
         self._log(line, response.status, len(body))
         await stream.write(response.head() + body)
@@ -114,7 +116,8 @@ class WebServer(Daemon):
             HTTPStatus.OK, files.read(root + path), http.content_type(path), **modified
         )
         tags = {"ETag": f'"{int(inode.mtime):x}-{inode.size:x}"', "Accept-Ranges": "bytes"}
-        return page._replace(fields={**page.fields, **tags}).served_by(self._signature(block))
+        page = _as_asked(self._request, page._replace(fields={**page.fields, **tags}))
+        return page.served_by(self._signature(block))
 
     def _exists(self, path: str) -> bool:
         inode = self.process.files.probe(path)
@@ -164,6 +167,37 @@ class Apache(WebServer):
 
     def _settings(self) -> Block:
         return Block()
+
+
+def _as_asked(request: Request, page: Response) -> Response:
+    """Apply `If-None-Match`, `If-Modified-Since` and a single `Range` to a static file."""
+    asked, fields, size = request.fields, dict(page.fields), len(page.body)
+    pairs = ("If-None-Match", "ETag"), ("If-Modified-Since", "Last-Modified")
+    if any(asked.get(condition) == fields[name] for condition, name in pairs):
+        kept = {name: fields[name] for name in ("Last-Modified", "Connection", "ETag")}
+        return Response(HTTPStatus.NOT_MODIFIED, b"", kept)
+    span = re.fullmatch(r"bytes=([0-9]{1,12})-([0-9]{0,12})", asked.get("Range", ""))
+    if not (span and (part := page.body[int(span[1]) : int(span[2] or size) + 1])):
+        return page
+    del fields["Accept-Ranges"]
+    place = f"bytes {int(span[1])}-{int(span[1]) + len(part) - 1}/{size}"
+    fields |= {"Content-Length": str(len(part)), "Content-Range": place}
+    return Response(HTTPStatus.PARTIAL_CONTENT, part, fields)
+
+
+def _compressed(settings: Block, request: Request, page: Response) -> Response:
+    is_wanted = (
+        "gzip" in request.fields.get("Accept-Encoding", "") and request.version == "HTTP/1.1"
+    )
+    is_fit = page.content_type == "text/html" and page.status in (200, 403, 404)
+    if (
+        not (is_wanted and is_fit and settings.inherited("gzip") == ["on"])
+        or len(page.body) > 1 << 20
+    ):
+        return page
+    fields = {name: text for name, text in page.fields.items() if name != "Content-Length"}
+    fields |= {"Transfer-Encoding": "chunked", "Content-Encoding": "gzip"}
+    return page._replace(body=gzip.compress(page.body, 1, mtime=0), fields=fields)
 
 
 def _escaped(text: str, keep: str = "") -> str:

@@ -82,7 +82,7 @@ async def test_the_kernels_files_agree_with_each_other(shell):
         "ls -d /sys/devices/system/cpu/cpu[0-9]* | wc -l": "nproc",
         "dmesg | grep -oP 'Brought up 1 node, \\K\\d+'": "nproc",
         "ls /sys/bus/pci/devices | cut -c6-": "lspci | cut -d' ' -f1",
-        "ls /sys/module | sort": "lsmod | awk 'NR>1 {print $1}' | sort",
+        "ls /sys/module/*/initstate | cut -d/ -f4 | sort": "lsmod | awk 'NR>1 {print $1}' | sort",
         "dmesg | grep -oP '\\[sda\\] \\K\\d+'": "cat /sys/block/sda/size",
         "dmesg -t | head -1": "cat /proc/version",
         "sysctl -a | wc -l": "find /proc/sys -type f | wc -l",
