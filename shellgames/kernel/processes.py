@@ -64,6 +64,8 @@ class Task(NamedTuple):
     def control_group(self) -> str:
         if self.unit.startswith("session-"):
             return f"user.slice/user-{self.uid}.slice/{self.unit}"
+        if self.unit.startswith("user@"):
+            return f"user.slice/user-{self.uid}.slice/{self.unit}/init.scope"
         return f"system.slice/{self.unit}" if self.unit.endswith(".service") else self.unit
 
     @property
@@ -94,6 +96,8 @@ def process_table(viewer: "Process") -> dict[int, Task]:
     """Return every process by pid, in order, as they are while `viewer` runs."""
     machine = viewer.memory.machine
     tasks = [*daemons(machine), *_visitors(viewer)]
+    taken = {task.pid for task in tasks}
+    tasks += (task for task in _user_managers(viewer) if task.pid not in taken)
     return {task.pid: task for task in sorted(tasks)}
 
 
@@ -269,6 +273,24 @@ def _visitors(viewer: "Process") -> Iterator[Task]:
         yield task._replace(unit=leader.unit)
     for process in running.values():
         yield _visitor(process, viewer, leaders.get(process.login))
+
+
+def _user_managers(viewer: "Process") -> Iterator[Task]:
+    """logind starts a systemd for each user who is logged in."""
+    memory = viewer.memory
+    first = {login.user: leader for login, leader in reversed(login_leaders(viewer).items())}
+    for name, leader in first.items() if "libpam-systemd" in memory.machine.image.packages else ():
+        if leader.unit.startswith("session-") and (user := memory.accounts.user(name)):
+            pid, argv = leader.parent_pid - 2, ("/lib/systemd/systemd", "--user")
+            task = Task(
+                pid, 1, "systemd", argv, leader.login.time, "Ss", user.uid, user.gid, pid, pid
+            )
+            task = task._replace(
+                executable="/usr/lib/systemd/systemd", unit=f"user@{user.uid}.service"
+            )
+            yield task._replace(rss_kb=10_200 + pid % 89 * 4)
+            helper = task._replace(pid=pid + 1, parent=pid, name="(sd-pam)", argv=("(sd-pam)",))
+            yield helper._replace(state="S", rss_kb=3000 + pid % 53 * 4)
 
 
 def _visitor(process: "Process", viewer: "Process", leader: "Process | None") -> Task:

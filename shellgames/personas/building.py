@@ -179,8 +179,8 @@ class _Builder:
             inode.data = encode(file.text)
             if check_template(file.text, path):
                 self.templates.add(inode.number)
-        elif (inode := self._paths.get(path)) and inode.is_file and inode.number and file.age_days:
-            inode.mtime = -max(1, round(file.age_days * DAY_S))
+        elif (old := self._paths.get(path)) and old.is_file and old.number and file.age_days:
+            old.mtime = -max(1, round(file.age_days * DAY_S))
         else:
             self._place(path, stat.S_IFDIR | 0o755, file)
 

@@ -7,6 +7,7 @@ import posixpath
 import re
 import shlex
 import signal
+import stat
 import time
 
 from shellgames.kernel.jobs.spawning import (
@@ -23,6 +24,7 @@ from shellgames.memory.inode import ROOT
 from shellgames.memory.logbook import ERROR, INFO, NOTICE, WARNING
 from shellgames.memory.machine import ServiceState
 from shellgames.memory.memory import Memory
+from shellgames.memory.unix_sockets import UNIX_SOCKETS
 from shellgames.posix.text import encode
 from shellgames.timeline import host
 from shellgames.timeline.host import Stock, is_oneshot
@@ -45,7 +47,7 @@ _STATUS_NAMES = {
     NO_USER: "USER",
 }
 _CLEAN_ENDS = (0, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT, -signal.SIGPIPE)
-_PID_FILES = {"ssh": "/run/sshd.pid", "cron": "/run/crond.pid"}
+_PID_FILES = {"ssh": "/run/sshd.pid", "cron": "/run/crond.pid", "mariadb": "/run/mysqld/mysqld.pid"}
 
 
 def state_of(memory: Memory, unit: Unit) -> ServiceState:
@@ -319,12 +321,19 @@ class Supervisor:
         return dict(word.split("=", 1) for word in words if "=" in word)
 
     def _write_pid_file(self) -> None:
+        """And the socket beside it, which a database or PHP makes and removes itself."""
         state, path = self.state, self.unit.get("PIDFile") or _PID_FILES.get(self.unit.key)
-        with contextlib.suppress(OSError):
-            if path and path.startswith(("/run/", "/var/run/")):
-                self._files.write(
-                    path, encode(f"{state.pid}\n")
-                ) if state.running else self._files.unlink(path)
+        if not (path and path.startswith(("/run/", "/var/run/"))):
+            return
+        sockets = UNIX_SOCKETS.get(self.unit.key, ())
+        for each in (path, *sockets):
+            with contextlib.suppress(OSError):
+                if not state.running:
+                    self._files.unlink(each)
+                elif each in sockets:
+                    self._files.make_node(each, stat.S_IFSOCK | 0o777)
+                else:
+                    self._files.write(path, encode(f"{state.pid}\n"))
 
     def _set(self, state: ServiceState) -> None:
         self._machine.set_service(self.unit.key, state)

@@ -47,7 +47,7 @@ _FIRMWARE: Entries = {
     "memmap": {},
 }
 # The parameters of what is built into the kernel.
-_BUILT_IN = {
+_BUILT_IN: dict[str, dict[str, object]] = {
     "apparmor": {"enabled": "Y", "mode": "enforce"},
     "ipv6": {"disable": 0, "disable_ipv6": 0, "autoconf": 1},
     "kernel": {"panic": 0, "consoleblank": 0},
@@ -126,7 +126,23 @@ def _buses(machine: Machine) -> Entries:
     cards = {
         f"0000:{each.slot}": Link(f"../../../{each.path}") for each in devices.pci_devices(machine)
     }
-    return {**_empty("bus"), **({"pci": {"devices": cards, "drivers": {}}} if cards else {})}
+    kinds = (
+        {"virtio0": 0x00FF, "virtio1": 0x0100, "virtio2": 0x0200}
+        if machine.persona.hardware.virtual
+        else {}
+    )
+    guests = {
+        name: Link(f"../../../{each.path}")
+        for name, kind in kinds.items()
+        for each in devices.pci_devices(machine)
+        if each.kind == kind
+    }
+    virtio: Entries = {"virtio": {"devices": guests, "drivers": {}}} if guests else {}
+    return {
+        **_empty("bus"),
+        **virtio,
+        **({"pci": {"devices": cards, "drivers": {}}} if cards else {}),
+    }
 
 
 def _classes(machine: Machine) -> Entries:

@@ -88,7 +88,8 @@ class SshConfig:
             defaults.setdefault(line.partition(" ")[0], []).append(line.partition(" ")[2])
         for name, usual in defaults.items():
             values = self.all(name)[: None if name == "identityfile" else 1] or usual
-            yield from (f"{name} {each}" for each in values)
+            home = f"{self.home}/" if name == "userknownhostsfile" else "~/"
+            yield from (f"{name} {each.replace('~/', home)}" for each in values)
 
     def is_on(self, keyword: str, default: bool) -> bool:
         return self.get(keyword, "yes" * default).lower() in ("yes", "true")

@@ -82,6 +82,12 @@ def _key(key: CertificatePublicKeyTypes) -> Iterator[str]:
         yield from _dump(raw, 15, 8)
 
 
+def _general_name(name: x509.GeneralName) -> str:
+    if isinstance(name, x509.DNSName):
+        return f"DNS:{name.value}"
+    return f"{'IP Address' if isinstance(name, x509.IPAddress) else 'email'}:{name.value}"
+
+
 def extensions(certificate: x509.Certificate) -> Iterator[tuple[str, str]]:
     """Yield the heading and the text of each extension that we know."""
     for extension in certificate.extensions:
@@ -99,9 +105,7 @@ def extensions(certificate: x509.Certificate) -> Iterator[tuple[str, str]]:
             case x509.AuthorityKeyIdentifier(key_identifier=bytes(identifier)):
                 name, text = "Authority Key Identifier", identifier.hex(":").upper()
             case x509.SubjectAlternativeName():
-                kinds = {x509.DNSName: "DNS", x509.IPAddress: "IP Address"}
-                name = "Subject Alternative Name"
-                text = ", ".join(f"{kinds.get(type(e), 'email')}:{e.value}" for e in value)
+                name, text = "Subject Alternative Name", ", ".join(map(_general_name, value))
             case _:
                 continue
         yield f"X509v3 {name}: {'critical' * extension.critical}", text

@@ -6,9 +6,10 @@ import hashlib
 import hmac
 import os
 import re
+from typing import cast
 
 from cryptography.hazmat.primitives import padding
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
 
 from shellgames.memory.passwords import hash_as_openssl
 from shellgames.posix.text import decode, encode
@@ -121,9 +122,10 @@ async def _crypt(request: Request, data: bytes, key_bytes: int, mode: str) -> by
             salt, data = data[8:16], data[16:]
         material = _derive(request, password, salt, key_bytes + 16)
         key, iv = material[:key_bytes], material[key_bytes:]
-    chaining = {"cbc": modes.CBC(iv), "ctr": modes.CTR(iv), "ecb": modes.ECB()}[mode]
-    cipher, pads = Cipher(algorithms.AES(key), chaining), [padding.PKCS7(128)] * (mode != "ctr")
-    steps = (
+    chaining = modes.CBC(iv) if mode == "cbc" else modes.CTR(iv) if mode == "ctr" else modes.ECB()
+    cipher = Cipher(algorithms.AES(key), cast(modes.CBC, chaining))
+    pads = [padding.PKCS7(128)] * (mode != "ctr")
+    steps: list[CipherContext | padding.PaddingContext] = (
         [cipher.decryptor(), *(each.unpadder() for each in pads)]
         if is_decrypting
         else [*(each.padder() for each in pads), cipher.encryptor()]

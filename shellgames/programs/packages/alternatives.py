@@ -180,6 +180,6 @@ async def _configure(call: Call, group: Group) -> None:
         priority = group.choices[path].priority
         await call.print(f"{mark} {number:<12} {path:{width}} {priority:< 10} {mode} mode")
     await call.write("\nPress <enter> to keep the current choice[*], or type selection number: ")
-    answer = await ask(call, "")
+    answer = await ask(call, "") or ""
     if answer in map(str, range(len(offers))):
         await _choose(call, group, offers[int(answer)][1] * (answer != "0"))

@@ -12,20 +12,25 @@ from shellgames.personas.packages import files_of, status_of
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.globbing import has_magic, matches
 from shellgames.posix.options import Grammar
-from shellgames.posix.text import decode
+from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.packages import changes, marks
 from shellgames.programs.packages.verifying import verify
 from shellgames.programs.registry import program
+from shellgames.timeline.reading import text_of
 
 LIST_BYTES = 1 << 20
 _GRAMMAR = Grammar(
-    "l|list s|status L|listfiles S|search W|show f|showformat= i|install r|remove P|purge "
+    "l|list s|status|p|print-avail L|listfiles S|search "
+    "W|show f|showformat= i|install r|remove P|purge "
     "get-selections print-architecture print-foreign-architectures configure a|pending C|audit "
-    "no-pager force-all force-depends V|verify compare-versions set-selections",
-    lacks="b|build p add-architecture",
+    "no-pager force-all force-depends V|verify compare-versions set-selections "
+    "add-architecture remove-architecture",
+    lacks="b|build",
 )
 _FOR_DPKG_DEB = ("-c", "--contents", "-I", "--info", "-x", "--extract", "--field", "-e")
+_ARCH_FILE = "/var/lib/dpkg/arch"
+_ARCHITECTURE_VERBS = ("add-architecture", "remove-architecture", "print-foreign-architectures")
 _RELATIONS = {
     **dict.fromkeys(("lt", "<<"), (-1,)),
     **dict.fromkeys(("le", "<="), (-1, 0)),
@@ -74,9 +79,11 @@ async def dpkg(call: Call) -> int:
         return _compare(call.operands)
     elif "set-selections" in call.options:
         await _set_selections(call)
+    elif verb := call.options.last_of(*_ARCHITECTURE_VERBS):
+        await _architectures(call, verb)
     elif "print-architecture" in call.options:
         await call.print(rootfs_of(call.memory.machine.image).architecture)
-    elif not call.options.last_of("C", "print-foreign-architectures"):
+    elif "C" not in call.options:
         raise UsageError("error: need an action option")
     return call.status
 
@@ -101,6 +108,20 @@ async def _verify(call: Call) -> None:
             await verify(call, installed[name])
         else:
             call.fail(f"package '{name}' is not installed")
+
+
+async def _architectures(call: Call, verb: str) -> None:
+    own, *others = text_of(call.files, _ARCH_FILE).split() or [
+        rootfs_of(call.memory.machine.image).architecture
+    ]
+    if verb == "print-foreign-architectures":
+        await call.print(*others)
+    elif len(call.operands) != 1:
+        raise UsageError(f"error: --{verb} takes exactly one argument")
+    else:
+        others = [each for each in others if each != call.operands[0]]
+        names = dict.fromkeys([own, *others, *call.operands * verb.startswith("add")])
+        call.files.generated().write(_ARCH_FILE, encode("".join(f"{each}\n" for each in names)))
 
 
 def _compare(words: list[str]) -> int:

@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from shellgames.events import MachineChanged
+from shellgames.memory.ssh_release import openssh_release
 from shellgames.posix.globbing import matches
 from shellgames.programs.call import Call
+from shellgames.programs.network.sshd import openssl_version
 from shellgames.programs.registry import program
 from shellgames.timeline.reading import names_in, text_of
 
@@ -105,10 +107,14 @@ async def sshd_faults(call: Call) -> list[str]:
     return []
 
 
-@program("sshd", options="4 6 D e q t T C= p= o= f= h= E=", lacks="d i V c= g= u=", hint="")
+@program("sshd", options="4 6 D e q t T C= p= o= f= h= E= V", lacks="d i c= g= u=", hint="")
 async def sshd(call: Call) -> int:
     """Intruders start a second sshd, under the name of su, as a back door."""
     options, path = call.options, call.options.get("f", SSHD_CONFIG)
+    if "V" in options:
+        machine = call.memory.machine
+        call.write_error(f"{openssh_release(machine.image)}, {openssl_version(machine)}\n")
+        return 0
     if not (options.last_of("t", "T") or call.name.startswith("/")):
         call.write_error("sshd re-exec requires execution with an absolute path\r\n")
         return FATAL

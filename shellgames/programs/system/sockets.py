@@ -98,13 +98,14 @@ async def ss(call: Call) -> int:
         process += f" ino:{each.inode} sk:{each.inode % 4096:x} <->" * ("e" in options)
         details.append(_details(call, each))
         rows.append([each.protocol, state, "0", str(backlog), *ends, process])
-    if "x" in options and options.last_of("l", "a"):
+    has_unix = "x" in options or not (options.last_of(*"tuw46") or call.operands)
+    if has_unix and options.last_of("l", "a"):
         for path, inode in unix_sockets(call.memory.machine).items():
             rows.append(["u_str", "LISTEN", "0", "4096", f"{path} ", str(inode), "* ", "0", ""])
-    if "x" in options and options.last_of("l", "a") != "l":
-        for path, inode, peer in unix_connections(call.memory.machine):
+    if has_unix and options.last_of("l", "a") != "l":
+        for path, inode, far in unix_connections(call.memory.machine):
             rows.append(
-                ["u_str", "ESTAB", "0", "0", f"{path or '*'} ", str(inode), "* ", str(peer), ""]
+                ["u_str", "ESTAB", "0", "0", f"{path or '*'} ", str(inode), "* ", str(far), ""]
             )
     lines = _ss_lines(call, rows, has_state=len(wanted.states) != 1)
     for line, more in itertools.zip_longest(lines, details, fillvalue=()):

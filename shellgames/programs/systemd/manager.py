@@ -84,7 +84,8 @@ class Manager:
     def status(self, unit: Unit) -> Status:
         state = state_of(self.call.memory, unit)
         if unit.name in self._implicit and not state.started:
-            state = ServiceState(True, False, 0, self.machine.boot_time + 1.5)
+            began = min((task.started for task in self.tasks(unit)), default=0)
+            state = ServiceState(True, False, 0, max(began, self.machine.boot_time + 1.5))
         load = "masked" if unit.masked else "loaded" if unit.path or unit.settings else "not-found"
         if load == "loaded" and unit.kind == "service" and self._lacks_command(unit):
             load = "bad-setting"
@@ -134,6 +135,7 @@ class Manager:
                 number = process.unit.removeprefix("session-").removesuffix(".scope")
                 uid = process.files.credentials.uid
                 described[process.unit] = f"Session {number} of User {process.login.user}"
+                described[f"user@{uid}.service"] = f"User Manager for UID {uid}"
                 described[f"user-{uid}.slice"] = f"User Slice of UID {uid}"
         units = (Unit(n, "", (Setting("Description", text, ""),)) for n, text in described.items())
         return {} if self.user else {unit.name: unit for unit in units if unit.kind in KINDS}

@@ -109,8 +109,8 @@ _VERBS: dict[str, Callable[[Manager, str, Unit], Awaitable[int]]] = {
     options="a|all l|full q|quiet f|force r|recursive i now no-pager no-legend no-block no-wall "
     "no-reload no-ask-password plain user system global runtime failed wait value t|type= state= "
     "n|lines= p|property= P= o|output= s|signal= kill-whom|kill-who= job-mode= root= legend= "
-    "reverse",
-    lacks="h H|host= M|machine= after before",
+    "reverse|before after",
+    lacks="h H|host= M|machine=",
     hint="",
     short_name=True,
 )
