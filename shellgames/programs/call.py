@@ -1,14 +1,17 @@
 """One run of one program: its arguments, streams and memory, and GNU's way of complaining."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 
 from shellgames.kernel.process import Process
 from shellgames.kernel.streams import LINE_BYTES, Stream
 from shellgames.posix.errors import Killed
 from shellgames.posix.options import Options
-from shellgames.posix.quoting import quoted, quoted_if_needed
-from shellgames.posix.text import decode, encode, is_c_locale
+from shellgames.posix.quoting import curly, quoted, quoted_if_needed
+from shellgames.posix.text import decode, decode_bytes, encode, is_c_locale
+
+_QUOTED = re.compile("‘([^‘’]{1,4096})’|'([^']{1,4096})'")
 
 
 class Call:
@@ -32,6 +35,10 @@ class Call:
     def in_c_locale(self) -> bool:
         return is_c_locale(self.environ.get)
 
+    def as_characters(self, text: str) -> str:
+        """Split characters into their bytes in the C locale, where none of those is printable."""
+        return text if text.isascii() or not self.in_c_locale else decode_bytes(encode(text))
+
     async def write(self, data: bytes | str) -> None:
         await self.stdout.write(encode(data) if isinstance(data, str) else data)
         await self.checkpoint()
@@ -46,9 +53,16 @@ class Call:
 
     def warn(self, message: str) -> None:
         """Print `name: message` on stderr."""
-        if self.in_c_locale:
+        if self.in_c_locale and not message.isascii():
+            message = _QUOTED.sub(self._requoted, message)
             message = message.replace("‘", "'").replace("’", "'")
         self.write_error(f"{self.name}: {message}\n")
+
+    def _requoted(self, found: re.Match[str]) -> str:
+        name = found[1] or found[2]
+        if name.isascii():
+            return found[0]
+        return (curly if found[1] else quoted)(self.as_characters(name))
 
     def fail(self, message: str) -> None:
         """Warn, and go on, to end with the program's failure status."""
