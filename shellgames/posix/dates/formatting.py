@@ -1,9 +1,11 @@
 """GNU's `strftime`, with its flags, widths and extra conversions, in the C locale."""
 
 import math
+import operator
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
 
 EARLIEST_S, LATEST_S = -62_135_424_000, 253_402_128_000  # what `datetime` holds in every zone
 FIELD_CHARACTERS = 1024
@@ -79,6 +81,32 @@ class ExactInstant(float):
         exact = cls(instant)
         exact.nanoseconds = nanoseconds
         return exact
+
+    def _order(self, other: object, compare: Callable[[Any, Any], bool]) -> bool:
+        if isinstance(other, ExactInstant) and float(self) == float(other):
+            return compare(self.nanoseconds, other.nanoseconds)
+        return compare(float(self), float(other) if isinstance(other, float) else other)
+
+    def __eq__(self, other: object) -> bool:
+        return self._order(other, operator.eq)
+
+    def __lt__(self, other: float) -> bool:
+        return self._order(other, operator.lt)
+
+    def __le__(self, other: float) -> bool:
+        return self._order(other, operator.le)
+
+    def __gt__(self, other: float) -> bool:
+        return self._order(other, operator.gt)
+
+    def __ge__(self, other: float) -> bool:
+        return self._order(other, operator.ge)
+
+    def __neg__(self) -> float:
+        """Only for sorting backwards."""
+        return ExactInstant.of(-float(self), -self.nanoseconds)
+
+    __hash__ = float.__hash__
 
 
 def nanoseconds(instant: float) -> str:

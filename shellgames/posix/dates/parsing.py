@@ -1,5 +1,6 @@
 """The free-form dates of `date -d`, and the fixed stamps of `touch -t`."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -107,6 +108,10 @@ def parse_date(text: str, now: float, zone: tzinfo = UTC) -> float | None:
     if not EARLIEST_S <= instant <= LATEST_S:
         return None
     typed = re.search(r"[0-9][.,]([0-9]{4,9})", text)
+    if typed and typed[1].startswith("999999") and not instant % 1:  # rounded into the next second
+        instant = math.nextafter(instant, -math.inf)
+    if isinstance(now, ExactInstant) and not typed and instant % 1 == now % 1:
+        return ExactInstant.of(instant, now.nanoseconds)
     if typed and abs(instant % 1 - float(f"0.{typed[1]}")) < 1e-6:
         return ExactInstant.of(instant, int(typed[1].ljust(9, "0")))
     return instant

@@ -16,6 +16,8 @@ from typing import NamedTuple
 
 import regex
 
+from shellgames.posix.patterns.syntax import STRAY_BYTES
+
 STEPS = 1_500_000  # about 10 ms
 MOST_TOKENS = 200
 LONGEST_TEXT = 1 << 16
@@ -29,6 +31,7 @@ _TOKEN = re.compile(
 )
 _BEYOND_ASCII = re.compile(r"\[:|\\[dDsSwWbmM]")  # means more to Unicode than to ASCII
 _CODE = re.compile(r"\\U([0-9a-f]{8})")
+_STRAY = re.compile(f"[{STRAY_BYTES}]")
 _ASSERTIONS = {r"\m": r"\b(?=\w)", r"\M": r"\b(?<=\w)"}
 _LINE_ASSERTIONS = _ASSERTIONS | {r"\A": "^", r"\Z": "$"}
 _SHORT_COUNTS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
@@ -76,18 +79,22 @@ class Bounded:
         self._root = self._group(iter(tokens), "(?:")
         self.nullable = self._root.nullable
         self.first_is_longest = True  # as POSIX wants of a match
-        spelled = _CODE.sub(lambda code: chr(int(code[1], 16)), text)
+        spelled = _CODE.sub(lambda code: chr(int(code[1], 16)), text.replace(STRAY_BYTES, ""))
+        self._minds_strays = STRAY_BYTES in text
         unicode_aware = flags & regex.IGNORECASE or _BEYOND_ASCII.search(text)
-        self.ascii_only = not spelled.isascii() or bool(unicode_aware and not flags & regex.ASCII)
+        self._ascii_only = not spelled.isascii() or bool(unicode_aware and not flags & regex.ASCII)
         self.reach = self._reach(self._once(self._root, _Cost()))
         self.text = self._compiled("{}", in_lines=False)
 
     def fits(self, text: str) -> bool:
-        return len(text) <= self.reach and (text.isascii() or not self.ascii_only)
+        return len(text) <= self.reach and (text.isascii() or self._understands(text))
+
+    def _understands(self, text: str) -> bool:
+        return not (self._ascii_only or (self._minds_strays and _STRAY.search(text)))
 
     def pieces(self, lines: str, most: int = LONGEST_TEXT) -> list[str] | None:
         """Cut whole lines into texts that fit, if they can be."""
-        if self.ascii_only and not lines.isascii():
+        if not (lines.isascii() or self._understands(lines)):
             return None
         pieces, start, reach = [], 0, min(self.reach, most)
         while start < len(lines):

@@ -65,7 +65,7 @@ class Pattern:
     def test(self, text: str) -> bool:
         """Tell whether there is a match anywhere."""
         bounded = self._tester
-        if bounded and len(text) <= bounded.reach and (text.isascii() or not bounded.ascii_only):
+        if bounded and len(text) <= bounded.reach and (text.isascii() or bounded.fits(text)):
             return bounded.text.search(text) is not None
         return self._in_time(self._first.search, text, 0) is not None
 
@@ -116,8 +116,12 @@ def compile_pattern(
     multiline: bool = False,
     whole_words: bool = False,
     whole_text: bool = False,
+    in_utf8: bool = False,
 ) -> Pattern:
-    """Compile a visitor's pattern, or raise `PatternError`."""
+    """Compile a visitor's pattern, or raise `PatternError`.
+
+    With `in_utf8`, a byte that is part of no character matches neither `.` nor a negated set.
+    """
     if len(source) > PATTERN_CHARACTERS:
         raise PatternError(TOO_BIG)
     flags = regex.VERSION0 | (regex.IGNORECASE if ignore_case else 0)
@@ -130,7 +134,7 @@ def compile_pattern(
     elif syntax is Syntax.FIXED:
         text = "".join(map(literal, source))
     else:
-        translation = Translation(source, syntax, multiline=multiline)
+        translation = Translation(source, syntax, multiline=multiline, in_utf8=in_utf8)
         text, ambiguous, warnings = translation.text, translation.ambiguous, translation.warnings
     if whole_text:
         text = rf"\A(?:{text})\Z"

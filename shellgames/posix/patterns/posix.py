@@ -8,6 +8,7 @@ from shellgames.posix.patterns.brackets import literal, read_bracket, read_c_esc
 from shellgames.posix.patterns.syntax import (
     EXPANDED_ATOMS,
     PATTERN_DEPTH,
+    STRAY_BYTES,
     TOO_BIG,
     PatternError,
     Syntax,
@@ -31,7 +32,8 @@ class _Piece:
 
 
 class Translation:
-    def __init__(self, source: str, syntax: Syntax, *, multiline: bool) -> None:
+    def __init__(self, source: str, syntax: Syntax, *, multiline: bool, in_utf8: bool) -> None:
+        self._in_utf8 = in_utf8
         self._source = source
         self._syntax = syntax
         self._multiline = multiline
@@ -143,13 +145,15 @@ class Translation:
         if character == "[":
             escapes = self._syntax in (Syntax.AWK, Syntax.GAWK)
             text, self._at = read_bracket(self._source, self._at, escapes=escapes)
-            return _Piece(text)
+            return _Piece(text.replace("[^", f"[^{STRAY_BYTES}", 1) if self._in_utf8 else text)
         if character == "^" and (first or not self._escaped):
             return _Piece("^" if self._multiline else r"\A", anchor=True)
         if character == "$":
             last = self._at == len(self._source) or self._operator() in (")", "|")
             if last or not self._escaped:
                 return _Piece("$" if self._multiline else r"\Z", repeated=True)
+        if character == "." and self._in_utf8:
+            return _Piece(f"[^{STRAY_BYTES}{literal(chr(10)) * self._multiline}]")
         return _Piece("." if character == "." else literal(character))
 
     def _escape(self) -> _Piece:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 PATTERN_CHARACTERS = 8192  # compiling is one step that cannot yield
 PATTERN_DEPTH = 32  # groups within groups
 EXPANDED_ATOMS = 50_000  # the engine unrolls counted repeats
+STRAY_BYTES = r"\U0000dc80-\U0000dcff"  # as decoded text holds those that are not UTF-8
 TOO_BIG = "Regular expression too big"
 
 

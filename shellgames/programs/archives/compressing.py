@@ -139,6 +139,10 @@ class Compressor(ABC):
             finally:
                 target.release()
             copy_attributes(call, job.inode, job.output)
+            if self.codec == "bzip2":  # which keeps whole seconds
+                call.files.set_times(job.output, job.inode.atime // 1, job.inode.mtime // 1)
+            if self.codec == "gzip" and "N" in self.options and job.header.mtime:
+                call.files.set_times(job.output, None, job.header.mtime)
             if "k" not in self.options:
                 call.files.unlink(job.path)
         await self.report_success(job)

@@ -1,7 +1,11 @@
 """The applets that differ from their GNU namesakes in more than their wording."""
 
 import asyncio
+import calendar
+import hashlib
 import posixpath
+import time
+import zlib
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NamedTuple
@@ -12,10 +16,12 @@ from shellgames.posix.options import Grammar
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.timing import FOREVER_S
 from shellgames.programs.network.dialling import UnknownHost, converse, dial, look_up
-from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep
+from shellgames.programs.network.fetching import BadUrl, Fetched, Url, endpoint, fetch, keep
 from shellgames.programs.network.hosts import port_number, resolve
 from shellgames.programs.network.http import Response
 from shellgames.programs.registry import Main
+from shellgames.programs.text.counts import is_number
+from shellgames.programs.text.inputs import open_each, redirected, slices, write_pieces
 
 URLS_PER_RUN = 100
 
@@ -28,14 +34,17 @@ class Applet(NamedTuple):
 def _unconnected(host: str, address: str | None) -> Failure:
     if address is None:
         return Failure(f"bad address '{host}'")
-    return Failure(f"can't connect to remote host ({address}): Connection refused")
+    shown = "" if ":" in address else f" ({address})"
+    return Failure(f"can't connect to remote host{shown}: Connection refused")
 
 
 def _url(text: str) -> Url:
+    authority = text.split("://", 1)[-1].partition("/")[0].rpartition("@")[2]
     try:
+        if authority.endswith(":"):
+            raise BadUrl("port")
         return Url.parse(text)
     except BadUrl as error:
-        authority = text.split("://", 1)[-1].partition("/")[0].rpartition("@")[2]
         problems = {
             "scheme": f"not an http or ftp url: {text}",
             "port": f"bad port '{authority.rpartition(':')[2]}'",
@@ -67,13 +76,15 @@ async def _save(call: Call, url: Url, fetched: Fetched, path: str) -> None:
 async def _wget(call: Call) -> int:
     if not call.operands:
         raise UsageError("")
+    if not is_number(seconds := call.options.get("T", "0")):
+        raise Failure(f"invalid number '{seconds}'")
     tell = call.write_error if "q" not in call.options else lambda text: None
     for url in map(_url, call.operands[:URLS_PER_RUN]):
         named = posixpath.join(call.options.get("P", ""), url.file_name or "index.html")
         path, fetched = call.options.get("O", named), await fetch(call, url)
         if fetched.address:
             authority = url.text.split("/")[2].rpartition("@")[2]
-            tell(f"Connecting to {authority} ({fetched.address}:{url.port})\n")
+            tell(f"Connecting to {authority} ({endpoint(fetched.address, url.port)})\n")
         size = len(_answer(url, fetched).body)
         if "O" not in call.options and "c" not in call.options and call.files.probe(path):
             raise Failure(f"can't open '{path}': File exists")
@@ -110,6 +121,64 @@ async def _ftpget(call: Call) -> int:
     if "v" in call.options and fetched.address:
         await call.print(f"Connecting to {host} ({fetched.address}:{url.port})")
     await _save(call, url, fetched, local)
+    return 0
+
+
+async def _ftpput(call: Call) -> int:
+    if len(call.operands) not in (2, 3):
+        raise UsageError("")
+    host, port = call.operands[0], port_number(call.options.get("P", "21")) or 21
+    raise _unconnected(host, look_up(call.process, "ftpput", host, port))
+
+
+async def _cal(call: Call) -> int:
+    today = time.gmtime()
+    *month, year = call.operands[:2] or [str(today.tm_mon), str(today.tm_year)]
+    for text, most in zip((year, *month), (9999, 12), strict=False):
+        if not is_number(text):
+            raise Failure(f"invalid number '{text}'")
+        if not 1 <= int(text) <= most:
+            raise Failure(f"number {text} is not in 1..{most} range")
+    pages = calendar.TextCalendar(calendar.SUNDAY)
+    text = (
+        pages.formatmonth(int(year), int(month[0])) if month else pages.formatyear(int(year), c=2)
+    )
+    await call.write(text + "\n" * max(8 - text.count("\n"), 0))
+    return 0
+
+
+async def _checksum(call: Call) -> int:
+    async for path, stream in open_each(call, cannot_open="can't open '{bare}'"):
+        digest, crc = hashlib.sha3_224(), 0
+        async for chunk in call.chunks(stream):
+            digest.update(chunk)
+            crc = zlib.crc32(chunk, crc)
+        if call.program == "crc32":
+            await call.print(f"{crc:08x}" + f" {path}" * bool(call.operands))
+        else:
+            await call.print(f"{digest.hexdigest()}  {path}")
+    return call.status
+
+
+async def _usleep(call: Call) -> int:
+    if not call.operands:
+        raise UsageError("")
+    if not is_number(call.operands[0]):
+        raise Failure(f"invalid number '{call.operands[0]}'")
+    await asyncio.sleep(min(int(call.operands[0]) / 1e6, FOREVER_S))
+    return 0
+
+
+async def _convert_line_ends(call: Call) -> int:
+    direction = call.options.last_of("u", "d") or ("u" if call.program == "dos2unix" else "d")
+    for path in call.inputs():
+        try:
+            content = (await call.read_file(path)).replace(b"\r", b"")
+        except OSError as error:
+            raise Failure(f"can't open '{path}': {error.strerror}") from None
+        content = content.replace(b"\n", b"\r\n") if direction == "d" else content
+        async with redirected(call, None if path == "-" else path):
+            await write_pieces(call, slices(content))
     return 0
 
 
@@ -152,6 +221,11 @@ APPLETS: Mapping[str, Applet] = {
     ),
     "tftp": Applet(_tftp, Grammar("g p l= r= b=")),
     "ftpget": Applet(_ftpget, Grammar("c v u= p= P=")),
+    "ftpput": Applet(_ftpput, Grammar("v u= p= P=")),
+    "cal": Applet(_cal, Grammar("")),
+    **dict.fromkeys(["crc32", "sha3sum"], Applet(_checksum, Grammar(""))),
+    "usleep": Applet(_usleep, Grammar("")),
+    **dict.fromkeys(["dos2unix", "unix2dos"], Applet(_convert_line_ends, Grammar("u d"))),
     "nc": Applet(_connect, Grammar("l p= i= w= f= e=")),
     "telnet": Applet(_connect, Grammar("a")),
     "ps": Applet(_ps, Grammar("a A d e f l T w Z o=")),

@@ -1,78 +1,35 @@
 """The `busybox` program: its banner, and handing each applet to whoever can run it."""
 
+import functools
 import posixpath
 import re
+import signal
 
-from shellgames.kernel.streams import Stream
-from shellgames.posix.errors import Unsupported, UsageError
+from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.text import decode, encode
 from shellgames.programs import recorded
 from shellgames.programs.busybox.applets import APPLETS
+from shellgames.programs.busybox.wording import OUTPUTS, Rewritten, reworded
 from shellgames.programs.call import Call
 from shellgames.programs.launchers.launch import NOT_FOUND
 from shellgames.programs.registry import all_programs, program
 from shellgames.shell.ash import release_of
 
-MESSAGE_BYTES = 4096  # a longer write to stderr is data
-# From GNU's messages to BusyBox's, in order.
-_REWORDINGS = [
-    (re.compile(pattern, re.MULTILINE), replacement)
-    for pattern, replacement in (
-        ("‘|’".encode(), b"'"),
-        (rb"^Try '.*--help.*\n|^\d+ bytes? .*copied.*\n", b""),
-        (rb"^(ls|chmod|chown|head): cannot (?:access|open) '(.*)'(?: for reading)?:", rb"\1: \2:"),
-        (rb"^cat: (.*): (No such|Permission)", rb"cat: can't open '\1': \2"),
-        (rb"^mv: cannot stat", b"mv: can't rename"),
-        (rb"^(du|touch): cannot (?:access|touch) '(.*)':", rb"\1: \2:"),
-        (rb"^(sort|sed): (?:cannot read:|can't read) ", rb"\1: "),
-        (rb"^(find|strings): '(.*)': No such file.*", rb"\1: \2: No such file or directory"),
-        (rb"^tac: failed to open '(.*)' for reading:", rb"tac: \1:"),
-        (rb"^tail: cannot open ('.*') for reading:", rb"tail: can't open \1:"),
-        (rb"^(\w+sum|uniq): (.*): (No such|Permission)", rb"\1: can't open '\2': \3"),
-        (rb"^stat: cannot statx", b"stat: can't stat"),
-        (rb"^rmdir: failed to remove ", b"rmdir: "),
-        (rb"^ln: failed to (?:create \w+ link|access) '([^']*)'.*:", rb"ln: \1:"),
-        (rb"^tar: (.*): Cannot open:", rb"tar: can't open '\1':"),
-        (rb"^tar: (Error is not recoverable|Exiting with failure).*\n", b""),
-        (rb"^hexdump: all input file arguments failed\n", b""),
-        (rb'^awk: cannot open "?(.*?)"? \((.*)\)$', rb"awk: \1: \2"),
-        (rb"^rm: cannot remove ('.*'): Is a directory", rb"rm: \1 is a directory"),
-        (rb"^cp: -r not specified; ", b"cp: "),
-        (rb"^cat: .*: Is a directory", b"cat: read error: Is a directory"),
-        (rb"^chmod: invalid mode:", b"chmod: invalid mode"),
-        (rb"^chown: invalid (user|group): '(.*)'", rb"chown: unknown \1 \2"),
-        (rb"^id: '(.*)': no such user", rb"id: unknown user \1"),
-        (rb": invalid (?:time interval|number of \w+:) ", b": invalid number "),
-        (rb"^kill: \((.*)\):", rb"kill: can't kill pid \1:"),
-        (rb": failed to open ", b": can't open "),
-        (rb": cannot ", b": can't "),
-    )
-]
-
-
-_MISUSE = re.compile(rb"\w+: (missing .*operand.*|(invalid|unrecognized) option.*)\n")
-_FAIL_WITH_ONE = ("ls", "sed", "tar", "awk")  # where GNU's programs end with 2
-
-
-class _Reworded(Stream):
-    def __init__(self, stderr: Stream, usage: bytes) -> None:
-        super().__init__()
-        self._stderr = stderr.hold()
-        self._usage = usage
-        self.complained = False
-        self.is_terminal = stderr.is_terminal
-
-    def write_now(self, data: bytes) -> None:
-        self.complained = True
-        if self._usage and (misuse := _MISUSE.match(data[:MESSAGE_BYTES])):
-            self._stderr.write_now((misuse[0] if misuse[2] else b"") + self._usage)
-            return
-        for pattern, replacement in _REWORDINGS if len(data) < MESSAGE_BYTES else ():
-            data = pattern.sub(replacement, data)
-        self._stderr.write_now(data)
-
-    def _close(self) -> None:
-        self._stderr.release()
+_FAIL_WITH_ONE = {"awk", "bunzip2", "chroot", "gunzip", "gzip", "ls", "sed", "tar", "unzip", "xxd"}
+_IMPLIED_OPTIONS = {"diff": "-u", "realpath": "-e"}
+_NEED_ARGUMENTS = {"awk", "grep", "sed", "tar"}
+# Applets whose usage lists their options, but for these.
+_UNLISTED_OPTIONS = {
+    **dict.fromkeys(["base64", "cmp", "cut", "id", "ln", "readlink", "tr", "uniq", "wc"], "n"),
+    **dict.fromkeys(["grep", "egrep", "fgrep"], "aI --color"),
+    **dict.fromkeys(["head", "tail"], "0123456789"),
+    "cat": "u",
+    "du": "b",
+    "ls": "gkQTZ --color --full-time --group-directories-first",
+    "rm": "Rv",
+    "sort": "hmSTV",
+    "stat": "L",
+}
 
 
 @program("busybox")
@@ -87,6 +44,11 @@ async def busybox(call: Call) -> int:
     if not _has_applet(call, name):
         call.write_error(f"{name}: applet not found\n")
         return NOT_FOUND
+    if name in ("true", "false"):
+        return int(name == "false")
+    if name == "echo" and argv[1:] in (["--help"], ["--version"]):
+        await call.print(argv[1])
+        return 0
     if recording := recorded.run_of(call, argv[1:3], f"busybox {name}"):
         return await recorded.play(call, recording)
     process = call.process
@@ -96,13 +58,56 @@ async def busybox(call: Call) -> int:
     if name in ("sh", "ash"):
         argv[0] = "-" * is_login + name
         return await process.context.programs.run_program(process, "ash")
-    usage = recorded.run_of(call, ["--help"], f"busybox {name}")
-    stderr = _Reworded(call.stderr, usage.stderr if usage else b"")
+    return await _run_namesake(call, name, argv[1:])
+
+
+async def _run_namesake(call: Call, name: str, arguments: list[str]) -> int:
+    """Let GNU's program do the work, and change what it says."""
+    process, help_ = call.process, recorded.run_of(call, ["--help"], f"busybox {name}")
+    usage = help_.stderr if help_ else b""
+    if usage and (refusal := _refusal(name, arguments, decode(usage))) is not None:
+        call.write_error(refusal + decode(usage))
+        return 2 if "grep" in name or name == "sort" else 1
+    if name == "kill" and arguments == ["-l"]:
+        await call.print(*(f"{each:2}) {each.name[3:]}" for each in signal.Signals if each < 32))
+        return 0
+    if name in ("kill", "killall") and not arguments:
+        call.name = name
+        raise Failure("you need to specify whom to kill")
+    if name in _IMPLIED_OPTIONS:
+        process.argv = [name, _IMPLIED_OPTIONS[name], *arguments]
+    elif name == "tar":
+        process.argv = [name, *arguments, "--full-time"]
+    stderr = Rewritten(call.stderr, functools.partial(reworded, encode(name), usage))
     process.attach(2, stderr)
+    if name in OUTPUTS:
+        process.attach(1, Rewritten(call.stdout, OUTPUTS[name]))
     status = await process.context.programs.run_program(process, name)
-    if name == "tail" and status == 1 and len(argv) == 2 and not argv[1].startswith("-"):
+    if name == "tail" and status == 1 and len(arguments) == 1 and arguments[0][:1] != "-":
         call.write_error("tail: no files\n")
-    return 1 if status == 2 and stderr.complained and name in _FAIL_WITH_ONE else status
+    return 1 if status in (2, 9, 125) and stderr.used and name in _FAIL_WITH_ONE else status
+
+
+def _refusal(name: str, arguments: list[str], usage: str) -> str | None:
+    """Return what comes before the usage, if BusyBox would refuse what GNU's program takes."""
+    if name not in _UNLISTED_OPTIONS or not arguments:
+        return "" if name in _NEED_ARGUMENTS and not arguments else None
+    extra, *long_names = _UNLISTED_OPTIONS[name].split()
+    letters = extra + "".join(re.findall(r"(?<=[\s[,])-([\w|,]+)", usage))
+    with_values = "".join(re.findall(r"(?<=[\s[])-(\w(?:[|,]\w)*) [A-Z[+]", usage))
+    words = iter(arguments)
+    while (word := next(words, "--")) != "--":
+        if word.startswith("--"):
+            if word.partition("=")[0] not in long_names:
+                return f"{name}: unrecognized option '{word}'\n"
+            continue
+        for after, letter in enumerate(word[1:] if word.startswith("-") else "", 2):
+            if letter not in letters:
+                return f"{name}: invalid option -- '{letter}'\n"
+            if letter in with_values:
+                _ = word[after:] or next(words, "")
+                break
+    return None
 
 
 async def _run_own(call: Call, name: str, arguments: list[str]) -> int:

@@ -188,7 +188,10 @@ class _Copier:
             return None if replaces else f"not writing through dangling symlink {quoted(path)}"
         if self.asks == "n" and not inode.is_directory:
             return None
-        if identity(old) == identity(inode) and not (replaces and link.is_symlink):
+        if identity(old) == identity(inode) and not (
+            replaces
+            and (link.is_symlink or self.files.real_path(source) != self.files.real_path(path))
+        ):
             return f"{quoted(source)} and {quoted(path)} are the same file"
         if entry.depth == 0 and path in self.sources and not (replaces or inode.is_directory):
             return f"will not overwrite just-created {quoted(path)} with {quoted(source)}"
@@ -232,6 +235,11 @@ class _Copier:
             elif "attributes-only" in self.options:
                 action = f"regular file {quoted(path)}"
                 files.open(path, os.O_WRONLY | os.O_CREAT, inode.mode & 0o777)
+            elif self.options.get("reflink") in ("", "always"):  # which ext4 cannot do
+                files.open(path, os.O_WRONLY | os.O_CREAT, inode.mode & 0o777)
+                clone = f"{quoted(path)} from {quoted(source)}"
+                self.call.fail(f"failed to clone {clone}: Operation not supported")
+                return False
             elif not await copy_file(self.call, source, path, self._new_mode(inode)):
                 return False
         except OSError as error:

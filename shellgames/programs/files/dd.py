@@ -12,18 +12,20 @@ from shellgames.posix.quoting import curly, quoted
 from shellgames.programs.call import Call
 from shellgames.programs.formats import LARGEST_SIZE, parse_size
 from shellgames.programs.registry import program
+from shellgames.programs.text.inputs import slices
 
 _NUMBERS = ("bs", "ibs", "obs", "cbs", "count", "skip", "seek", "iseek", "oseek")
 _FLAGS = "append direct directory dsync sync fullblock nonblock noatime nocache noctty nofollow "
 _FLAGS += "binary text count_bytes skip_bytes seek_bytes"
 _CONVERSIONS = "lcase ucase sparse swab sync excl nocreat notrunc noerror fdatasync fsync"
+_CONVERSIONS += " block unblock"
 _WORDS = {
     "conv": ("conversion", _CONVERSIONS),
     "iflag": ("input flag", _FLAGS),
     "oflag": ("output flag", _FLAGS),
     "status": ("status level", "none noxfer progress"),
 }
-_LACKING = {"ascii", "ebcdic", "ibm", "block", "unblock"}
+_LACKING = {"ascii", "ebcdic", "ibm"}
 _FACTORS = 8
 
 
@@ -38,6 +40,8 @@ class _Transfer:
         self.in_size = self.numbers.get("bs") or self.numbers.get("ibs", 512)
         self.out_size = self.numbers.get("bs") or self.numbers.get("obs", 512)
         self.whole = self.partial = self.written = 0
+        self._record = bytearray()  # for `block` and `unblock`: the one that is unfinished
+        self._truncated = 0
         self._cut_short = 0  # the size of a block that was read but could not be written
 
     def _take(self, operand: str) -> None:
@@ -107,6 +111,19 @@ class _Transfer:
                 padding = min(self.in_size - size, CHUNK_BYTES)
                 await self._write(target, bytes(padding))
                 size += padding
+        if self._record:
+            await self._write(target, b"\n" if "conv=block" in self.words else b" ", is_last=True)
+
+    def _reblocked(self, data: bytes, size: int, *, is_last: bool) -> bytes:
+        self._record += data
+        self.call.require_memory(max(len(self._record), size * self._record.count(b"\n")) * 8)
+        if "conv=block" in self.words:
+            *lines, self._record = self._record.split(b"\n")
+            self._truncated += sum(len(line) > size for line in lines)
+            return b"".join(line[:size].ljust(size) for line in lines)
+        whole = len(self._record) - (1 if is_last else len(self._record) % size)
+        records, self._record = self._record[:whole], self._record[whole:]
+        return b"".join(each.rstrip(b" ") + b"\n" for each in slices(records, size))
 
     async def _block(self, source: Stream, target: Stream, size: int) -> int:
         fills = isinstance(source, FileStream | Device) or "iflag=fullblock" in self.words
@@ -125,7 +142,9 @@ class _Transfer:
                 break
         return done
 
-    async def _write(self, target: Stream, data: bytes) -> None:
+    async def _write(self, target: Stream, data: bytes, *, is_last: bool = False) -> None:
+        if "cbs" in self.numbers and self.words & {"conv=block", "conv=unblock"}:
+            data = self._reblocked(data, self.numbers["cbs"], is_last=is_last)
         if "conv=ucase" in self.words or "conv=lcase" in self.words:
             data = data.upper() if "conv=ucase" in self.words else data.lower()
         if "conv=swab" in self.words:
@@ -164,6 +183,10 @@ class _Transfer:
         self.whole += self._cut_short == self.in_size
         self.partial += 0 < self._cut_short < self.in_size
         self.call.write_error(f"{self.whole}+{self.partial} records in\n{out} records out\n")
+        if self._truncated:
+            self.call.write_error(
+                f"{self._truncated} truncated record{'s' * (self._truncated > 1)}\n"
+            )
         if "status=noxfer" not in self.words:
             size = self.written
             sizes = [_scaled(size, base) for base in (1000, 1024) if size >= base]

@@ -164,6 +164,8 @@ async def chown(call: Call) -> int:
             continue
         if old_uid in (None, inode.uid) and old_gid in (None, inode.gid):
             await owner.give(entry.path, inode, follow)
+        else:
+            await owner.report_retained(entry.path, inode)
     return call.status
 
 
@@ -171,9 +173,9 @@ class _Owner:
     def __init__(self, call: Call, uid: int | None, gid: int | None, spec: str) -> None:
         self._call, self._uid, self._gid = call, uid, gid
         self._verbosity = call.options.last_of("v", "c")
-        self._of_group = call.program == "chgrp"
-        numeric = re.fullmatch("[0-9]+(:[0-9]+)?", spec) and "reference" not in call.options
-        self._new = spec if numeric else self._names(uid, gid)
+        self._of_group = call.program == "chgrp" or bool(re.fullmatch(":[0-9]+", spec))
+        numeric = re.fullmatch("[0-9]+(:[0-9]+)?|:[0-9]+", spec) and "reference" not in call.options
+        self._new = spec.removeprefix(":") if numeric else self._names(uid, gid)
 
     def _names(self, uid: int | None, gid: int | None) -> str:
         accounts = self._call.memory.accounts
@@ -197,8 +199,14 @@ class _Owner:
             return
         if self._verbosity and changes:
             await call.print(f"changed {self._subject(path)} from {old} to {self._new}")
-        elif self._verbosity == "v":
-            await call.print(f"{self._subject(path)} retained as {old}")
+        else:
+            await self.report_retained(path, inode)
+
+    async def report_retained(self, path: str, inode: Inode) -> None:
+        if self._verbosity == "v":
+            named = self._uid is not None or self._gid is not None
+            state = f" as {self._names(inode.uid, inode.gid)}" * named
+            await self._call.print(f"{self._subject(path)} retained{state}")
 
     async def report_failure(self, path: str, origin: str) -> None:
         if self._verbosity == "v":

@@ -72,8 +72,10 @@ def _adjustment(call: Call) -> tuple[str, int]:
 
 @program(
     "fallocate",
-    options="l|length= o|offset= n|keep-size v|verbose x|posix",
-    lacks="c|collapse-range d|dig-holes i|insert-range p|punch-hole z|zero-range h V",
+    options="l|length= o|offset= n|keep-size v|verbose x|posix c|collapse-range d|dig-holes "
+    "i|insert-range p|punch-hole z|zero-range",
+    lacks="h V",
+    short_name=True,
     files_only=True,
 )
 async def fallocate(call: Call) -> int:
@@ -81,17 +83,21 @@ async def fallocate(call: Call) -> int:
         raise Failure(
             "unexpected number of arguments" if call.operands else "no filename specified"
         )
-    if "l" not in call.options:
+    mode = call.options.last_of(*"cdipz")
+    if "l" not in call.options and mode != "d":
         raise Failure("no length argument specified")
-    length, offset = parse_size(call.options.get("l", "")), parse_size(call.options.get("o", "0"))
+    length, offset = parse_size(call.options.get("l", "1P")), parse_size(call.options.get("o", "0"))
     if not length or offset is None:
         raise Failure(f"invalid {'offset' if length else 'length'} value specified")
     path, end, action = call.operands[0], offset + length, f"cannot open {call.operands[0]}"
     try:
-        inode = call.files.open(path, os.O_RDWR | os.O_CREAT)
+        inode = call.files.open(path, os.O_RDWR | os.O_CREAT * (not mode))
         action = "fallocate failed"
         if not inode.is_file or isinstance(inode, LiveInode):
             raise os_error(errno.ENODEV)
+        if mode:
+            await _rearrange(call, path, mode, offset, end)
+            return 0
         space = disks.space(call.memory.machine, call.memory.tree, mount_of(call, path))
         if length > space.available_kb << 10:
             raise os_error(errno.ENOSPC)
@@ -101,6 +107,27 @@ async def fallocate(call: Call) -> int:
     except OSError as error:
         call.fail(f"{action}: {error.strerror}")
     return call.status
+
+
+async def _rearrange(call: Call, path: str, mode: str, start: int, end: int) -> None:
+    """Write the file again, with holes where it had them or is to get them."""
+    inode = call.files.stat(path)
+    is_dense = inode.blocks * 512 >= inode.size
+    if mode in "ci" and (start % BLOCK_BYTES or end % BLOCK_BYTES or start >= inode.size):
+        raise os_error(errno.EINVAL)
+    call.require_memory(2 * (inode.size + (end - start) * (mode in "iz")))
+    content = bytearray(await call.read_file(path))
+    if mode != "d":
+        size = min(end, len(content)) - start if mode == "p" else 0 if mode == "c" else end - start
+        content[start : start if mode == "i" else end] = bytes(max(size, 0))
+    call.files.resize(inode, 0)
+    for at in range(0, len(content), BLOCK_BYTES):
+        block = bytes(content[at : at + BLOCK_BYTES])
+        inside = start <= at <= end - BLOCK_BYTES and mode != "c"
+        if block.strip(b"\0") or (mode == "z" if inside else is_dense):
+            call.files.write_at(inode, at, block)
+        await call.checkpoint()
+    call.files.resize(inode, len(content))
 
 
 @program(

@@ -121,7 +121,11 @@ def _convert(fields: Mapping[str, object], layout: str, letters: str) -> str:
 def _file_fields(call: Call, path: str, inode: Inode) -> dict[str, object]:
     accounts, device = call.memory.accounts, device_of(inode)
     user, group = accounts.user(inode.uid), accounts.group(inode.gid)
-    quote: Callable[[str], str] = quoted if call.options.last_of("c", "printf") else str
+    quote: Callable[[str], str] = (
+        (lambda name: quoted(call.as_characters(name)))
+        if call.options.last_of("c", "printf")
+        else str
+    )
     target = f" -> {quote(inode.target)}" if inode.is_symlink else ""
     fields: dict[str, object] = {
         "n": path,

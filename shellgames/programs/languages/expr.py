@@ -23,7 +23,9 @@ async def expr(call: Call) -> int:
     words = call.arguments[call.arguments[:1] == ["--"] :]
     if not words:
         raise UsageError("missing operand")
-    value = _Evaluation(words, Pace(call.process, call.checkpoint)).result()
+    value = _Evaluation(
+        [*map(call.as_characters, words)], Pace(call.process, call.checkpoint)
+    ).result()
     await call.print(value)
     return int(_is_null(value))
 

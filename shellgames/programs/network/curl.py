@@ -1,5 +1,6 @@
 """curl."""
 
+import base64
 import itertools
 import posixpath
 import re
@@ -7,20 +8,24 @@ import secrets
 import urllib.parse
 from http import HTTPStatus
 
-from shellgames.posix.errors import UsageError
-from shellgames.posix.options import Grammar, Options
+from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.network import url_globs
+from shellgames.programs.network.curl_options import READ_ERROR, parse, warn
 from shellgames.programs.network.fetching import (
+    DEFAULT_PORTS,
     URL_CHARACTERS,
     BadUrl,
     Fetched,
     Url,
     fetch,
     keep,
+    proxy_for,
+    refused_by,
     request_for,
 )
+from shellgames.programs.network.hosts import numeric
 from shellgames.programs.network.http import Request, Response
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
@@ -29,29 +34,21 @@ URLS_PER_RUN = 100
 REDIRECTIONS = 50
 BYTES_PER_S = 3_400_000
 WRITE_ERROR = 23
-READ_ERROR = 26
 _UNREADABLE = "Failed to open/read local data from file/application"
 _HINT = "curl: try 'curl --help' or 'curl --manual' for more information\n"
-_WHOLE, _DECIMAL = r"[-+]?[0-9]+", r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)"
-_NUMERIC = dict.fromkeys(["retry", "retry-delay", "retry-max-time", "max-redirs", "y", "Y"], _WHOLE)
-_NUMERIC |= {"m": _DECIMAL, "connect-timeout": _DECIMAL, "C": f"-|{_WHOLE}"}
-_GRAMMAR = Grammar(
-    "o|output= O|remote-name output-dir= create-dirs url= s|silent S|show-error f|fail "
-    "fail-with-body L|location k|insecure v|verbose I|head i|include w|write-out= #|progress-bar "
-    "no-progress-meter X|request= H|header= d|data= data-raw= data-binary= data-urlencode= json= "
-    "F|form= T|upload-file= u|user= A|user-agent= e|referer= b|cookie= c|cookie-jar= x|proxy= "
-    "U|proxy-user= noproxy= socks5= socks5-hostname= m|max-time= connect-timeout= retry= "
-    "retry-delay= retry-max-time= retry-connrefused max-redirs= limit-rate= C|continue-at= "
-    "r|range= D|dump-header= z|time-cond= E|cert= cacert= key= resolve= interface= proto= "
-    "compressed 4|ipv4 6|ipv6 0|http1.0 http1.1 http2 1|tlsv1 tlsv1.2 tlsv1.3 G|get g|globoff "
-    "J|remote-header-name N|no-buffer q|disable l|list-only R|remote-time n|netrc path-as-is "
-    "V|version y|speed-time= Y|speed-limit= Z|parallel j|junk-session-cookies p|proxytunnel "
-    "B|use-ascii a|append 2|sslv2 3|sslv3 tlsv1.0 tlsv1.1 ssl ssl-reqd ssl-no-revoke no-keepalive "
-    "keepalive-time= tcp-nodelay retry-all-errors location-trusted basic digest ntlm anyauth raw "
-    "proxy-insecure socks4= socks4a= ciphers= capath= proto-redir= max-filesize= ftp-pasv stderr= "
-    "fail-early doh-url= oauth2-bearer=",
-    lacks="h M|manual K|config= unix-socket=",
-)
+_PORTS = DEFAULT_PORTS | {"dict": 2628, "gopher": 70, "imap": 143, "ldap": 389, "mqtt": 1883}
+_PORTS |= {"pop3": 110, "rtsp": 554, "scp": 22, "sftp": 22, "smb": 445, "smtp": 25, "telnet": 23}
+_PORTS |= {"imaps": 993, "ldaps": 636, "pop3s": 995, "smtps": 465}
+_PROXIES = ("x", "socks4", "socks4a", "socks5", "socks5-hostname", "proxy1.0")
+_PROXY_PORTS = dict.fromkeys(["http", "https", "socks4", "socks4a", "socks5", "socks5h"], 1080)
+_DATA = ("d", "data-ascii", "data-binary", "data-raw", "data-urlencode", "json")
+_METHODS = {  # in the order in which a clash names them
+    "PUT (-T, --upload-file)": ("T",),
+    "POST (-d, --data)": _DATA,
+    "multipart formpost (-F, --form)": ("F", "form-string"),
+    "HEAD (-I, --head)": ("I",),
+}
+_BAD_URL = "URL using bad/illegal format or missing URL"
 _METER_HEADING = (
     "  % Total    % Received % Xferd  Average Speed   Time    Time     Time  Current\n"
     "                                 Dload  Upload   Total   Spent    Left  Speed\n"
@@ -84,7 +81,10 @@ class _TransferError(Exception):
     short_name=True,
 )
 async def curl(call: Call) -> int:
-    options = _parse(call)
+    await parse(call)
+    options = call.options
+    if asked := options.last_of("h", "M"):
+        raise Unsupported(f"option -{asked}: is unknown")
     if "V" in options:
         machine = call.memory.machine
         openssl = package_version(machine, "libssl3").partition("-")[0]
@@ -92,11 +92,15 @@ async def curl(call: Call) -> int:
         return 0
     if not (texts := [*call.operands, *options.all("url")]):
         raise UsageError("no URL specified!" if call.arguments else "")
+    _check_methods(call)
+    if "J" in options and options.last_of("i", "I"):
+        raise UsageError("showing headers and --remote-header-name cannot be combined")
+    usual = ("O", "") if "remote-name-all" in options else None
     outputs = iter([given for given in options.given if given[0] in ("o", "O")])
     transfers = (
         (text, output)
         for pattern, output in zip(
-            texts, itertools.chain(outputs, itertools.repeat(None)), strict=False
+            texts, itertools.chain(outputs, itertools.repeat(usual)), strict=False
         )
         for text in ([pattern] if "g" in options else url_globs.expand(pattern[:URL_CHARACTERS]))
     )
@@ -107,7 +111,7 @@ async def curl(call: Call) -> int:
                 response = await _transfer(call, text, output)
             except _TransferError as error:
                 _report(call, error.code, error.message)
-            await call.write(_write_out(options.get("w", ""), text, response))
+            await call.write(_write_out(call, text, response))
     except url_globs.BadGlob as error:
         _report(call, 3, str(error))
     return call.status
@@ -119,41 +123,12 @@ def _report(call: Call, code: int, message: str) -> None:
     call.status = code
 
 
-def _parse(call: Call) -> Options:
-    """Take one word at a time, since curl names the whole word that it refuses."""
-    given: list[tuple[str, str]] = []
-    pending, operands = call.arguments[::-1], []
-    while pending and (word := pending.pop()) != "--":
-        if not word.startswith("-"):
-            operands.append(word)
-            continue
-        try:
-            if word == "-" or (word.startswith("--") and "=" in word):
-                raise UsageError("")
-            options, rest = _GRAMMAR.parse([word, ""])
-        except UsageError as error:
-            problem = "is ambiguous" if "is ambiguous;" in error.message else "is unknown"
-            raise UsageError(f"option {word}: {problem}") from None
-        given += options.given
-        if not rest:
-            if not pending:
-                raise UsageError(f"option {word}: requires parameter")
-            given[-1] = given[-1][0], pending.pop()
-        if problem := _fault_in(call, *given[-1]):
-            raise UsageError(f"option {word}: {problem}")
-    call.options, call.operands = Options(given), operands + pending[::-1]
-    return call.options
-
-
-def _fault_in(call: Call, key: str, value: str) -> str:
-    if key == "F" and "=" not in value:
-        call.write_error("Warning: Illegally formatted input field!\n")
-        return "is badly used here"
-    if key in _NUMERIC and not re.fullmatch(_NUMERIC[key], value):
-        return "expected a proper numerical parameter"
-    if key in _NUMERIC and key != "max-redirs" and value.startswith("-") and value != "-":
-        return "expected a positive numerical parameter"
-    return ""
+def _check_methods(call: Call) -> None:
+    asked = [name for name, keys in _METHODS.items() if call.options.last_of(*keys)]
+    if len(asked) > 1 and "G" not in call.options:
+        both = " and ".join(asked[:2])
+        warn(call, f"You can only select one HTTP request method! You asked for both {both}.")
+        raise Failure("")
 
 
 async def _upload(call: Call, path: str) -> bytes:
@@ -181,21 +156,23 @@ async def _form(call: Call, boundary: str) -> bytes:
 
 async def _transfer(call: Call, text: str, output: tuple[str, str] | None) -> Response:
     options = call.options
-    if text.startswith("file://"):
-        try:
-            response = Response(HTTPStatus.OK, await call.read_file(text[7:] or "/"))
-        except OSError:
-            raise _TransferError(37, f"Couldn't open file {text[7:]}") from None
-        await _deliver(call, response, output[1] if output else None)
-        return response
+    if text.lower().startswith("file:/"):
+        return await _local_transfer(call, text, output)
     url = _url(text)
+    _check_request(call, url)
     path = _destination(call, url, output)
     to_terminal = path in (None, "-") and call.stdout.is_terminal
     has_meter = not (to_terminal or any(key in options for key in ("s", "#", "no-progress-meter")))
     request = await _request(call, url)
     if has_meter:
         call.write_error(_METER_HEADING + _meter(0))
-    fetched, earlier = await fetch(call, url, request), b""
+    if (proxy := _proxy(call, url)) and (refusal := refused_by(call, proxy, url)):
+        fetched, url = refusal, proxy
+    elif options.last_of("unix-socket", "abstract-unix-socket"):
+        fetched = Fetched(url.host, None)
+    else:
+        fetched = await fetch(call, url, request)
+    earlier = b""
     for _ in range(REDIRECTIONS * ("L" in options)):
         if not (fetched.response and (place := fetched.response.fields.get("Location"))):
             break
@@ -208,27 +185,98 @@ async def _transfer(call: Call, text: str, output: tuple[str, str] | None) -> Re
     if has_meter:
         call.write_error(f"{_meter(len(fetched.response.body) if fetched.response else 0)}\n")
     response = _connected(call, url, request, fetched)
-    if response.status >= HTTPStatus.BAD_REQUEST and "f" in options:
+    if headers := options.get("D"):
+        await _save(call, headers, earlier + response.head())
+    failed = response.status >= HTTPStatus.BAD_REQUEST and options.last_of("f", "fail-with-body")
+    if failed != "f":
+        keep(call, url, fetched, None if path == "-" else path)
+        await _deliver(call, response, path, earlier)
+    if failed:
         raise _TransferError(22, f"The requested URL returned error: {response.status:d}")
-    keep(call, url, fetched, None if path == "-" else path)
-    await _deliver(call, response, path, earlier)
     return response
 
 
+async def _local_transfer(call: Call, text: str, output: tuple[str, str] | None) -> Response:
+    if not (
+        found := re.fullmatch(r"(?is)file:(?://(?:localhost|127\.0\.0\.1)?|(?!//))(/.*)", text)
+    ):
+        raise _TransferError(3, _BAD_URL)
+    path = urllib.parse.unquote(found[1], errors="surrogateescape")
+    if source := call.options.get("T"):
+        await _save(call, path, await _upload(call, source))
+        return Response(HTTPStatus.OK, b"")
+    try:
+        body = b"" if call.files.is_directory(path) else await call.read_file(path)
+    except OSError:
+        raise _TransferError(37, f"Couldn't open file {found[1]}") from None
+    if part := re.match(r"([0-9]{0,18})-([0-9]{0,18})", call.options.get("r", "")):
+        first, last = int(part[1] or 0), int(part[2] or len(body))
+        body = body[first : last + 1] if part[1] else body[-last:]
+    name = output and (posixpath.basename(path) if output[0] == "O" else output[1])
+    await _deliver(call, response := Response(HTTPStatus.OK, body), name)
+    return response
+
+
+def _check_request(call: Call, url: Url) -> None:
+    for entry in call.options.all("resolve"):
+        if not re.fullmatch(r"-.*|\+?[^:]+:[0-9]+:.+", entry):
+            raise _TransferError(49, f"Couldn't parse CURLOPT_RESOLVE entry '{entry}'")
+    if "6" in call.options and url.host == numeric(url.host) and ":" not in url.host:
+        raise _TransferError(7, "Couldn't connect to server")
+    device = call.options.get("interface", "lo")
+    if not (numeric(device) or call.files.probe(f"/sys/class/net/{device}")):
+        raise _TransferError(45, f"Couldn't bind to '{device}'")
+    allowed = True
+    for sign, name in re.findall(r"([-+=]?)(\w+)", call.options.get("proto", "").lower()):
+        allowed = sign != "-" if name in ("all", url.scheme) else allowed and sign != "="
+    if not allowed:
+        raise _TransferError(1, f'Protocol "{url.scheme}" not supported or disabled in libcurl')
+
+
+def _proxy(call: Call, url: Url) -> Url | None:
+    option = call.options.last_of(*_PROXIES)
+    text = proxy_for(call, url, call.options.get(option) if option else None)
+    try:
+        return Url.parse(text, _PROXY_PORTS) if text and "noproxy" not in call.options else None
+    except BadUrl as error:
+        if error.args[0] == "scheme":
+            raise _TransferError(7, f"Unsupported proxy scheme for '{text}'") from None
+        raise _TransferError(5, f"Unsupported proxy syntax in '{text}'") from None
+
+
+async def _data(call: Call, option: str, value: str) -> str:
+    label, is_file = "", value.startswith("@") and option != "data-raw"
+    content = value[is_file:]
+    if option == "data-urlencode":
+        label, mark, content = value.partition("=" if "=" in value else "@")
+        label, is_file, content = (label, mark == "@", content) if mark else ("", False, value)
+    try:
+        content = decode(await call.read_file(content)) if is_file else content
+    except OSError:
+        name = value if option == "data-urlencode" else content
+        warn(call, f'Couldn\'t read data from file "{name}", this makes an empty POST.')
+        return ""
+    if option == "data-urlencode":
+        call.require_memory(64 * len(content))
+        return f"{label}=" * bool(label) + urllib.parse.quote(encode(content), safe="")
+    stripped = is_file and option in ("d", "data-ascii")
+    return content.replace("\r", "").replace("\n", "") if stripped else content
+
+
+async def _headers(call: Call) -> list[str]:
+    headers = []
+    for each in call.options.all("H"):
+        try:
+            text = decode((await call.read_file(each[1:]))[:8192]) if each[:1] == "@" else each
+            headers += text.splitlines()
+        except OSError:
+            warn(call, f"Failed to open {each[1:]}!")
+    return headers
+
+
 async def _request(call: Call, url: Url) -> Request:
-    options, parts = call.options, []
-    for name, value in options.given:
-        if name == "data-urlencode":
-            label, equals, text = value.partition("=") if "=" in value else ("", "", value)
-            parts.append(label + equals + urllib.parse.quote(encode(text)))
-        elif name in ("d", "data-binary", "data-raw", "json"):
-            is_file = value.startswith("@") and name != "data-raw"
-            try:
-                parts.append(decode(await call.read_file(value[1:])) if is_file else value)
-            except OSError:
-                parts.append("")
-                warning = f'Couldn\'t read data from file "{value[1:]}", this makes an empty POST.'
-                call.write_error("" if "s" in options else f"Warning: {warning}\n")
+    options = call.options
+    parts = [await _data(call, name, value) for name, value in options.given if name in _DATA]
     body, (path, mark, query) = (
         encode("&".join(parts)) if parts else None,
         url.target.partition("?"),
@@ -243,35 +291,42 @@ async def _request(call: Call, url: Url) -> Request:
     method = options.get("X", "HEAD" if "I" in options else "PUT" if "T" in options else "")
     boundary = "-" * 24 + secrets.token_hex(8)
     if source := options.get("T"):
-        body = await _upload(call, source)
+        body = await _upload(call, "-" if source == "." else source)
     elif "F" in options:
         body = await _form(call, boundary)
     request = request_for(url, options.get("A", "curl/7.88.1"), method, body)
-    given = (header.partition(":") for header in options.all("H"))
+    given = (header.partition(":") for header in await _headers(call))
     fields = {"Content-Type": f"multipart/form-data; boundary={boundary}"} if "F" in options else {}
     fields |= {name.title(): value.strip() for name, _, value in given}
     fields |= {
         n: options.get(k, "") for k, n in (("e", "Referer"), ("b", "Cookie")) if k in options
     }
+    if account := options.get("u"):
+        fields.setdefault("Authorization", f"Basic {base64.b64encode(encode(account)).decode()}")
+    if "json" in options:
+        fields = dict.fromkeys(["Content-Type", "Accept"], "application/json") | fields
     return request._replace(fields={**request.fields, **fields})
 
 
 def _url(text: str) -> Url:
     try:
-        url = Url.parse(re.sub(r"^(https?|ftp):/{1,3}", r"\1://", text))
+        url = Url.parse(re.sub(r"^(https?|ftp):/{1,3}", r"\1://", text), _PORTS)
         if (
             text.startswith(":")
+            or url.text.split("/")[2].count("@") > 1
             or re.search(r"[\0- ]", text)
             or re.search(r"[!-$&-,;-?^{}]", url.host)
         ):
             raise BadUrl("host")
-        return url
+        typed = re.search(re.escape(url.host), text, re.IGNORECASE)
+        host = typed[0] if typed else url.host
+        return url._replace(host=numeric(host) or host.replace("%", "%25"))
     except BadUrl as error:
         if error.args[0] == "scheme" and text[:1].isalpha():
             scheme = text.partition(":")[0]
             message = f'Protocol "{scheme}" not supported or disabled in libcurl'
             raise _TransferError(1, message) from None
-        raise _TransferError(3, "URL using bad/illegal format or missing URL") from None
+        raise _TransferError(3, _BAD_URL) from None
 
 
 def _destination(call: Call, url: Url, output: tuple[str, str] | None) -> str | None:
@@ -279,7 +334,7 @@ def _destination(call: Call, url: Url, output: tuple[str, str] | None) -> str | 
         return None
     name = url.file_name if output[0] == "O" else output[1]
     if not name:
-        call.warn("Remote file name has no length!")
+        warn(call, "Remote file name has no length!", "curl: ")
         raise _TransferError(WRITE_ERROR, "Failed writing received data to disk/application")
     return posixpath.join(call.options.get("output-dir", ""), name)
 
@@ -314,7 +369,11 @@ async def _deliver(call: Call, response: Response, path: str | None, earlier: by
     if path is None and call.stdout.is_terminal and b"\0" in content[:2000]:
         call.write_error("" if "s" in call.options else _BINARY_WARNING)
         raise _TransferError(WRITE_ERROR)
-    if path is None or path in ("-", "/dev/stdout"):
+    await _save(call, path or "-", content)
+
+
+async def _save(call: Call, path: str, content: bytes) -> None:
+    if path in ("-", "/dev/stdout"):
         await call.write(content)
         return
     try:
@@ -322,8 +381,7 @@ async def _deliver(call: Call, response: Response, path: str | None, earlier: by
             call.files.make_directory(posixpath.dirname(path), parents=True)
         call.files.write(path, content)
     except OSError as error:
-        if "s" not in call.options:
-            call.write_error(f"Warning: Failed to open the file {path}: {error.strerror}\n")
+        warn(call, f"Failed to open the file {path}: {error.strerror}")
         raise _TransferError(WRITE_ERROR, "Failure writing output to destination") from None
 
 
@@ -336,9 +394,29 @@ def _meter(size: int) -> str:
     return f"\r{amount}  {amount}    0     0  {speed:>5}      0 {times} {speed:>5}"
 
 
-def _write_out(template: str, url: str, response: Response | None) -> str:
+def _write_out(call: Call, text: str, response: Response | None) -> str:
+    if not (template := call.options.get("w")):
+        return ""
     code = f"{int(response.status) if response else 0:03}"
-    values = {"http_code": code, "response_code": code, "url_effective": url}
-    values["size_download"] = str(len(response.body) if response else 0)
-    text = re.sub(r"%\{(\w+)\}", lambda name: values.get(name[1], "0.000412")[:256], template)
-    return text.replace("\\n", "\n").replace("\\t", "\t")
+    size = len(response.body) if response else 0
+    values = {"http_code": code, "response_code": code, "url_effective": text, "url": text}
+    values |= {"exitcode": str(call.status), "size_download": str(size), "http_connect": "000"}
+    values |= {"speed_download": str(size * 25), "num_connects": "01"[bool(response)]}
+    values |= {"content_type": response.content_type if response else "", "method": "GET"}
+    values |= {"http_version": "1.1" if response else "0", "errormsg": "", "stdout": ""}
+
+    def value(name: re.Match[str]) -> str:
+        if name[1] in values:
+            return values[name[1]][:256]
+        if name[1].startswith("time_"):
+            return f"{(300 + secrets.randbelow(600)) / 1e6:f}"
+        if re.match("size_|speed_|num_|urlnum|.*_(port|result)$", name[1]):
+            return "0"
+        if not re.match("redirect_url|referer|scheme|filename_|(local|remote)_ip|.*json", name[1]):
+            call.write_error(f"curl: unknown --write-out variable: '{name[1]}'\n")
+        return ""
+
+    escapes = {r"\n": "\n", r"\t": "\t", r"\r": "\r", "%%": "%"}
+    return re.sub(
+        r"%\{(\w+)\}|\\[ntr]|%%", lambda each: escapes.get(each[0]) or value(each), template[:8192]
+    )

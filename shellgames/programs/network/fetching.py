@@ -3,7 +3,9 @@
 import errno
 import ipaddress
 import posixpath
+import re
 import urllib.parse
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -31,18 +33,18 @@ class Url(NamedTuple):
     password: str | None
 
     @classmethod
-    def parse(cls, text: str) -> "Url":
+    def parse(cls, text: str, ports: Mapping[str, int] = DEFAULT_PORTS) -> "Url":
         text = (text if "://" in text else f"http://{text}")[:URL_CHARACTERS]
         try:
             parts = urllib.parse.urlsplit(text)
         except ValueError:
             raise BadUrl("host") from None
-        if parts.scheme not in DEFAULT_PORTS:
+        if parts.scheme not in ports:
             raise BadUrl("scheme")
-        if not parts.hostname or " " in parts.hostname:
+        if not parts.hostname or " " in parts.hostname or re.search(r"\][^:]", parts.netloc):
             raise BadUrl("host")
         try:
-            port = parts.port or DEFAULT_PORTS[parts.scheme]
+            port = ports[parts.scheme] if parts.port is None else parts.port
         except ValueError:
             raise BadUrl("port") from None
         parts = parts._replace(path=parts.path or "/", fragment="")
@@ -61,10 +63,32 @@ class Fetched(NamedTuple):
     greeting: str | None = None  # what a server that speaks no HTTP said
 
 
+def endpoint(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def proxy_for(call: Call, url: Url, given: str | None = None) -> str:
+    """Return the proxy that an option or the environment names, if it applies."""
+    environ = call.environ
+    exempt = (environ.get("no_proxy") or environ.get("NO_PROXY", "")).replace(" ", "").split(",")
+    if given is None and any(each == "*" or (each and url.host.endswith(each)) for each in exempt):
+        return ""
+    return environ.get(f"{url.scheme}_proxy", "") if given is None else given
+
+
+def refused_by(call: Call, proxy: Url, url: Url) -> Fetched | None:
+    """No decoy runs a proxy, so one of the site refuses. Any other is passed over."""
+    address = look_up(call.process, call.program, proxy.host, proxy.port)
+    if not (address and is_inside(call.process, address)):
+        return None
+    call.process.emit(DownloadFailed(url.text, "the proxy refused the connection"))
+    return Fetched(address, None)
+
+
 def request_for(
     url: Url, agent: str, method: str | None = None, body: bytes | None = None
 ) -> Request:
-    host = url.host if url.port == DEFAULT_PORTS[url.scheme] else f"{url.host}:{url.port}"
+    host = url.host if url.port == DEFAULT_PORTS.get(url.scheme) else f"{url.host}:{url.port}"
     fields = {"Host": host, "User-Agent": agent, "Accept": "*/*"}
     if body is not None:
         fields["Content-Length"] = str(len(body))
@@ -78,6 +102,9 @@ async def fetch(call: Call, url: Url, request: Request | None = None) -> Fetched
     address = look_up(process, call.program, url.host, url.port)
     if address and is_inside(process, address):
         return await _ask(call, address, url, request)
+    if url.scheme not in DEFAULT_PORTS:
+        process.emit(DownloadFailed(url.text, "unsupported scheme"))
+        return Fetched(address, None)
     try:
         body = await process.login.fetch(url.text)
     except OSError as error:

@@ -2,7 +2,9 @@
 
 import posixpath
 import re
+import string
 import time
+import urllib.parse
 from http import HTTPStatus
 
 from shellgames.memory.files import WRITE_FLAGS
@@ -10,7 +12,20 @@ from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.quoting import curly
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
-from shellgames.programs.network.fetching import BadUrl, Fetched, Url, fetch, keep, request_for
+from shellgames.programs.network import wget_options
+from shellgames.programs.network.fetching import (
+    DEFAULT_PORTS,
+    URL_CHARACTERS,
+    BadUrl,
+    Fetched,
+    Url,
+    endpoint,
+    fetch,
+    keep,
+    proxy_for,
+    refused_by,
+    request_for,
+)
 from shellgames.programs.network.hosts import NO_DNS, numeric
 from shellgames.programs.network.http import Request, Response
 from shellgames.programs.registry import program
@@ -20,29 +35,20 @@ BYTES_PER_S = 3_400_000
 URLS_PER_RUN = 100
 NUMBERED_COPIES = 1000
 KB_PER_DOT_ROW = 50
-_BAD_URL = {"host": "Invalid host name", "port": "Bad port number"}
-_PERIODS = {"T": "timeout", "w": "wait", "waitretry": "waitretry"}
-_PERIODS |= {f"{each}-timeout": f"{each}-timeout" for each in ("connect", "read", "dns")}
-_DECIMAL = r"\s*([0-9]+\.?[0-9]*|\.[0-9]+)"
+_BAD_URL = {"host": "Invalid host name", "port": "Bad port number", "user": "Invalid user name"}
 
 
 @program(
     "wget",
-    options="O|output-document= o|output-file= a|append-output= P|directory-prefix= q|quiet n= "
-    "no-verbose no-clobber v|verbose c|continue b|background i|input-file= S|server-response "
-    "spider t|tries= T|timeout= w|wait= U|user-agent= e|execute= header= post-data= post-file= "
-    "method= body-data= user= password= http-user= http-password= ftp-user= ftp-password= "
-    "no-check-certificate no-proxy no-cache no-cookies no-hsts no-parent referer= limit-rate= "
-    "connect-timeout= read-timeout= dns-timeout= waitretry= retry-connrefused max-redirect= "
-    "progress= show-progress content-disposition 4|inet4-only 6|inet6-only N|timestamping "
-    "r|recursive m|mirror l|level= k|convert-links p|page-requisites A|accept= R|reject= "
-    "x|force-directories d|debug Y=",
+    options=wget_options.OPTIONS,
     lacks="h V",
     failure_status=BAD_USAGE,
     hint="Usage: wget [OPTION]... [URL]...\n\nTry `wget --help' for more options.\n",
 )
 async def wget(call: Call) -> int:
-    _check_values(call)
+    wget_options.check(call)
+    if "d" in call.options:
+        call.write_error("DEBUG output created by Wget 1.21.3 on linux-gnu.\n\n")
     texts = [*call.operands]
     if source := call.options.get("i"):
         try:
@@ -54,31 +60,47 @@ async def wget(call: Call) -> int:
             return 0
     if not texts:
         raise UsageError("missing URL", 1)
+    document = call.options.get("O")
+    if document and wget_options.keeps_files(call) and call.files.probe(document):
+        call.write_error(f"File {curly(document)} already there; not retrieving.\n")
+        return 1
     try:
         job = _Job(call)
     except OSError as error:
+        if error.filename == call.options.get("o"):
+            raise Failure(f"{error.filename}: {error.strerror}", 1) from None
         call.write_error(f"{error.filename}: {error.strerror}\n")
         return 1
     statuses = [await job.retrieve(text) for text in texts[:URLS_PER_RUN]]
-    return min(filter(None, statuses), default=0)
+    return min(filter(None, statuses), key=lambda each: (each == 1, each), default=0)
 
 
-def _check_values(call: Call) -> None:
-    for key, value in call.options.given:
-        if key in _PERIODS and not re.fullmatch(f"{_DECIMAL}[smhdw]?", value):
-            raise Failure(f"--{_PERIODS[key]}: Invalid time period {curly(value)}")
-        if key == "limit-rate" and not re.fullmatch(f"{_DECIMAL}[kmgt]?|inf", value.lower()):
-            raise Failure(f"--{key}: Invalid byte value {curly(value)}")
-        if key == "n" and (unknown := value.strip("vHdcp")):
-            raise UsageError(f"illegal option -- `-n{unknown[0]}'", 1)
+def _parse_url(text: str) -> Url:
+    """Read a URL as wget does, for which `host:path` is FTP, and escape what it escapes."""
+    if short := re.fullmatch(r"([^:/]+):(?!//|[0-9]+(?:/|$))(.*)", text, re.DOTALL):
+        text = f"ftp://{short[1]}/{short[2]}"
+    if re.match(r"\w+://(:[^/@]*)?@", text):
+        raise BadUrl("user")
+    safe = string.punctuation.translate(dict.fromkeys(b'"<>\\^`{|}'))
+    text = re.sub("%(?![0-9a-fA-F]{2})", "%25", text[:URL_CHARACTERS])
+    url = Url.parse(urllib.parse.quote(encode(text), safe))
+    if url.scheme == "tftp":
+        raise BadUrl("scheme")
+    start = url.text.removesuffix(url.target)
+    path, mark, query = url.target.partition("?")
+    if re.search(r"/\.\.?(/|$)", path):
+        path = posixpath.normpath(path).rstrip("/") + "/" * path.endswith(("/", "/.", "/.."))
+    start = re.sub(":[0-9]*$", "", start) + f":{url.port}" * (url.port != DEFAULT_PORTS[url.scheme])
+    start = start if "@" in start else start.lower()
+    return url._replace(text=start + path + mark + query, target=path + mark + query)
 
 
 def _url_complaint(text: str, part: str) -> str:
-    if text.startswith(("/", ":")):
+    if text.startswith(("/", ":")) or re.match(r"[^:/]*[^-+\w:/][^:/]*://", text):
         return f"{text}: Scheme missing."
     text = text if "://" in text else f"http://{text}"
     scheme, _, rest = text.partition("://")
-    if part == "host" and rest.startswith("["):
+    if part == "host" and rest.startswith("[") and not re.search(r"^[^/]*\][^:/]", rest):
         return f"{text}: {'Invalid' if ']' in rest else 'Unterminated'} IPv6 numeric address."
     return f"{text}: {_BAD_URL.get(part, f'Unsupported scheme {curly(scheme)}')}."
 
@@ -99,16 +121,21 @@ class _Job:
         for path in (options.get("o"), self._document):
             if path and path != "-":
                 call.files.open(path, WRITE_FLAGS)
+        if (cookies := options.get("load-cookies")) and not call.files.probe(cookies):
+            self._say(f"Cannot open cookies file {curly(cookies)}: No such file or directory\n")
 
     async def retrieve(self, text: str) -> int:
         try:
-            url = Url.parse(text)
+            url = _parse_url(text)
         except BadUrl as error:
             self._say(f"{_url_complaint(text, error.args[0])}\n")
             return 1
         path = self._document or self._local_name(url)
-        keeps = "c" in self._options.all("n") or "no-clobber" in self._options
-        if keeps and not self._document and self._call.files.probe(path):
+        if (
+            wget_options.keeps_files(self._call)
+            and not self._document
+            and self._call.files.probe(path)
+        ):
             self._tell(f"File {curly(path)} already there; not retrieving.\n\n")
             return 0
         if not (self._document or "c" in self._options or "N" in self._options):
@@ -122,27 +149,40 @@ class _Job:
         try:
             request = await self._request(url)
         except OSError as error:
-            source = curly(self._options.get("post-file", ""))
+            source = curly(self._options.get("post-file") or self._options.get("body-file", ""))
             self._say(f"BODY data file {source} missing: {error.strerror}\n")
             return FILE_ERROR
-        fetched = await fetch(self._call, url, request)
-        self._tell_connection(url, fetched)
+        proxy = self._proxy(url)
+        refusal = proxy and refused_by(self._call, proxy, url)
+        fetched = refusal or await fetch(self._call, url, request)
+        self._tell_connection(proxy if proxy and refusal else url, fetched)
         await self._call.checkpoint()
         if fetched.response is None:
             return NETWORK_FAILURE
         keep(self._call, url, fetched, None if path == "-" else path)
         return await self._receive(url, fetched.response, path)
 
+    def _proxy(self, url: Url) -> Url | None:
+        text = "" if "no-proxy" in self._options else proxy_for(self._call, url)
+        try:
+            return Url.parse(text) if text else None
+        except BadUrl:
+            return None
+
     async def _request(self, url: Url) -> Request:
         options, data = self._options, self._options.get("post-data")
+        data = options.get("body-data") if data is None else data
         body = None if data is None else encode(data)
-        if source := options.get("post-file"):
+        if source := options.get("post-file") or options.get("body-file"):
             body = await self._call.read_file(source)
-        return request_for(url, options.get("U", "Wget/1.21.3"), options.get("method"), body)
+        request = request_for(url, options.get("U", "Wget/1.21.3"), options.get("method"), body)
+        given = (each.partition(":") for each in options.all("header") if each)
+        fields = {name.title(): value.strip() for name, _, value in given}
+        return request._replace(fields={**request.fields, **fields})
 
     def _tell_connection(self, url: Url, fetched: Fetched) -> None:
-        place = f"{url.host}:{url.port}"
-        if not numeric(url.host):
+        place = endpoint(url.host, url.port)
+        if numeric(url.host) != url.host:
             self._tell(f"Resolving {url.host} ({url.host})... ")
             if fetched.address is None:
                 self._tell(f"failed: {NO_DNS}.\n")
@@ -205,7 +245,9 @@ class _Job:
 
     def _local_name(self, url: Url) -> str:
         query = "".join(url.target.partition("?")[1:]).replace("/", "%2F")
-        return posixpath.join(self._options.get("P", ""), (url.file_name or "index.html") + query)
+        name = urllib.parse.unquote(url.file_name.replace("%2F", "%252F"), errors="surrogateescape")
+        name = name if name.isprintable() and "/" not in name else url.file_name
+        return posixpath.join(self._options.get("P", ""), (name or "index.html") + query)
 
     def _unused(self, path: str) -> str:
         names = (f"{path}.{number}" if number else path for number in range(NUMBERED_COPIES))

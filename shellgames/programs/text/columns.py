@@ -23,6 +23,7 @@ MARGIN_LINES = 5  # above and below each of pr's pages
 
 @program(
     "column",
+    short_name=True,
     options="t|table s|separator= o|output-separator= c|output-width= x|fillrows N|table-columns= "
     "R|table-right= n|table-name= e|table-header-repeat L|keep-empty-lines d|table-noheadings",
     lacks="J|json H|table-hide= O|table-order= T|table-truncate= W|table-wrap= E= l= r= i= p= h V",

@@ -3,8 +3,10 @@
 import contextlib
 import itertools
 import re
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 
+from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Failure, Killed
 from shellgames.posix.options import Options
 from shellgames.posix.quoting import curly
@@ -27,16 +29,20 @@ _DELIMITERS = {b"\\n": b"\n", b"\\t": b"\t", b"\\r": b"\r", b"\\0": b""}
 
 
 @contextlib.asynccontextmanager
-async def _side_by_side(call: Call) -> AsyncIterator[list[AsyncIterator[bytes]]]:
-    """Open all operands. Each `-` takes its turn at the same lines."""
+async def _opened(call: Call) -> AsyncIterator[list[Stream]]:
+    """Open all operands. Each `-` gives the same stream, and takes its turn at its lines."""
     async with contextlib.AsyncExitStack() as stack:
-        sources: dict[object, AsyncIterator[bytes]] = {}
-        keys = [path if path == "-" else index for index, path in enumerate(call.inputs())]
-        call.require_memory(len(set(keys)) << 16)
-        for key, path in zip(keys, call.inputs(), strict=True):
-            stream = await stack.enter_async_context(required_input(call, path))
-            sources.setdefault(key, each_record(call, stream, line_end(call)))
-        yield [sources[key] for key in keys]
+        call.require_memory(len(call.inputs()) << 16)
+        yield [
+            await stack.enter_async_context(required_input(call, each)) for each in call.inputs()
+        ]
+
+
+@contextlib.asynccontextmanager
+async def _side_by_side(call: Call) -> AsyncIterator[list[AsyncIterator[bytes]]]:
+    async with _opened(call) as streams:
+        sources = {stream: each_record(call, stream, line_end(call)) for stream in streams}
+        yield [sources[stream] for stream in streams]
 
 
 @program("paste", options="d|delimiters= s|serial z|zero-terminated", files_only=True)
@@ -57,14 +63,29 @@ async def paste(call: Call) -> int:
                 await call.write(b"".join([next(glue) + line for line in batch]))
             await call.write(end)
         return call.status
-    async with _side_by_side(call) as sources:
+    async with _opened(call) as streams:
+        readers = {stream: records(call, stream, end) for stream in streams}
+        held: dict[Stream, list[bytes]] = {stream: [] for stream in streams}
+        shares = Counter(streams)
         while True:
-            cells = [await anext(source, None) for source in sources]
-            if cells.count(None) == len(cells):
+            for stream, lines in held.items():
+                while len(lines) < shares[stream] and (more := await anext(readers[stream], None)):
+                    lines += more
+                    call.require_memory(sum(map(len, more)) * len(streams))
+            if not any(held.values()):
                 return 0
-            call.require_memory(sum(map(len, filter(None, cells))))
-            row = [glue + (cell or b"") for glue, cell in zip(glues(), cells, strict=False)]
-            await call.write(b"".join(row) + end)
+            rows = min(max(len(lines) // shares[each], 1) for each, lines in held.items() if lines)
+            rows = min(rows, max(MOST_FIELDS // len(streams), 1))
+            turns: Counter[Stream] = Counter()
+            columns: list[Iterable[bytes]] = []
+            for stream, glue in zip(streams, glues(), strict=False):
+                cells = held[stream][turns[stream] : rows * shares[stream] : shares[stream]]
+                columns += [[glue] * rows, cells + [b""] * (rows - len(cells))]
+                turns[stream] += 1
+            for stream, lines in held.items():
+                del lines[: rows * shares[stream]]
+            table = zip(*columns, [end] * rows, strict=True)
+            await call.write(b"".join(itertools.chain.from_iterable(table)))
 
 
 class _Sorted:

@@ -79,7 +79,10 @@ class _Digests:
             line = decode(raw[:8192]).removesuffix("\r")
             found = _TAGGED.fullmatch(line) or _PLAIN.fullmatch(line)
             if found and len(found["sum"]) == 2 * self._start().digest_size:
-                outcomes[await self._verify(found["path"], found["sum"].lower())] += 1
+                path = found["path"]
+                if line.lstrip().startswith("\\"):
+                    path = re.sub(r"\\(.)", lambda each: each[1].replace("n", "\n"), path)
+                outcomes[await self._verify(path, found["sum"].lower())] += 1
             elif line and not line.startswith("#"):
                 outcomes["malformed"] += 1
                 if "w" in call.options:

@@ -16,7 +16,9 @@ from shellgames.programs.text.layout import parse_with_old_number
 
 WIDEST = 2500
 PARAGRAPH_WORDS = 1000  # a longer paragraph is broken in parts
-_GRAMMAR = Grammar("s|split-only u|uniform-spacing w|width= g|goal= c|crown-margin p|prefix=", "t")
+_GRAMMAR = Grammar(
+    "s|split-only u|uniform-spacing w|width= g|goal= c|crown-margin p|prefix= t|tagged-paragraph"
+)
 _WORD = re.compile(rb"(\S+)(\s*)")
 
 
@@ -41,6 +43,8 @@ class _Filler:
         )
         if self._width > WIDEST:
             raise Failure(f"invalid width: {curly(str(self._width))}: {OUT_OF_RANGE}")
+        if self._goal > self._width:
+            raise Failure(f"invalid width: {curly(str(self._goal))}: {OUT_OF_RANGE}")
         self._goal = self._goal or self._width * 187 // 200
         prefix = encode(options.get("p", "")).strip()
         self._margin = re.compile(rb"[ \t]*+%b[ \t]*+(?=.)" % re.escape(prefix))
@@ -51,12 +55,9 @@ class _Filler:
         for line in lines:
             found = self._margin.match(line)
             crown = "c" in self._options and len(margins) == 1
-            if (
-                found
-                and margins
-                and "s" not in self._options
-                and (crown or found[0] == margins[-1])
-            ):
+            tagged = "t" in self._options and len(margins) == 1
+            goes_on = found and margins and (crown or (found[0] == margins[-1]) != tagged)
+            if found and goes_on and "s" not in self._options:
                 margins[1:] = [found[0]]
             else:
                 yield from self._paragraph(words, margins)
@@ -84,6 +85,8 @@ class _Filler:
     def _paragraph(self, words: list[_Word], margins: list[bytes]) -> Iterator[bytes]:
         if not words:
             return
+        if "t" in self._options and len(margins) == 1:
+            margins = [*margins, b"" if margins[0] else b"   "]
         words[-1].period = words[-1].final = True
         for start in reversed(range(len(words))):
             self._choose_break(words, start, len(margins[-bool(start)].expandtabs()))
@@ -130,7 +133,7 @@ def _break_cost(words: list[_Word], at: int) -> int:
 
 @program("fmt", files_only=True)
 async def fmt(call: Call) -> int:
-    parse_with_old_number(call, _GRAMMAR, "-w", "csu")
+    parse_with_old_number(call, _GRAMMAR, "-w", "cstu")
     filler = _Filler(call)
     async for _, stream in open_each(call, cannot_open="cannot open {quoted} for reading"):
         await write_pieces(call, filler.fill(await all_records(call, stream)))

@@ -13,7 +13,7 @@ from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
-from shellgames.programs.text.inputs import convert_lines, slices
+from shellgames.programs.text.inputs import blocks, convert_lines, open_each, slices, write_pieces
 
 TAB_COLUMNS = 8
 _SECTIONS = {"h": "header", "b": "body", "f": "footer"}
@@ -67,7 +67,18 @@ async def nl(call: Call) -> int:
         else:
             yield b" " * (width + len(separator)) + text + b"\n"
 
-    return await convert_lines(call, numbered)
+    plain = options.get("b", "t") in ("a", "t") and joined == 1 and width + len(separator) < 32
+    async for _, stream in open_each(call):
+        async for block in blocks(call, stream):
+            lines = block.removesuffix(b"\n").split(b"\n")
+            if plain and section == "b" and all(lines) and not (mark and mark in block):
+                cells: list[int | bytes] = [width, 0, separator, b""] * len(lines)
+                cells[1::4] = itertools.islice(itertools.count(number, step), len(lines))
+                cells[3::4], number = lines, number + step * len(lines)
+                await call.write((layout + b"%b%b\n") * len(lines) % tuple(cells))
+            else:
+                await write_pieces(call, (each for line in lines for each in numbered(line)))
+    return call.status
 
 
 def _signed(text: str, what: str) -> int:
@@ -164,7 +175,7 @@ async def expand(call: Call) -> int:
             piece = found[0]
             if piece == b"\t":
                 piece = b" " * ((next_stop(column) or column + 1) - column)
-            column += len(piece)
+            column = max(column + len(piece) - 2 * piece.count(b"\b"), 0)
             yield piece
         yield line[end:]
 
@@ -196,7 +207,7 @@ async def unexpand(call: Call) -> int:
     return await convert_lines(call, squeezed)
 
 
-@program("colrm", options="", lacks="h V", files_only=True)
+@program("colrm", options="", lacks="h V", short_name=True, files_only=True)
 async def colrm(call: Call) -> int:
     names = zip(call.operands, ("first", "second"), strict=False)
     first, last = [*(_column(text, which) for text, which in names), 0, 0][:2]

@@ -8,8 +8,9 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
 from shellgames.posix.errors import Failure
+from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.posix.quoting import curly, quoted_if_needed
-from shellgames.posix.text import decode, encode
+from shellgames.posix.text import decode, decode_bytes, encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
@@ -30,7 +31,7 @@ from shellgames.programs.text.inputs import (
 ENTRY_BYTES = 128  # charged for each entry of a table
 
 
-@program("tac", options="b|before s|separator=", lacks="r|regex", files_only=True)
+@program("tac", options="b|before r|regex s|separator=", files_only=True)
 async def tac(call: Call) -> int:
     separator = encode(call.options.get("s", "\n")) or b"\0"
     shift = 0 if "b" in call.options else len(separator)
@@ -46,14 +47,30 @@ async def tac(call: Call) -> int:
                 end, searched = start + 1, start + 1
         yield data[:end]
 
+    def backwards_by_pattern(data: bytes) -> Iterator[bytes]:
+        """As GNU's does, take the last place at which a match begins, however short it is there."""
+        try:
+            pattern = compile_pattern(decode_bytes(separator), Syntax.EMACS, multiline=True)
+        except PatternError as error:
+            raise Failure(str(error)) from None
+        text, end, limit = decode_bytes(data), len(data), len(data)
+        for start in reversed(range(len(data))):
+            if found := pattern.match(text[start : min(limit, start + 256)]):
+                cut = start + found.end() * bool(shift)
+                yield data[cut:end]
+                end, limit = cut, start
+            yield b""
+        yield data[:end]
+
+    reverse = backwards_by_pattern if "r" in call.options else backwards
     async for _, stream in open_each(
         call, cannot_open="failed to open {quoted} for reading", cannot_read="{}: read error"
     ):
-        await write_pieces(call, backwards(await call.read_all(stream)))
+        await write_pieces(call, reverse(await call.read_all(stream)))
     return call.status
 
 
-@program("rev", options="", lacks="h V", files_only=True)
+@program("rev", options="", lacks="h V", short_name=True, files_only=True)
 async def rev(call: Call) -> int:
     async for path, stream in open_each(call, cannot_open="cannot open {bare}", cannot_read=None):
         if is_directory(stream):

@@ -87,6 +87,8 @@ def _shield_negatives(arguments: list[str]) -> list[str]:
 def _parse(text: str) -> Decimal:
     if re.fullmatch("0[xX][0-9a-fA-F]{1,16}", text):
         return Decimal(int(text, 16))
+    if text.lower() == "nan":
+        raise UsageError(f"invalid ‘not-a-number’ argument: {curly(text)}")
     if not _NUMBER.fullmatch(text):
         raise UsageError(f"invalid floating point argument: {curly(text)}")
     return Decimal(text)

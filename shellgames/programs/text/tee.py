@@ -5,6 +5,7 @@ import signal
 from shellgames.memory.files import APPEND_FLAGS, WRITE_FLAGS
 from shellgames.posix.errors import Killed
 from shellgames.programs.call import Call
+from shellgames.programs.formats import choose
 from shellgames.programs.registry import program
 from shellgames.programs.text.inputs import complaint
 
@@ -13,6 +14,7 @@ from shellgames.programs.text.inputs import complaint
 async def tee(call: Call) -> int:
     if "i" in call.options:
         call.process.ignored_signals |= {signal.SIGINT}
+    choose(call.options.get("p") or "warn", "--output-error", "warn warn-nopipe exit exit-nopipe")
     flags = APPEND_FLAGS if "a" in call.options else WRITE_FLAGS
     opened = [("standard output", call.stdout.hold())]
     try:

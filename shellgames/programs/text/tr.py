@@ -45,6 +45,12 @@ async def tr(call: Call) -> int:
     for operand in call.operands:
         if (len(operand) - len(operand.rstrip("\\"))) % 2:
             call.warn("warning: an unescaped backslash at end of string is not portable")
+        for octal in re.findall(r"\\([4-7][0-7]{2})|\\.", operand[:256]):
+            if octal:
+                call.warn(
+                    f"warning: the ambiguous octal escape \\{octal} is being\n"
+                    f"\tinterpreted as the 2-byte sequence \\0{octal[:2]}, {octal[2]}"
+                )
     first = _expand(call.operands[0], None)
     if "c" in call.options:
         first = bytes(sorted(set(range(256)) - set(first)))
@@ -91,6 +97,13 @@ def _translation(call: Call, first: bytes, last: bytes) -> bytes:
         )
     if classes[1] and not {"upper", "lower"} & set(classes[0]) and "c" not in call.options:
         raise Failure("misaligned [:upper:] and/or [:lower:] construct")
+    if re.search(r"\[=.+=\]", call.operands[1]):
+        raise Failure("[=c=] expressions may not appear in string2 when translating")
+    if "c" in call.options and classes[0] and len(set(last)) > 1:
+        raise Failure(
+            "when translating with complemented character classes,\n"
+            "string2 must map all characters in the domain to one"
+        )
     if "t" in call.options:
         first = first[: len(last)]
     if first and not last:
@@ -105,6 +118,8 @@ def _expand(text: str, fill_to: int | None) -> bytes:
     for piece, fills in _items(encode(text[:SET_BYTES])):
         if fills and fill_to is None:
             raise Failure("the [c*] repeat construct may not appear in string1")
+        if fills and filler is not None:
+            raise Failure("only one [c*] repeat construct may appear in string2")
         if fills:
             filler = len(pieces)
         pieces.append(piece)

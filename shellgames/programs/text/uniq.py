@@ -9,8 +9,8 @@ from itertools import compress
 from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.options import Grammar
-from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
+from shellgames.programs.formats import choose
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.inputs import (
@@ -35,6 +35,7 @@ async def uniq(call: Call) -> int:
     arguments = list(call.arguments)
     if arguments and re.fullmatch("-[0-9]+", arguments[0]):
         arguments[0] = f"-f{arguments[0][1:]}"
+    arguments = [re.sub(r"^\+([0-9]+)$", r"-s\1", each) for each in arguments]
     call.options, call.operands = _GRAMMAR.parse(arguments)
     limit_operands(call, 2)
     if "group" in call.options and call.options.last_of("c", "d", "D", "u"):
@@ -104,9 +105,10 @@ async def _print_firsts(call: Call, stream: Stream, key: Callable[[bytes], bytes
 async def _print_groups(call: Call, stream: Stream, key: Callable[[bytes], bytes] | None) -> None:
     end, everything = line_end(call), "group" in call.options
     method = call.options.get("group" if everything else "D") or ("separate" * everything)
-    if method not in ("", "none", "separate", "prepend", "append", "both"):
-        option = "--group" if everything else "--all-repeated"
-        raise UsageError(f"invalid argument {curly(method)} for {curly(option)}")
+    if everything:
+        method = choose(method, "--group", "prepend append separate both")
+    elif method:
+        method = choose(method, "--all-repeated", "none prepend separate")
     previous, first, size, shown = None, b"", 0, 0
     async for batch in records(call, stream, end):
         lines: list[bytes] = []

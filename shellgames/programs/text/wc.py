@@ -73,7 +73,7 @@ async def _column_width(call: Call) -> int:
 
 
 async def _count(call: Call, stream: Stream, shown: list[str], counts: Counter[str]) -> None:
-    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    decoder = codecs.getincrementaldecoder("ascii" if call.in_c_locale else "utf-8")("ignore")
     in_word, column = False, 0
     async for chunk in call.chunks(stream):
         counts["c"] += len(chunk)

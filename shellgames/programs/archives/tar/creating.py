@@ -1,26 +1,33 @@
 """Putting files into an archive."""
 
 import copy
+import operator
 import os
+import posixpath
+import re
 import stat
 import tarfile
 import time
-from tarfile import BLOCKSIZE, RECORDSIZE, TarInfo
+from tarfile import BLOCKSIZE, TarInfo
 
-from shellgames.kernel.streams import CHUNK_BYTES, Stream
+from shellgames.kernel.streams import CHUNK_BYTES, FileStream, Stream
 from shellgames.memory.files import Files
 from shellgames.memory.inode import Inode
+from shellgames.memory.pages import BLOCK_BYTES, Pages
 from shellgames.posix.dates import local_zone, parse_date, strftime
+from shellgames.posix.quoting import curly
+from shellgames.posix.text import encode
 from shellgames.programs.archives.codecs import Packer
-from shellgames.programs.archives.tar.members import FILE_TYPES, Announcer, header_of
+from shellgames.programs.archives.tar import sparse
+from shellgames.programs.archives.tar.members import FILE_TYPES, LABEL, Announcer, header_of
 from shellgames.programs.archives.tar.request import Name, Request, fatal
 from shellgames.programs.archives.tar.transforms import HARD_LINK, SYMBOLIC_LINK, transformed
 from shellgames.programs.call import Call
 from shellgames.programs.files.modes import Mode
 from shellgames.programs.files.ownership import find_id
-from shellgames.programs.files.usage import is_excluded
 from shellgames.programs.files.walking import Entry, Step, walk
 from shellgames.programs.formats import device_of, human_size, identity
+from shellgames.programs.text.counts import is_number
 
 _MEMBER_TYPES = {kind: code for code, kind in FILE_TYPES.items()}
 
@@ -35,6 +42,11 @@ def enter(call: Call, home: Files, directories: tuple[str, ...]) -> None:
             raise fatal(call, f"{directory}: Cannot open: {error.strerror}") from None
 
 
+def totals(verb: str, total: int, started: float) -> str:
+    rate = max(1024, int(total / (time.perf_counter() - started)))
+    return f"Total bytes {verb}: {total} ({human_size(total)}iB, {human_size(rate)}iB/s)\n"
+
+
 class Creator:
     def __init__(self, request: Request, target: Stream, offset: int = 0) -> None:
         call = self._call = request.call
@@ -42,6 +54,9 @@ class Creator:
         self._packer = Packer(call, target, request.codec, 9 if request.codec == "bzip2" else 6)
         self._announcer = Announcer(request, call.stderr if target is call.stdout else call.stdout)
         self._first_names: dict[tuple[int, int], str] = {}
+        self._missing_links: dict[tuple[int, int], tuple[str, int]] = {}
+        self._dumped_at = self._snapshot_time()
+        self._to_verify: list[str] = []
         self._mtime = self._date("mtime")
         self._newer = self._date("N") or self._date("newer-mtime")
         self._mode = Mode.parse(call.options.get("mode", ""))
@@ -49,17 +64,27 @@ class Creator:
 
     async def run(self) -> None:
         call, home, started = self._call, self._call.files, time.perf_counter()
+        if (label := call.options.get("V")) is not None and self._request.mode == "c":
+            member = TarInfo(label[:99])
+            member.type, member.mode, member.mtime = LABEL, 0, int(time.time())
+            await self._announcer.announce(member, member.name)
+            await self._packer.write(header_of(member))
         for name in self._request.names:
             enter(call, home, name.directories)
             await self._add_tree(name)
         size = self._offset + self._packer.plain_bytes + 2 * BLOCKSIZE
-        await self._packer.write(bytes(2 * BLOCKSIZE + -size % RECORDSIZE))
+        await self._packer.write(bytes(2 * BLOCKSIZE + -size % self._request.record_bytes))
         await self._packer.finish()
+        await self._checkpoints()
+        for path in self._to_verify:
+            await self._announcer.say(f"Verify {path}")
         if "totals" in call.options:
-            total = self._packer.plain_bytes
-            rate = max(1024, int(total / (time.perf_counter() - started)))
-            figures = f"{human_size(total)}iB, {human_size(rate)}iB/s"
-            call.write_error(f"Total bytes written: {total} ({figures})\n")
+            call.write_error(totals("written", self._packer.plain_bytes, started))
+        for name, _ in filter(operator.itemgetter(1), self._missing_links.values()):
+            call.warn(f"Missing links to {curly(name)}.")
+        if snapshot := call.options.get("g"):
+            with call.reporting(f"{snapshot}: Cannot open"):
+                home.write(snapshot, encode(strftime("GNU tar-1.34-2\n%s\0%N\0", time.time())))
         if self._request.idle:
             call.fail(
                 "The following options were used after any non-optional arguments in archive "
@@ -69,12 +94,63 @@ class Creator:
             for option in self._request.idle:
                 call.warn(f"{option} has no effect")
 
+    async def _checkpoints(self) -> None:
+        call, every = self._call, self._call.options.get("checkpoint")
+        if every is None or "checkpoint-action" in call.options:
+            return
+        step = int(every) if is_number(every) and int(every) else 10
+        for number in range(step, self._packer.plain_bytes // self._request.record_bytes + 1, step):
+            call.warn(f"Write checkpoint {number}")
+            await call.checkpoint()
+
+    def _tag_in(self, path: str) -> tuple[str, str]:
+        """Return a file that marks a directory as a cache, and how much of it is left out."""
+        for key, value in self._call.options.given:
+            if found := re.fullmatch("exclude-(tag|caches)(-all|-under)?", key):
+                tag = value or "CACHEDIR.TAG"
+                if self._call.files.probe(posixpath.join(path, tag)):
+                    return tag, found[2] or ""
+        return "", ""
+
+    async def _add_tagged(self, entry: Entry, tag: str, extent: str) -> None:
+        entry.pruned = True
+        if extent != "-all":
+            await self._add(entry)
+        if self._request.verbosity:
+            left_out = "directory" if extent == "-all" else "contents"
+            self._call.warn(
+                f"{entry.path}/: contains a cache directory tag {tag}; {left_out} not dumped"
+            )
+        if not extent:
+            async for each in walk(self._call, posixpath.join(entry.path, tag), "P"):
+                each.pruned = True
+                await self._add(each)
+
+    def _snapshot_time(self) -> float | None:
+        inode = self._call.files.probe(self._call.options.get("g", ""))
+        start = self._call.files.tree.read(inode, 0, 64) if inode and inode.is_file else b""
+        found = re.match(rb"GNU tar.*\n([0-9]{1,12})\0([0-9]{9})\0", start)
+        return float(b"%b.%b" % found.groups()) if found else None
+
+    async def _regions(self, inode: Inode) -> list[sparse.Region] | None:
+        """Return the parts that hold data, if holes are to be kept."""
+        wanted = "S" in self._call.options and self._request.format.endswith("gnu")
+        if not (wanted and isinstance(inode.data, Pages) and inode.blocks * 512 < inode.size):
+            return None
+        regions: list[sparse.Region] = []
+        for offset in sparse.data_blocks(inode.data):
+            sparse.add_block(regions, offset, min(BLOCK_BYTES, inode.size - offset))
+            await self._call.checkpoint()
+        return regions
+
     def _date(self, key: str) -> float | None:
         call, text = self._call, self._call.options.get(key)
         if text and text[0] in "./" and (inode := call.files.probe(text)):
             return inode.mtime
         zone = local_zone(call.environ)
         instant = None if text is None else parse_date(text, time.time(), zone)
+        if text is not None and instant is None:
+            call.warn(f"Substituting -9223372036854775807 for unknown date format {curly(text)}")
         if instant is not None and self._request.verbosity:
             option, meaning = "after-date" if key == "N" else key, strftime("%F %T", instant, zone)
             if meaning != text:
@@ -84,15 +160,19 @@ class Creator:
     async def _add_tree(self, name: Name) -> None:
         call, options, device = self._call, self._call.options, 0
         root = name.path.rstrip("/") or name.path
+        if not root:
+            call.warn("Substituting `.' for empty member name")
         self._announcer.safe_name(root)
         async for entry in walk(
             call, root, "L" if "h" in options else "P", by_name=options.get("sort") == "name"
         ):
-            if await is_excluded(call, name.excluded, entry.path):
+            if await self._request.excludes(name.excluded, entry.path):
                 entry.pruned = True
             elif entry.step in (Step.MISSING, Step.UNREADABLE):
                 action = "stat" if entry.step is Step.MISSING else "open"
                 self._unreadable(entry.path, f"Cannot {action}: {entry.reason}")
+            elif entry.step is Step.ENTER and (tagged := self._tag_in(entry.path))[0]:
+                await self._add_tagged(entry, *tagged)
             elif entry.step in (Step.ENTER, Step.FILE):
                 device = device or device_of(entry.inode)
                 foreign = "one-file-system" in options and device_of(entry.inode) != device
@@ -122,10 +202,26 @@ class Creator:
             call.warn(f"{path}: socket ignored")
             return False
         member = self._member(self._announcer.safe_name(path), inode)
-        stale = self._newer and not inode.is_directory and inode.mtime < self._newer
+        changed = max(inode.mtime, inode.ctime) if "N" in call.options else inode.mtime
+        if (stale := self._newer and not inode.is_directory and changed < self._newer) and (
+            self._request.verbosity
+        ):
+            call.warn(f"{path}: file is unchanged; not dumped")
         if stale or self.archived.get(member.name, -1) >= member.mtime:
             return False
-        if first := self._first_names.get(identity(inode)):
+        if self._dumped_at and not inode.is_directory and inode.ctime < self._dumped_at:
+            return False
+        if "l" in call.options and not inode.is_directory:
+            name, left = self._missing_links.get(identity(inode), (member.name, inode.links))
+            self._missing_links[identity(inode)] = name, left - 1
+        return await self._write(entry, inode, member)
+
+    async def _write(self, entry: Entry, inode: Inode, member: TarInfo) -> bool:
+        call, path = self._call, entry.path
+        first = (
+            None if "hard-dereference" in call.options else self._first_names.get(identity(inode))
+        )
+        if first:
             member.type, member.linkname, member.size = tarfile.LNKTYPE, first, 0
         elif (member.size or inode.is_directory) and not call.files.access(path, os.R_OK):
             self._unreadable(path, "Cannot open: Permission denied")
@@ -135,12 +231,35 @@ class Creator:
         member.name = transformed(transforms, member.name)
         member.linkname = transformed(transforms, member.linkname, role)
         shown = member.name if "show-transformed-names" in call.options else path
-        await self._announcer.announce(member, shown + "/" * (inode.is_directory and shown != "/"))
-        member.mtime = member.mtime if self._mtime is None else int(self._mtime)
-        await self._packer.write(header_of(member))
+        shown += "/" * (inode.is_directory and shown != "/")
+        member.offset = self._offset + self._packer.plain_bytes
+        await self._announcer.announce(member, shown)
+        if "W" in call.options and self._request.verbosity:
+            self._to_verify.append(shown)
+        if self._mtime is not None and not (
+            "clamp-mtime" in call.options and member.mtime < self._mtime
+        ):
+            member.mtime = int(self._mtime)
+        elif inode.mtime % 1:
+            member.pax_headers = {"mtime": strftime("%s.%N", inode.mtime)}
+        size, regions = member.size, await self._regions(inode) if member.size else None
+        member.size = size if regions is None else sum(length for _, length in regions)
+        try:
+            header = header_of(member, self._request.format)
+        except ValueError:
+            why = "max 99" if self._request.format == "v7" else "cannot be split"
+            call.fail(f"{path}: file name is too long ({why}); not dumped")
+            return False
+        await self._packer.write(
+            header if regions is None else sparse.with_map(header, regions, size)
+        )
         if member.size:
-            await self._add_content(path, member.size)
-        if not (first or inode.is_directory) and (inode.links > 1 or len(self._request.names) > 1):
+            await self._add_content(path, regions or [(0, size)])
+        if (
+            not first
+            and (inode.is_file or inode.is_symlink)
+            and (inode.links > 1 or len(self._request.names) > 1)
+        ):
             self._first_names[identity(inode)] = self._announcer.safe_name(
                 path, "hard link targets"
             )
@@ -154,30 +273,37 @@ class Creator:
         member.size = inode.size * inode.is_file
         member.linkname = inode.target if inode.is_symlink else ""
         member.devmajor, member.devminor = os.major(inode.device), os.minor(inode.device)
-        uid = find_id(call, "user", call.options.get("owner", ""))
-        gid = find_id(call, "group", call.options.get("group", ""))
-        member.uid, member.gid = (
-            inode.uid if uid is None else uid,
-            inode.gid if gid is None else gid,
+        accounts, named = call.memory.accounts, "numeric-owner" not in call.options
+        (uid, uname), (gid, gname) = (
+            self._identity("owner", "user"),
+            self._identity("group", "group"),
         )
-        if "numeric-owner" not in call.options:
-            user, group = (
-                call.memory.accounts.user(member.uid),
-                call.memory.accounts.group(member.gid),
-            )
-            member.uname, member.gname = user.name if user else "", group.name if group else ""
+        member.uid = inode.uid if uid is None else uid
+        member.gid = inode.gid if gid is None else gid
+        user, group = accounts.user(member.uid), accounts.group(member.gid)
+        member.uname = (uname or (user.name if user else "")) * named
+        member.gname = (gname or (group.name if group else "")) * named
         return member
 
-    async def _add_content(self, path: str, size: int) -> None:
-        """Write exactly `size` bytes, as the header promised, even if the file has changed."""
+    def _identity(self, option: str, kind: str) -> tuple[int | None, str]:
+        """Read `NAME`, `ID` or `NAME:ID`."""
+        name, _, number = self._call.options.get(option, "").partition(":")
+        return find_id(self._call, kind, number or name), "" if is_number(
+            name.lstrip("+")
+        ) else name
+
+    async def _add_content(self, path: str, regions: list[sparse.Region]) -> None:
+        """Write exactly what the header promised, even if the file has changed."""
         source = await self._call.process.open(path, invent=False)
         try:
-            left = size
-            while left:
-                wanted = min(left, CHUNK_BYTES)
-                piece = await source.read(wanted) or bytes(wanted)
-                await self._packer.write(piece)
-                left -= len(piece)
+            for offset, left in regions:
+                if offset and isinstance(source, FileStream):
+                    source.seek(offset)
+                while left:
+                    wanted = min(left, CHUNK_BYTES)
+                    piece = await source.read(wanted) or bytes(wanted)
+                    await self._packer.write(piece)
+                    left -= len(piece)
         finally:
             source.release()
-        await self._packer.write(bytes(-size % BLOCKSIZE))
+        await self._packer.write(bytes(-sum(size for _, size in regions) % BLOCKSIZE))

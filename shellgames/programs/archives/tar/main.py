@@ -17,10 +17,11 @@ from shellgames.programs.archives.tar.request import FATAL, Request, codec_by_na
 from shellgames.programs.archives.xz import XZ_DAMAGE
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
+from shellgames.programs.text.inputs import slices
 
 _CODEC_OPTIONS = {"gzip": "-z", "bzip2": "-j", "xz": "-J", "lzma": "--lzma"}
 _UPDATE_FLAGS = os.O_RDWR | os.O_CREAT
-_OPEN_FLAGS = {"c": WRITE_FLAGS, "r": _UPDATE_FLAGS, "u": _UPDATE_FLAGS, "delete": os.O_RDWR}
+_OPEN_FLAGS = {"c": WRITE_FLAGS, "delete": os.O_RDWR, **dict.fromkeys("ruA", _UPDATE_FLAGS)}
 
 
 @program(
@@ -145,9 +146,22 @@ async def _update(request: Request, stream: Stream) -> None:
     if len(start) == BLOCKSIZE:
         times = {member.name: member.mtime async for member in reader.members()}
     stream.seek(reader.end)
+    if request.mode == "A":
+        await _concatenate(request, stream)
+        return
     creator = Creator(request, stream, reader.end)
     creator.archived = times if request.mode == "u" else {}
     await creator.run()
+
+
+async def _concatenate(request: Request, target: FileStream) -> None:
+    call = request.call
+    for name in request.names:
+        with call.reporting(f"{name.path}: Cannot open"):
+            for piece in slices(await call.read_file(name.path, invent=False)):
+                await target.write(piece)
+                await call.checkpoint()
+    await target.write(bytes(-target.tell() % request.record_bytes))
 
 
 async def _delete(request: Request, reader: Reader, stream: FileStream) -> None:

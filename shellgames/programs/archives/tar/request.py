@@ -1,13 +1,19 @@
 """tar's command line, in which an option such as -C acts on the names that follow it."""
 
 import os
+import re
+from collections.abc import Sequence
+from tarfile import BLOCKSIZE, RECORDSIZE
 from typing import NamedTuple
 
 from shellgames.posix.errors import Failure, Unsupported, UsageError
 from shellgames.posix.options import Grammar, Options
 from shellgames.programs.archives.tar.transforms import Transform, parse_transforms
 from shellgames.programs.call import Call
-from shellgames.programs.files.usage import read_names
+from shellgames.programs.files.common import matches_any
+from shellgames.programs.files.modes import Mode
+from shellgames.programs.files.usage import is_excluded, read_names
+from shellgames.programs.formats import choose, parse_size
 
 FATAL = "Error is not recoverable: exiting now"
 _GRAMMAR = Grammar(
@@ -22,13 +28,29 @@ _GRAMMAR = Grammar(
     "S|sparse acls xattrs selinux H|format= posix b|blocking-factor= B|read-full-records "
     "i|ignore-zeros force-local atime-preserve=? exclude-caches no-overwrite-dir transform|xform= "
     "show-transformed-names|show-stored-names n|seek s|same-order|preserve-order no-xattrs no-acls "
-    "no-selinux delay-directory-restore one-top-level=? to-command= W|verify",
-    lacks="A|catenate|concatenate g|listed-incremental= G|incremental M|multi-volume "
-    "w|interactive Z|compress zstd lzip lzop usage V|label= L|tape-length= R|block-number "
-    "l|check-links backup=? occurrence=? test-label K|starting-file=",
+    "no-selinux delay-directory-restore one-top-level=? to-command= W|verify utc anchored "
+    "A|catenate|concatenate V|label= test-label R|block-number K|starting-file= occurrence=? "
+    "backup=? suffix= ignore-case no-ignore-case wildcards-match-slash no-wildcards-match-slash "
+    "exclude-tag= exclude-tag-all= exclude-tag-under= exclude-caches-all exclude-caches-under "
+    "hard-dereference record-size= index-file= quoting-style= show-defaults add-file= clamp-mtime "
+    "verbatim-files-from no-null no-unquote unquote l|check-links no-seek no-auto-compress "
+    "old-archive|portability keep-directory-symlink overwrite-dir recursive-unlink pax-option= "
+    "xattrs-include= xattrs-exclude= no-delay-directory-restore ignore-command-error restrict "
+    "g|listed-incremental= G|incremental level= Z|compress zstd lzip lzop",
+    lacks="M|multi-volume w|interactive usage "
+    "L|tape-length= exclude-vcs-ignores exclude-ignore= owner-map= group-map=",
 )
 _TAKE_A_VALUE = "bCfFgHIKLNTVX"
-_MODES = ("c", "x", "t", "r", "u", "d", "delete")
+_MODES = ("c", "x", "t", "r", "u", "d", "delete", "A", "test-label")
+_FORMATS = ("gnu", "oldgnu", "pax", "posix", "ustar", "v7")
+_ON_CLASH = {"k": "keep-old-files", "U": "unlink-first"} | {
+    each: each for each in ("overwrite", "skip-old-files", "keep-newer-files", "no-overwrite-dir")
+}
+_DEFAULTS = (
+    "--format=gnu -f- -b20 --quoting-style=escape --rmt-command=/usr/sbin/rmt "
+    "--rsh-command=/usr/bin/rsh"
+)
+LARGEST_RECORD = 1 << 22
 _CODECS = {"z": "gzip", "j": "bzip2", "J": "xz", "lzma": "lzma"}
 _SUFFIXES = {"gz": "gzip", "tgz": "gzip", "bz2": "bzip2", "tbz2": "bzip2", "xz": "xz", "txz": "xz"}
 _PRESET_EXCLUSIONS = {
@@ -54,11 +76,16 @@ class Request:
         self.codec: str | None = None
         self.verbosity = 0
         self.transforms: list[Transform] = []
-        self._null = False
+        self.format, self.record_bytes = "gnu", RECORDSIZE
+        self._null = self._literal = False
 
     async def read(self) -> None:
         call, items = self.call, await _split(self.call)
         options = call.options = Options([item for item in items if item[0]])
+        if "show-defaults" in options:
+            await call.print(_DEFAULTS)
+            raise Failure("", 0)
+        self._read_layout(options)
         modes = [key for key in _MODES if key in options]
         if len(modes) > 1:
             choices = "'-Acdtrux', '--delete' or  '--test-label'"
@@ -68,31 +95,75 @@ class Request:
             raise UsageError(f"You must specify one of the {choices} options")
         self.mode, self.archive = modes[0], options.get("f", "-")
         self.verbosity = len(options.all("v")) + (self.mode == "t")
-        self.codec = _codec(options, self.archive)
+        self.verbosity = 2 if "utc" in options else self.verbosity
+        self.codec = _codec(call, self.archive)
         self.transforms = parse_transforms(options.all("transform"))
         for key, value in items:
             await self._apply(key, value)
-        if self.mode == "c" and not self.names and "T" not in options:
+        if self.mode == "c" and not self.names and not options.last_of("T", "V"):
             raise UsageError("Cowardly refusing to create an empty archive")
+
+    def _read_layout(self, options: Options) -> None:
+        policies = [*dict.fromkeys(_ON_CLASH[key] for key, _ in options.given if key in _ON_CLASH)]
+        if len(policies) > 1:
+            raise UsageError(f"'--{policies[1]}' cannot be used with '--{policies[0]}'")
+        if len(options.all("f")) > 1:
+            raise UsageError("Multiple archive files require '-M' option")
+        try:
+            choose(options.get("sort", "none"), "--sort", "none name inode")
+        except UsageError as error:
+            raise Failure(error.message) from None
+        if "mode" in options and not Mode.parse(options.get("mode", "")):
+            raise fatal(self.call, "Invalid mode given on option")
+        for key, value in options.given:
+            if key in ("H", "posix", "old-archive"):
+                self.format = {"posix": "posix", "old-archive": "v7"}.get(key, value)
+                if self.format not in _FORMATS:
+                    raise UsageError(f"{value}: Invalid archive format")
+            elif key in ("b", "record-size"):
+                size = (parse_size(value) or 0) * (BLOCKSIZE if key == "b" else 1)
+                if not 0 < size <= LARGEST_RECORD:
+                    what = "blocking factor" if key == "b" else "record size"
+                    raise UsageError(f"{value}: Invalid {what}")
+                if size % BLOCKSIZE:
+                    raise UsageError(f"Record size must be a multiple of {BLOCKSIZE}.")
+                self.record_bytes = size
+
+    async def excludes(self, patterns: Sequence[str], path: str) -> bool:
+        if self.call.options.last_of("anchored", "no-anchored") == "anchored":
+            return await matches_any(self.call, patterns, path)
+        return await is_excluded(self.call, patterns, path)
 
     async def _apply(self, key: str, value: str) -> None:
         rest = self.rest
         await self.call.checkpoint()
-        if key in ("", "T"):
-            paths = await self._lines(value, self._null) if key else [value]
-            self.names += [rest._replace(path=path) for path in paths]
+        if key in ("", "add-file", "K"):
+            self.names.append(rest._replace(path=value))
+            self.idle.clear()
+        elif key == "T":
+            verbatim = self._null or "verbatim-files-from" in self.call.options
+            lines = iter(await self._lines(value, self._null))
+            for line in lines:
+                if line.startswith("-C") and not verbatim:
+                    await self._apply("C", line[2:].strip() or next(lines, "."))
+                else:
+                    await self._apply("", line)
             self.idle.clear()
         elif key == "C":
             self.rest = rest._replace(directories=(*rest.directories, value))
             self.idle.append(f"-C ‘{value}’")
         elif key in ("exclude", "X", *_PRESET_EXCLUSIONS):
-            patterns = await self._lines(value, False) if key == "X" else [value]
+            patterns = await self._lines(value, False, "") if key == "X" else [value]
+            if self._literal:
+                patterns = [re.sub(r"[][*?\\]", r"\\\g<0>", each) for each in patterns]
             self.rest = rest._replace(
                 excluded=(*rest.excluded, *_PRESET_EXCLUSIONS.get(key, patterns))
             )
             self.idle.append(
                 f"--{'exclude-from' if key == 'X' else key} ‘{value}’".removesuffix(" ‘’")
             )
+        elif key in ("wildcards", "no-wildcards"):
+            self._literal = key == "no-wildcards"
         elif key == "null":
             self._null = True
             self.idle.append("--null")
@@ -100,11 +171,11 @@ class Request:
             self.rest = rest._replace(recursive=key == "recursion")
             self.idle.append(f"--{key}")
 
-    async def _lines(self, path: str, null: bool) -> list[str]:
+    async def _lines(self, path: str, null: bool, step: str = "Cannot stat: ") -> list[str]:
         try:
             return await read_names(self.call, path, "\0" if null else "\n")
         except OSError as error:
-            raise fatal(self.call, f"{path}: Cannot stat: {error.strerror}") from None
+            raise fatal(self.call, f"{path}: {step}{error.strerror}") from None
 
 
 def fatal(call: Call, message: str) -> Failure:
@@ -112,15 +183,20 @@ def fatal(call: Call, message: str) -> Failure:
     return Failure(FATAL)
 
 
-def _codec(options: Options, archive: str) -> str | None:
+def _codec(call: Call, archive: str) -> str | None:
+    options = call.options
     if len({key for key in _CODECS if key in options}) > 1:
         raise UsageError("Conflicting compression options")
     if key := options.last_of(*_CODECS):
         return _CODECS[key]
-    if (command := options.get("I")) is not None:
-        if (codec := command.partition(" ")[0]) not in _CODECS.values():
-            raise Unsupported(f"{command}: Cannot exec: No such file or directory")
-        return codec
+    if key := options.last_of("I", "Z", "zstd", "lzip", "lzop"):
+        name = (options.get(key) or key.replace("Z", "compress")).partition(" ")[0]
+        if (codec := name.rpartition("/")[2]) in _CODECS.values():
+            return codec
+        if call.files.probe(name if "/" in name else f"/usr/bin/{name}"):
+            raise Unsupported(f"{name}: Cannot exec: No such file or directory")
+        call.write_error(f"/bin/sh: 1: {name}: not found\n")
+        raise fatal(call, "Child returned status 127")
     return codec_by_name(archive) if "a" in options and "c" in options else None
 
 

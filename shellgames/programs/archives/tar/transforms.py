@@ -37,11 +37,17 @@ class Transform(NamedTuple):
 def parse_transforms(texts: list[str]) -> list[Transform]:
     transforms: list[Transform] = []
     for text in texts:
+        usual = ""
         while text:
+            if scope := re.match("flags=([rRsShH]*)(;|$)", text):
+                usual = "".join(each for each in "RSH" if each.lower() not in scope[1])
+                text = text[scope.end() :]
+                continue
             if not (match := _EXPRESSION.match(text)) or len(transforms) == MOST_TRANSFORMS:
                 raise UsageError("Invalid transform expression")
             source, new = (each.replace(f"\\{match[1]}", match[1]) for each in match.group(2, 3))
-            flags, text = match[4], text[match.end() :]
+            flags = match[4] + "".join(each for each in usual if each.lower() not in match[4])
+            text = text[match.end() :]
             syntax = Syntax.EXTENDED if "x" in flags else Syntax.BASIC
             try:
                 pattern = compile_pattern(source, syntax, ignore_case="i" in flags)

@@ -71,7 +71,9 @@ def _name(search: Search, name: str, pattern: str) -> Test:
             "directory separator (‘/’), thus the expression will evaluate to false all the time.  "
             f"Did you mean {curly(name.replace('name', 'wholename'))}?"
         )
-    return lambda entry: matches(pattern, entry.name, ignore_case=name == "-iname")
+    spelled = search.call.as_characters
+    pattern = spelled(pattern)
+    return lambda entry: matches(pattern, spelled(entry.name), ignore_case=name == "-iname")
 
 
 def _path(search: Search, name: str, pattern: str) -> Test:
@@ -98,7 +100,7 @@ def _regex(search: Search, name: str, source: str) -> Test:
         pattern = compile_pattern(source, search.syntax, ignore_case=name == "-iregex")
     except PatternError as error:
         raise Failure(f"failed to compile regular expression '{source}': {error}") from None
-    return lambda entry: pattern.fullmatch(entry.path)
+    return lambda entry: pattern.fullmatch(search.call.as_characters(entry.path))
 
 
 def _type(search: Search, name: str, letters: str) -> Test:

@@ -8,6 +8,7 @@ from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
 from shellgames.programs.files.find.expression import parse, starts_expression
 from shellgames.programs.files.find.state import Action, Quit, Search
+from shellgames.programs.files.usage import read_names
 from shellgames.programs.files.walking import Step, walk
 from shellgames.programs.formats import device_of
 from shellgames.programs.registry import program
@@ -17,8 +18,11 @@ from shellgames.programs.registry import program
 async def find(call: Call) -> int:
     search = Search(call, warns=call.stdin.is_terminal)
     words = _after_options(search, call.arguments)
+    listing = None
+    if words[:1] == ["-files0-from"] and words[1:]:
+        listing, words = words[1], words[2:]
     roots = [*itertools.takewhile(lambda word: not starts_expression(word), words)]
-    call.operands = roots or ["."]
+    call.operands = (roots or ["."]) if listing is None else await read_names(call, listing, "\0")
     try:
         expression = await parse(search, words[len(roots) :])
         with contextlib.suppress(Quit):

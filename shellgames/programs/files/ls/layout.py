@@ -22,7 +22,9 @@ async def in_columns(
     lengths = [cell.width for cell in cells]
     if screen == UNLIMITED_COLUMNS:
         return ["  ".join(cell.text for cell in cells)]
-    most = min(len(cells), screen // max(_NARROWEST, min(lengths) + _GAP) + 1)
+    most = min(
+        len(cells), screen // max(_NARROWEST, min(lengths) + _GAP) + 1, -(-screen // _NARROWEST)
+    )
     for count in range(most, 0, -1):
         rows = -(-len(cells) // count)
         widths = _widths(lengths, count, rows, across, screen)
@@ -49,7 +51,7 @@ def _widths(lengths: list[int], count: int, rows: int, across: bool, screen: int
         members = lengths[column::count] if across else lengths[column * rows : (column + 1) * rows]
         widths.append(max(_NARROWEST, max(members, default=0) + _GAP * (column < count - 1)))
         total += widths[-1]
-        if total >= screen and count > 1:
+        if total >= screen and count > 1 and max(widths) > _NARROWEST:
             return []
     return widths
 

@@ -65,7 +65,7 @@ class Rows:
         self._group = functools.cache(str if numeric else accounts.group_name)
 
     def quote(self, name: str) -> str:
-        text = self._quote(name)
+        text = self._quote(self._call.as_characters(name))
         if self._settings.hides_controls and not text.isprintable():
             return "".join(each if each.isprintable() else "?" for each in text)
         return text
@@ -99,7 +99,7 @@ class Rows:
 
     def _is_quoted(self, name: str) -> bool:
         varies = self._settings.quoting in ("shell", "shell-escape", "c-maybe")
-        return varies and self._quote(name) != name
+        return varies and self._quote(name := self._call.as_characters(name)) != name
 
     def _fields(self, inode: Inode) -> list[tuple[str, str]]:
         """Return each field with the side that it keeps to."""

@@ -11,7 +11,7 @@ from shellgames.posix.widths import display_width
 from shellgames.programs.archives.codecs import CodecError, detect, peek, unpack
 from shellgames.programs.call import Call
 from shellgames.programs.files.magic.binary import describe_binary
-from shellgames.programs.files.magic.text import Kind, decoded, describe_text
+from shellgames.programs.files.magic.text import Kind, decoded, describe_script, describe_text
 from shellgames.programs.files.usage import read_names
 from shellgames.programs.registry import program
 
@@ -29,8 +29,8 @@ _MODE_WORDS = {stat.S_ISUID: "setuid", stat.S_ISGID: "setgid", stat.S_ISVTX: "st
     "file",
     options="b|brief i|mime mime-type mime-encoding L|dereference h|no-dereference z|uncompress "
     "f|files-from= F|separator= N|no-pad 0|print0 s|special-files k|keep-going n|no-buffer "
-    "p|preserve-date r|raw",
-    lacks="c C d E e= l m= P= S v Z apple extension",
+    "p|preserve-date r|raw E e|exclude= P|parameter= S|no-sandbox",
+    lacks="c C d l m= v Z apple extension",
     files_only=True,
 )
 async def file(call: Call) -> int:
@@ -45,10 +45,12 @@ async def file(call: Call) -> int:
             answer = _answer(call, await _examine(call, path))
         except OSError as error:
             answer = f"cannot open `{path}' ({error.strerror})"
+            if "E" in options:
+                answer, call.status = f"ERROR: {answer.replace('open', 'stat', 1)}", 1
         label = ("/dev/stdin" if path == "-" else path) + "\0" * ("0" in options)
         label += f"{options.get('F', ':')}{' ' * (width - display_width(path))} "
         await call.print(answer if "b" in options else label + answer)
-    return 0
+    return call.status
 
 
 def _answer(call: Call, kind: Kind) -> str:
@@ -69,12 +71,13 @@ async def _examine(call: Call, path: str) -> Kind:
             if call.files.probe(path)
             else Kind(f"broken {link}", "inode/symlink", "")
         )
-    kind = _special(inode)
+    kind = None if "s" in call.options and inode.device else _special(inode)
     if kind is None:
         readable = call.files.access(path, os.R_OK)
         refusal = "regular file, no read permission"
         kind = await _read(call, path) if readable else Kind(refusal, refusal, "")
-        modes = " ".join(filter(None, [_mode_words(inode), kind.description]))
+        gap = " , " if kind.mime == "text/plain" and " text" in kind.description else " "
+        modes = gap.join(filter(None, [_mode_words(inode), kind.description]))
     else:
         modes = ", ".join(filter(None, [_mode_words(inode), kind.description]))
     return kind._replace(description=modes)
@@ -103,7 +106,11 @@ async def _read(call: Call, path: str) -> Kind:
         with contextlib.suppress(CodecError):
             async for piece in unpack(call, Buffer(start), codec):
                 inner, outer = _describe(piece, b""), _describe(start, b"")
-                return inner._replace(description=f"{inner.description} ({outer.description})")
+                wrapping = f" compressed-encoding={outer.mime}; charset=binary" * (
+                    "i" in call.options
+                )
+                description = f"{inner.description} ({outer.description})"
+                return Kind(description, inner.mime, inner.charset + wrapping)
     return _describe(start, end)
 
 
@@ -113,5 +120,6 @@ def _describe(start: bytes, end: bytes) -> Kind:
     unpadded = start.rstrip(b"\0")
     text = decoded(unpadded if len(unpadded) > 1 and b"\0" not in unpadded else start)
     if kind := describe_binary(start, end):
-        return kind._replace(charset=text[1].charset) if text else kind
-    return describe_text(*text) if text else Kind("data")
+        mime = "text/plain" if kind.mime == Kind("").mime else kind.mime
+        return Kind(kind.description, mime, text[1].charset) if text else kind
+    return describe_text(*text) if text else describe_script(start) or Kind("data")

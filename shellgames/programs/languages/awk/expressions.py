@@ -224,7 +224,7 @@ class Expressions:
 
         def build(text: Thunk) -> Thunk:
             test, pulse = pattern.test, state.pace.pulse
-            return lambda: pulse() or test(text())  # type: ignore[func-returns-value]
+            return lambda: pulse() or test(text())
 
         return combine(build, self.text(subject))
 

@@ -109,7 +109,7 @@ def add_to_element(
         elif type(before) is not float:
             before = number(before)
         array[key] = after = before + step
-        return before if gives_old else after  # type: ignore[no-any-return]
+        return before if gives_old else after
 
     return add
 

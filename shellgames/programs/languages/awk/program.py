@@ -175,7 +175,12 @@ class _Run:
         environment.update((to_awk(k), Input(to_awk(v))) for k, v in self._call.environ.items())
         environment.keyed_by_text = True
         origin = f"{paths[0]}: " if paths else ""
-        return Parser(source.removesuffix("\n") + "\n", origin, gnu=self.state.is_gnu).parse()
+        return Parser(source.removesuffix("\n") + "\n", origin, gnu=self.state.is_extended).parse()
+
+    def _refuse_or_ignore(self, option: str) -> None:
+        if option.startswith(tuple("deruh")):
+            raise Unsupported(f"vacuous option: -W {option}")
+        self._call.warn(f"vacuous option: -W {from_awk(option)}")
 
     def _take_options(self, words: list[str]) -> list[str]:
         """Apply and remove the options, and return the files that hold the script."""
@@ -195,7 +200,7 @@ class _Run:
                 self.state.variables["FS"].value = unescape(value)
             elif word[1] == "W":
                 if not value.startswith(("i", "p", "s")):
-                    raise Unsupported(f"vacuous option: -W {value}")
+                    self._refuse_or_ignore(value)
             elif assignment := ASSIGNMENT.fullmatch(value):
                 self.state.variables[assignment[1]].value = Input(unescape(assignment[2]))
             else:

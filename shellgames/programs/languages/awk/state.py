@@ -1,6 +1,7 @@
 """What a running awk script holds: its variables and the current record, and their size."""
 
 import itertools
+import posixpath
 import re
 import sys
 from collections import defaultdict
@@ -47,6 +48,8 @@ class State:
     def __init__(self, call: Call, pace: Pace) -> None:
         self.pace = pace
         self.is_gnu = call.program == "gawk"
+        # BusyBox's awk has gawk's functions and large integers, and its own words for errors.
+        self.is_extended = self.is_gnu or posixpath.basename(call.process.executable) == "busybox"
         self.variables: defaultdict[str, Variable] = defaultdict(Variable)
         self.variables.update({name: Variable(value) for name, value in _DEFAULTS.items()})
         self.elements = 0
@@ -70,7 +73,7 @@ class State:
     def text(self, value: Value, conversion: str = "CONVFMT") -> str:
         if isinstance(value, str):
             return value
-        if value.is_integer() and (abs(value) <= LARGEST_INTEGER or self.is_gnu):
+        if value.is_integer() and (abs(value) <= LARGEST_INTEGER or self.is_extended):
             return f"{int(value)}"
         template = self.variables[conversion].value
         return number_formatter(template if isinstance(template, str) else "%.6g")(value)
@@ -91,7 +94,7 @@ class State:
         if source not in self._patterns:
             if len(self._patterns) >= CACHED_PATTERNS:
                 self._patterns.clear()
-            self._patterns[source] = regex_for(source, gnu=self.is_gnu)
+            self._patterns[source] = regex_for(source, gnu=self.is_extended)
         return self._patterns[source]
 
     def made(self, text: str) -> str:

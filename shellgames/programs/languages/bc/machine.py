@@ -94,7 +94,8 @@ class Machine:
                 table: dict[str, Any] = self.arrays if local.kind == "array" else self.variables
                 hidden.append((table, local.text, table.get(local.text)))
                 value: Any = next(given, {} if local.kind == "array" else ZERO)
-                table[local.text] = value.copy() if isinstance(value, dict) else value
+                copied = isinstance(value, dict) and not local.children  # unless it is `*a[]`
+                table[local.text] = value.copy() if copied else value
                 self._charge(_cost(value))
             return self.returned if await self.pace.enter(function.body) is Jump.RETURN else ZERO
         finally:

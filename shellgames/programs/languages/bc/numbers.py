@@ -71,6 +71,8 @@ def power(base: Decimal, exponent: Decimal, scale: int) -> Decimal:
     if max(digits, scale_of(base)) * abs(count) > 4 * MOST_DIGITS:
         raise Killed
     result = EXACT.power(base, abs(count))
+    if count < 0 and not base:
+        raise RunError("divide by zero")
     if count < 0:
         return divide(ONE, result, scale)
     return truncated(result, min(scale_of(base) * count, max(scale, scale_of(base))))

@@ -8,7 +8,7 @@ from shellgames.programs.languages.tree import NOTHING, Node, Token
 
 KEYWORDS = {
     *("auto", "break", "continue", "define", "else", "for", "halt", "if", "length", "print"),
-    *("quit", "read", "return", "sqrt", "while"),
+    *("quit", "read", "return", "sqrt", "while", "limits"),
 }
 _TOKEN = re.compile(
     r"""(?P<gap>[ \t]+|\\\n|\#[^\n]*|/\*.*?\*/)
@@ -29,6 +29,11 @@ _PRECEDENCE = {
     **dict.fromkeys("*/%", 7),
     "^": 8,
 }
+_LIMITS = (
+    "BC_BASE_MAX     = 2147483647\nBC_DIM_MAX      = 16777215\nBC_SCALE_MAX    = 2147483647\n"
+    "BC_STRING_MAX   = 2147483647\nMAX Exponent    = 9223372036854775807\n"
+    "Number of vars  = 32767\n"
+)
 _TRUE = Node("number", "1")
 
 
@@ -123,6 +128,8 @@ class Parser:
         self._expect("{")
         self._skip_newlines()
         others = self._separated(self._local) if self._accept("auto") else []
+        if len({each[:2] for each in parameters}) < len(parameters):
+            raise SyntaxFault(self._tokens[0], "duplicate parameter names")
         self._in_function = True
         body = Node("void" if void else "block", "", self._statements("}"))
         self._in_function = False
@@ -135,13 +142,16 @@ class Parser:
         return items
 
     def _local(self) -> Node:
-        name = self._expect("name").text
-        return Node("array" if self._accept("[") and self._expect("]") else "variable", name)
+        shared, name = self._accept("*"), self._expect("name").text
+        is_array = self._accept("[") and self._expect("]")
+        return Node("array" if is_array else "variable", name, [NOTHING] * bool(shared))
 
     def _statement(self) -> Node:
         self._skip_newlines()
         if self._accept("quit"):
             raise Quit
+        if self._accept("limits"):
+            return Node("string", _LIMITS)
         if self._accept("{"):
             return Node("block", "", self._statements("}"))
         if self._accept("if"):
@@ -168,7 +178,7 @@ class Parser:
 
     def _jump(self, token: Token) -> Node:
         if token.kind == "return" and not self._in_function:
-            raise SyntaxFault(token, "Return outside of a function.")
+            raise SyntaxFault(self._tokens[-2], "Return outside of a function.")
         if token.kind in ("break", "continue") and not self._loops:
             raise SyntaxFault(
                 token,

@@ -5,6 +5,7 @@ import re
 
 from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Killed
+from shellgames.posix.options import Grammar
 from shellgames.programs.call import Call
 from shellgames.programs.languages.bc.compiler import Compiler
 from shellgames.programs.languages.bc.machine import Machine
@@ -19,6 +20,7 @@ PROGRAM_BYTES_PER_CHARACTER = 256  # what a definition costs once it is closures
 LONG_SUM_CHARACTERS = range(1 << 10, 4 << 20)
 _TERM = re.compile(rb"([+-]?)([0-9]++(?:\.[0-9]++)?+)")
 _SUM = re.compile(rb"[0-9]++(?:\.[0-9]++)?+(?:[+-][0-9]++(?:\.[0-9]++)?+)*+\n")
+_GRAMMAR = Grammar("l|mathlib q|quiet i|interactive s|standard w|warn", lacks="h v c")
 _BANNER = (
     "bc 1.07.1",
     "Copyright 1991-1994, 1997, 1998, 2000, 2004, 2006, 2008, 2012-2017 "
@@ -28,13 +30,10 @@ _BANNER = (
 )
 
 
-@program(
-    "bc",
-    options="l|mathlib q|quiet i|interactive s|standard w|warn",
-    lacks="h v c",
-    files_only=True,
-)
+@program("bc", files_only=True)
 async def bc(call: Call) -> int:
+    words = call.environ.get("BC_ENV_ARGS", "").split()
+    call.options, call.operands = _GRAMMAR.parse(words + call.arguments)
     machine = Machine(call)
     interactive = call.stdin.is_terminal and call.stdout.is_terminal
     if interactive and "q" not in call.options and all(map(call.files.probe, call.operands[:1])):
@@ -74,11 +73,18 @@ async def _interpret(call: Call, machine: Machine, stream: Stream, name: str) ->
                 call.write_error(f"{name} {token.line}: illegal character: {_shown(token.text)}\n")
             else:
                 tokens.append(token)
+        if depth <= 0 and any(each.kind == "illegal" for each in fresh):  # then nothing is run
+            tokens, size = [], 0
         if tokens and depth <= 0 and await _run(call, machine, tokens, name):
             defined += size * any(each.kind == "define" for each in tokens)
             call.require_memory(defined * PROGRAM_BYTES_PER_CHARACTER)
             tokens, size, depth = [], 0, 0
-    if tokens or text:
+    unfinished = next((each.text for each in tokenize(text, line) if each.kind == "unfinished"), "")
+    if unfinished.startswith("/*"):
+        call.write_error("EOF encountered in a comment.\n")
+    elif unfinished:
+        call.write_error(f'{name} {line}: illegal character: "\n')
+    elif tokens or text:
         call.write_error(f"{name} {line}: syntax error\n")
 
 

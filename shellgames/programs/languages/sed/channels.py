@@ -9,7 +9,7 @@ import string
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 
-from shellgames.kernel.streams import Stream
+from shellgames.kernel.streams import FileStream, Stream
 from shellgames.posix.errors import Failure
 from shellgames.posix.text import encode
 from shellgames.programs.call import Call
@@ -63,6 +63,7 @@ class Source:
         self._call = call
         self._paths = deque(paths)
         self._end = end
+        self._offset = call.stdin.tell() if isinstance(call.stdin, FileStream) else 0
         self._blocks: AsyncGenerator[bytes, None] | None = None
 
     async def fill(self) -> bool:
@@ -86,6 +87,10 @@ class Source:
         """Let go of the file at once, since a writer may be waiting at a pipe's other end."""
         if self._blocks:
             await self._blocks.aclose()
+        if self._blocks and self.name == "-" and isinstance(stdin := self._call.stdin, FileStream):
+            left = "".join(line + self._end for line in self.lines) + self.block
+            unread = len(encode(left)) - (bool(self.lines) and not self.ended)
+            stdin.seek(self._offset - unread)  # for its next reader
 
     async def _read(self, path: str) -> AsyncGenerator[bytes, None]:
         call = self._call
@@ -95,6 +100,7 @@ class Source:
                 if is_directory(stream):
                     raise Failure(complaint("read error on {bare}", path, errno.EISDIR), IO_FAILURE)
                 async for block in blocks(call, stream, encode(self._end), BULK_BYTES):
+                    self._offset += len(block) * (path == "-")
                     yield block
         except OSError as error:
             report_unreadable(call, path, error.errno)

@@ -23,7 +23,8 @@ _BRACKET = re.compile(r"\[\^?\]?(?:\[([:.=]).*?\1\]|[^]\n])*+\]")
 
 
 class Parser:
-    def __init__(self, syntax: Syntax, *, sandboxed: bool) -> None:
+    def __init__(self, syntax: Syntax, *, sandboxed: bool, in_utf8: bool) -> None:
+        self._in_utf8 = in_utf8
         self.commands: list[Command] = []
         self._syntax = syntax
         self._sandboxed = sandboxed
@@ -105,7 +106,9 @@ class Parser:
         if last and name in "qQ":
             raise self._error("command only uses one address")
         if name in "#v":
-            self._read(_LINE if name == "#" else re.compile(r"[^\n;]*"))
+            text = self._read(_LINE if name == "#" else re.compile(r"[^\n;]*"))
+            if name == "v" and [*map(int, re.findall("[0-9]{1,9}", text))] > [4, 9]:
+                raise self._error("expected newer version of sed")
             return
         command = Command(name, first, last, negated)
         self.commands.append(command)
@@ -221,7 +224,11 @@ class Parser:
             raise Failure("character class syntax is [[:space:]], not [:space:]", 1)
         try:
             return compile_pattern(
-                unescape_pattern(source), self._syntax, ignore_case=ignore_case, multiline=multiline
+                unescape_pattern(source),
+                self._syntax,
+                ignore_case=ignore_case,
+                multiline=multiline,
+                in_utf8=self._in_utf8,
             )
         except PatternError as error:
             raise self._error(str(error)) from None

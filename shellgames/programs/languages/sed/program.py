@@ -58,8 +58,7 @@ async def _parse(call: Call) -> tuple[list[Command], bool]:
     if not pieces and not call.operands:
         raise Unsupported("")
     syntax = Syntax.EXTENDED if "E" in call.options else Syntax.BASIC
-    parser = Parser(syntax, sandboxed="sandbox" in call.options)
-    expressions, script = 0, ""
+    expressions, script, sources = 0, "", []
     for option, value in pieces or [("e", call.operands.pop(0))]:
         expressions += option == "e"
         origin = f"-e expression #{expressions}" if option == "e" else f"file {value}"
@@ -70,12 +69,15 @@ async def _parse(call: Call) -> tuple[list[Command], bool]:
         script += source + "\n"
         if len(script) > SCRIPT_CHARACTERS:
             raise Killed
-        for _ in parser.parse(source, origin):
-            await call.checkpoint()
+        sources.append((source, origin))
     # Input is matched byte by byte if the locale or the script asks, and no character is split.
     spelled = unescape_pattern(script)
     if spelled == decode_bytes(encode(spelled)) and (call.in_c_locale or not spelled.isascii()):
         call.decode = decode_bytes
+    parser = Parser(syntax, sandboxed="sandbox" in call.options, in_utf8=call.decode is decode)
+    for source, origin in sources:
+        for _ in parser.parse(source, origin):
+            await call.checkpoint()
     return parser.finish(), script.startswith("#n\n")
 
 

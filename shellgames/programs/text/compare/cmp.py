@@ -1,5 +1,6 @@
 """cmp."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 
 from shellgames.kernel.streams import Stream
@@ -24,6 +25,8 @@ def check_operands(call: Call, least: int, most: int) -> None:
     files_only=True,
 )
 async def cmp(call: Call) -> int:
+    if "l" in call.options and "s" in call.options:
+        raise UsageError("options -l and -s are incompatible")
     check_operands(call, 1, 4)
     paths = [*call.operands, "-"][:2]
     skips = (
@@ -50,6 +53,8 @@ async def cmp(call: Call) -> int:
 
 
 def _size(text: str, option: str) -> int:
+    if re.fullmatch("0[xX][0-9a-fA-F]{1,15}|0[0-7]{1,20}", text):
+        return int(text, 8 if text.isdigit() else 16)
     if (size := parse_size(text)) is None:
         raise UsageError(f"invalid --{option} value '{text}'")
     return size

@@ -3,6 +3,7 @@
 import errno
 import io
 import posixpath
+import re
 import time
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from shellgames.posix.options import Grammar
 from shellgames.posix.patterns import Pattern, PatternError, compile_pattern
 from shellgames.posix.text import decode, encode
 from shellgames.programs.call import Call
+from shellgames.programs.files.ls.rows import QUOTING_STYLES
 from shellgames.programs.formats import type_name
 from shellgames.programs.registry import program
 from shellgames.programs.text.compare.changes import find_changes
@@ -27,6 +29,11 @@ WIDEST = 4096
 EXCLUDED_GLOBS = 256
 IGNORED_PATTERNS = 16
 _MARKS = (b"< ", b"> ", b"  ", b"! ", b"+ ", b"- ")
+_COLORS = {
+    "normal": [(rb"\d", b"36"), (b"<", b"31"), (b">", b"32")],
+    "u": [(b"@", b"36"), (b"-", b"31"), (rb"\+", b"32")],
+    "c": [(rb"(\*\*\*|---) \d", b"36")],
+}
 _FORMATS = [
     *(f"{kind}line-format" for kind in ("", "old-", "new-", "unchanged-")),
     *(f"{kind}-group-format" for kind in ("old", "new", "changed", "unchanged")),
@@ -41,8 +48,10 @@ _DIFF = Grammar(
     "x|exclude= w|ignore-all-space color=? no-dereference n|rcs X|exclude-from= "
     "I|ignore-matching-lines= E|ignore-tab-expansion p|show-c-function horizon-lines= "
     "F|show-function-line= T|initial-tab D|ifdef= from-file= to-file= P|unidirectional-new-file "
-    "0 1 2 3 4 5 6 7 8 9 " + " ".join(f"{each}=" for each in _FORMATS),
-    lacks="l|paginate S|starting-file= v tabsize= ignore-file-name-case suppress-blank-empty",
+    "f|forward-ed S|starting-file= tabsize= suppress-blank-empty ignore-file-name-case "
+    "no-ignore-file-name-case binary palette= 0 1 2 3 4 5 6 7 8 9 "
+    + " ".join(f"{each}=" for each in _FORMATS),
+    lacks="l|paginate v",
 )
 _SDIFF = Grammar(
     f"{_SHARED} width|w= left-column|l suppress-common-lines|s ignore-all-space|W", "o|output= I= v"
@@ -123,9 +132,9 @@ class _Differ:
         self._ignored, self._functions = _patterns(call, "I"), _patterns(call, "F")
         self._call = call
         self._options = options = call.options
-        style = options.last_of("c", "C", "u", "U", "e", "n", "y", "normal")
+        style = options.last_of("c", "C", "u", "U", "e", "f", "n", "y", "normal")
         style = style or ("c" if "p" in options else "normal")
-        if len({key.lower() for key in ("c", "C", "u", "U", "e", "n", "y") if key in options}) > 1:
+        if len({key.lower() for key in "cCuUefny" if key in options}) > 1:
             raise UsageError("conflicting output style options")
         digits = "".join(key for key, _ in options.given if key.isdigit())
         context = options.get(style) or ((digits or "3") if style in "cu" else "0")
@@ -133,12 +142,21 @@ class _Differ:
             raise UsageError(f"invalid context length '{context}'")
         if not is_number(width := options.get("W", "130")) or not int(width):
             raise UsageError(f"invalid width '{width}'")
+        if not is_number(tab := options.get("tabsize", "8")) or not int(tab):
+            raise UsageError(f"invalid tabsize '{tab}'")
+        if not is_number(horizon := options.get("horizon-lines", "0")):
+            raise UsageError(f"invalid horizon length '{horizon}'")
+        if (color := options.get("color", "never") or "auto") not in ("always", "auto", "never"):
+            raise UsageError(f"invalid color '{color}'")
+        self._colored = color == "always" or (color == "auto" and call.stdout.is_terminal)
+        self._tab = min(int(tab), 64)
         self._style, self._context = style.lower(), int(context)
         self._formats = {key: encode(value) for key, value in options.given if key in _FORMATS}
         self._formats |= _merging_formats(options.get("D", "")) if "D" in options else {}
         self._shows_all = style == "y" or bool(self._formats)
         self._page = Page(
             min(int(width), WIDEST),
+            self._tab,
             spaces="t" in options,
             common="suppress-common-lines" not in options,
             left_only="left-column" in options,
@@ -176,7 +194,7 @@ class _Differ:
                 await self._note(f"Symbolic links {old} and {new} differ")
         elif present and all(each.is_directory for each in present):
             if top or "r" in self._options:
-                await self._directories(old, new)
+                await self._directories(old, new, top=top)
             else:
                 await call.print(f"Common subdirectories: {old} and {new}")
         elif first and second and (has_link or not top) and not (first.is_file and second.is_file):
@@ -186,21 +204,26 @@ class _Differ:
         else:
             await self._files((old, new), (first, second), top=top)
 
-    async def _directories(self, old: str, new: str) -> None:
-        call = self._call
-        names: list[set[str]] = [set(), set()]
+    async def _directories(self, old: str, new: str, *, top: bool) -> None:
+        call, options = self._call, self._options
+        case = options.last_of("ignore-file-name-case", "no-ignore-file-name-case")
+        fold = str.lower if case == "ignore-file-name-case" else str
+        names: list[dict[str, str]] = [{}, {}]
         for found, path in zip(names, (old, new), strict=True):
             with call.reporting("{}", path):
-                found.update(call.files.list(path) if call.files.probe(path) else ())
-        for name in sorted(names[0] | names[1], key=encode):
+                listed = call.files.list(path) if call.files.probe(path) else ()
+                found.update((fold(each), each) for each in listed)
+        for key in sorted(names[0] | names[1], key=encode):
             await call.checkpoint()
-            if any(matches(glob, name) for glob in self._excluded):
+            left, right = (each.get(key) or names[1].get(key) or names[0][key] for each in names)
+            if any(matches(fold(glob), key) for glob in self._excluded):
                 continue
-            in_old = name in names[0] or "P" in self._options
-            if "N" in self._options or (in_old and name in names[1]):
-                await self.compare(posixpath.join(old, name), posixpath.join(new, name), top=False)
+            if top and key < options.get("S", ""):
+                continue
+            if "N" in options or ((key in names[0] or "P" in options) and key in names[1]):
+                await self.compare(posixpath.join(old, left), posixpath.join(new, right), top=False)
             else:
-                await self._note(f"Only in {old if name in names[0] else new}: {name}")
+                await self._note(f"Only in {old if key in names[0] else new}: {left}")
 
     async def _read(self, path: str, *, top: bool) -> bytes | None:
         try:
@@ -241,7 +264,12 @@ class _Differ:
                     )
                 )
             pieces = self._render(comparison, paths, inodes)
-            await write_pieces(call, self._tabbed(pieces) if "T" in options else pieces)
+            await write_pieces(
+                call, self._finished(self._tabbed(pieces) if "T" in options else pieces)
+            )
+            for path, content in zip(paths, (old, new), strict=True):
+                if self._style in ("e", "f") and content[-1:] not in (b"", b"\n"):
+                    call.fail(f"{path}: No newline at end of file\n")
         if not differs and "s" in options:
             await call.print(f"Files {both} are identical")
 
@@ -305,6 +333,28 @@ class _Differ:
             else:
                 yield piece
 
+    def _finished(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
+        """Expand tabs, trim empty lines and add colour, where that is asked for."""
+        if self._formats or self._style not in _COLORS:
+            yield from pieces
+            return
+        width, options = 1 if self._style == "u" else 2, self._options
+        side = b""
+        for index, piece in enumerate(pieces):
+            is_heading = self._style != "normal" and index < 2
+            if "t" in options and not is_heading and "T" not in options:
+                piece = piece[:width] + piece[width : WIDEST << 8].expandtabs(self._tab)
+            if "suppress-blank-empty" in options and piece[width:] == b"\n":
+                piece = piece[:width].rstrip() + b"\n"
+            if self._colored and piece:
+                if self._style == "c" and (rule := re.match(rb"(\*\*\*|---) \d", piece)):
+                    side = b"31" if rule[1] == b"***" else b"32"
+                colors = (color for start, color in _COLORS[self._style] if re.match(start, piece))
+                if color := b"1" if is_heading else next(colors, side * (piece[:1] != b"*")):
+                    text, _, rest = piece.partition(b"\n")
+                    piece = b"\x1b[%bm%b\x1b[0m\n%b" % (color, text, rest)
+            yield piece
+
     def _render(
         self, comparison: Comparison, paths: tuple[str, str], inodes: tuple[Inode | None, ...]
     ) -> Iterator[bytes]:
@@ -315,14 +365,15 @@ class _Differ:
         elif self._style == "n":
             yield from comparison.rcs()
         elif self._style not in ("u", "c"):
-            yield from comparison.ed() if self._style == "e" else comparison.normal()
+            is_ed = self._style in ("e", "f")
+            yield from comparison.ed(forward=self._style == "f") if is_ed else comparison.normal()
         else:
             labels, zone = iter(self._options.all("L")), local_zone(self._call.environ)
             marks = ("---", "+++") if self._style == "u" else ("***", "---")
             for mark, path, inode in zip(marks, paths, inodes, strict=True):
                 moment = inode.mtime if inode else 0 if "N" in self._options else time.time()
                 stamp = strftime("%Y-%m-%d %H:%M:%S.%N %z", moment, zone)
-                name = f'"{path}"' if " " in path else path
+                name = QUOTING_STYLES["c" if " " in path else "c-maybe"](path)
                 yield encode(f"{mark} {next(labels, None) or name + chr(9) + stamp}\n")
             yield from (comparison.unified if self._style == "u" else comparison.context)(
                 self._context

@@ -9,9 +9,12 @@ from itertools import zip_longest
 
 from shellgames.posix.text import decode, encode
 from shellgames.programs.text.compare.changes import Change
-from shellgames.programs.text.layout import TAB_COLUMNS
 
-_DIRECTIVE = re.compile(rb"(%(?:[<>=Ll%]|dn|c'(?:[^\\]|\\[0-3]?[0-7]{1,2})'))")
+_DIRECTIVE = re.compile(
+    rb"(%(?:[<>=Ll%]|-?0?[0-9]{0,2}[doxX][neflmEFLMN]|c'(?:[^\\]|\\[0-3]?[0-7]{1,2})'))"
+)
+_OPERAND = rb"([0-9]{1,9}|[eflmnEFLMN])"
+_CONDITION = re.compile(rb"%%\(%b=%b\?([^:)]*):([^)]*)\)" % (_OPERAND, _OPERAND))
 C_FUNCTION = re.compile(rb"[A-Za-z_$]")
 _SIDES = {b"%<": "old", b"%>": "new", b"%=": "unchanged"}
 
@@ -30,11 +33,19 @@ class Comparison:
             yield b"---\n" * bool(old and new)
             yield from _marked(b"> ", self.new, new)
 
-    def ed(self) -> Iterator[bytes]:
-        for old, new in reversed(self.changes):
-            yield f"{_span(old)}{_letter(old, new)}\n".encode()
-            yield from _marked(b"", self.new, new)
-            yield b".\n" * bool(new)
+    def ed(self, *, forward: bool) -> Iterator[bytes]:
+        for old, new in self.changes if forward else reversed(self.changes):
+            span, letter = _span(old), _letter(old, new)
+            yield (
+                f"{letter}{span.replace(',', ' ')}\n" if forward else f"{span}{letter}\n"
+            ).encode()
+            inserting = bool(new)
+            for at in new:
+                text = self.new[at].removesuffix(b"\n")
+                yield b"a\n" * (not inserting)
+                inserting = forward or text != b"."  # a lone dot would end the text
+                yield text + b"\n" if inserting else b"..\n.\ns/.//\n"
+            yield b".\n" * inserting
 
     def rcs(self) -> Iterator[bytes]:
         for old, new in self.changes:
@@ -119,21 +130,26 @@ class Comparison:
     def _group(
         self, template: bytes, formats: Mapping[str, bytes], group: Change
     ) -> Iterator[bytes]:
-        for piece in _DIRECTIVE.split(template):
+        numbers = _group_numbers(group)
+
+        def chosen(found: re.Match[bytes]) -> bytes:
+            left, right = (
+                int(each) if each.isdigit() else numbers[each] for each in found.group(1, 2)
+            )
+            return found[3] if left == right else found[4]
+
+        for piece in _DIRECTIVE.split(_CONDITION.sub(chosen, template)):
             if piece not in _SIDES:
-                yield _constant(piece)
+                yield _number(piece, numbers) or _constant(piece)
                 continue
             layout = formats.get(
                 f"{_SIDES[piece]}-line-format", formats.get("line-format", b"%l\n")
             )
             lines, span = (self.new, group.new) if piece == b"%>" else (self.old, group.old)
             for at in span:
-                values = {
-                    b"%L": lines[at],
-                    b"%l": lines[at].removesuffix(b"\n"),
-                    b"%dn": b"%d" % (at + 1),
-                }
-                yield from (values.get(each, _constant(each)) for each in _DIRECTIVE.split(layout))
+                values = {b"%L": lines[at], b"%l": lines[at].removesuffix(b"\n")}
+                for each in _DIRECTIVE.split(layout):
+                    yield values.get(each, _number(each, {b"n": at + 1}) or _constant(each))
 
     def side_by_side(self, page: "Page") -> Iterator[bytes]:
         x = y = 0
@@ -153,9 +169,11 @@ class Comparison:
 class Page:
     """The two columns of `diff -y`."""
 
-    def __init__(self, width: int, *, spaces: bool, common: bool, left_only: bool) -> None:
+    def __init__(
+        self, width: int, tab: int, *, spaces: bool, common: bool, left_only: bool
+    ) -> None:
         self.common, self.left_only = common, left_only
-        self._tab = 1 if spaces else TAB_COLUMNS
+        self._stop, self._tab = tab, 1 if spaces else tab
         offset = (width + self._tab + 3) // (2 * self._tab) * self._tab
         self._half = max(min(offset - 3, width - offset), 0)
         self._offset = offset if self._half else width
@@ -173,15 +191,28 @@ class Page:
 
     def _cell(self, line: bytes | None) -> str:
         text = decode((line or b"")[: 4 * self._half]).removesuffix("\n")
-        text = (text.expandtabs() if self._tab == 1 else text)[: self._half]
-        while len(text.expandtabs()) > self._half - text.endswith("\t"):
+        text = (text.expandtabs(self._stop) if self._tab == 1 else text)[: self._half]
+        while len(text.expandtabs(self._stop)) > self._half - text.endswith("\t"):
             text = text[:-1]
         return text
 
     def _padded(self, text: str, to: int) -> str:
-        column = len(text.expandtabs())
+        column = len(text.expandtabs(self._stop))
         tabs = to // self._tab - column // self._tab if self._tab > 1 else 0
         return text + ("\t" * tabs + " " * (to % self._tab) if tabs > 0 else " " * (to - column))
+
+
+def _group_numbers(group: Change) -> dict[bytes, int]:
+    numbers = {}
+    for letters, lines in zip((b"eflmn", b"EFLMN"), group, strict=True):
+        values = lines.start, lines.start + 1, lines.stop, lines.stop + 1, len(lines)
+        numbers |= {bytes([letter]): value for letter, value in zip(letters, values, strict=True)}
+    return numbers
+
+
+def _number(piece: bytes, numbers: Mapping[bytes, int]) -> bytes:
+    is_number = piece[-1:] in numbers and len(piece) > 2 and _DIRECTIVE.fullmatch(piece)
+    return piece[:-1] % numbers[piece[-1:]] if is_number else b""
 
 
 def _constant(piece: bytes) -> bytes:

@@ -85,6 +85,7 @@ def _render(units: list[_Unit], offset: int, row: bytes) -> str:
 @program(
     "hexdump",
     "hd",
+    short_name=True,
     options="b|one-byte-octal c|one-byte-char C|canonical d|two-bytes-decimal o|two-bytes-octal "
     "x|two-bytes-hex e|format= n|length= s|skip= v|no-squeezing",
     lacks="f|format-file= L|color=? h V",

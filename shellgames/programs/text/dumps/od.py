@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from shellgames.posix.errors import Failure
+from shellgames.posix.options import Options
 from shellgames.posix.quoting import curly
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
@@ -92,6 +93,11 @@ def _shortest(code: str, data: bytes) -> str:
 )
 async def od(call: Call) -> int:
     options = call.options
+    if call.operands and (
+        old := re.fullmatch(r"\+([0-7]{1,18})|\+([0-9]{1,18})\.", call.operands[-1])
+    ):
+        start = int(old[1], 8) if old[1] else int(old[2])
+        options, call.operands = Options([*options.given, ("j", str(start))]), call.operands[:-1]
     radix = options.get("A", "o")[:1]
     if radix not in _ADDRESSES:
         raise Failure(

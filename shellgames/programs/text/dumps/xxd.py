@@ -21,8 +21,8 @@ _LONG_NAMES = ("cols", "groupsize", "len", "seek", "skip", "offset")
 _DUMPED_LINE = re.compile(rb"\s*+([0-9a-fA-F]{1,15})[: ]\s*+((?:[0-9a-fA-F]{2} ?){0,256})")
 
 
-def _parse(arguments: list[str]) -> tuple[dict[str, int], list[str]]:
-    words, options = list(arguments), {}
+def _parse(arguments: list[str]) -> tuple[dict[str, int], list[str], str | None]:
+    words, options, variable = list(arguments), {}, None
     while words and words[0].startswith("-") and words[0] != "-":
         name = words.pop(0).lstrip("-")
         if name[:1] in tuple("cglso"):
@@ -31,20 +31,23 @@ def _parse(arguments: list[str]) -> tuple[dict[str, int], list[str]]:
             del words[: not attached]
             found = re.match("-?[0-9]{1,18}", parse_offset(text.lstrip("+")))
             options[name[0]] = int(found[0]) if found else 0
-        elif name[:1] in tuple("bdeipruC"):
+        elif name in ("n", "name") and words:
+            variable = words.pop(0)
+        elif name[:1] in tuple("abdeipruC"):
             options[name[0]] = 1
         elif name:
             raise Unsupported("")
-    return options, words
+    return options, words, variable
 
 
 @program(
     "xxd",
     failure_status=2,
+    short_name=True,
     files_only=True,
 )
 async def xxd(call: Call) -> int:
-    options, paths = _parse(call.arguments)
+    options, paths, variable = _parse(call.arguments)
     source, target = [*paths, "-", "-"][:2]
     async with (
         required_input(call, source, "{bare}") as stream,
@@ -57,9 +60,9 @@ async def xxd(call: Call) -> int:
             if options.get("s", 0) < 0:
                 options["s"] = max(options["s"] + (stream.inode.size if stream.inode else 0), 0)
             call.stdin = stream
-            await _dump(
-                call, options, None if source == "-" else re.sub(r"\W|^(?=\d)", "_", source)
-            )
+            variable = re.sub(r"\W", "_", variable or ("" if source == "-" else source))
+            variable = "__" * variable[:1].isdigit() + variable
+            await _dump(call, options, variable.upper() if "C" in options else variable)
     return 0
 
 
@@ -96,11 +99,31 @@ async def _dump(call: Call, options: dict[str, int], variable: str | None) -> No
     )
     if style == "i" and variable:
         await call.print(f"unsigned char {variable}[] = {{")
-    await dump.write(open_each(call, ["-"]), show, squeeze=False)
+    zeroes: list[str] = []  # of a run of rows that hold only those: the second, and the latest
+    run = 0
+
+    def skipping(offset: int, row: bytes) -> str:
+        nonlocal run
+        text = show(offset, row)
+        if row == bytes(width):
+            run += 1
+            zeroes[min(run - 2, 1) if run > 1 else 0 :] = [text] * (run > 1)
+            return text * (run == 1)
+        skipped, run = "*\n" if run > 2 else "".join(zeroes[: run - 1]) * (run > 0), 0
+        return skipped + text
+
+    skips = "a" in options and style not in ("p", "i")
+    await dump.write(open_each(call, ["-"]), skipping if skips else show, squeeze=False)
+    if run > 1:
+        await call.write("*\n" + zeroes[-1] if run > 3 else "".join(zeroes))
     if (style == "i" or unbroken) and dump.offset > start:
         await call.print("")
     if style == "i" and variable:
-        await call.print("};", f"unsigned int {variable}_len = {dump.offset - start};")
+        suffix = "LEN" if "C" in options else "len"
+        await call.print(
+            "};",
+            f"unsigned int {variable}_{suffix} = {dump.offset - start};",
+        )
 
 
 async def _read_plain(call: Call, stream: Stream) -> None:

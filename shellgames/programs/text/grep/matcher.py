@@ -118,6 +118,7 @@ class Matcher:
                 ignore_case=options.last_of("i", "no-ignore-case") == "i",
                 whole_words="w" in options,
                 whole_text="x" in options,
+                in_utf8=not self._call.in_c_locale,
             )
         except PatternError as error:
             raise Failure(str(error)) from None

@@ -9,11 +9,13 @@ from shellgames.posix.errors import Failure, UsageError
 from shellgames.posix.globbing import matches
 from shellgames.posix.options import Grammar
 from shellgames.posix.text import decode, decode_bytes, encode
+from shellgames.programs import recorded
 from shellgames.programs.call import Call
+from shellgames.programs.formats import choose
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number
 from shellgames.programs.text.grep.matcher import PATTERN_OVERHEAD_BYTES, Matcher
-from shellgames.programs.text.grep.scan import NAME_COLOR, Report, Scan
+from shellgames.programs.text.grep.scan import Report, Scan
 from shellgames.programs.text.inputs import all_records, complaint, is_directory, required_input
 
 _GRAMMAR = Grammar(
@@ -23,10 +25,12 @@ _GRAMMAR = Grammar(
     "h|no-filename label= o|only-matching q|quiet|silent binary-files= a|text I d|directories= "
     "D|devices= r|recursive R|dereference-recursive include= exclude= exclude-from= exclude-dir= "
     "L|files-without-match l|files-with-matches c|count T|initial-tab Z|null B|before-context= "
-    "A|after-context= C|context= group-separator= no-group-separator color|colour=? U|binary "
+    "A|after-context= C|context= group-separator= no-group-separator color|colour=? U|binary u "
     "0 1 2 3 4 5 6 7 8 9",
     lacks="V",
 )
+_HIGH_BYTE = re.compile(r"\\x([89a-fA-F][0-9a-fA-F])")
+_WHEN = ("always", "yes", "force", "never", "no", "none", "auto", "tty", "if-tty")
 _ALIASES = {"egrep": ["-E"], "fgrep": ["-F"], "rgrep": ["-r"]}
 
 
@@ -69,7 +73,7 @@ async def _search(
     finally:
         stream.release()
     if summary == ("l" if scan.count else "L"):
-        await call.write(report.paint(name, NAME_COLOR) + ("\0" if "Z" in call.options else "\n"))
+        await call.write(report.paint(name, "fn") + ("\0" if "Z" in call.options else "\n"))
     elif "c" in call.options and not summary:
         await call.print(f"{scan.name_label(':')}{scan.count}")
     return scan.count > 0
@@ -83,6 +87,11 @@ def _report_error(call: Call, message: str) -> None:
 
 async def _report(call: Call) -> Report:
     options = call.options
+    if "u" in options:
+        call.warn("warning: --unix-byte-offsets (-u) is obsolete")
+    choose(options.get("d", "read"), "--directories", "read recurse skip")
+    if options.get("D", "read") not in ("read", "skip"):
+        raise Failure("unknown devices method")
     kinds = {each for each in "EFGP" if each in options}
     if len(kinds) > 1:
         raise Failure("conflicting matchers specified")
@@ -94,6 +103,8 @@ async def _report(call: Call) -> Report:
     before, after = (_context(options.get(each, around)) for each in "BA")
     grouped = (digits or options.last_of(*"ABC")) and "no-group-separator" not in options
     choice = options.get("color", "never") or "auto"
+    if choice.lower() not in _WHEN and (usage := recorded.run_of(call, ["--help"])):
+        raise Failure("", await recorded.play(call, usage))
     on_terminal = call.stdout.is_terminal and call.environ.get("TERM", "dumb") != "dumb"
     color = choice in ("always", "yes", "force") or (choice in ("auto", "tty") and on_terminal)
     binary = {"a": "text", "I": "without-match"}.get(options.last_of("a", "I") or "", "binary")
@@ -105,13 +116,25 @@ async def _report(call: Call) -> Report:
         matcher,
         lines=not options.last_of(*"qlLc"),
         names=(options.last_of("h", "H") or "hH"[len(call.operands) > 1]) == "H",
-        color=color,
+        colors=_colors(call) if color else {},
         limit=None if limit.startswith("-") else int(limit),
         before=before,
         after=after,
         group_separator=options.get("group-separator", "--") if grouped else None,
         binary=binary,
     )
+
+
+def _colors(call: Call) -> dict[str, str]:
+    colors = {"ms": "01;31", "fn": "35", "ln": "32", "bn": "32", "se": "36"}
+    given = dict(
+        re.findall(r"(\w\w)(?:=([0-9;]{0,40}))?(?::|$)", call.environ.get("GREP_COLORS", ""))
+    )
+    old = call.environ.get("GREP_COLOR", "")
+    if re.fullmatch("[0-9;]{1,40}", old) and not {"mt", "ms"} & {*given}:
+        call.warn(f"warning: GREP_COLOR='{old}' is deprecated; use GREP_COLORS='mt={old}'")
+        given["mt"] = old
+    return colors | ({"ms": given["mt"]} if "mt" in given else {}) | given
 
 
 def _context(text: str) -> int:
@@ -128,8 +151,12 @@ async def _sources(call: Call) -> list[str]:
         given = [call.operands.pop(0)]
     sources = [line for each in given for line in each.split("\n")]
     sources += await _lines_of(call, call.options.all("f"))
-    if call.in_c_locale and "P" not in call.options:
+    if call.in_c_locale:
         call.decode = decode_bytes
+        if "P" in call.options:
+            sources = [
+                _HIGH_BYTE.sub(lambda each: chr(0xDC00 + int(each[1], 16)), s) for s in sources
+            ]
         return [decode_bytes(encode(each)) for each in sources]
     return sources
 

@@ -13,7 +13,6 @@ from shellgames.programs.text.inputs import BLOCK_BYTES, BULK_BYTES, blocks, lin
 
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 ROW_BYTES = 192  # charged for each line of leading context
-MATCH_COLOR, NAME_COLOR, NUMBER_COLOR, SEPARATOR_COLOR = "01;31", "35", "32", "36"
 
 
 @dataclass
@@ -23,7 +22,7 @@ class Report:
     matcher: Matcher
     lines: bool  # as opposed to counts, names or nothing
     names: bool
-    color: bool
+    colors: dict[str, str]  # as GREP_COLORS names them; empty for none
     limit: int | None
     before: int
     after: int
@@ -31,8 +30,9 @@ class Report:
     binary: str
     printed: bool = False
 
-    def paint(self, text: str, color: str) -> str:
-        return f"\x1b[{color}m\x1b[K{text}\x1b[m\x1b[K" if self.color else text
+    def paint(self, text: str, part: str) -> str:
+        color, erase = self.colors.get(part), "" if "ne" in self.colors else "\x1b[K"
+        return f"\x1b[{color}m{erase}{text}\x1b[m{erase}" if color else text
 
 
 class Scan:
@@ -44,7 +44,7 @@ class Scan:
         self._inverted = "v" in call.options
         self._only_matches = "o" in call.options
         self._numbered, self._with_offsets = "n" in call.options, "b" in call.options
-        self._decorated = report.color or self._only_matches
+        self._decorated = bool(report.colors) or self._only_matches
         self._labelled = report.names or self._numbered or self._with_offsets
         self._output: list[str] = []
         self._output_size = 0
@@ -114,7 +114,7 @@ class Scan:
     async def _at_once(self, block: str) -> str | None:
         """Return what is shown of a block, if that does not depend on the lines' places."""
         report = self._report
-        if self._labelled or self._in_context or report.color or report.limit is not None:
+        if self._labelled or self._in_context or report.colors or report.limit is not None:
             return None
         if self._only_matches:
             return None if self._inverted else await report.matcher.matched_parts(block)
@@ -163,7 +163,7 @@ class Scan:
         report = self._report
         first = self._recent[0][0] if self._recent else number
         if report.printed and first != self._last_shown + 1 and report.group_separator is not None:
-            self._output.append(report.paint(report.group_separator, SEPARATOR_COLOR) + "\n")
+            self._output.append(report.paint(report.group_separator, "se") + "\n")
             self._output_size += len(report.group_separator)
         while self._recent:
             await self._show(*self._recent.popleft(), "-")
@@ -191,7 +191,7 @@ class Scan:
             await self._call.checkpoint()
             if start >= end:
                 continue
-            painted = self._report.paint(line[start:end], MATCH_COLOR)
+            painted = self._report.paint(line[start:end], "ms")
             if self._only_matches:
                 offset += len(encode(line[done:start]))
                 self._emit(number, offset, painted, mark)
@@ -217,19 +217,19 @@ class Scan:
     def _label(self, number: int, offset: int, mark: str, *, has_text: bool) -> str:
         report = self._report
         label = self.name_label(mark)
-        mark = report.paint(mark, SEPARATOR_COLOR)
+        mark = report.paint(mark, "se")
         if self._numbered:
-            label += report.paint(f"{number:{self._digits}}", NUMBER_COLOR) + mark
+            label += report.paint(f"{number:{self._digits}}", "ln") + mark
         if self._with_offsets:
-            label += report.paint(f"{offset:{self._digits}}", NUMBER_COLOR) + mark
+            label += report.paint(f"{offset:{self._digits}}", "bn") + mark
         return label + "\t" if self._aligned and has_text else label
 
     def name_label(self, mark: str) -> str:
         report = self._report
         if not report.names:
             return ""
-        after = "\0" if "Z" in self._call.options else report.paint(mark, SEPARATOR_COLOR)
-        return report.paint(self._name, NAME_COLOR) + after
+        after = "\0" if "Z" in self._call.options else report.paint(mark, "se")
+        return report.paint(self._name, "fn") + after
 
     async def _flush(self) -> None:
         if self._output:

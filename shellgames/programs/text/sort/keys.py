@@ -122,8 +122,8 @@ def _extractor(key: Key, separator: bytes | None) -> Callable[[list[bytes]], lis
         rest = b".*" if key.end_field is None else field
         match = re.compile(b"%b(%b)" % (start, rest), re.DOTALL).match
         return lambda lines: [found[1] for found in map(match, lines)]
-    match = re.compile(b"(?=(%b))%b" % (start, end), re.DOTALL).match
-    return lambda lines: [found[0][found.end(1) :] for found in map(match, lines)]
+    around: Callable[[bytes], Any] = re.compile(b"(?=(%b))%b" % (start, end), re.DOTALL).match
+    return lambda lines: [found[0][found.end(1) :] for found in map(around, lines)]
 
 
 def _cleaner(letters: str) -> Rank | None:

@@ -97,6 +97,7 @@ def _modern_arguments(arguments: list[str]) -> Iterator[str]:
 async def sort(call: Call) -> int:
     call.options, call.operands = _GRAMMAR.parse(list(_modern_arguments(call.arguments)))
     sorter = Sorter(call, _columns(call))
+    _check_values(call)
     if len(set(call.options.all("o"))) > 1:
         raise Failure("multiple output files specified")
     if (listing := call.options.get("files0-from")) is not None:
@@ -117,6 +118,14 @@ async def sort(call: Call) -> int:
         else:
             await sorter.write(spools.pop())
     return 0
+
+
+def _check_values(call: Call) -> None:
+    if not re.fullmatch("[0-9]+[%bkKmMgGtTPEZY]?", size := call.options.get("S", "0")):
+        raise Failure(f"invalid {'suffix in ' * size[:1].isdigit()}-S argument '{size}'")
+    if call.options.get("parallel") == "0":
+        raise Failure("number in parallel must be nonzero")
+    choose(call.options.get("c") or "quiet", "--check", "quiet|silent diagnose-first")
 
 
 async def _listed_files(call: Call, listing: str) -> list[str]:
