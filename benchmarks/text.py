@@ -1,11 +1,12 @@
 """The text programs on a million lines, beside this machine's own: python -m benchmarks.text
 
 Times are CPU seconds, as medians of three. Each output must equal the real program's. A stall is
-the longest that the event loop stood still. The whole run takes about three minutes.
+the longest that the event loop stood still. The whole run takes about four minutes.
 """
 
 import argparse
 import asyncio
+import gc
 import random
 import resource
 import statistics
@@ -14,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from actors.session import YOUNG_OBJECTS
 from shellgames.kernel.limits import Limits
 from tests.support.shell import Visitor, open_shell
 
@@ -109,6 +111,8 @@ async def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
     shell, means = await open_shell(limits=Limits()), {}
+    gc.set_threshold(YOUNG_OBJECTS)  # as in a Session actor
+    gc.freeze()
     with tempfile.TemporaryDirectory() as directory:
         for name, content in _inputs(arguments.lines).items():
             path = Path(directory, name)

@@ -106,15 +106,17 @@ def choose(value: str, option: str, choices: str, status: int = 1) -> str:
     raise UsageError(f"{subject}\nValid arguments are:{valid}", status)
 
 
-def version_key(name: bytes) -> tuple[object, ...]:
+def version_key(name: bytes) -> bytes:
     """Order names as `ls -v` and `sort -V` do: numbers by value, suffixes such as .tar.gz last."""
     rank = _SPECIAL_NAMES.get(name, 3 if name.startswith(b".") else 4)
     head, *parts = name.split(b".")
     while parts and (head or parts[1:]) and _SUFFIX.fullmatch(parts[-1]):
         parts.pop()
-    return rank, _version_parts(b".".join([head, *parts])), _version_parts(name)
+    return bytes([rank]) + _version_parts(b".".join([head, *parts])) + _version_parts(name)
 
 
-def _version_parts(name: bytes) -> list[tuple[bytes, int, bytes]]:
-    runs = re.findall(rb"(\D*)0*(\d*)", name)
-    return [(text.translate(_VERSION_ORDER) + b"\1", len(digits), digits) for text, digits in runs]
+def _version_parts(name: bytes) -> bytes:
+    return b"".join(
+        text.translate(_VERSION_ORDER) + b"\1" + len(digits).to_bytes(4) + digits
+        for text, digits in re.findall(rb"(\D*)0*(\d*)", name)
+    )

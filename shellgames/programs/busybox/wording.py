@@ -90,7 +90,8 @@ _MESSAGES = [  # in order
         (rb"^(tar: .*)Not found in archive", rb"\1not found in archive"),
         (rb"^tar: Removing leading `", b"tar: removing leading '"),
         (rb"^(sed: can't find label .* )`", rb"\1'"),
-        (rb"^gzip: (.*) already exists;[^\n]*", rb"gzip: can't open '\1': File exists"),
+        (rb"^gzip: (.*) already exists;", rb"gzip: can't open '\1': File exists"),
+        (rb"\tnot overwritten$", b""),
         (rb"^shred: (.*): failed to open for writing:", rb"shred: can't open '\1':"),
         (rb"^unlink: cannot unlink", b"unlink: can't remove file"),
         (rb"^link: cannot create link", b"link: can't create hardlink"),
@@ -138,7 +139,7 @@ OUTPUTS: dict[str, Callable[[bytes], bytes]] = {
     "chmod": _replacing(rb" changed from .* to ", b" changed to "),
     "ln": _replacing(rb"' => '", b"' -> '"),
     "cmp": _replacing(rb" differ: byte ", b" differ: char "),
-    "stat": _replacing(rb"^ Birth: .*\n", b""),
+    "stat": _replacing(rb"\n Birth: .*", b""),
     "diff": _replacing(rb"^((?:---|\+\+\+) .*)\t\d{4}-\d\d-\d\d [\d:.]+ [-+]\d{4}$", rb"\1"),
     "free": _replacing(rb"^(\S*) ", rb"\1"),
 }

@@ -79,7 +79,7 @@ def _parse_url(text: str) -> Url:
     """Read a URL as wget does, for which `host:path` is FTP, and escape what it escapes."""
     if short := re.fullmatch(r"([^:/]+):(?!//|[0-9]+(?:/|$))(.*)", text, re.DOTALL):
         text = f"ftp://{short[1]}/{short[2]}"
-    if re.match(r"\w+://(:[^/@]*)?@", text):
+    if re.match(r"\w+://(:[^/@]*)?@[^/]", text):
         raise BadUrl("user")
     safe = string.punctuation.translate(dict.fromkeys(b'"<>\\^`{|}'))
     text = re.sub("%(?![0-9a-fA-F]{2})", "%25", text[:URL_CHARACTERS])

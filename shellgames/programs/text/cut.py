@@ -1,5 +1,6 @@
 """cut."""
 
+import itertools
 import operator
 import re
 from collections.abc import Callable
@@ -113,8 +114,9 @@ def _bulk_selector(
     join, only_delimited = delimiter.join, "s" in call.options
 
     def select(lines: list[bytes]) -> list[bytes]:
-        rows = [line.split(delimiter, needed) for line in lines]
-        rows = [row for row in rows if len(row) > 1] if only_delimited else rows
+        lines = [line for line in lines if delimiter in line] if only_delimited else lines
+        # Not a list: so many lists at once would set off the garbage collector.
+        rows = map(bytes.split, lines, itertools.repeat(delimiter), itertools.repeat(needed))
         if len(ranges) == 1:
             return [join(row[first]) if len(row) > 1 else row[0] for row in rows]
         pick = operator.itemgetter(*ranges)

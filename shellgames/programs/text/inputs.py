@@ -113,11 +113,13 @@ async def paced(
 ) -> list[_Result]:
     """Map `work` over `items`, any of which may be slow, and let others run meanwhile."""
     results, clock = [], time.perf_counter
-    deadline = clock() + POLL_S
+    due, deadline = call.process.budget.due, clock() + POLL_S
     for item in items:
         results.append(work(item))
         if clock() > deadline:
-            await call.checkpoint()
+            if due():
+                await asyncio.sleep(0)
+                due()  # which starts the next turn
             deadline = clock() + POLL_S
     return results
 

@@ -18,7 +18,7 @@ from shellgames.programs.languages.awk.formatting import Template, plain_templat
 from shellgames.programs.languages.awk.lexer import BUILTINS
 from shellgames.programs.languages.awk.library import Library
 from shellgames.programs.languages.awk.places import Place
-from shellgames.programs.languages.awk.state import State
+from shellgames.programs.languages.awk.state import LONG_STRING, State
 from shellgames.programs.languages.awk.streams import Streams
 from shellgames.programs.languages.awk.values import (
     UNSET,
@@ -175,7 +175,9 @@ class Expressions:
             return Code(places.field_text(state, index))
         if node.kind == "field" and not self._assigns_fields:
             state.need_field(None)
-            return apply(state.unmarked_field, self.number(node.children[0]))
+            return combine(
+                functools.partial(places.chosen_field, state), self.number(node.children[0])
+            )
         return None
 
     def condition(self, node: Node) -> Code:
@@ -219,6 +221,8 @@ class Expressions:
 
     def _test(self, source: str, subject: Node) -> Code:
         state, pattern = self._state, self._state.regex(source)
+        if state.may_fold:
+            return apply(lambda text: state.regex(source).test(text), self.text(subject))
         if source.replace(" ", "a").isalnum():
             return combine(lambda text: lambda: source in text(), self.text(subject))
 
@@ -298,6 +302,18 @@ class Expressions:
             if (second := comparable(right)) is None or (first := comparable(left)) is None:
                 return compare(text(left), text(right))
             return compare(first, second)
+
+        if left.kind == "variable" and left.text != "NF" and types == {float, None}:
+            held = self.variable(left.text)
+
+            def build_for_counter(limit: Thunk) -> Thunk:
+                return lambda: (
+                    compare(value, limit())
+                    if type(value := held.value) is float
+                    else test(value, limit())
+                )
+
+            return combine(build_for_counter, self.value(right))
 
         def build(first: Thunk, second: Thunk) -> Thunk:
             def run() -> bool:
@@ -390,6 +406,8 @@ class Expressions:
         if name == "length" and arguments[0].kind == "variable":
             either, text = self.variable(arguments[0].text), self.text(arguments[0]).run
             return Code(lambda: float(len(either.array) or state.length(text())))
+        if name == "length" and not state.is_gnu:
+            return combine(lambda text: lambda: float(len(text())), self.text(arguments[0]))
         if name == "gensub":
             arguments = [*arguments, RECORD][:4]
         kinds = BUILTINS[name].parameters.ljust(len(arguments), "n")
@@ -404,7 +422,12 @@ class Expressions:
 
     def _argument(self, kind: str, node: Node) -> Code:
         if kind == "r" and node.kind == "regex":
-            return constant(self._state.regex(node.text))
+            state = self._state
+            return (
+                Code(lambda: state.regex(node.text))
+                if state.may_fold
+                else constant(state.regex(node.text))
+            )
         if kind == "a":
             variable = self.variable(node.text)
             return Code(lambda: variable.array)
@@ -436,11 +459,17 @@ class Expressions:
         state, (key, get, put) = self._state, self.place(target)
         substitute, every = self._library.substitute, node.text == "gsub"
 
+        quick = None
+        if regex.kind == "regex" and replacement.kind == "string" and not state.may_fold:
+            quick = self._library.replacer(state.regex(regex.text), replacement.text, every)
+
         def run(regex: Any, replacement: str, key: Any) -> float:
             before = state.record() if target is RECORD else state.text(get(key))
-            text, count = substitute(regex, replacement, before, every=every)
+            state.pace.pulse()
+            done = quick(before) if quick else None
+            text, count = done or substitute(regex, replacement, before, every=every)
             if count:
-                put(key, text)
+                put(key, text if len(text) <= LONG_STRING else state.made(text))
             return float(count)
 
         return apply(run, self._argument("r", regex), self.text(replacement), key)

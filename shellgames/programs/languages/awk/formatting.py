@@ -18,7 +18,7 @@ from shellgames.programs.languages.awk.values import (
     number,
 )
 
-_DIRECTIVE = re.compile(r"%%|%([-+ #0]*+)(\*|[0-9]*)(?:\.(\*|[0-9]*))?[lh]*+(.?)", re.DOTALL)
+_DIRECTIVE = re.compile(r"%%|%'?([-+ #0]*+)(\*|[0-9]*)(?:\.(\*|[0-9]*))?[lh]*+(.?)", re.DOTALL)
 _PLAIN_DIRECTIVE = re.compile(
     r"%%|%-?[1-9]?[0-9]?(?:\.[0-9]{1,2})?(s)|%[-+ 0]{0,2}[0-9]{0,2}(?:d|(?:\.[0-9]{1,2})?[efg])"
 )

@@ -35,6 +35,7 @@ _REWORDINGS = {
     r"line (\d+): illegal reference to (?:local )?array (\w+)": (
         r"cmd. line:\1: fatal: attempt to use array `\2' in a scalar context"
     ),
+    r"line (\d+): runaway string .*": r"cmd. line:\1: unterminated string",
     r"negative field index \$(.*)": r"attempt to access field \1",
 }
 
@@ -79,11 +80,7 @@ def _gensub(state: State, regex: str | Pattern, new: str, how: str, text: str) -
 
 
 def _patsplit(state: State, text: str, array: Array, regex: str | Pattern) -> float:
-    parts = []
-    for found in state.regex(regex).matches(text):
-        state.pace.pulse()
-        parts.append(found[0])
-    return state.fill(array, parts)
+    return state.fill(array, state.matched_parts(regex, text))
 
 
 async def ordered_keys(state: State, array: Array, order: str) -> list[str] | None:

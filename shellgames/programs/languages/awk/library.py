@@ -51,8 +51,7 @@ class Random:
 def _replacer(pattern: Pattern, text: str, every: bool) -> Callable[[str], tuple[str, int] | None]:
     parts: list[Any] = _REPLACEMENT.split(text)
     parts[1::2] = [0 if each == "&" else each[1] for each in parts[1::2]]
-    kept = [each for each in parts if each != ""]
-    return quick_replacer(Substitution(pattern, kept, flags="g" * every))
+    return quick_replacer(Substitution(pattern, parts, flags="g" * every))
 
 
 class Library:
@@ -60,7 +59,7 @@ class Library:
         self._state = state
         self._seed = float(int(time.time()))
         self._random: Random | None = None
-        self._replacer = functools.lru_cache(8)(_replacer)
+        self.replacer = functools.lru_cache(8)(_replacer)
         self.functions: dict[str, Callable[..., Any]] = {
             **gnu.functions(state),
             "atan2": math.atan2,
@@ -99,10 +98,10 @@ class Library:
         """Return the new text, and the number of replacements."""
         state = self._state
         pattern = state.regex(regex)
-        if len(replacement) < LONG_STRING:
-            quick = self._replacer(pattern, replacement, every)(text)
-            if quick and (not every or not (pattern.for_extents and pattern.for_extents.nullable)):
-                return state.made(quick[0]), quick[1]
+        if len(replacement) < LONG_STRING and (
+            done_at_once := self.replacer(pattern, replacement, every)(text)
+        ):
+            return done_at_once
         parts = _REPLACEMENT.split(replacement)
         pieces: list[str] = []
         done = size = 0
@@ -119,6 +118,9 @@ class Library:
         return state.join("", [*pieces, text[done:]]), len(pieces) // 2
 
     def _recase(self, change: Callable[[bytes], bytes], text: str) -> str:
+        if self._state.is_gnu and not text.isascii():
+            characters = getattr(decode(text.encode("latin-1")), change.__name__)()
+            return self._state.made(encode(characters).decode("latin-1"))
         return self._state.made(change(text.encode("latin-1")).decode("latin-1"))
 
     def _index(self, whole: str, part: str) -> float:

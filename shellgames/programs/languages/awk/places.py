@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from shellgames.programs.languages.awk.state import LONG_STRING, State
-from shellgames.programs.languages.awk.values import UNSET, Value, Variable, number
+from shellgames.programs.languages.awk.values import UNSET, Value, Variable, integer, number
 from shellgames.programs.languages.closures import Code, Thunk, constant
 
 
@@ -61,6 +61,14 @@ def field_text(state: State, index: int) -> Thunk:
             else:
                 parts = state.parts = state.line.split(state.cut, state.needed)  # type: ignore[assignment]
         return parts[at] if at < len(parts) else ""  # type: ignore[index,arg-type]
+
+    return read
+
+
+def chosen_field(state: State, index: Thunk) -> Thunk:
+    def read() -> Value:
+        at, parts = index(), state.parts or state.fields()
+        return parts[int(at) - 1] if 1.0 <= at <= len(parts) else state.field(integer(at))
 
     return read
 

@@ -27,6 +27,9 @@ from shellgames.programs.last_resort import Deferred
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.registry import program
 
+_UNSTEADY = {"FS", "RS", "NR", "FNR", "FPAT", "FIELDWIDTHS"}  # how records are cut and counted
+_LONG_OPTIONS = {"--field-separator": "-F", "--assign": "-v", "--file": "-f", "--source": "-e"}
+_HARMLESS = ("-b", "-c", "-M", "-P", "-r", "--bignum", "--posix", "--re-interval", "--traditional")
 SCRIPT_CHARACTERS = 1 << 15  # parsing cannot yield
 
 
@@ -72,7 +75,11 @@ class _Run:
         await self.streams.settle()
 
     async def main(self) -> int:
+        if self.state.is_gnu and "".join(self._call.arguments[:2]).startswith(("-Wv", "-W v")):
+            return await _version(self._call)
         script = await self._read_command_line()
+        names = script.assigned(in_main_loop=False) | {*self.state.variables}
+        self.state.may_fold = self.state.is_extended and "IGNORECASE" in names
         await self._call.checkpoint()
         assigns_fields = "NF" in script.assigned(in_main_loop=False)
         compiler = Statements(self.state, self.streams, assigns_fields=assigns_fields)
@@ -98,7 +105,7 @@ class _Run:
 
     async def _records(self, script: Script, rules: Code) -> None:
         state, streams, pace = self.state, self.streams, self.state.pace
-        steady = not script.assigned(in_main_loop=True) & {"FS", "RS", "NR", "FNR"}
+        steady = not script.assigned(in_main_loop=True) & _UNSTEADY
         counts = any(
             node.kind == "getline" or (node.kind == "variable" and node.text in ("NR", "FNR"))
             for node in script.nodes(in_main_loop=True)
@@ -152,10 +159,10 @@ class _Run:
         words = [to_awk(each) for each in self._call.arguments]
         if "".join(words[:2]).startswith(("-Wv", "-W v")):
             raise Deferred(_version)
-        paths = self._take_options(words)
-        if not paths and not words:
+        paths, texts = self._take_options(words)
+        if not (paths or texts or words):
             raise Unsupported("")
-        source = "" if paths else words.pop(0)
+        source = "".join(f"{each}\n" for each in texts) if paths or texts else words.pop(0)
         for path in paths:
             try:
                 source += (await self._call.read_file(from_awk(path))).decode("latin-1")
@@ -182,20 +189,26 @@ class _Run:
             raise Unsupported(f"vacuous option: -W {option}")
         self._call.warn(f"vacuous option: -W {from_awk(option)}")
 
-    def _take_options(self, words: list[str]) -> list[str]:
-        """Apply and remove the options, and return the files that hold the script."""
-        paths = []
+    def _take_options(self, words: list[str]) -> tuple[list[str], list[str]]:
+        """Apply and remove the options, and return the files and the texts of the script."""
+        paths: list[str] = []
+        texts: list[str] = []
+        extended = self.state.is_extended
         while words and words[0].startswith("-") and words[0] != "-":
             word = words.pop(0)
             if word == "--":
                 break
-            if word[1] not in "FvfW":
+            name, _, attached = word.partition("=")
+            if extended and word in _HARMLESS:
+                continue
+            word = _LONG_OPTIONS[name] + attached if extended and name in _LONG_OPTIONS else word
+            if word[1] not in "FvfW" + "e" * extended:
                 raise Failure(f"not an option: {word}")
             if len(word) == 2 and not words:
                 raise Failure(f"option {word} lacks argument")
             value = word[2:] or words.pop(0)
-            if word[1] == "f":
-                paths.append(value)
+            if word[1] in "fe":
+                (paths if word[1] == "f" else texts).append(value)
             elif word[1] == "F":
                 self.state.variables["FS"].value = unescape(value)
             elif word[1] == "W":
@@ -205,4 +218,4 @@ class _Run:
                 self.state.variables[assignment[1]].value = Input(unescape(assignment[2]))
             else:
                 raise Failure(f"improper assignment: -v {value}")
-        return paths
+        return paths, texts

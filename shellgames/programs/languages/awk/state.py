@@ -24,6 +24,7 @@ from shellgames.programs.languages.awk.values import (
     Variable,
     integer,
     regex_for,
+    truth,
 )
 from shellgames.programs.languages.closures import Pace
 
@@ -44,6 +45,10 @@ _DEFAULTS: dict[str, Value] = {
 }
 
 
+def _is_simple(line: str) -> bool:
+    return len(line) <= LONG_STRING and line.isprintable()
+
+
 class State:
     def __init__(self, call: Call, pace: Pace) -> None:
         self.pace = pace
@@ -59,6 +64,7 @@ class State:
         self._long_strings: dict[int, str] = {}
         self._long_bytes = 0
         self._separator = self.variables["FS"]
+        self.may_fold = False  # whether gawk's IGNORECASE is ever set
         self._patterns: dict[str, Pattern] = {}
         self._charged_elements = 0
         self.line = ""  # the record, unless a field has changed
@@ -91,6 +97,8 @@ class State:
         self.pace.pulse()
         if isinstance(source, Pattern):
             return source
+        if self.may_fold and truth(self.variables["IGNORECASE"].value):
+            return regex_for(source, gnu=True, fold=True)
         if source not in self._patterns:
             if len(self._patterns) >= CACHED_PATTERNS:
                 self._patterns.clear()
@@ -192,7 +200,7 @@ class State:
             self.is_plain = not any(map(block.__contains__, _ODD_SPACES))
         else:
             self.is_plain = len(self.cut) == 1 and all(records)
-        self.is_plain &= len(block) <= 2 * CHUNK_BYTES
+        self.is_plain &= len(block) <= 2 * CHUNK_BYTES and not self._described_fields("")[0]
 
     def set_record(self, text: str) -> None:
         self.line, self.parts, self.is_plain = text, None, False
@@ -209,16 +217,37 @@ class State:
 
     def fields(self) -> list[Value]:
         if self.parts is None:
+            line = self.line
             if self.is_plain:
-                self.parts = [*self.line.split(self.cut, self.needed)]
+                self.parts = [*line.split(self.cut, self.needed)]
+            elif self._splitter == " " and not self.is_extended and _is_simple(line):
+                self.parts = [*line.split()]
             else:
                 self.pace.pulse()
-                self.parts = [*self.split(self.line, self._splitter)]
+                described, parts = self._described_fields(self.line)
+                self.parts = [*(parts if described else self.split(self.line, self._splitter))]
         return self.parts
 
-    def unmarked_field(self, index: float) -> Value:
-        fields = self.parts or self.fields()
-        return fields[int(index) - 1] if 1 <= index <= len(fields) else self.field(integer(index))
+    def _described_fields(self, line: str) -> tuple[bool, list[str]]:
+        """Split as gawk does where its variables say what fields are, and tell whether they do."""
+        if not self.is_extended:
+            return False, []
+        if widths := self.setting("FIELDWIDTHS")[:4096].split():
+            sizes = (len(line) if each == "*" else max(integer(each), 0) for each in widths)
+            edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+            return True, [line[start:end] for start, end in edges if start < len(line)]
+        if pattern := self.setting("FPAT"):
+            return True, self.matched_parts(pattern, line)
+        if self.setting("RS") == "" and len(separator := self.text(self._splitter).strip()) == 1:
+            return True, self.split(line.replace("\n", separator), separator)
+        return False, []
+
+    def matched_parts(self, regex: str | Pattern, text: str) -> list[str]:
+        parts = []
+        for found in self.regex(regex).matches(text):
+            self.pace.pulse()
+            parts.append(found[0])
+        return parts
 
     def field(self, index: int) -> Value:
         if index > 0:
@@ -240,8 +269,10 @@ class State:
             self.set_record(self.text(value))
             return
         fields = self.parts or self.fields()
-        self._resize(fields, max(index, len(fields)))
-        fields[index - 1] = self.made(Text(value)) if type(value) is str else value
+        self._resize(fields, index if index > len(fields) else len(fields))
+        if type(value) is str:
+            value = Text(value) if len(value) <= LONG_STRING else self.made(Text(value))
+        fields[index - 1] = value
 
     def set_field_count(self, value: Value) -> None:
         if (count := integer(value)) < 0:
@@ -253,4 +284,6 @@ class State:
             if count * ELEMENT_BYTES > self._limit:
                 raise Killed
             fields[count:] = [""] * (count - len(fields))
-        self.line, self._changed, self._joiner = "", fields, self.setting("OFS")
+        glue = self.variables["OFS"].value
+        self.line, self._changed = "", fields
+        self._joiner = glue if type(glue) is str else self.text(glue)

@@ -171,6 +171,9 @@ class Streams:
             self._next_argument += 1
             if assignment := ASSIGNMENT.fullmatch(path):
                 variables[assignment[1]].value, path = Input(unescape(assignment[2])), ""
+            if state.is_gnu and path and self._call.files.is_directory(from_awk(path)):
+                self._call.warn(f"warning: command line argument `{path}' is a directory: skipped")
+                path, self._had_file = "", True
             await self._call.checkpoint()
         if not path and self._had_file:
             return False

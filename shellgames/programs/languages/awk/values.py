@@ -147,9 +147,11 @@ def bucket_order(array: Array) -> Callable[[str], int]:
     return bucket
 
 
-def regex_for(source: str, error: Callable[[str], Exception] = RunError, *, gnu: bool) -> Pattern:
+def regex_for(
+    source: str, error: Callable[[str], Exception] = RunError, *, gnu: bool, fold: bool = False
+) -> Pattern:
     try:
-        pattern = compile_pattern(source, Syntax.GAWK if gnu else Syntax.AWK)
+        pattern = compile_pattern(source, Syntax.GAWK if gnu else Syntax.AWK, ignore_case=fold)
     except PatternError as refusal:
         known = (ours for theirs, ours in _REGEX_ERRORS.items() if str(refusal).startswith(theirs))
         reason = next(known, "bad class -- [], [^] or [")

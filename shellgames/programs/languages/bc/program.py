@@ -53,7 +53,7 @@ async def bc(call: Call) -> int:
 
 async def _interpret(call: Call, machine: Machine, stream: Stream, name: str) -> None:
     tokens: list[Token] = []
-    text, line, size, defined, depth = "", 1, 0, 0, 0
+    text, line, size, defined, depth, spoilt = "", 1, 0, 0, 0, False
     while data := await stream.readline():
         if len(data) in LONG_SUM_CHARACTERS and not (text or tokens) and _SUM.fullmatch(data):
             await _add_up(call, machine, data)
@@ -73,12 +73,11 @@ async def _interpret(call: Call, machine: Machine, stream: Stream, name: str) ->
                 call.write_error(f"{name} {token.line}: illegal character: {_shown(token.text)}\n")
             else:
                 tokens.append(token)
-        if depth <= 0 and any(each.kind == "illegal" for each in fresh):  # then nothing is run
-            tokens, size = [], 0
-        if tokens and depth <= 0 and await _run(call, machine, tokens, name):
+        spoilt |= any(each.kind == "illegal" for each in fresh)
+        if tokens and depth <= 0 and await _run(call, machine, tokens, name, only_parse=spoilt):
             defined += size * any(each.kind == "define" for each in tokens)
             call.require_memory(defined * PROGRAM_BYTES_PER_CHARACTER)
-            tokens, size, depth = [], 0, 0
+            tokens, size, depth, spoilt = [], 0, 0, False
     unfinished = next((each.text for each in tokenize(text, line) if each.kind == "unfinished"), "")
     if unfinished.startswith("/*"):
         call.write_error("EOF encountered in a comment.\n")
@@ -104,11 +103,14 @@ def _shown(character: str) -> str:
     return f"^{chr(code + 64)}" if code < 32 else character if code < 127 else f"\\{code:03o}"
 
 
-async def _run(call: Call, machine: Machine, tokens: list[Token], name: str) -> bool:
+async def _run(
+    call: Call, machine: Machine, tokens: list[Token], name: str, *, only_parse: bool
+) -> bool:
     """Run some lines, or return False if they stop short of a body that must follow."""
     try:
         statements = Parser(tokens, machine.pace.pulse).parse()
-        await evaluate(Compiler(machine).statement(Node("block", "", statements)))
+        if not only_parse:
+            await evaluate(Compiler(machine).statement(Node("block", "", statements)))
     except SyntaxFault as fault:
         if fault.at_end:
             return False
