@@ -78,9 +78,9 @@ async def paste(call: Call) -> int:
             rows = min(rows, max(MOST_FIELDS // len(streams), 1))
             turns: Counter[Stream] = Counter()
             columns: list[Iterable[bytes]] = []
-            for stream, glue in zip(streams, glues(), strict=False):
+            for stream, delimiter in zip(streams, glues(), strict=False):
                 cells = held[stream][turns[stream] : rows * shares[stream] : shares[stream]]
-                columns += [[glue] * rows, cells + [b""] * (rows - len(cells))]
+                columns += [[delimiter] * rows, cells + [b""] * (rows - len(cells))]
                 turns[stream] += 1
             for stream, lines in held.items():
                 del lines[: rows * shares[stream]]

@@ -80,8 +80,8 @@ class Creator:
             await self._announcer.say(f"Verify {path}")
         if "totals" in call.options:
             call.write_error(totals("written", self._packer.plain_bytes, started))
-        for name, _ in filter(operator.itemgetter(1), self._missing_links.values()):
-            call.warn(f"Missing links to {curly(name)}.")
+        for path, _ in filter(operator.itemgetter(1), self._missing_links.values()):
+            call.warn(f"Missing links to {curly(path)}.")
         if snapshot := call.options.get("g"):
             with call.reporting(f"{snapshot}: Cannot open"):
                 home.write(snapshot, encode(strftime("GNU tar-1.34-2\n%s\0%N\0", time.time())))

@@ -6,6 +6,7 @@ import stat
 import tarfile
 from collections.abc import AsyncIterator
 from tarfile import BLOCKSIZE, TarInfo
+from typing import Any
 
 from shellgames.kernel.streams import CHUNK_BYTES, Stream
 from shellgames.posix.dates import local_zone, parse_date, strftime
@@ -27,7 +28,7 @@ FILE_TYPES = {
 _LONG_FIELDS = {tarfile.GNUTYPE_LONGNAME: "name", tarfile.GNUTYPE_LONGLINK: "linkname"}
 _PAX_FIELD = re.compile(r"^[0-9]+ (path|linkpath|mtime)=(.*)$", re.MULTILINE)
 LABEL = b"V"
-_FORMATS = dict.fromkeys(["pax", "posix"], tarfile.PAX_FORMAT)
+_FORMATS: dict[str, Any] = dict.fromkeys(["pax", "posix"], tarfile.PAX_FORMAT)
 _FORMATS |= dict.fromkeys(["ustar", "v7"], tarfile.USTAR_FORMAT)
 
 

@@ -203,7 +203,7 @@ class Page:
 
 
 def _group_numbers(group: Change) -> dict[bytes, int]:
-    numbers = {}
+    numbers: dict[bytes, int] = {}
     for letters, lines in zip((b"eflmn", b"EFLMN"), group, strict=True):
         values = lines.start, lines.start + 1, lines.stop, lines.stop + 1, len(lines)
         numbers |= {bytes([letter]): value for letter, value in zip(letters, values, strict=True)}

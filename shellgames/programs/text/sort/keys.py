@@ -115,12 +115,11 @@ def _extractor(key: Key, separator: bytes | None) -> Callable[[list[bytes]], lis
     if key.end_field is not None:
         whole = b"" if key.end_character else field
         end = position(key.end_field, "B" in key.letters and not whole, key.end_character, whole)
-    match: Callable[[bytes], Any]
     if key.end_field is None or (
         key.end_field == key.start_field and not (key.start_character or key.end_character)
     ):
         rest = b".*" if key.end_field is None else field
-        match = re.compile(b"%b(%b)" % (start, rest), re.DOTALL).match
+        match: Callable[[bytes], Any] = re.compile(b"%b(%b)" % (start, rest), re.DOTALL).match
         return lambda lines: [found[1] for found in map(match, lines)]
     around: Callable[[bytes], Any] = re.compile(b"(?=(%b))%b" % (start, end), re.DOTALL).match
     return lambda lines: [found[0][found.end(1) :] for found in map(around, lines)]
