@@ -6,12 +6,22 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from shellgames.images.importing.reading import Node, Reader, Refused, Tree, parents_of, resolved
+from shellgames.images.importing.reading import (
+    WHITEOUT,
+    Node,
+    Reader,
+    Refused,
+    Tree,
+    parents_of,
+    resolved,
+)
+from shellgames.images.pack import Entry
+from shellgames.images.trees import real_path
 
 MANIFEST_BYTES = 1 << 20
 MOST_LAYERS = 128  # as in Docker
 INDEX_DEPTH = 2
-_WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
+_OPAQUE = ".wh..wh..opq"
 
 
 def is_container(files: Tree) -> bool:
@@ -81,16 +91,30 @@ def _file(files: Tree, name: str) -> Node:
     return node
 
 
+def _through_links(below: Tree, layer: Tree, path: str) -> str:
+    """A layer that has `bin/tool` but not `bin` means the directory that /bin leads to."""
+    directory, name = posixpath.split(path)
+    if directory in layer:
+        return path
+
+    def entry_at(step: str) -> Entry | None:
+        return node.entry if (node := layer.get(step) or below.get(step)) else None
+
+    real = real_path(entry_at, directory)
+    return posixpath.join(real, name) if (found := entry_at(real)) and found.is_directory else path
+
+
 def _laid_over(below: Tree, layer: Tree) -> Tree:
     removed, emptied, added = set(), set(), Tree()
     for path, node in layer.items():
         directory, name = posixpath.split(path)
         if name == _OPAQUE:
             emptied.add(directory)
-        elif name.startswith(_WHITEOUT):
-            removed.add(posixpath.join(directory, name.removeprefix(_WHITEOUT)))
+        elif name.startswith(WHITEOUT):
+            removed.add(posixpath.join(directory, name.removeprefix(WHITEOUT)))
         else:
-            added[path] = node
+            path = _through_links(below, layer, path)
+            added[path] = node._replace(entry=node.entry._replace(path=path))
             if not node.entry.is_directory:
                 removed.add(path)
     implied = {above for path in added for above in parents_of(path)}

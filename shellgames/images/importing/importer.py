@@ -83,11 +83,14 @@ class _Importer:
     def __init__(self, tree: Tree, pack: PackWriter) -> None:
         self._tree, self._pack = tree, pack
         self.left_out: dict[str, str] = {}
+        # A secret's hard links are secrets too.
+        reasons = ((node.content, vetting.secret_place(path)) for path, node in tree.items())
+        self._secrets = {content: reason for content, reason in reasons if content and reason}
 
     def run(self, root: Path | None) -> Imported:
         """The programs are recorded in `root`, if it is given."""
         architecture, packages = self._architecture(), self._packages()
-        entries = _with_applet_links(self._vetted(self._owners(packages)))
+        entries = self._linked(_with_applet_links(self._vetted(self._owners(packages))))
         by_package = defaultdict(list)
         for entry in entries:
             by_package[entry.package].append(entry)
@@ -165,9 +168,23 @@ class _Importer:
                 entries[path] = self._filed(Entry(path, stat.S_IFREG | 0o644), content)
         return [*entries.values()]
 
+    def _linked(self, entries: list[Entry]) -> list[Entry]:
+        """Join the names of one file."""
+        first_names: dict[tuple[Path, str], str] = {}
+        kept = []
+        for entry in entries:
+            node = self._tree.get(entry.path)
+            if node and node.content and entry.is_file:
+                first = first_names.setdefault((node.content, entry.digest), entry.path)
+                entry = entry._replace(target="" if first == entry.path else first)
+            kept.append(entry)
+        return kept
+
     def _vet(self, node: Node, checksums: vetting.Checksums) -> Entry | None:
         entry, content = node.entry, b""
-        reason = vetting.secret_place(entry.path)
+        reason = (
+            self._secrets.get(node.content) if node.content else vetting.secret_place(entry.path)
+        )
         if not (reason or entry.is_file):
             if entry.is_directory:
                 return entry._replace(mtime=0)

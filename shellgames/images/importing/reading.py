@@ -27,6 +27,7 @@ MOST_FILES = 300_000
 UNPACKED_BYTES = 16 << 30  # a container's layers count twice: as files, and unpacked
 HEADER_BYTES = 1 << 16
 PATH_DEPTH = 64
+WHITEOUT = ".wh."
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _EXTENDED_HEADERS = b"xXgLK"
 _DAMAGE = (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, zstandard.ZstdError, ValueError)
@@ -41,7 +42,7 @@ class Refused(OperatorError):
 
 class Node(NamedTuple):
     entry: Entry
-    content: Path | None = None  # of a regular file
+    content: Path | None = None  # of a regular file; its hard links have the same
 
     def open(self) -> IO[bytes]:
         assert self.content is not None
@@ -92,6 +93,7 @@ class Reader:
     def directory(self, top: Path, is_unwanted: Callable[[str], object]) -> Tree:
         """Whoever owns `top` stands for root, since a copy belongs to the user who made it."""
         tree, pending, owner = Tree(), ["/"], top.stat()
+        contents: dict[tuple[int, int], Path] = {}
         while pending:
             directory = pending.pop()
             try:
@@ -107,7 +109,8 @@ class Reader:
                 size = status.st_size * stat.S_ISREG(status.st_mode)
                 entry = Entry(path, status.st_mode, uid, gid, size, int(status.st_mtime), target)
                 self._count(0)
-                tree[path] = Node(entry, Path(each) if entry.is_file else None)
+                content = contents.setdefault((status.st_dev, status.st_ino), Path(each))
+                tree[path] = Node(entry, content if entry.is_file else None)
                 if entry.is_directory and not is_unwanted(path):
                     pending.append(path)
         return tree
@@ -117,7 +120,7 @@ class Reader:
         tree = Tree()
         try:
             with _unpacked(file) as archive:
-                for member in archive:
+                for member in archive if below is None else _members_of_layer(archive):
                     path, number = _checked(member.name), self._count(member.size)
                     if member.islnk():
                         first = _checked(member.linkname)
@@ -129,9 +132,11 @@ class Reader:
                         tree[path] = self._node(archive, member, path, self._spool / str(number))
         except (*_DAMAGE, RecursionError, OverflowError):
             raise Refused("the source is no whole tar file, image or directory") from None
-        for path in tree:
+        for path in [*tree]:
             if any(each in tree and not tree[each].entry.is_directory for each in parents_of(path)):
-                raise Refused(f"{path!a} lies below a link or a file")
+                if not posixpath.basename(path).startswith(WHITEOUT):
+                    raise Refused(f"{path!a} lies below a link or a file")
+                del tree[path]  # umoci also removes each file of a directory that it replaces
         return tree
 
     def _node(self, archive: tarfile.TarFile, member: tarfile.TarInfo, path: str, to: Path) -> Node:
@@ -156,6 +161,12 @@ class Reader:
         if number >= MOST_FILES or self._bytes > UNPACKED_BYTES:
             raise Refused(f"it holds over {MOST_FILES:,} files or {UNPACKED_BYTES >> 30} GiB")
         return number
+
+
+def _members_of_layer(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    """umoci leaves out the padding after a layer's last file, and container engines allow it."""
+    with contextlib.suppress(tarfile.ReadError):
+        yield from archive
 
 
 def _list(top: Path, directory: str) -> list[os.DirEntry[str]]:

@@ -98,10 +98,26 @@ def contents(result):
 def test_layers_are_laid_in_order_and_what_they_remove_is_not_in_the_pack(imported, layout):
     first = {**BASE, "a/gone": b"removed later", "b/old": b"old", "c/in": b"c", "d": b"one"}
     second = {"a/.wh.gone": b"", "b/.wh..wh..opq": b"", "b/new": b"new", "c": b"file", "e": "== d"}
-    result = imported(tar_of(layout([tar_of(first), tar_of(second)])))
+    first |= {"l": "-> b"}
+    second |= {"c/.wh.in": b"", "l/linked": b"new"}
+    unpadded = tar_of(second).rstrip(b"\0")
+    result = imported(tar_of(layout([tar_of(first), unpadded])))
     found = {p: c for p, c in contents(result).items() if len(p.split("/")[1]) == 1 and c}
-    assert found == {"/b/new": b"new", "/c": b"file", "/d": b"one", "/e": b"one"}
+    assert found == {
+        "/b/new": b"new",
+        "/b/linked": b"new",
+        "/c": b"file",
+        "/d": b"one",
+        "/e": b"one",
+    }
+    targets = {each.path: each.target for each in result.rootfs.entries()}
+    assert (targets["/e"], targets["/l"]) == ("/d", "b")
     assert result.rootfs.read(hashlib.sha256(b"removed later").hexdigest()) == b""
+
+
+def test_a_hard_link_to_a_secret_is_left_out_with_it(imported):
+    result = imported(tar_of({**BASE, "etc/machine-id": b"c0ffee\n", "id": "== etc/machine-id"}))
+    assert result.left_out == dict.fromkeys(("/etc/machine-id", "/id"), "the machine's identity")
 
 
 @pytest.mark.parametrize("is_directory", [True, False])
