@@ -43,6 +43,7 @@ class Budget:
 
     def __init__(self, seconds: float) -> None:
         self.left_s = seconds
+        self.sandboxed_s = 0.0  # has a limit of its own, and only `time` adds it
         self._long_below_s = seconds - LONG_S
         self._mark: float | None = None  # None once the event loop has had a turn
         self._slice_end = self._wall = 0.0

@@ -45,7 +45,8 @@ async def _test(shell: "Shell", command: tree.Command) -> int:
 
 
 async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
-    started, budget_s = time.perf_counter(), shell.process.budget.left_s
+    budget = shell.process.budget
+    started, before_s = time.perf_counter(), budget.left_s - budget.sandboxed_s
     # `!` shields what runs inside its command only from a `set -e` that is on already.
     shields = node.negated and ("errexit" in shell.options or shell.dash or bool(node.commands[1:]))
     shell.conditions += shields
@@ -65,7 +66,7 @@ async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
         shell.conditions -= shields
     if node.timed:
         await shell.checkpoint()
-        used_s = budget_s - shell.process.budget.left_s
+        used_s = before_s - budget.left_s + budget.sandboxed_s
         report_time(shell, time.perf_counter() - started, used_s, portable=node.timed != "time")
     if node.negated:
         return int(not status)
