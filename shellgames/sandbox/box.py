@@ -8,7 +8,7 @@ from shellgames.kernel.process import Process
 from shellgames.sandbox.agent.limits import SandboxLimits
 from shellgames.sandbox.changes import Changes
 from shellgames.sandbox.drivers import Connection, SandboxError
-from shellgames.sandbox.identity import disk_of
+from shellgames.sandbox.identity import disk_of, interfaces_of, sysinfo_of
 from shellgames.sandbox.link import Link, Message
 from shellgames.sandbox.mirror import Mirror
 from shellgames.sandbox.processes import Processes
@@ -17,8 +17,9 @@ from shellgames.sandbox.sockets import Sockets
 from shellgames.sandbox.streams import Streams
 
 PATIENCE_S = 60
-LAST_WRITES_S = 3
+LAST_WRITES_S = 10
 TICK_S = 0.1  # how often the session's writes are sent to programs that run
+SILENT_TICKS = 600
 
 
 class Box:
@@ -27,13 +28,19 @@ class Box:
         self.link = link
         self.streams = Streams(link)
         self.processes = Processes(
-            link, self.streams, first, settings.wall_seconds, lambda: self.mirror.send_changes()
+            link, self.streams, first, settings, lambda: self.mirror.send_changes()
         )
         process_of = self.processes.process_of
         self.mirror: Mirror = Mirror(link, files, process_of, owners=owners)
         Changes(link, self.mirror, process_of)
         Sockets(link, self.streams, process_of)
-        link.requests["disk"] = self._disk
+        self._first, self._silent_ticks = first, 0
+        link.requests |= {
+            "disk": self._disk,
+            "sysinfo": self._sysinfo,
+            "interfaces": self._interfaces,
+        }
+        link.notices["alive"] = self._heard
         self._flushed = asyncio.Event()
         link.notices["flushed"] = lambda _: self._flushed.set()
         link.on_break.append(self._flushed.set)
@@ -91,8 +98,22 @@ class Box:
     async def _follow_view(self) -> None:
         while not self.link.error:
             await asyncio.sleep(TICK_S)
-            if self.processes.alive:
+            if not self.processes.alive:
+                self._silent_ticks = 0
+            else:
                 self.mirror.send_changes()
+                self._silent_ticks += 1
+                if self._silent_ticks > SILENT_TICKS:  # and so it enforces no limit
+                    self.link.fail("it has stopped answering")
+
+    def _heard(self, _message: Message) -> None:
+        self._silent_ticks = 0
+
+    async def _interfaces(self, _message: Message) -> dict[str, Any]:
+        return {"interfaces": interfaces_of(self._first)}
+
+    async def _sysinfo(self, message: Message) -> dict[str, Any]:
+        return sysinfo_of(self.processes.process_of(message))
 
     async def _disk(self, message: Message) -> dict[str, Any]:
         return disk_of(self.processes.process_of(message), message.path())

@@ -95,7 +95,7 @@ def prepare_jail(name: str, settings: SandboxSettings, mirror: str | None) -> Ja
         installed = shutil.which("bwrap")
         return Bubblewrap(runtime, settings.host_uid, Path(installed) if installed else None)
     runsc = newest_runsc(runtime, mirror)
-    return Gvisor(runtime, settings.host_uid, runsc, platform_flag(runsc))
+    return Gvisor(runtime, settings.host_uid, runsc, platform_flag(runsc), settings.memory_mb << 20)
 
 
 def prepare_runtime(settings: SandboxSettings, mirror: str | None, *, again: bool = False) -> Path:

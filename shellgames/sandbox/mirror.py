@@ -43,11 +43,12 @@ class Mirror:
 
     def describe(self, inode: Inode) -> list[Any]:
         mode, target = inode.mode, inode.target if inode.is_symlink else ""
-        if not self._owners and not inode.uid == self.user.uid != 0:
+        if not (self._owners or inode.device) and not inode.uid == self.user.uid != 0:
             # It has one uid and no capabilities, so the owner gets this user's rights.
             rights = (bit for bit in (os.R_OK, os.W_OK, os.X_OK) if inode.permits(self.user, bit))
             mode = mode & ~stat.S_IRWXU | sum(rights) << 6
-        return [mode, inode.uid, inode.gid, min(inode.size, FILE_BYTES), inode.mtime, target]
+        size = inode.device or min(inode.size, FILE_BYTES)
+        return [mode, inode.uid, inode.gid, size, inode.mtime, target]
 
     def send_changes(self) -> None:
         changed = [*self._changed]

@@ -15,12 +15,13 @@ from typing import Any
 
 from shellgames.events import CommandInput
 from shellgames.kernel.process import Process, Signalled
-from shellgames.kernel.processes import send_signal
+from shellgames.kernel.processes import process_table, send_signal
 from shellgames.kernel.stopping import STOP_SIGNALS
 from shellgames.memory.inode import Credentials, os_error
 from shellgames.posix.text import decode
 from shellgames.router import router_of
 from shellgames.sandbox.link import Link, Message
+from shellgames.sandbox.settings import SandboxSettings
 from shellgames.sandbox.streams import RemoteStream, Streams
 from shellgames.sandbox.terminal import RemoteTerminal
 
@@ -56,13 +57,13 @@ class Processes:
         link: Link,
         streams: Streams,
         first: Process,
-        wall_seconds: float,
+        settings: SandboxSettings,
         before_resuming: Callable[[], None],
     ) -> None:
         """`before_resuming` is called when the session has run a program for the sandbox."""
         self.alive: dict[int, Member] = {}
         self.on_empty: Callable[[], object] = lambda: None
-        self._link, self._streams, self._wall_seconds = link, streams, wall_seconds
+        self._link, self._streams, self._settings = link, streams, settings
         self._before_resuming = before_resuming
         self._user, self._latest = first.files.credentials, first
         self._ended: dict[int, Process] = {}
@@ -71,6 +72,7 @@ class Processes:
             "route": self._route,
             "call": self._call,
             "kill": self._kill,
+            "task": self._task,
         }
         link.notices |= {
             "started": self._started,
@@ -98,6 +100,8 @@ class Processes:
         return member
 
     async def _fork(self, message: Message) -> dict[str, Any]:
+        if len(self.alive) >= self._settings.processes:  # an agent may never tell of their ends
+            raise os_error(errno.EAGAIN)
         member = self._child_of(self._member(message))
         self.alive[member.id] = member
         return {"id": member.id, "pid": member.process.pid}
@@ -115,7 +119,7 @@ class Processes:
     async def _live(self, member: Member) -> None:
         async def work() -> int:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._wall_seconds):
+                async with asyncio.timeout(self._settings.wall_seconds):
                     return await self._run(member.process, await member.call)
             return Signalled(128 + signal.SIGKILL)
 
@@ -205,6 +209,12 @@ class Processes:
             raise os_error(errno.EINVAL)
         send_signal(self._member(message).process, pid, number)
         return {}
+
+    async def _task(self, message: Message) -> dict[str, Any]:
+        task = process_table(self._member(message).process).get(message.number("pid"))
+        if task is None:
+            raise os_error(errno.ESRCH)
+        return {"group": task.group, "session": task.session, "nice": task.nice}
 
     def _started(self, message: Message) -> None:
         member = self.alive.get(message.number("id", 0, 2**62))

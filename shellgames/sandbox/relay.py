@@ -13,7 +13,7 @@ from shellgames.posix.text import decode
 from shellgames.programs.call import Call
 from shellgames.router import Unavailable
 from shellgames.sandbox.box import Box
-from shellgames.sandbox.identity import SandboxIdentity
+from shellgames.sandbox.identity import identity_of, inherited_by
 from shellgames.sandbox.streams import RemoteStream
 from shellgames.sandbox.terminal import RemoteTerminal
 
@@ -32,14 +32,14 @@ class Relay:
         self._recent_input = bytearray()
         self._typed = b""
         process, terminal = call.process, call.process.terminal
-        standard = {number: each for number, each in process.descriptors.items() if number < 3}
+        standard = {number: each for number, each in process.descriptors.items() if number < 10}
         self._on_terminal = [number for number, each in standard.items() if each.is_terminal]
         substituted = (_DESCRIPTOR.fullmatch(argument) for argument in call.arguments)
         read = {0, *(int(match[1]) for match in substituted if match)} - {*self._on_terminal}
         self._sources = {n: each for n, each in process.descriptors.items() if n in read}
         self._targets: dict[Stream, list[int]] = {}  # stdout and stderr may be one
         for number, each in standard.items():
-            if number and not each.is_terminal:
+            if number not in read and not each.is_terminal:
                 self._targets.setdefault(each, []).append(number)
         self._terminal = terminal if self._on_terminal else None
         self._raw = self._in_front() and call.stdout.is_terminal
@@ -49,11 +49,10 @@ class Relay:
     async def run(self) -> int:
         """Return the exit status, or minus a fatal signal. Raises `Unavailable` if it never ran."""
         process = self._call.process
-        if self._box.link.error or not self._box.streams.has_room(len(self._sources) + 3):
+        if self._box.link.error or not self._box.streams.has_room(len(self._sources) + 10):
             raise Unavailable
-        identity = SandboxIdentity.of(process)
         self._member = member = self._box.processes.add_relayed(process)
-        inputs, feeders = self._start(identity), list[asyncio.Task[None]]()
+        inputs, feeders = self._start(), list[asyncio.Task[None]]()
         try:
             if (await member.inbox.get()).fields["kind"] != "started":
                 raise Unavailable
@@ -74,7 +73,7 @@ class Relay:
             if member.id in self._box.processes.alive:
                 member.pass_signal(signal.SIGKILL)
 
-    def _start(self, identity: SandboxIdentity) -> dict[int, RemoteStream]:
+    def _start(self) -> dict[int, RemoteStream]:
         call, box, process = self._call, self._box, self._call.process
         inputs = {number: RemoteStream(box.streams) for number in self._sources}
         outputs = {target: RemoteStream(box.streams) for target in self._targets}
@@ -94,7 +93,7 @@ class Relay:
             pid=process.pid,
             parent=process.parent_pid,
             user=call.files.credentials,
-            identity=identity._asdict(),
+            identity=identity_of(process),
             path=self._path,
             argv=process.argv,
             environ=call.environ,
@@ -104,6 +103,7 @@ class Relay:
             inputs=[[number, stream.number] for number, stream in inputs.items()],
             outputs=[[numbers, outputs[each].number] for each, numbers in self._targets.items()],
             terminal=terminal,
+            **inherited_by(process),
         )
         self._outputs = [*outputs.values()]
         for target, stream in outputs.items():
@@ -139,6 +139,8 @@ class Relay:
             case {"kind": "stopped"}:
                 return None
             case {"kind": "exit", "status": int(status), "unread": int(unread)}:
+                if isinstance(cpu_s := message.fields.get("cpu_s"), float) and 0 < cpu_s < 1e6:
+                    self._call.process.budget.sandboxed_s += cpu_s
                 if unread > 0:
                     self._call.stdin.unread(bytes(self._recent_input[-unread:]))
                 return status if -signal.NSIG < status < 256 else -signal.SIGKILL

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import io
 import json
+import marshal
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from importlib import resources
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 
 from shellgames.images import RootFS, cache_directory
@@ -27,6 +29,7 @@ from shellgames.sandbox.settings import SandboxSettings
 SHARED_DIRECTORY = Path("/var/lib/sysroot")
 MARKER, FORMAT = "shellgames.json", 2  # format 1 was a whole Debian
 _SIZE_BYTES = 4
+_UNCHECKED = b"\1".ljust(12, b"\0")  # the header of bytecode that is not compared with its source
 _BOOT = f"""
 import os, sys
 with open(0, "rb", closefd=False) as session, open("{ROOT}/agent.zip", "wb") as file:
@@ -52,7 +55,11 @@ def packed_agent() -> bytes:
     with zipfile.ZipFile(archive, "w") as files:
         for file in resources.files(agent).iterdir():
             if file.name.endswith(".py"):
-                files.writestr(f"agent/{file.name}", file.read_bytes())
+                name, source = f"agent/{file.name}", file.read_bytes()
+                files.writestr(name, source)
+                # A Python of another version passes over these, and compiles the source.
+                code = marshal.dumps(compile(source, name, "exec", dont_inherit=True))
+                files.writestr(f"{name}c", MAGIC_NUMBER + _UNCHECKED + code)
     return archive.tell().to_bytes(_SIZE_BYTES) + archive.getvalue()
 
 

@@ -5,6 +5,7 @@ import contextlib
 import errno
 import ipaddress
 import posixpath
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,9 @@ from shellgames.kernel.process import Process
 from shellgames.kernel.sockets import Listener, Socket
 from shellgames.kernel.streams import Stream
 from shellgames.memory.inode import os_error
+from shellgames.memory.logbook import FACILITIES, Entry
 from shellgames.posix.errors import Killed
+from shellgames.posix.text import decode
 from shellgames.programs.network.dialling import alongside, dial, look_up
 from shellgames.programs.network.hosts import is_local, resolve
 from shellgames.programs.network.servers import FIRST_FREE_PORT, listen, listener_at
@@ -22,6 +25,12 @@ from shellgames.sandbox.streams import RemoteStream, Streams
 LISTENERS = 64
 LOGGED_ATTEMPTS = 1000  # different ones; a scan must not fill the log
 ACCEPT_S = 10
+LOG_LINE_BYTES = 1024
+_SYSLOG_LINE = re.compile(
+    r"<(?P<code>[0-9]{1,3})>(\w{3} [ \d:]{11} )?"
+    r"((?P<tag>[^\s:[]+)(?P<pid>\[\d+])?: )?(?P<text>[^\0\n]+)"
+)
+_FACILITY_NAMES = {code: name for name, code in FACILITIES.items() if name != "kern"}
 
 
 class Sockets:
@@ -36,6 +45,7 @@ class Sockets:
             "listen": self._listen,
             "unlisten": lambda message: self._unlisten(_port(message)),
             "datagram": self._datagram,
+            "syslog": self._syslog,
         }
         link.on_break.append(self._unlisten_all)
 
@@ -94,6 +104,19 @@ class Sockets:
         process, host, port = self._process_of(message), _host(message), _port(message)
         if self._is_first(host, port):
             look_up(process, _name(process), host, port)
+
+    def _syslog(self, message: Message) -> None:
+        process = self._process_of(message)
+        if line := _SYSLOG_LINE.match(decode(message.payload[:LOG_LINE_BYTES])):
+            facility, priority = divmod(int(line["code"]), 8)
+            entry = Entry(0, line["tag"] or _name(process), line["text"], process.pid)._replace(
+                facility=_FACILITY_NAMES.get(facility, "user"),
+                priority=priority,
+                unit=process.unit,
+                uid=process.files.credentials.uid,
+                shows_pid=bool(line["pid"]),
+            )
+            process.memory.machine.log_all([entry])
 
     def _is_first(self, host: str, port: int) -> bool:
         is_first = (host, port) not in self._datagrams and len(self._datagrams) < LOGGED_ATTEMPTS

@@ -20,7 +20,7 @@ PR_SET_SECCOMP, _PR_CAPBSET_DROP, _PR_SET_NO_NEW_PRIVS = 22, 24, 38
 _CAPABILITY_VERSION, _CAPABILITIES = 0x20080522, 41
 _DAC_OVERRIDE, _SYS_PTRACE = 1 << 1, 1 << 19
 # chown, dac_override, fowner, fsetid, kill, setgid, setuid and net_bind_service
-_AS_ROOT = 0b100_1111_1011
+AS_ROOT = 0b100_1111_1011
 _ALLOW, _FAIL_WITH, _TRACE = 0x7FFF0000, 0x00050000, 0x7FF00000
 _NOT_EQUAL, _AT_LEAST, _MASKED_EQUAL = 1, 5, 7
 _CLONE_NEWTIME, _CLONE_UNTRACED, _CLONE_NEWUSER = 0x80, 0x800000, 0x10000000
@@ -82,21 +82,26 @@ def enter_root(uid: int, gid: int, uptime_s: float, *, owners: bool) -> None:
         _shift_clocks(uptime_s)
     os.chroot(ROOT)
     os.chdir("/")
-    bequeathed = _AS_ROOT if owners else 0
+    bequeathed = AS_ROOT if owners else 0
     for number in range(_CAPABILITIES):
         failed = not bequeathed >> number & 1 and libc.prctl(_PR_CAPBSET_DROP, number, 0, 0, 0)
         _require(failed and ctypes.get_errno() != errno.EINVAL, "drop capabilities")
-    _keep(bequeathed | _DAC_OVERRIDE | _SYS_PTRACE * owners)
+    kept = bequeathed | _DAC_OVERRIDE | _SYS_PTRACE * owners
+    _require(libc.capset(*capability_sets(kept)), "drop capabilities")
     _require(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "give up privileges")
 
 
-def become(uid: int, gid: int, groups: list[int], *, owners: bool) -> None:
-    """Take a program's rights. Under gVisor, `exec` does not apply the bounding set to root."""
-    if owners:
-        os.setgroups(groups)
-        os.setgid(gid)
-        os.setuid(uid)
-        _keep(0 if uid else _AS_ROOT)
+def capability_sets(capabilities: int) -> tuple[bytes, bytes]:
+    """Return the arguments of `capset`."""
+    return struct.pack("I4x", _CAPABILITY_VERSION), struct.pack("2I16x", capabilities, capabilities)
+
+
+def own_descriptors(proc: int) -> list[int]:
+    directory = os.open("self/fd", os.O_RDONLY, dir_fd=proc)
+    try:
+        return [*map(int, os.listdir(directory))]
+    finally:
+        os.close(directory)
 
 
 def refusals() -> bytes:
@@ -113,7 +118,7 @@ def refusals() -> bytes:
         ),
         (refuse, "ioctl", equal(1, termios.TIOCSTI)),
         *((no_family, "socket", equal(0, n)) for n in {*range(_FAMILY_COUNT)} - _FAMILIES),
-        # Of netlink, only the list of interfaces and routes.
+        # Of netlink, only the list of interfaces, which the agent gives.
         (no_family, "socket", equal(0, socket.AF_NETLINK), (2, _AT_LEAST, 1, 0)),
     ]
     return _compile(rules)
@@ -151,12 +156,9 @@ def _shift_clocks(uptime_s: float) -> None:
         with open("/proc/self/timens_offsets", "w") as file:
             for clock in (time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME):
                 file.write(f"{clock} {math.ceil(uptime_s - time.clock_gettime(clock))} 0\n")
-
-
-def _keep(capabilities: int) -> None:
-    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0)
-    sets = (ctypes.c_uint32 * 6)(capabilities, capabilities)
-    _require(libc.capset(header, sets), "drop capabilities")
+        # Before Linux 6.2, a child that shares our memory must share our clocks.
+        with open("/proc/self/ns/time_for_children") as clocks:
+            _require(libc.setns(clocks.fileno(), _CLONE_NEWTIME), "take the decoy's clocks")
 
 
 def _bind(path: str) -> None:

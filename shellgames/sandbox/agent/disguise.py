@@ -3,10 +3,9 @@
 import errno
 import os
 import struct
-import time
 from typing import Any
 
-from .file_calls import PLAIN, FileCalls
+from .file_calls import DESCRIPTOR, PLAIN, FileCalls, Form
 from .loop import Link
 from .tracee import Handler, SystemCall
 
@@ -16,7 +15,7 @@ _MAGIC_NUMBERS = {"ext4": 0xEF53, "tmpfs": 0x1021994, "proc": 0x9FA0, "sysfs": 0
 
 
 def disguises(link: Link, machine: dict[str, Any], files: FileCalls) -> dict[str, Handler]:
-    """`machine` is the session's `SandboxIdentity`, which it renews with each program."""
+    """`machine` is what `identity_of` gives, and is renewed with each program."""
 
     async def uname(call: SystemCall) -> int:
         names = (os.fsencode(name)[:64] for name in machine["uname"])
@@ -24,8 +23,8 @@ def disguises(link: Link, machine: dict[str, Any], files: FileCalls) -> dict[str
         return 0
 
     async def sysinfo(call: SystemCall) -> int:
-        uptime, loads = int(time.time() - machine["booted"]), machine["loads"]
-        content = _SYSINFO.pack(uptime, *loads, *machine["memory"], machine["tasks"], 0, 0, 1)
+        now, _ = await link.ask("sysinfo", id=call.process.id)
+        content = _SYSINFO.pack(now["uptime"], *now["loads"], *now["memory"], now["tasks"], 0, 0, 1)
         call.thread.write(call.arguments[0], content)
         return 0
 
@@ -37,8 +36,8 @@ def disguises(link: Link, machine: dict[str, Any], files: FileCalls) -> dict[str
         call.thread.write(address, ((1 << machine["cpus"]) - 1).to_bytes(size, "little"))
         return size
 
-    async def statfs(call: SystemCall) -> int | None:
-        if (node := (await files.find(call, PLAIN)).node) is None:
+    async def statfs(call: SystemCall, form: Form = PLAIN) -> int | None:
+        if (node := (await files.find(call, form)).node) is None:
             return None
         disk, _ = await link.ask("disk", id=call.process.id, path=node.path)
         kind = _MAGIC_NUMBERS.get(disk["type"], _MAGIC_NUMBERS["tmpfs"])
@@ -46,4 +45,7 @@ def disguises(link: Link, machine: dict[str, Any], files: FileCalls) -> dict[str
         call.thread.write(call.arguments[1], _STATFS.pack(*content))
         return 0
 
-    return {each.__name__: each for each in (uname, sysinfo, sched_getaffinity, statfs)}
+    async def fstatfs(call: SystemCall) -> int | None:
+        return await statfs(call, DESCRIPTOR)
+
+    return {each.__name__: each for each in (uname, sysinfo, sched_getaffinity, statfs, fstatfs)}

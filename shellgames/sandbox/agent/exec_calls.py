@@ -78,9 +78,10 @@ class ExecCalls:
 
     async def _exec(self, form: Form, call: SystemCall) -> int | None:
         process, node = call.process, (await self._files.find(call, form)).node
-        if node is None or not (stat.S_ISREG(node.mode) and node.mode & 0o111):
-            if node:
-                self._nodes.describe(node)
+        if node is None:  # by its descriptor, a removed file would run without the session's word
+            return -errno.ENOENT
+        if not (stat.S_ISREG(node.mode) and node.mode & 0o111):
+            self._nodes.describe(node)
             return None
         path, here = node.path, process.is_new
         # Which program a file is can depend on the name that it is called by.
@@ -116,7 +117,7 @@ class ExecCalls:
             if node is None or not stat.S_ISREG(node.mode):
                 return
             await self._nodes.fill(node, process.id)
-            descriptor = os.open(node.path, os.O_RDONLY)
+            descriptor = os.open(node.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             match = _INTERPRETER.match(os.read(descriptor, 4096))
             os.close(descriptor)
             if not match:

@@ -5,6 +5,7 @@ import errno
 import functools
 import os
 import stat
+import struct
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,9 @@ from .tracee import Handler, SystemCall, as_int
 from .writes import Writes
 
 _NOFOLLOW, _FOLLOW, _EMPTY_PATH, _EXCHANGE = 0x100, 0x400, 0x1000, 2
+_MODE_AT, _SIZE_AT = 24, 48  # in `struct stat`
+# Interpreters look at these dozens of times as they start, which a correction would slow down.
+_LIBRARIES = ("/usr/lib", "/usr/local/lib")
 _CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
 
@@ -32,17 +36,18 @@ class Form(NamedTuple):
         return 1 if self.path is None else self.path + 1
 
 
-PLAIN, AT = Form(0), Form(1, 0)
-_LINK, _LINK_AT, _DESCRIPTOR = Form(0, follow=False), Form(1, 0, follow=False), Form(None, 0)
+PLAIN, AT, DESCRIPTOR = Form(0), Form(1, 0), Form(None, 0)
+_LINK, _LINK_AT = Form(0, follow=False), Form(1, 0, follow=False)
 
 
 class FileCalls:
+    files_left = 0
+
     def __init__(
-        self, link: Link, nodes: Nodes, paths: Paths, writes: Writes, setup: dict[str, Any]
+        self, link: Link, nodes: Nodes, paths: Paths, writes: Writes, *, owners: bool
     ) -> None:
         self._link, self._nodes, self._paths, self._writes = link, nodes, paths, writes
-        self._owners: bool = setup["owners"]
-        self._files_left: int = setup["limits"]["files"]
+        self._owners = owners
 
     def handlers(self) -> dict[str, Handler]:
         forms: dict[Callable[..., Awaitable[int | None]], dict[str, Any]] = {
@@ -58,6 +63,7 @@ class FileCalls:
                 "inotify_add_watch": Form(1),
             },
             self._read_link: {"readlink": _LINK, "readlinkat": _LINK_AT},
+            self._in_memory: {"memfd_create": PLAIN},
             self._truncate: {"truncate": PLAIN},
             self._create: {
                 **dict.fromkeys(("mkdir", "mknod"), _LINK),
@@ -68,12 +74,12 @@ class FileCalls:
             self._remove: {"unlink": _LINK, "rmdir": _LINK, "unlinkat": _LINK_AT},
             self._rename: {"rename": _LINK, "renameat": _LINK_AT, "renameat2": _LINK_AT},
             self._add_name: {"link": _LINK, "linkat": _LINK_AT},
-            self._chmod: {"chmod": PLAIN, "fchmodat": AT, "fchmod": _DESCRIPTOR},
+            self._chmod: {"chmod": PLAIN, "fchmodat": AT, "fchmod": DESCRIPTOR},
             self._chown: {
                 "chown": PLAIN,
                 "lchown": _LINK,
                 "fchownat": Form(1, 0, flags=4),
-                "fchown": _DESCRIPTOR,
+                "fchown": DESCRIPTOR,
             },
             self._set_time: {
                 "utime": PLAIN,
@@ -131,7 +137,7 @@ class FileCalls:
             call.substitute("dup", int(place.name))
             return None
         if (node := place.node) is None:
-            if flags & os.O_CREAT and self._files_left <= 0:
+            if flags & os.O_CREAT and self.files_left <= 0:
                 return -errno.ENOSPC
             if flags & os.O_CREAT and await call.run() >= 0:
                 self._writes.watch(self._adopt(call, place), call.process.id, emptied=True)
@@ -162,14 +168,25 @@ class FileCalls:
             call.substitute("fstat", int(place.name), call.arguments[form.next])
         elif node := place.node:
             self._show(node)
-            await self._show_owner(call, node, call.arguments[form.next])
+            await self._correct_status(call, node, call.arguments[form.next])
 
-    async def _show_owner(self, call: SystemCall, node: Node, address: int) -> None:
-        """Where all files are one user's, `stat` at least tells whose they are on the decoy."""
+    async def _correct_status(self, call: SystemCall, node: Node, address: int) -> None:
+        """Tell what the root cannot hold: devices, ext4's directories, and at times owners."""
+        if node.is_own:
+            return
+        is_device = stat.S_ISBLK(node.mode) or stat.S_ISCHR(node.mode)
         differs = not self._owners and (node.uid, node.gid) != _own_ids()
-        if differs and await call.run() == 0:
-            owner = node.uid.to_bytes(4, "little") + node.gid.to_bytes(4, "little")
-            call.thread.write(address + 28, owner)
+        has_size = node.is_directory and node.size and not node.path.startswith(_LIBRARIES)
+        if not (is_device or differs or has_size) or await call.run() != 0:
+            return
+        if is_device or differs:
+            (mode,) = (node.mode,) if is_device else call.thread.unpack("I", address + _MODE_AT)
+            fields = struct.pack("3I4xQ", mode, node.uid, node.gid, node.size * is_device)
+            call.thread.write(address + _MODE_AT, fields)
+        if has_size:
+            call.thread.write(
+                address + _SIZE_AT, struct.pack("3q", node.size, 4096, node.size // 512)
+            )
 
     async def _read_link(self, _name: str, form: Form, call: SystemCall) -> int | None:
         place = await self.find(call, form)
@@ -181,6 +198,20 @@ class FileCalls:
             self._nodes.describe(place.node)
         return None
 
+    async def _in_memory(self, _name: str, _form: Form, call: SystemCall) -> int:
+        """A removed file counts towards the disk's limit, and /proc shows it just the same."""
+        path = f"/memfd:{call.thread.string(call.arguments[0])[:200].replace('/', '_')}"
+        try:
+            os.mknod(path, stat.S_IFREG | 0o777)
+        except OSError:
+            return -errno.ENOMEM
+        self._nodes.root.has_its_time = False
+        try:
+            flags = os.O_RDWR | os.O_CLOEXEC * (call.arguments[1] & os.MFD_CLOEXEC)
+            return await call.go_on("open", os.fsencode(path) + b"\0", flags)
+        finally:
+            os.unlink(path)
+
     async def _truncate(self, _name: str, form: Form, call: SystemCall) -> None:
         if (node := (await self.find(call, form)).node) and stat.S_ISREG(node.mode):
             await self._nodes.fill(node, call.process.id)
@@ -190,7 +221,7 @@ class FileCalls:
             self._writes.flush([node])
 
     async def _create(self, _name: str, form: Form, call: SystemCall) -> int | None:
-        if self._files_left <= 0:
+        if self.files_left <= 0:
             return -errno.ENOSPC
         await self.created(call, await self.find(call, form))
         return None
@@ -204,7 +235,7 @@ class FileCalls:
             if await call.run() == 0:
                 self._tell("remove", call, node)
                 _leave(node)
-                self._files_left += 1
+                self.files_left += 1
         return None
 
     async def _rename(self, name: str, form: Form, call: SystemCall) -> int | None:
@@ -291,9 +322,9 @@ class FileCalls:
         node = Node(place.directory, place.name, description)
         node.stage, node.has_its_time = FILLED if stat.S_ISREG(node.mode) else DESCRIBED, True
         if node.is_directory:
-            node.children, node.is_complete = {}, True
+            node.children, node.is_complete, node.size = {}, True, place.directory.size and 4096
         _enter(node, place)
-        self._files_left -= 1
+        self.files_left -= 1
         return node
 
     def _tell(self, kind: str, call: SystemCall, node: Node, **fields: object) -> None:

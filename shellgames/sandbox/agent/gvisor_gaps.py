@@ -1,6 +1,7 @@
 """Calls that gVisor lacks, and that tmux and screen cannot do without."""
 
 import errno
+import math
 import os
 import struct
 import termios
@@ -11,21 +12,8 @@ from .confinement import Condition, equal
 from .tracee import Handler, SystemCall, as_int
 from .tracer import Diverted
 
-OPENING_S = 3  # for a child to open its terminal
+OPENING_S = 10  # for a child to open its terminal
 _LAST_DESCRIPTOR = 0xFFFFFFFF
-
-
-def handlers(ioctl: Handler) -> dict[str, Handler]:
-    """`ioctl` handles the other requests."""
-
-    async def any_ioctl(call: SystemCall) -> int | None:
-        return await (_packet_mode if as_int(call.arguments[1]) == termios.TIOCPKT else ioctl)(call)
-
-    return {"close_range": _close_range, "ioctl": any_ioctl, "read": _read_packet}
-
-
-def conditions(ioctl: list[Condition]) -> dict[str, list[Condition]]:
-    return {"ioctl": [*ioctl, equal(1, termios.TIOCPKT)], "read": []}
 
 
 async def _close_range(call: SystemCall) -> int:
@@ -45,7 +33,7 @@ async def _packet_mode(call: SystemCall) -> None:
     """Each read must then start with a status byte, so this descriptor's reads are traced too."""
     descriptor = as_int(call.arguments[0])
     if call.thread.unpack("i", call.arguments[2])[0]:
-        call.process.packets_since = time.monotonic()
+        call.process.silent_since[descriptor] = time.monotonic()
         code = confinement.tracing([("read", equal(0, descriptor))])
         program = struct.pack("HP", len(code) // 8, call.put(code))
         call.substitute("prctl", confinement.PR_SET_SECCOMP, 2, program, 0, 0)
@@ -59,7 +47,16 @@ async def _read_packet(call: SystemCall) -> int | None:
     call.replace(2, size - 1)
     if (count := await call.run()) <= 0:
         # gVisor says that the other end is closed even before it has been opened.
-        is_early = time.monotonic() < call.process.packets_since + OPENING_S
+        is_early = (
+            time.monotonic()
+            < call.process.silent_since.get(as_int(descriptor), -math.inf) + OPENING_S
+        )
         return -errno.EAGAIN if count == -errno.EIO and is_early else None
+    call.process.silent_since.pop(as_int(descriptor), None)
     call.thread.write(address, bytes([termios.TIOCPKT_DATA]))
     return count + 1
+
+
+HANDLERS: dict[str, Handler] = {"close_range": _close_range, "read": _read_packet}
+CONDITIONS: dict[str, list[Condition]] = {"read": []}  # until a program asks for packets
+REQUESTS: dict[int, Handler] = {termios.TIOCPKT: _packet_mode}

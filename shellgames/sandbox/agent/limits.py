@@ -7,10 +7,13 @@ import signal
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from .confinement import libc
 from .tracee import Process
 
 OPEN_FILES = 1024
 NICENESS = 10
+HEAP_BYTES = 8 << 20
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
 
 
 class SandboxLimits(NamedTuple):
@@ -27,16 +30,16 @@ def prepare_agent() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4096), min(most, 4096)))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # New pages are dear under gVisor, so frames are read into a heap that is touched once and kept.
+    libc.mallopt(_TRIM_THRESHOLD, 2 * HEAP_BYTES)
+    libc.mallopt(_MMAP_THRESHOLD, 2 * HEAP_BYTES)
+    bytearray(HEAP_BYTES)
 
 
-def limit_program(limits: SandboxLimits, *, owners: bool) -> None:
+def resource_limits(limits: SandboxLimits, *, owners: bool) -> dict[int, int]:
     """gVisor, which has owners, would show a limit on memory without enforcing it."""
-    if not owners:  # nor does its scheduler heed this
-        os.nice(NICENESS)
     memory = {} if owners else {resource.RLIMIT_DATA: limits.memory_bytes}
-    for kind, wanted in {resource.RLIMIT_NOFILE: OPEN_FILES, **memory}.items():
-        with contextlib.suppress(ValueError):  # it is lower already
-            resource.setrlimit(kind, (wanted, wanted))
+    return {resource.RLIMIT_NOFILE: OPEN_FILES, **memory}
 
 
 class Watchdog:

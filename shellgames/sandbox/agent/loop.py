@@ -63,7 +63,7 @@ class Link:
         self.writers: dict[int, Callable[[], object]] = {}
         self._unsent = bytearray()
         self._unpacker = Unpacker(1 << 30)  # a large directory is listed in one frame
-        self._tickets = itertools.count()
+        self._tickets, self._calls = itertools.count(), 0
         self._asked: dict[int, Mailbox[tuple[Fields, bytes]]] = {}
 
     def tell(self, kind: str, payload: bytes = b"", /, **fields: object) -> None:
@@ -78,15 +78,26 @@ class Link:
         ticket = next(self._tickets)
         mailbox = self._asked[ticket] = Mailbox()
         self.tell(kind, payload, ticket=ticket, **fields)
+        self._calls += kind == "call"
         answer = await mailbox
+        self._calls -= kind == "call"
         if "errno" in answer[0]:
             raise error(answer[0]["errno"])
         return answer
 
-    def turn(self, timeout_s: float | None) -> None:
-        """Run the tasks that can, then wait for a descriptor and serve it."""
+    @property
+    def is_idle(self) -> bool:
+        """Say whether no answer is awaited, but the status of what the session runs."""
+        return len(self._asked) == self._calls
+
+    def work(self) -> None:
+        """Run the tasks that can, and send what they have said."""
         _run_ready()
         self._send()
+
+    def turn(self, timeout_s: float | None) -> None:
+        """Work, then wait for a descriptor and serve it."""
+        self.work()
         poller = select.poll()
         for number in self.readers.keys() | self.writers.keys():
             reading, writing = number in self.readers, number in self.writers

@@ -1,6 +1,7 @@
 """The agent's life. It ends, and the sandbox with it, when the session hangs up."""
 
 import contextlib
+import gc
 import math
 import os
 import signal
@@ -11,6 +12,8 @@ from . import confinement, gvisor_gaps
 from .disguise import disguises
 from .exec_calls import ExecCalls
 from .file_calls import FileCalls
+from .interfaces import REQUESTS as INTERFACE_REQUESTS
+from .interfaces import Interfaces
 from .launcher import Launcher
 from .limits import SandboxLimits, Watchdog, prepare_agent
 from .loop import Fields, Link
@@ -21,53 +24,77 @@ from .programs import Program
 from .socket_calls import SocketCalls
 from .streams import Streams
 from .terminals import hang_up_closed
-from .tracee import Process, Thread
+from .tracee import Process, as_int
 from .tracer import Tracer
 from .writes import Writes
 
-LAST_FRAMES_S = 0.005  # for a program's last output to go, before the next one's child is forked
+LAST_FRAMES_S = 0.005  # for a program's last output to go, before the next one's child is made
 TICK_S = 0.2  # how often running programs' writes are sent, and their use is added up
 
 
 class Agent:
-    def __init__(self, link: Link, setup: Fields, refusals: bytes) -> None:
-        """Enter the root as the session's user, and give up the means to leave it."""
-        self._link, self._owners = link, setup["owners"]
-        self._limits = SandboxLimits(**setup["limits"])
+    def __init__(self, link: Link, *, owners: bool) -> None:
+        """Do all that is the same for every view, since a spare sandbox has time for it."""
+        self._link, self._owners = link, owners
         self._proc = os.open("/proc", os.O_RDONLY | os.O_DIRECTORY)
         self._identity: dict[str, Any] = {}
         self._programs: dict[int, Program] = {}
-        self._watchdog = Watchdog(self._limits)
         self._next_tick = math.inf
         self._streams = streams = Streams(link)
         self.tracer = tracer = Tracer(link)
-        self._nodes = nodes = Nodes(link, setup["root"], owners=self._owners)
+        self._nodes = nodes = Nodes(link, owners=owners)
         paths = Paths(nodes, tracer.find)
         self._writes = writes = Writes(link, nodes, tracer.open_paths)
-        files = FileCalls(link, nodes, paths, writes, setup)
-        processes = ProcessCalls(link, tracer, nodes, self._limits.processes)
-        self._sockets = sockets = SocketCalls(link, tracer, files, nodes, paths, streams)
+        self._files = files = FileCalls(link, nodes, paths, writes, owners=owners)
+        self._processes = processes = ProcessCalls(link, tracer, nodes)
+        interfaces = Interfaces(link)
+        self._sockets = SocketCalls(link, tracer, files, nodes, paths, streams, interfaces)
         handlers = {
-            **files.handlers(),
-            **processes.handlers(),
-            **sockets.handlers(),
             **ExecCalls(link, files, nodes, paths, writes, streams).handlers(),
             **disguises(link, self._identity, files),
         }
-        conditions = files.conditions() | processes.conditions() | sockets.conditions()
-        if self._owners:  # which only gVisor has
-            handlers |= gvisor_gaps.handlers(handlers["ioctl"])
-            conditions |= gvisor_gaps.conditions(conditions["ioctl"])
-        code = confinement.tracing(
+        conditions: dict[str, list[confinement.Condition]] = {}
+        for calls in (files, processes, self._sockets, interfaces):
+            handlers |= calls.handlers()
+            conditions |= calls.conditions()
+        requests = processes.requests() | dict.fromkeys(INTERFACE_REQUESTS, interfaces.ioctl)
+        if owners:  # which only gVisor has
+            handlers |= gvisor_gaps.HANDLERS
+            conditions |= gvisor_gaps.CONDITIONS
+            requests |= gvisor_gaps.REQUESTS
+        handlers["ioctl"] = lambda call: requests[as_int(call.arguments[1])](call)
+        conditions["ioctl"] = [confinement.equal(1, request) for request in requests]
+        self._refusals = confinement.refusals()
+        self._tracing = confinement.tracing(
             [(name,) for name in handlers.keys() - conditions.keys()]
             + [(name, each) for name, alternatives in conditions.items() for each in alternatives]
         )
-        self._launcher = Launcher(self._limits, code, owners=self._owners)
         tracer.handle(handlers)
         tracer.on_stop, tracer.on_exit = self._stopped, self._ended
-        confinement.enter_root(setup["uid"], setup["gid"], setup["uptime_s"], owners=self._owners)
-        confinement.load_filter(refusals)
-        link.handlers |= {"run": self._run, "signal": self._signal, "flush": self._flush}
+        link.handlers |= {"setup": self._set_up, "trial": self._try_out}
+
+    def _set_up(self, setup: Fields, _payload: bytes) -> None:
+        self._limits = limits = SandboxLimits(**setup["limits"])
+        self._watchdog = Watchdog(limits)
+        self._nodes.root.describe(setup["root"])
+        self._files.files_left, self._processes.most_threads = limits.files, limits.processes
+        self._processes.is_root = setup["uid"] == 0
+        self._confine(limits, setup["uid"], setup["gid"], setup["uptime_s"])
+        self._link.handlers |= {"run": self._run, "signal": self._signal, "flush": self._flush}
+
+    def _try_out(self, _fields: Fields, _payload: bytes) -> None:
+        self._confine(SandboxLimits(1 << 30, 1, 2, 1), 0, 0, 1)
+        self._link.tell("passed")
+
+    def _confine(self, limits: SandboxLimits, uid: int, gid: int, uptime_s: float) -> None:
+        """Enter the root as the session's user, and give up the means to leave it."""
+        try:
+            confinement.enter_root(uid, gid, uptime_s, owners=self._owners)
+            confinement.load_filter(self._refusals)
+            self._launcher = Launcher(limits, self._tracing, owners=self._owners)
+            self._launcher.prepare(self._proc)
+        except OSError as error:
+            raise SystemExit(f"cannot confine and trace a program: {error}") from None
 
     @property
     def wait_s(self) -> float | None:
@@ -79,8 +106,9 @@ class Agent:
         if not self.tracer.processes:
             self._next_tick = math.inf
             with contextlib.suppress(OSError):
-                self._launcher.prepare()
+                self._launcher.prepare(self._proc)
         else:
+            self._link.tell("alive")
             self._watchdog.check(self.tracer.processes.values())
             self._writes.flush_and_prune(thoroughly=False)
             self._sockets.prune()
@@ -123,7 +151,7 @@ class Agent:
         self._nodes.expire_live()
         program = self._programs.pop(process.id, None)
         unread = program.finish() if program else 0
-        self._link.tell("exit", id=process.id, status=status, unread=unread)
+        self._link.tell("exit", id=process.id, status=status, unread=unread, cpu_s=process.cpu_s)
         if not self.tracer.processes:
             self._next_tick = time.monotonic() + LAST_FRAMES_S
 
@@ -134,29 +162,10 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # process 1 gets only the signals that it handles
     os.umask(0)
     prepare_agent()
-    link, agents, refusals = Link(), list[Agent](), confinement.refusals()
-
-    def set_up(fields: Fields, _payload: bytes) -> None:
-        try:
-            agents.append(Agent(link, fields, refusals))
-        except OSError as error:
-            raise SystemExit(f"cannot enter the root: {error}") from None
-
-    def try_out(_fields: Fields, _payload: bytes) -> None:
-        try:
-            confinement.enter_root(0, 0, 1, owners=owners)
-            confinement.load_filter(refusals)
-            reading, _ = os.pipe()
-            child = os.fork() or os._exit(len(os.read(reading, 1)))
-            Thread(child).seize()
-        except OSError as error:
-            raise SystemExit(f"cannot confine and trace a program: {error}") from None
-        link.tell("passed")
-
-    link.handlers |= {"setup": set_up, "trial": try_out}
-    owners = confinement.prepare_root()
+    link, owners = Link(), confinement.prepare_root()
+    agent = Agent(link, owners=owners)
+    gc.freeze()
     link.tell("ready", owners=owners)
     while True:
-        link.turn(agents[0].wait_s if agents else None)
-        for agent in agents:
-            agent.tick()
+        link.turn(0 if agent.tracer.follow_closely() else agent.wait_s)
+        agent.tick()

@@ -18,6 +18,7 @@ from .loop import Fields, Link, error, spawn
 SOFTWARE_BYTES = 192 << 20  # of content that is kept only to save fetching it again
 FOLLOWED_BYTES = 8 << 20  # a larger file takes the session's changes when it is next opened
 LIVE_S = 0.25  # how long a listing of /proc or /sys is good for
+_LIVE = ("proc", "sys")
 # How much of a node the root has.
 ABSENT, NAMED, DESCRIBED, FILLED = range(4)
 
@@ -34,7 +35,7 @@ class Node:
 
     def __init__(self, parent: "Node | None", name: str, description: list[Any]) -> None:
         self.parent, self.name = parent or self, name
-        self.is_live = self.parent.is_live or (self.path in ("/proc", "/sys"))
+        self.is_live = self.parent.is_live or (name in _LIVE and self.path == f"/{name}")
         self.describe(description)
 
     def describe(self, description: list[Any]) -> None:
@@ -73,8 +74,8 @@ def own_node(parent: Node, name: str, mode: int) -> Node:
 
 
 class Nodes:
-    def __init__(self, link: Link, root: list[Any], *, owners: bool) -> None:
-        self.root = Node(None, "", root)
+    def __init__(self, link: Link, *, owners: bool) -> None:
+        self.root = Node(None, "", [stat.S_IFDIR, 0, 0, 0, 0, ""])
         self.root.stage = NAMED
         self.in_use: dict[Node, Any] = {}  # opened for writing, so never to be evicted
         self._link = link
@@ -100,6 +101,13 @@ class Nodes:
         if directory.children is None:
             directory.children = {}
             self._add_own(directory)
+        if not directory.children:
+            directory.children |= {
+                name: Node(directory, name, each) for name, each in entries.items()
+            }
+            directory.is_complete = False
+            directory.listed_at = time.monotonic()
+            return
         gone = dict.fromkeys(directory.children.keys() - entries.keys())
         for name, description in (gone | entries).items():
             self._update(directory, name, description, same=True)

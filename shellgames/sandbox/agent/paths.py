@@ -13,6 +13,7 @@ from .tracee import Process
 AT_FDCWD = -100
 SYMLINK_HOPS = 40
 _OF_PROCESS = re.compile(r"/proc/(\d+)(?:/task/\d+)?/(cwd|maps|fd|fd/\d+)")
+_DEVICE_OF_MAPPING = re.compile(rb" 00:\w+ (?=\d+ +/)")
 _PSEUDO_FILE = re.compile(r"[^/].*|.* \(deleted\)")
 
 
@@ -73,6 +74,7 @@ class Paths:
         process, name = self._subject(caller, node)
         if process and name == "maps":  # runtimes find their own stack in it
             content = re.sub(rb".*\[usertrap\]\n", b"", process.read("maps"))  # gVisor's own
+            content = _DEVICE_OF_MAPPING.sub(b" 08:01 ", content)
             self._nodes.discard(node)
             self._nodes.store(node, 0, content, len(content))
             node.stage = FILLED

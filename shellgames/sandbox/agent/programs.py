@@ -36,9 +36,11 @@ class Program:
 
     def start(self, launcher: Launcher, tracer: Tracer, proc: int) -> None:
         request = self._request
-        real_pid = launcher.launch(request, dict(sorted(self._theirs.items())))
+        self._child = launcher.launch(request, dict(sorted(self._theirs.items())), proc)
+        real_pid = self._child.pid
         process = Process(request["id"], request["pid"], real_pid, proc, request["parent"])
-        process.is_new = True
+        process.is_new, process.session = True, request["session"]
+        process.niceness, process.limits = request["niceness"], request["limits"]
         tracer.adopt(real_pid, process, is_stopped=False)
         # We keep the reading end of its input, to count what it leaves unread, and its terminal.
         kept = {self._theirs.get(0), self._terminal}
@@ -56,9 +58,8 @@ class Program:
         if stream := self._input:
             unread = sum(map(len, stream.unwritten))
         if 0 in self._theirs and self._theirs[0] != self._terminal:
-            unread += struct.unpack("i", fcntl.ioctl(self._theirs[0], termios.FIONREAD, bytes(4)))[
-                0
-            ]
+            waiting = fcntl.ioctl(self._theirs[0], termios.FIONREAD, bytes(4))
+            unread += struct.unpack("i", waiting)[0]
         if terminal := self._request["terminal"]:
             with contextlib.suppress(KeyError):
                 self._streams.open[terminal["stream"]].is_over = True

@@ -20,7 +20,7 @@ NEVER = (
 # Programs take the absence of these in their stride.
 ABSENT = (
     # They hold memory that no process is charged for.
-    *("memfd_create", "memfd_secret", "shmget", "msgget", "semget", "mq_open"),
+    *("memfd_secret", "shmget", "msgget", "semget", "mq_open"),
     # Newer forms of calls that the agent watches.
-    *("clone3", "openat2", "fchmodat2", "pidfd_open"),
+    *("clone3", "openat2", "fchmodat2", "pidfd_open", "seccomp"),
 )

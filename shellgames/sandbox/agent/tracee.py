@@ -43,8 +43,14 @@ class Process:
     terminal: str = ""  # what /dev/tty leads to
     in_job: bool = True  # it has not left the session of the program that the decoy started
     handles_stop: bool = False
-    packets_since: float = 0  # when it last put a terminal into packet mode
+    # By descriptor, when a terminal that has been silent since was put into packet mode.
+    silent_since: dict[int, float] = field(default_factory=dict)
     is_new: bool = False  # its first `exec` is the session's own choice
+    # These three are only shown, as the shell has them.
+    session: int = 0
+    niceness: int = 0
+    limits: list[list[int]] = field(default_factory=list)  # soft and hard; replaced, not changed
+    cpu_s: float = 0  # once it has ended, with the children that it waited for
     memory: int = field(default=-1, init=False)
 
     def link(self, name: str) -> str:
@@ -193,6 +199,13 @@ class SystemCall:
         """
         self.substitute(name, *arguments)
         self._aim(at or self._original[_INSTRUCTION] - _SYSCALL_BYTES)
+        return self.run()
+
+    def go_on(self, name: str, *arguments: int | bytes) -> Awaitable[int]:
+        """Make the stopped call with other arguments, whether or not another has run first."""
+        if self.result is not None:
+            return self.inject(name, *arguments)
+        self.substitute(name, *arguments)
         return self.run()
 
     def divert(self, at: int, name: str, *arguments: int) -> None:

@@ -1,9 +1,11 @@
 """Following every thread of the sandbox from stop to stop, and knowing each process's pid."""
 
 import contextlib
+import ctypes
 import os
 import signal
 import struct
+import time
 from collections.abc import Callable
 
 from .confinement import libc, number_of
@@ -22,6 +24,7 @@ from .tracee import (
 )
 
 REMEMBERED_PIDS = 2000  # a parent waits for a child some time after its end
+CLOSELY_S = 0.01
 _ALL_THREADS = 0x40000000
 _STOP_SIGNALS = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
@@ -39,6 +42,10 @@ class Tracer:
         self._handlers: dict[int, Handler] = {}
         self._by_real_pid: dict[int, Process] = {}
         self._by_pid: dict[int, Process] = {}
+        self._link = link
+        self._is_in_run = self._has_timer = self._needs_timer = False
+        self._status, self._usage = ctypes.c_int(), (ctypes.c_long * 18)()
+        signal.signal(signal.SIGALRM, self._on_timer)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
         mask = struct.pack("Q120x", 1 << signal.SIGCHLD - 1)
         self._signals: int = libc.signalfd(-1, mask, os.O_CLOEXEC)
@@ -85,20 +92,51 @@ class Tracer:
         if self._by_pid.get(old.pid) is old:
             del self._by_pid[old.pid]
 
+    def follow_closely(self) -> bool:
+        """Serve calls for a moment, if they come in a run. Return whether more are likely.
+
+        A starting program makes a hundred. Waiting for them alone, and not for descriptors too,
+        saves a third of our own system calls. A timer ends the wait.
+        """
+        until, self._needs_timer = time.monotonic() + CLOSELY_S, True
+        while self._is_in_run and self._link.is_idle and time.monotonic() < until:
+            if not self._has_timer:
+                signal.setitimer(signal.ITIMER_REAL, CLOSELY_S, CLOSELY_S)
+                self._has_timer = True
+            self._is_in_run = False
+            self._take_news(0)
+            self._link.work()
+        self._needs_timer = self._is_in_run and self._link.is_idle
+        return self._needs_timer
+
+    def _on_timer(self, *_: object) -> None:
+        if not self._needs_timer:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            self._has_timer = False
+
     def _collect(self) -> None:
         os.read(self._signals, 1024)
-        with contextlib.suppress(ChildProcessError):
-            while (news := os.waitpid(-1, os.WNOHANG | _ALL_THREADS))[0]:
-                tid, status = news
-                if os.WIFSTOPPED(status):
-                    thread = self.threads.setdefault(tid, Thread(tid))
-                    if status >> 16 == EXEC_EVENT:
-                        thread = self._renumber(thread)
-                    thread.stops.put(status)
-                    if len(self.threads) == 1 and status >> 16 == SECCOMP_EVENT:
-                        break  # no other thread can have news, and asking is not cheap
-                elif tid in self.threads:
-                    self.threads.pop(tid).stops.put(status)
+        while self._take_news(os.WNOHANG):
+            if self._is_in_run and len(self.threads) == 1:
+                break  # no other thread can have news, and asking is not cheap
+
+    def _take_news(self, options: int) -> bool:
+        """Python's own `wait4` would go on waiting after the timer."""
+        tid = libc.wait4(-1, ctypes.byref(self._status), options | _ALL_THREADS, self._usage)
+        if tid <= 0:
+            return False
+        status = self._status.value
+        self._is_in_run = status >> 16 == SECCOMP_EVENT
+        if os.WIFSTOPPED(status):
+            thread = self.threads.get(tid) or self.threads.setdefault(tid, Thread(tid))
+            if status >> 16 == EXEC_EVENT:
+                thread = self._renumber(thread)
+            thread.stops.put(status)
+        elif tid in self.threads:
+            if process := self._by_real_pid.get(tid):
+                process.cpu_s = sum(self._usage[0:4:2]) + sum(self._usage[1:4:2]) / 1e6
+            self.threads.pop(tid).stops.put(status)
+        return True
 
     def _renumber(self, leader: Thread) -> Thread:
         """A thread that calls `exec` takes its leader's number."""

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import math
 import os
 import re
 import subprocess
@@ -19,12 +20,17 @@ _CAPABILITIES = """
     SYS_ADMIN SYS_CHROOT SYS_PTRACE SYS_RESOURCE MKNOD SETPCAP
     CHOWN DAC_OVERRIDE FOWNER FSETID KILL SETGID SETUID NET_BIND_SERVICE
 """
+# All of a sandbox's memory is one file on the host, so a limit on files' size is a hard limit on
+# memory that needs no cgroup. The file grows by this much, apart for small pages and huge ones.
+_MEMORY_STEP_BYTES, _BLOCK_BYTES = 1 << 30, 512
+_UNLIMITED = 2**64 - 1
 # A shell stays, to remove runsc's state even if the farm is killed. gVisor ends with runsc.
 _RUN = """
 state=$(mktemp -d) || exit
 trap 'rm -rf "$state"' EXIT
 trap 'kill -9 $!; wait; exit' TERM
 printf %s "$2" > "$state/config.json"
+ulimit -f "$4" 2>/dev/null
 exec 3<&0
 "$1" $3 --rootless --network=none --ignore-cgroups --root "$state" \
     run --bundle "$state" $$ <&3 3<&- &
@@ -39,11 +45,14 @@ class Gvisor:
     host_uid: int
     runsc: Path
     platform_flag: str
+    memory_bytes: int
     name = "gvisor"
 
     async def spawn(self, disk_bytes: int) -> Connection:
         bundle = json.dumps(self._bundle(disk_bytes))
-        arguments = [str(self.runsc), bundle, self.platform_flag]
+        steps = math.ceil((self.memory_bytes + disk_bytes) / _MEMORY_STEP_BYTES) + 1
+        blocks = steps * _MEMORY_STEP_BYTES // _BLOCK_BYTES
+        arguments = [str(self.runsc), bundle, self.platform_flag, str(blocks)]
         return ProcessConnection(["sh", "-c", _RUN, "sh", *arguments], self.host_uid)
 
     def _bundle(self, disk_bytes: int) -> dict[str, Any]:
@@ -55,6 +64,7 @@ class Gvisor:
                 "user": {"uid": 0, "gid": 0},
                 "cwd": "/",
                 "args": COMMAND,
+                "rlimits": [{"type": "RLIMIT_FSIZE", "soft": _UNLIMITED, "hard": _UNLIMITED}],
                 "capabilities": dict.fromkeys(("bounding", "effective", "permitted"), capabilities),
             },
             "mounts": [

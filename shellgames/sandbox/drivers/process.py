@@ -72,7 +72,11 @@ class ProcessConnection(SocketConnection):
             self._process.stderr.close()
 
     async def _last_words(self) -> str:
-        with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
-            _, complaint = await asyncio.to_thread(self._process.communicate, timeout=EXIT_S)
+        """They are no more than a pipe holds, since nothing reads it before."""
+        with contextlib.suppress(subprocess.TimeoutExpired, ValueError, OSError):
+            await asyncio.to_thread(self._process.wait, EXIT_S)
+            assert self._process.stderr
+            os.set_blocking(descriptor := self._process.stderr.fileno(), False)
+            complaint = os.read(descriptor, FRAME_BYTES)
             return str(complaint, errors="replace").strip().rpartition("\n")[2]
         return ""

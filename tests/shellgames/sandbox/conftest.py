@@ -1,6 +1,7 @@
 """Every test of the sandbox runs with each driver."""
 
 import functools
+import os
 
 import pytest
 
@@ -12,7 +13,7 @@ from shellgames.sandbox.settings import SandboxSettings
 from tests.support.docker_engine import docker_engine
 from tests.support.shell import SOURCE, open_shell
 
-HOST_UID = 61_001  # apart from any farm's
+HOST_UID = 62_000 + os.getpid() % 1000  # apart from any farm's, and from another run's
 
 
 @pytest.fixture(autouse=True)

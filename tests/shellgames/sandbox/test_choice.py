@@ -84,7 +84,7 @@ async def test_a_service_hands_out_sandboxes_and_says_why_not(tmp_path):
         await shell.close()
         serving.cancel()
         await asyncio.wait([serving])
-    assert not jail_processes(settings.host_uid)
+    await until(lambda: not jail_processes(settings.host_uid))
 
 
 def test_the_runtime_is_renewed_only_on_request(tmp_path):

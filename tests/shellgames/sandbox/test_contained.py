@@ -73,13 +73,19 @@ async def test_the_host_is_out_of_reach_and_no_privilege_can_be_gained(
         untraced_child="libc.syscall(56, 0x800000 | 17, 0, 0, 0, 0)",
         device="os.mknod('/tmp/null', 0o20666, os.makedev(1, 3))",
         netfilter="socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 12)",
+        own_filter="libc.syscall(317, 1, 0, 0)",
+        unseen_program="os.write(f := os.memfd_create('x'), open('/bin/true', 'rb').read())"
+        " and os.execve(f, ['x'], {})",
         starve_agent="resource.prlimit(1, resource.RLIMIT_NOFILE, (0, 0))",
         kill_agent="[os.kill(1, number) for number in (2, 9, 15, 19)]",
-        fork="[os.fork() or (time.sleep(1), os._exit(0)) for _ in range(20)]",
+        fork="(p := os.pipe()) and [os.fork() or os._exit(os.close(p[1]) or len(os.read(p[0], 1)))"
+        " for _ in range(20)]",  # each lives for as long as its parent
     ) == {
         **dict.fromkeys(("user_namespace", "mount", "new_root", "trace"), "EPERM"),
         **dict.fromkeys(("untraced_child", "device"), "EPERM"),
         "netfilter": "EAFNOSUPPORT",
+        "own_filter": "ENOSYS",
+        "unseen_program": "ENOENT",
         "starve_agent": "ESRCH",
         "kill_agent": "worked",  # on the decoy's init, or there would be no answer
         "fork": "EAGAIN",
@@ -87,21 +93,39 @@ async def test_the_host_is_out_of_reach_and_no_privilege_can_be_gained(
 
 
 async def test_programs_past_a_limit_are_stopped_and_the_next_one_runs(sandboxed):
-    shell = await sandboxed(cpu_seconds=2, memory_mb=64, limits=Limits(files=60))
+    shell = await sandboxed(cpu_seconds=2, memory_mb=64)
     for greed in (
         "os.fork() or any(iter(int, 1)); os.wait()",  # the parent alone uses no time
         "os.fork(); os.fork(); x = b'x' * (30 << 20)",
     ):
         code = f"import os, time; {greed}; time.sleep(50)"
         assert (await shell.execute(python(code))).status == 128 + signal.SIGKILL
+    shell = await sandboxed(limits=Limits(files=60))
     many = await shell.execute(python("import os; [os.mkdir(f'/tmp/{n}') for n in range(999)]"))
     assert b"No space left" in many.stderr
 
 
+@pytest.mark.slow
+async def test_memory_that_no_process_is_charged_for_has_a_hard_limit(sandboxed, settings):
+    if settings.driver != "gvisor":
+        pytest.skip("only gVisor keeps its memory in a file")
+    shell = await sandboxed()
+    # A shared mapping keeps all of its pages for as long as one is mapped.
+    code = """
+import ctypes as c, mmap
+kept, size = [], 200 << 20
+for _ in range(12):
+    kept.append(mmap.mmap(-1, size))
+    c.memset(start := c.addressof(c.c_char.from_buffer(kept[-1])), 1, size)
+    c.CDLL(None).munmap(c.c_void_p(start + 4096), c.c_long(size - 4096))
+"""
+    assert (await shell.execute(python(code))).status > 128
+
+
 async def test_time_is_limited_for_a_program_and_for_its_daemon(sandboxed):
     shell = await sandboxed(wall_seconds=4)
-    daemon = "perl -e 1; perl -e 'fork and exit; sleep 99' &>/dev/null"
-    assert (await shell.execute(f"{daemon}; pgrep -x perl")).status == 0
+    daemon = "perl -e 'fork and exit; sleep 99' &>/dev/null"
+    await shell.execute(f"until {daemon}; pgrep -x perl; do :; done")  # a start may run out of time
     assert (await shell.execute("perl -e 'sleep 99'")).status == 128 + signal.SIGKILL
     assert await shell.run("pgrep -x perl") == ""
 

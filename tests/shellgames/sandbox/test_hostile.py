@@ -6,6 +6,7 @@ import random
 import pytest
 
 from shellgames.router import Router
+from shellgames.sandbox import box
 from shellgames.sandbox.agent.frames import FRAME_BYTES, Unpacker, pack
 from shellgames.sandbox.drivers import SandboxError
 from shellgames.sandbox.route import Sandboxes
@@ -119,16 +120,25 @@ async def test_a_false_frame_ends_the_sandbox(frames, caplog):
     assert "A sandbox failed" in caplog.text
 
 
+async def test_an_agent_that_falls_silent_is_ended(monkeypatch, caplog):
+    monkeypatch.setattr(box, "SILENT_TICKS", 1)
+    monkeypatch.setitem(globals(), "END", b"")
+    _, status = await play([])
+    assert status == 137
+    assert "stopped answering" in caplog.text
+
+
 @pytest.mark.parametrize("seed", range(8))
 async def test_random_frames_harm_nothing(seed, caplog):
     chance = random.Random(seed)
     kinds = """list read create remove rename link chmod chown touch resize write written fork
-        route started detached signalled bind listen unlisten resolve datagram disk dry"""
+        route started detached signalled bind listen unlisten resolve datagram disk dry
+        task sysinfo interfaces syslog alive"""
     paths = ["/", "/etc/passwd", "/tmp", "/tmp/a", "/tmp/a/..", "/tmp/b", "/proc/1", "/dev/null"]
     values = {
         **dict.fromkeys(("path", "to", "target"), paths),
         **dict.fromkeys(("uid", "gid", "offset", "size", "mtime"), (0, 1000, 2**31)),
-        **dict.fromkeys(("id", "stream", "port", "number"), (1, 1, 1, 5, 28)),
+        **dict.fromkeys(("id", "pid", "stream", "port", "number"), (1, 1, 1, 5, 28)),
         "mode": [0o777],
         "host": ["127.0.0.1", "::", "203.0.113.1"],
         "logged": [True, False],

@@ -25,7 +25,7 @@ async def at_prompt(shell):
 @pytest.mark.parametrize("user", ["root", "deploy"])
 async def test_a_program_sees_what_the_shell_sees(sandboxed, user):
     shell = await sandboxed(user)
-    await shell.run("cd /var/tmp; export GREETING=hello")
+    await shell.run("cd /var/tmp; export GREETING=hello; ulimit -Sn 500")
     same = {
         "id -u": "os.getuid()",
         "uname -snrvm": "' '.join(os.uname())",
@@ -38,13 +38,26 @@ async def test_a_program_sees_what_the_shell_sees(sandboxed, user):
         "ls -A / | sort | xargs": "*sorted(os.listdir('/'))",
         "stat -c %u /home/deploy /etc | xargs": "os.stat('/home/deploy')[4], os.stat('/etc')[4]",
         "stat -f -c %b /": "os.statvfs('/').f_blocks",
+        "stat -f -c %b /etc": "os.fstatvfs(os.open('/etc', 0)).f_blocks",
+        "stat -c %s /etc": "os.stat('/etc').st_size",
+        "stat -c '%A %r' /dev/sda": "stat.filemode((d := os.stat('/dev/sda'))[0]), d.st_rdev",
+        "echo $(ulimit -n) $(ulimit -Hn)": "*resource.getrlimit(resource.RLIMIT_NOFILE)",
+        "nice": "os.nice(0)",
+        "echo $(ps -o sid= -p $$)": "os.getsid(0)",
+        "echo $(ps -o pgid= -p 1)": "os.getpgid(1)",
+        "echo 0": "threading.get_native_id() - os.getpid()",
         "md5sum < /bin/ls | cut -c-32": "hashlib.md5(open('/bin/ls', 'rb').read()).hexdigest()",
         "cat /proc/self/mountinfo": "open('/proc/self/mountinfo').read().strip()",
         "cat /proc/$(pgrep -o sshd)/comm": (
             "*{open(p).read().strip() for p in glob.glob('/proc/*/comm')} & {'sshd'}"
         ),
     }
-    code = "; ".join(["import glob, hashlib, os", *(f"print({each})" for each in same.values())])
+    code = "; ".join(
+        [
+            "import glob, hashlib, os, resource, stat, threading",
+            *(f"print({each})" for each in same.values()),
+        ]
+    )
     assert await shell.run(python(code)) == await shell.run("; ".join(same))
     line = python("import os; print(os.getpid(), os.readlink('/proc/self'))")
     pids = (await shell.execute(f"{line} & wait; echo $!")).stdout.split()
@@ -81,6 +94,7 @@ async def test_pipes_redirects_and_statuses_cross_the_routes(sandboxed):
     assert result == (b"1\n", b"no\n", 1)
     await shell.run("printf '#!/usr/bin/env python3\\nprint(6 * 7)\\n' > s; chmod +x s")
     assert await shell.run("./s") == "42\n"
+    assert await shell.run("perl -e 'open F, q(>&3); print F q(x)' 3>&1 >/dev/null | cat") == "x"
     # What a program leaves unread goes to the next command.
     assert await shell.run("seq 3 | while read n; do perl -e 1; echo $n; done") == "1\n2\n3\n"
 
@@ -146,6 +160,28 @@ for attempt in (lambda: s.create_connection(('203.0.113.9', 4444)),
     assert await shell.run("ss -ltn | grep -c :8099") == "0\n"
 
 
+async def test_a_program_has_the_decoys_addresses_and_its_syslog(sandboxed):
+    shell = await sandboxed()
+    code = """
+import fcntl, socket as s, syslog
+print(*(name for _, name in s.if_nameindex()))
+udp, name = s.socket(type=s.SOCK_DGRAM), s.if_indextoname(2).encode()
+print(fcntl.ioctl(udp, 0x8927, name.ljust(40, bytes(1)))[18:24].hex(':'))
+udp.sendmsg([b'x'], [], 0, ('203.0.113.8', 8))
+udp.connect(('203.0.113.9', 9))
+print(udp.getsockname()[0], *udp.getpeername())
+syslog.openlog('probe')
+syslog.syslog('from inside')
+"""
+    same = (
+        "set -- $(ip -br link | cut -d' ' -f1); echo $*; cat /sys/class/net/$2/address;"
+        "echo $(hostname -I) 203.0.113.9 9"
+    )
+    assert (await shell.execute(python(code))).stdout == (await shell.execute(same)).stdout
+    assert NetworkAttempt("python3", "203.0.113.8", 8) in shell.events
+    await shell.run("until grep -q ' probe: from inside$' /var/log/syslog; do sleep 0.1; done")
+
+
 async def test_what_a_compiler_builds_runs_also_after_the_view_was_unloaded(sandboxed):
     shell = await sandboxed()
     await shell.run("apt-get install -y gcc libc6-dev; echo 'int main() { return 6 * 7; }' > a.c")
@@ -201,6 +237,12 @@ async def test_tmux_and_screen_keep_a_shell_of_the_decoy(sandboxed, settings):
     assert await shell.run("tr -d '\\r' < screenlog.0") == "42\n"
     assert CommandInput("echo $((6 * 7)) > a") in shell.events
     await shell.execute("tmux kill-server; while [ $(pgrep -cx bash) -gt 2 ]; do sleep 0.1; done")
+
+
+async def test_man_formats_a_page_though_it_would_confine_its_children(sandboxed):
+    shell = await sandboxed()
+    result = await shell.execute("man true")
+    assert (b"do nothing, successfully" in result.stdout, result.stderr) == (True, b"")
 
 
 async def test_nano_edits_a_file(sandboxed):
