@@ -104,6 +104,7 @@ class Archive:
         groups = requirements(self.candidates[name].fields)
         return tuple(dict.fromkeys(self._choose(name, group, among) for group in groups))
 
+    @cached_property
     def required(self) -> list[str]:
         """Return the packages that every system has."""
         marked = self._with_field(rb"Priority: (required)|Essential: yes")

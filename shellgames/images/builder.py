@@ -1,32 +1,31 @@
 """Building a recipe's root file system from Debian's packages.
 
 All of it happens in a private directory, and a pack enters the cache by one rename, so a failed
-or interrupted build leaves only verified downloads behind. Installing keeps one core busy, so the
-optional packages are unpacked meanwhile. Builds of different recipes may run side by side.
+or interrupted build leaves only verified downloads behind.
+
+Recipes that differ only in their packages are built together, so that what they share is installed
+and recorded once. Installing keeps one core busy, so the other steps go on beside it.
 """
 
 import contextlib
 import logging
-import multiprocessing
-import os
 import platform
 import posixpath
-import signal
 import stat
-import sys
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from shellgames.images import cache, debs, installing, optional, progress
+from shellgames.images import cache, debs, installing, jail, optional
 from shellgames.images.archive import Archive, Candidate
 from shellgames.images.bare import build_bare
 from shellgames.images.control import describe
 from shellgames.images.downloads import Downloads
 from shellgames.images.errors import NotImported
+from shellgames.images.installing import Installation
 from shellgames.images.pack import Entry, PackWriter, with_content
 from shellgames.images.places import cache_directory, lock, publish, workplace
 from shellgames.images.programs import record_programs
@@ -36,7 +35,6 @@ from shellgames.images.scanning import scan
 from shellgames.images.sources import Source, at_mirror, default_sources
 from shellgames.images.trees import unpack
 from shellgames.memory.packages import Package
-from shellgames.settings import OperatorError
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "armv7l": "armhf", "i686": "i386"}
 _NOT_NEEDED_TO_RUN = ("/usr/share/doc/", "/usr/share/man/", "/usr/share/locale/", "/usr/include/")
@@ -50,67 +48,38 @@ def host_architecture() -> str:
 
 def build(recipe: Recipe, mirror: str | None = None, since: float = 0) -> RootFS:
     """Return the recipe's root file system. Unless one was cached `since`, this takes minutes."""
-    if found := cache.find(recipe, since):
-        return found
-    if recipe.imported:
-        raise NotImported(recipe.imported)
-    with lock(recipe.key, wait=False) as is_free:
-        if not is_free:
-            log.info("Another process is building this image; waiting for it")
-    with (
-        workplace(recipe.key) as work,
-        contextlib.closing(Downloads(work)) as downloads,
-        lock(recipe.optional_key, wait=False) as is_first,
-    ):
-        if found := cache.find(recipe, since):  # made while this process waited
-            return found
-        archive = Archive(at_mirror(recipe.sources, mirror), recipe.architecture, downloads)
-        if recipe.is_bare:
-            native = Archive(at_mirror(recipe.sources, mirror), host_architecture(), downloads)
-            return cache.open_rootfs(build_bare(recipe, archive, native, work))
-        return cache.open_rootfs(_Build(recipe, archive, work, since).run(is_first))
+    return build_all([recipe], mirror, since)[recipe]
 
 
 def build_all(
     recipes: Sequence[Recipe], mirror: str | None = None, since: float = 0
 ) -> dict[Recipe, RootFS]:
-    """Build the first that is missing here, with progress bars, and the others beside it."""
-    missing = [each for each in dict.fromkeys(recipes) if not cache.find(each, since)]
-    missing = [each for each in missing if not each.is_bare]  # last, to reuse the recordings
-    context, cores = multiprocessing.get_context("spawn"), len(os.sched_getaffinity(0))
-    others = [
-        context.Process(target=_build_aside, args=(each, mirror, since))
-        for each in missing[1 : 1 + cores]
-    ]
-    with contextlib.ExitStack() as running:
-        for process in others:
-            process.start()
-            running.callback(process.join)
-            running.callback(process.terminate)
-        for recipe in missing[:1]:
-            build(recipe, mirror, since)
-        if others:
-            with progress.step("Finishing other images", len(others), " images") as bar:
-                for process in others:
-                    process.join()
-                    bar.update()
-    return {recipe: build(recipe, mirror, since) for recipe in recipes}
+    families = defaultdict(list)
+    # Small devices come last, to reuse the recordings.
+    for recipe in sorted(dict.fromkeys(recipes), key=lambda each: each.is_bare):
+        if not cache.find(recipe, since):
+            if recipe.imported:
+                raise NotImported(recipe.imported)
+            families[recipe.key if recipe.is_bare else recipe.optional_key].append(recipe)
+    for key, family in families.items():
+        _build_family(key, family, mirror, since)
+    return {recipe: found for recipe in recipes if (found := cache.find(recipe, since))}
 
 
-def _build_aside(recipe: Recipe, mirror: str | None, since: float) -> None:
-    """This ends with the first process, which also tries again and reports if this one fails."""
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os.kill(os.getpid(), signal.SIGTERM)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    progress.hide()
-    with contextlib.suppress(OperatorError):
-        build(recipe, mirror, since)
+def _build_family(key: str, recipes: list[Recipe], mirror: str | None, since: float) -> None:
+    with lock(key, wait=False) as is_free:
+        if not is_free:
+            log.info("Another process is building an image; waiting for it")
+    with workplace(key) as work, contextlib.closing(Downloads(work)) as downloads:
+        if not (recipes := [each for each in recipes if not cache.find(each, since)]):
+            return  # they were made while this process waited
+        first = recipes[0]
+        archive = Archive(at_mirror(first.sources, mirror), first.architecture, downloads)
+        if first.is_bare:
+            native = Archive(at_mirror(first.sources, mirror), host_architecture(), downloads)
+            build_bare(first, archive, native, work)
+        else:
+            _Build(recipes, archive, work, since).run()
 
 
 def fetch_program(
@@ -134,75 +103,139 @@ def fetch_program(
     return target if target.exists() else None
 
 
+class _Image(NamedTuple):
+    recipe: Recipe
+    packages: Mapping[str, Candidate]
+    pack: PackWriter
+
+
 class _Build:
-    def __init__(self, recipe: Recipe, archive: Archive, work: Path, since: float) -> None:
-        self.recipe, self.archive, self.work, self.since = recipe, archive, work, since
-        self.root = work / "root"
-        base = [*archive.required(), "usr-is-merged", *sorted(recipe.base)]
-        self.packages = archive.resolve([*base, *sorted(recipe.packages)])
-        in_release = sorted(filter(archive.has, recipe.optional))
+    def __init__(self, recipes: list[Recipe], archive: Archive, work: Path, since: float) -> None:
+        self.recipe, self.archive, self.work, self.since = recipes[0], archive, work, since
+        base = [*archive.required, "usr-is-merged", *sorted(self.recipe.base)]
+        self.images = [
+            _Image(
+                recipe,
+                archive.resolve([*base, *sorted(recipe.packages)]),
+                PackWriter(work / f"{recipe.key}.pack"),
+            )
+            for recipe in recipes
+        ]
+        in_release = sorted(filter(archive.has, self.recipe.optional))
         self.on_offer = archive.resolve(in_release, archive.resolve(base))
         self.known = {*archive.resolve(base), *self.on_offer}
-        self.is_abandoned = threading.Event()
+        self.offer = PackWriter(work / "optional.pack")
+        self.recording = threading.Lock()  # one image at a time, so that the next can reuse it
 
-    def run(self, is_first: bool) -> str:
-        """Of builds that run together, the first makes the optional pack. The rest wait for it."""
-        self.root.mkdir()
-        installing.require_jail(self.root, self.recipe.architecture, host_architecture())
-        tools = {name: self.archive.named(name) for name in installing.TOOLS}
-        offered = self.on_offer if is_first and not self._optional_pack() else {}
-        files = self.archive.fetch({**offered, **self.packages, **tools})
-        pack, offer = PackWriter(self.work / "pack"), PackWriter(self.work / "optional")
-        with ThreadPoolExecutor(1) as pool:
-            unpacking = pool.submit(self._add_optional, offer, files if offered else {})
+    def run(self) -> None:
+        groups = (self.on_offer, *(image.packages for image in self.images))
+        kilobytes = sum(describe(each.fields).installed_kb for g in groups for each in g.values())
+        (self.work / "roots").mkdir()
+        with jail.in_memory(self.work / "roots", kilobytes << 10) as self.roots:
+            self._run()
+
+    def _root(self, image: _Image) -> Path:
+        return self.roots / image.recipe.key
+
+    def _run(self) -> None:
+        first, *others = self.images
+        self._root(first).mkdir()
+        installing.require_jail(self._root(first), self.recipe.architecture, host_architecture())
+        cached = cache.find_pack(self.recipe.optional_key, self.since)
+        wanted = {name: self.archive.named(name) for name in installing.TOOLS}
+        for packages in ({} if cached else self.on_offer, *(each.packages for each in self.images)):
+            wanted |= packages
+        files = self.archive.fetch(wanted)
+        with self._threads() as pool:
+            unpacking = None if cached else pool.submit(self._add_optional, files)
+            installation = Installation(self.archive, files, self._root(first))
+            shared = first.packages.items()
+            installation.add(
+                {n: p for n, p in shared if all(n in each.packages for each in others)}
+            )
+            installations = [
+                installation,
+                *(installation.copy_to(self._root(each)) for each in others),
+            ]
+            # The smallest is done soonest, so the optional programs are run in its root.
+            host = min(self.images, key=lambda image: len(image.packages))
+            entries = _results(
+                [
+                    pool.submit(self._make, image, each, unpacking if image is host else None)
+                    for image, each in zip(self.images, installations, strict=True)
+                ]
+            )
+            if not cached:
+                self._record_optional(host, entries[self.images.index(host)], installed=True)
+            optional_pack = cached.path.stem if cached else self._finish_optional()
+            _results([pool.submit(self._finish, image, optional_pack) for image in self.images])
+
+    @contextlib.contextmanager
+    def _threads(self) -> Iterator[ThreadPoolExecutor]:
+        """After a failure or Ctrl-C, each thread ends at its next use of a jail or a pack."""
+        with ThreadPoolExecutor(2 * len(self.images)) as pool:
             try:
-                entries = self._install(pack, files)
-                indexes = self._add_catalogue(pack)
-                unpacking.result()
+                yield pool
             except BaseException:
-                self.is_abandoned.set()
+                for pack in (self.offer, *(image.pack for image in self.images)):
+                    pack.close()
+                with jail.all_ended():
+                    pool.shutdown(cancel_futures=True)
                 raise
-        # One at a time from here, so that each reuses the recordings of those before it.
-        with contextlib.nullcontext() if is_first else lock(self.recipe.optional_key):
-            self._record(pack, entries, self.packages)
-            if not (offered or self._optional_pack()):  # the first build has failed
-                self._add_optional(offer, self.archive.fetch(self.on_offer))
-            optional_pack = self._optional_pack() or self._finish_optional(offer, entries)
-            about = {"optional": optional_pack, "indexes": indexes}
-            pack.add_document("about", self._about(self.recipe.key) | about)
-            return cache.add(pack.finish())
 
-    def _optional_pack(self) -> str | None:
-        found = cache.find_pack(self.recipe.optional_key, self.since)
-        return found.path.stem if found else None
-
-    def _install(self, pack: PackWriter, files: Mapping[str, Path]) -> list[Entry]:
-        started = time.time()
-        owners = installing.install(self.archive, self.packages, files, self.root)
-        entries = [*scan(self.root, owners, started, pack), *self._apt_files(pack)]
+    def _make(
+        self, image: _Image, installation: Installation, unpacking: Future[None] | None
+    ) -> list[Entry]:
+        installation.add(image.packages)
+        entries = [*scan(installation, image.pack), *self._apt_files(image)]
         by_package = defaultdict(list)
         for entry in entries:
             by_package[entry.package].append(entry)
         for package, part in by_package.items():
-            pack.add_document(f"files/{package}", part)
-        pack.add_document("packages", self._described(self.packages, {*self.packages}))
+            image.pack.add_document(f"files/{package}", part)
+        image.pack.add_document("packages", self._described(image.packages, {*image.packages}))
+        with self.recording:
+            self._record(image.pack, image, entries)
+        if unpacking:
+            unpacking.result()
+            offered = manifest_of(self.offer)
+            needed = (each for each in offered if not each.path.startswith(_NOT_NEEDED_TO_RUN))
+            unpack(with_content(needed, self.offer), self._root(image))
+            self._record_optional(image, entries, installed=False)
         return entries
 
-    def _add_optional(self, offer: PackWriter, files: Mapping[str, Path]) -> None:
-        for package in self._described(self.on_offer, self.known) if files else ():
-            if not self.is_abandoned.is_set():
-                name = package.name
-                entries = optional.add_package(offer, name, package.full_name, files[name])
-                offer.add_document(f"files/{name}", entries)
+    def _add_optional(self, files: Mapping[str, Path]) -> None:
+        packages = self._described(self.on_offer, self.known)
+        self.offer.add_document("packages", packages)
+        for name, full_name in ((each.name, each.full_name) for each in packages):
+            entries = optional.add_package(self.offer, name, full_name, files[name])
+            self.offer.add_document(f"files/{name}", entries)
 
-    def _finish_optional(self, offer: PackWriter, installed: list[Entry]) -> str:
-        entries = manifest_of(offer)
-        needed = (each for each in entries if not each.path.startswith(_NOT_NEEDED_TO_RUN))
-        unpack(with_content(needed, offer), self.root)
-        self._record(offer, entries, self.on_offer, below=installed)
-        offer.add_document("packages", self._described(self.on_offer, self.known))
-        offer.add_document("about", self._about(self.recipe.optional_key) | {"is_optional": True})
-        return cache.add(offer.finish())
+    def _record_optional(self, host: _Image, own: list[Entry], *, installed: bool) -> None:
+        """Those that are `installed` in some image wait for it, and take its recordings."""
+        anywhere = {name for image in self.images for name in image.packages}
+        offered = manifest_of(self.offer)
+        entries = [each for each in offered if (each.package in anywhere) == installed]
+        self._record(self.offer, host, entries, below=[*own, *offered])
+
+    def _record(
+        self, pack: PackWriter, image: _Image, entries: list[Entry], below: Sequence[Entry] = ()
+    ) -> None:
+        versions = {
+            name: each.version for name, each in {**self.on_offer, **image.packages}.items()
+        }
+        earlier = [*(each.pack for each in self.images), *cache.packs(self.since)]
+        record_programs(pack, self._root(image), entries, versions, earlier, below)
+
+    def _finish_optional(self) -> str:
+        about = self._about(self.recipe.optional_key) | {"is_optional": True}
+        self.offer.add_document("about", about)
+        return cache.add(self.offer.finish())
+
+    def _finish(self, image: _Image, optional_pack: str) -> None:
+        about = {"optional": optional_pack, "indexes": self._add_catalogue(image.pack)}
+        image.pack.add_document("about", self._about(image.recipe.key) | about)
+        cache.add(image.pack.finish())
 
     def _about(self, key: str) -> dict[str, object]:
         recipe = self.recipe
@@ -214,7 +247,7 @@ class _Build:
             for name, each in sorted(packages.items())
         ]
 
-    def _apt_files(self, pack: PackWriter) -> Iterator[Entry]:
+    def _apt_files(self, image: _Image) -> Iterator[Entry]:
         """Yield what `apt update` leaves, named after the persona's sources and not the mirror."""
         contents = {}
         for source, message in self.archive.releases.items():
@@ -222,14 +255,14 @@ class _Build:
         for source, component, content in self.archive.indexes:
             name = f"{self._list_name(source)}_{component}_binary-{self.recipe.architecture}"
             contents[f"lists/{name}_Packages"] = content
-        asked_for = {*self.archive.required(), *self.recipe.base, *self.recipe.packages}
+        asked_for = {*self.archive.required, *self.recipe.base, *image.recipe.packages}
         contents["extended_states"] = "".join(
             f"Package: {name}\nArchitecture: {self.recipe.architecture}\nAuto-Installed: 1\n\n"
-            for name in self.packages
+            for name in image.packages
             if name not in asked_for
         ).encode()
         for name, content in contents.items():
-            size, digest = len(content), pack.add_content(content)
+            size, digest = len(content), image.pack.add_content(content)
             date = self.archive.date * name.startswith("lists/")
             yield Entry(f"/var/lib/apt/{name}", stat.S_IFREG | 0o644, 0, 0, size, date, "", digest)
 
@@ -259,12 +292,9 @@ class _Build:
             for index in indexes
         ]
 
-    def _record(
-        self,
-        pack: PackWriter,
-        entries: Sequence[Entry],
-        packages: Mapping[str, Candidate],
-        below: Sequence[Entry] = (),
-    ) -> None:
-        versions = {name: each.version for name, each in {**self.packages, **packages}.items()}
-        record_programs(pack, self.root, entries, versions, below, self.since)
+
+def _results(futures: Sequence[Future[Any]]) -> list[Any]:
+    """Raise the first failure without waiting for the others."""
+    for future in wait(futures, return_when=FIRST_EXCEPTION).done:
+        future.result()
+    return [future.result() for future in futures]

@@ -4,12 +4,16 @@ It runs as a script, with the standard library alone, since it can import nothin
 has changed. It makes new user, mount, network, process, IPC and host name namespaces, in which
 the caller is root without capabilities. Then it runs one request for each line of its input,
 and answers with one line. Both are JSON.
+
+Given only a directory, it mounts a tmpfs there in a namespace of its own, and keeps that until
+its input ends. Others reach it through /proc.
 """
 
 import contextlib
 import ctypes
 import json
 import os
+import re
 import resource
 import select
 import signal
@@ -18,13 +22,14 @@ import subprocess
 import sys
 from typing import Any
 
-_NAMESPACES = 0x10000000 | 0x20000 | 0x40000000 | 0x20000000 | 0x8000000 | 0x4000000
+_USERS_AND_MOUNTS = 0x10000000 | 0x20000
+_NAMESPACES = _USERS_AND_MOUNTS | 0x40000000 | 0x20000000 | 0x8000000 | 0x4000000
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC = 1, 2, 4, 8
 _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 32, 4096, 16384, 1 << 18
 _SET_PARENT_DEATH_SIGNAL, _DROP_CAPABILITY, _SET_NO_NEW_PRIVILEGES = 1, 24, 38
 _DEVICES = ("null", "zero", "full", "random", "urandom")
 _LOOK_S = 0.05
-_WORK_FACTOR = 15
+_WORK_FACTOR, _WAIT_FACTOR = 3, 30  # for CPU time, and for the wait for it on a busy machine
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -42,13 +47,27 @@ def _control(option: int, value: int) -> int:
     return int(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
-def _leave_host() -> None:
+def _unshare(namespaces: int) -> None:
     uid, gid = os.geteuid(), os.getegid()
-    _control(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    _checked(_libc.unshare(_NAMESPACES))
+    _checked(_libc.unshare(namespaces))
     for name, text in (("setgroups", "deny"), ("uid_map", f"0 {uid} 1"), ("gid_map", f"0 {gid} 1")):
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
+
+
+def _join_keeper(root: str) -> str:
+    """A directory can be mounted only from within its own namespace. Return its path there."""
+    if not (kept := re.fullmatch(r"(/proc/\d+)/root(/.*)", root, re.DOTALL)):
+        return root
+    with open(f"{kept[1]}/ns/user") as users, open(f"{kept[1]}/ns/mnt") as mounts:
+        for namespace in (users, mounts):
+            _checked(_libc.setns(namespace.fileno(), 0))
+    return kept[2]
+
+
+def _leave_host() -> None:
+    _unshare(_NAMESPACES)
+    _control(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     if child := os.fork():
         os._exit(bool(os.waitpid(child, 0)[1]))
     _control(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
@@ -90,21 +109,27 @@ def _end_all_others() -> None:
             os.kill(-1, signal.SIGKILL)
 
 
-def _is_any_working() -> bool:
+def _activity() -> tuple[bool, float]:
+    """Say whether any program is at work, and how much CPU time the living ones have used."""
+    is_working, ticks = False, 0
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
-            if pid != "1" and status.read().rpartition(b") ")[2][:1] in b"RD":
-                return True
-    return False
+        with contextlib.suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as status:
+            if pid != "1":
+                fields = status.read().rpartition(b") ")[2].split()
+                is_working |= fields[0] in b"RD"
+                ticks += sum(map(int, fields[11:15]))
+    return is_working, ticks / os.sysconf("SC_CLK_TCK")
 
 
-def _wait(program: "subprocess.Popen[bytes]", idle_s: float) -> int | None:
-    """Give up on a program that has been idle so long, or at work for many times that."""
-    patience_s, handle = idle_s, os.pidfd_open(program.pid)
+def _wait(program: "subprocess.Popen[bytes]", seconds: float, stdin: int | None) -> int | None:
+    """Give up on one that has read `stdin`, been idle so long, or worked for several times that."""
+    patience_s, handle = seconds, os.pidfd_open(program.pid)
     try:
         while not select.select([handle], [], [], _LOOK_S)[0]:
-            patience_s -= _LOOK_S / (_WORK_FACTOR if _is_any_working() else 1)
-            if patience_s < 0:
+            is_working, cpu_s = _activity()
+            patience_s -= _LOOK_S / (_WAIT_FACTOR if is_working else 1)
+            has_read = stdin is not None and os.lseek(stdin, 0, os.SEEK_CUR)
+            if has_read or patience_s < 0 or cpu_s > _WORK_FACTOR * seconds:
                 program.kill()
         return program.wait()
     finally:
@@ -129,9 +154,9 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
             stderr=outputs[1],
             start_new_session=True,
         )
-        if request["limits_files"]:
+        if request["is_recording"]:
             resource.prlimit(program.pid, resource.RLIMIT_FSIZE, (most, most))
-        status = _wait(program, request["seconds"])
+        status = _wait(program, request["seconds"], stdin if request["is_recording"] else None)
     _end_all_others()
     with contextlib.suppress(ChildProcessError):
         while True:
@@ -149,6 +174,7 @@ def _run(request: dict[str, Any]) -> dict[str, Any]:
 
 def main(root: str, hostname: str, access: str) -> None:
     try:
+        root = _join_keeper(root)
         _leave_host()
         _enter(root, hostname, access == "writable")
     except OSError as error:
@@ -159,5 +185,14 @@ def main(root: str, hostname: str, access: str) -> None:
         print(json.dumps(_run(json.loads(line))), flush=True)
 
 
+def keep(directory: str) -> None:
+    with contextlib.suppress(OSError):
+        _unshare(_USERS_AND_MOUNTS)
+        _mount("", "/", _RECURSIVE | _PRIVATE)
+        _mount("tmpfs", directory, _NO_SUID, "tmpfs", "mode=700")
+        print("{}", flush=True)
+        sys.stdin.read()
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:]) if sys.argv[2:] else keep(sys.argv[1])

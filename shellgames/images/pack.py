@@ -8,6 +8,7 @@ Nothing here assumes a distribution or a package manager.
 import functools
 import hashlib
 import json
+import os
 import sqlite3
 import stat
 import threading
@@ -75,7 +76,8 @@ class Pack:
             raise OperatorError(f"{path} is from a newer ShellGames; upgrade this one")
 
     def close(self) -> None:
-        self._database.close()
+        with self._lock:
+            self._database.close()
 
     def document(self, name: str) -> Any:
         """Return a JSON document, or None."""
@@ -116,11 +118,12 @@ class Pack:
 
 
 class PackWriter(Pack):
-    """A pack that is being made. `cache.add` takes it in when it is whole."""
+    """A pack that one thread is making. `cache.add` takes it in when it is whole."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "mode=rwc")
         self._database.executescript(_SCHEMA)
+        self._compress = zstandard.ZstdCompressor(level=1).compress
 
     def add_document(self, name: str, value: object) -> None:
         packed = zstandard.compress(json.dumps(value, separators=(",", ":")).encode())
@@ -134,16 +137,17 @@ class PackWriter(Pack):
 
     def add_file(self, path: Path | str) -> str:
         with open(path, "rb") as file:
+            if 0 < os.fstat(file.fileno()).st_size <= 64 * CHUNK_BYTES:
+                return self.add_content(file.read())
             digest = hashlib.file_digest(file, "sha256").hexdigest()
             file.seek(0)
             return self._add(digest, iter(lambda: file.read(CHUNK_BYTES), b""))
 
     def _add(self, digest: str, chunks: Iterable[bytes]) -> str:
         if digest and not self.has(digest):
-            compress = zstandard.ZstdCompressor(level=1).compress
             for number, chunk in enumerate(chunks):
                 statement = "INSERT OR IGNORE INTO chunks VALUES (?, ?, ?)"
-                self._query(statement, digest, number, compress(chunk))
+                self._query(statement, digest, number, self._compress(chunk))
         return digest
 
     def finish(self) -> Path:

@@ -2,6 +2,7 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from shellgames.images.recordings import RecordedProgram
 from shellgames.images.trees import unpack
 
 PROGRAM_DIRECTORIES = ("/usr/sbin", "/usr/bin", "/usr/games", "/sbin", "/bin")
+_SLOW_SCRIPT = re.compile(rb"#!.*(python|ruby)")
 
 
 def record_programs(
@@ -19,15 +21,14 @@ def record_programs(
     root: Path,
     entries: Sequence[Entry],
     versions: Mapping[str, str],
+    earlier: Sequence[Pack],
     below: Sequence[Entry] = (),
-    since: float = 0,
 ) -> None:
     """Record the programs among `entries`, which lie in `root`. Links may lead into `below`.
 
-    A recording of the same program is taken from any pack that was cached `since`.
+    A recording of the same program is taken from any `earlier` pack.
     """
     by_path = {entry.path: entry for entry in (*below, *entries)}
-    earlier = [*cache.packs(since)]
     targets = []
     for entry in entries:
         file = _resolved(by_path, entry)
@@ -37,9 +38,11 @@ def record_programs(
             version = versions.get(file.package, "")
             identity = f"{recorder.VERSION} {file.digest} {version}"
             with open(f"{root}{file.path}", "rb") as content:
-                is_script = content.read(2) == b"#!"
-            target = recorder.Target(entry.path, identity, is_script, upstream_version(version))
-            if not _reuse(pack, target, earlier):
+                start = content.readline(128)
+            is_script, is_slow = start.startswith(b"#!"), bool(_SLOW_SCRIPT.match(start))
+            upstream = upstream_version(version)
+            target = recorder.Target(entry.path, identity, is_script, upstream, is_slow)
+            if not _reuse(pack, target, (each for each in earlier if each is not pack)):
                 targets.append(target)
     for name, program in recorder.record(root, targets).items():
         pack.add_document(f"recordings/{name}", program.document())
@@ -58,7 +61,7 @@ def record_unpacked(
 
     root.mkdir()
     unpack(noted(), root)
-    record_programs(pack, root, entries, versions)
+    record_programs(pack, root, entries, versions, [*cache.packs()])
 
 
 def _reuse(pack: PackWriter, target: recorder.Target, earlier: Iterable[Pack]) -> bool:

@@ -7,13 +7,6 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 REDRAW_IN_LOG_SECONDS = 10.0
-_is_hidden = False
-
-
-def hide() -> None:
-    """For a process that works beside the one that draws."""
-    global _is_hidden
-    _is_hidden = True
 
 
 def step(name: str, total: int, unit: str) -> "tqdm[NoReturn]":
@@ -26,5 +19,4 @@ def step(name: str, total: int, unit: str) -> "tqdm[NoReturn]":
         unit=unit,
         unit_scale=unit == "B",
         mininterval=interval,
-        disable=_is_hidden,
     )

@@ -28,11 +28,10 @@ from shellgames.images.recordings import (
 
 VERSION = 1  # raise it when what is recorded changes
 # How long a program may wait for something. A busy machine does not count against it.
-HELP_S = 2
+HELP_S = 3
 OTHER_S = 0.4  # a daemon takes a bare run as the order to start
 MOST_JAILS = 8
 _HOSTNAME = "recording-jail"
-_BYTECODE_IN_MEMORY = {"PYTHONPYCACHEPREFIX": "/tmp/bytecode"}  # optional packages have none
 _USAGE = re.compile(
     rb"usage|--help|-h\b.{0,12}(help|inform)|missing (\w+ )?(operand|argument)|syntax:"
     rb"|(unknown|invalid|illegal|unrecogni[sz]ed|bad|unsupported)[\w -]{0,15} (option|flag|switch)"
@@ -42,17 +41,21 @@ _USAGE = re.compile(
 _OF_THE_JAIL = re.compile(
     rb"No such file or directory|Read-only file system|Operation not permitted|Permission denied"
     rb"|not been booted|Failed to connect|no new privileges|must be setuid|is /proc mounted"
-    rb"|setresuid|Traceback \(most|error while loading shared|Can't locate \S+ in @INC",
+    rb"|setresuid|changing ownership|"
+    rb"Traceback \(most|error while loading shared|Can't locate \S+ in @INC",
 )
 # Further questions whose answer depends on the program alone.
 _ALSO = {
     "curl": ("--help all",),
     "dpkg": ("--force-help",),
-    "git": ("help", "version"),
-    "openssl": ("version", "version -v"),
+    "git": ("help", "version", "help -g", "--exec-path"),
+    "iconv": ("-l", "--list"),
+    "openssl": ("version", "version -v", "version -d", "ciphers", "ciphers -v", "list -commands"),
+    "perl": ("-V",),
     "php": ("-m", "--ini"),
     "ps": ("--help all", "--help simple"),
     "ssh": ("-Q cipher", "-Q kex", "-Q key", "-Q mac"),
+    "systemd-analyze": ("exit-status",),
     **dict.fromkeys(("gcc", "cc", "g++"), ("-v", "-dumpversion", "-dumpmachine")),
 }
 
@@ -62,6 +65,7 @@ class Target(NamedTuple):
     identity: str
     is_script: bool
     version: str  # upstream's, or "" if the program has no package
+    is_slow: bool = False  # it takes long to start, so it is asked only for its help and version
 
     @property
     def name(self) -> str:
@@ -77,6 +81,8 @@ def record(root: Path, targets: Iterable[Target]) -> dict[str, RecordedProgram]:
     for target in sorted(targets, key=lambda each: (each.name != "busybox", not each.is_script)):
         jobs.put(target)
     recorded: dict[str, RecordedProgram] = {}
+    if jobs.empty():
+        return recorded
 
     def work(advance: Callable[[], object]) -> None:
         jail = Jail(root, writable=False, hostname=_HOSTNAME)
@@ -85,7 +91,7 @@ def record(root: Path, targets: Iterable[Target]) -> dict[str, RecordedProgram]:
                 recorded.update(_record(jail, jobs.get_nowait()))
                 advance()
 
-    count = min(len(os.sched_getaffinity(0)) + 1, MOST_JAILS)  # some runs only wait
+    count = min(len(os.sched_getaffinity(0)) + 2, MOST_JAILS)  # some runs only wait
     pool = ThreadPoolExecutor(count)
     with step("Recording programs", jobs.qsize(), " programs") as bar:
         try:
@@ -124,7 +130,7 @@ def _record(jail: Jail, target: Target) -> Iterator[tuple[str, RecordedProgram]]
 
 
 def _run(jail: Jail, path: str, argv: list[str], seconds: float) -> Recording | None:
-    stdout, stderr, status, has_read = jail.run(path, argv, seconds, _BYTECODE_IN_MEMORY)
+    stdout, stderr, status, has_read = jail.run(path, argv, seconds)
     if status is None or has_read or _host_facts().search(stdout + stderr):
         return None
     return Recording(stdout, stderr, status)
@@ -134,8 +140,17 @@ def _run(jail: Jail, path: str, argv: list[str], seconds: float) -> Recording | 
 def _host_facts() -> re.Pattern[bytes]:
     host, now = os.uname(), time.gmtime()
     today = [time.strftime(form, now) for form in ("%Y-%m-%d", "%y%m%d ", "%b %e %H:", "%Y/%m/%d")]
-    facts = [_HOSTNAME, host.release, host.version, *today, "AT_PLATFORM", "CPUINFO"]
-    return re.compile(b"|".join(re.escape(each.encode()) for each in facts))
+    facts = [
+        _HOSTNAME,
+        host.release,
+        host.version,
+        *today,
+        "AT_PLATFORM",
+        "CPUINFO",
+        "physical pagefaults",
+    ]
+    seconds = rb"\b%d\d{5}\b" % (time.time() // 10**5)
+    return re.compile(b"|".join([seconds, *(re.escape(each.encode()) for each in facts)]))
 
 
 def _about_itself(run: _Run, target: Target) -> dict[str, Recording]:
@@ -155,6 +170,8 @@ def _about_itself(run: _Run, target: Target) -> dict[str, Recording]:
     keep(
         "--version", lambda each: _is_usage(each) or _is_version(each), HELP_S if runs else OTHER_S
     )
+    if target.is_slow:
+        return runs
     if "--help" in runs:
         keep("", lambda each: _is_usage(each) or (each == runs["--help"] and _text(each)))
         keep(UNKNOWN_LONG, lambda each: _is_usage(each) or _is_refusal(each))

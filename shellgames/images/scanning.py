@@ -4,11 +4,11 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from shellgames.images.debs import merged
-from shellgames.images.installing import BUILD_DIRECTORY, LONGEST_S, PRETENDED_START, Ownership
+from shellgames.images.installing import BUILD_DIRECTORY, LONGEST_S, PRETENDED_START, Installation
 from shellgames.images.pack import Entry, PackWriter
 from shellgames.posix.text import decode
 
@@ -21,10 +21,9 @@ _LEFT_OUT = re.compile(
 )
 
 
-def scan(
-    root: Path, owners: Mapping[str, Ownership], started: float, pack: PackWriter
-) -> list[Entry]:
-    """Add the content to `pack`. A time after `started` is the build's, and is not kept."""
+def scan(installation: Installation, pack: PackWriter) -> list[Entry]:
+    """Add the content to `pack`. A time that is the build's is not kept."""
+    root, owners, started = installation.root, installation.owners, installation.started
     packages = _packages_by_path(root)
     entries = {"/": Entry("/", stat.S_IFDIR | 0o755)}
     first_links: dict[int, Entry] = {}
@@ -63,7 +62,7 @@ def _walk(root: str, directory: str) -> Iterator[tuple[str, os.stat_result]]:
 
 def _packages_by_path(root: Path) -> dict[str, str]:
     owners = {}
-    for file in (root / "var/lib/dpkg/info").glob("*.*"):
+    for file in sorted((root / "var/lib/dpkg/info").glob("*.*"), reverse=True):
         package = file.stem.partition(":")[0]
         owners[f"/var/lib/dpkg/info/{file.name}"] = package
         if file.suffix == ".list":

@@ -100,8 +100,8 @@ def _through_links(below: Tree, layer: Tree, path: str) -> str:
     def entry_at(step: str) -> Entry | None:
         return node.entry if (node := layer.get(step) or below.get(step)) else None
 
-    real = real_path(entry_at, directory)
-    return posixpath.join(real, name) if (found := entry_at(real)) and found.is_directory else path
+    found = entry_at(real := real_path(entry_at, directory))
+    return posixpath.join(real, name) if real and (not found or found.is_directory) else path
 
 
 def _laid_over(below: Tree, layer: Tree) -> Tree:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import stat
 import time
 
@@ -9,8 +10,8 @@ import pytest
 
 from shellgames.images import Entry
 from shellgames.images.errors import CannotBuildHere
-from shellgames.images.jail import Jail
-from shellgames.images.recorder import Target, record
+from shellgames.images.jail import Jail, in_memory
+from shellgames.images.recorder import Target, _host_facts, record
 from shellgames.images.trees import unpack
 
 SCRIPTS = {
@@ -18,6 +19,7 @@ SCRIPTS = {
     "hostname": 'echo "Usage: for $(busybox hostname)"',
     "kernel": 'echo "Usage: on $(busybox uname -r)"',
     "dated": 'echo "Usage: as of $(busybox date -u +%F)"',
+    "timed": 'echo "Usage: at $(busybox date +%s)"',
     "filter": 'read line; echo "Usage: $line"',
     "stateful": '[ "$1" = --help ] && echo "Usage: stateful" || busybox ps',
 }
@@ -62,10 +64,23 @@ def test_the_jail_shows_nothing_of_the_host_and_changes_nothing(root):
         assert run("busybox pidof sleep busybox").stdout.count(b" ") == 0
 
 
+def test_a_root_in_memory_serves_a_jail_and_leaves_nothing(root, tmp_path_factory):
+    place = tmp_path_factory.mktemp("roots")
+    with in_memory(place, 1 << 60) as too_large:
+        assert too_large == place
+    with in_memory(place, 1) as kept:
+        shutil.copytree(root, kept / "root", symlinks=True)
+        with contextlib.closing(Jail(kept / "root", writable=True)) as jail:
+            jail.run("/usr/bin/busybox", ["sh", "-c", "echo made > /made"], 30)
+        assert (kept / "root/made").read_text() == "made\n"
+    assert [*place.iterdir()] == []
+
+
 def test_only_what_any_machine_would_print_is_recorded(root):
-    started = time.gmtime().tm_mday
+    _host_facts.cache_clear()
+    started = time.gmtime().tm_mday, time.time() // 10**5
     recorded = record(root, [Target(f"/usr/bin/{name}", "", True, "") for name in SCRIPTS])
     kept = {name: [*program.runs] for name, program in recorded.items() if program.runs}
-    if time.gmtime().tm_mday == started:
+    if (time.gmtime().tm_mday, time.time() // 10**5) == started:
         assert kept == {"plain": ["--help", "--version", "", "--zqxjkw"], "stateful": ["--help"]}
     assert recorded["plain"].runs[""] == (b"Usage: /usr/./bin/plain FILE\n", b"", 1)
