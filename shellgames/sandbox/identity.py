@@ -1,6 +1,8 @@
 """What a sandbox must know to pass for the decoy, beside its files."""
 
 import re
+from ipaddress import IPv4Interface, IPv6Interface
+from typing import Any
 
 from shellgames.kernel.disks import mount_of, space
 from shellgames.kernel.network import interfaces
@@ -34,7 +36,7 @@ def sysinfo_of(process: Process) -> dict[str, object]:
     }
 
 
-def inherited_by(process: Process) -> dict[str, object]:
+def inherited_by(process: Process) -> dict[str, Any]:
     """Return what a program would have from the shell, and the sandbox can only show."""
     machine, changed = process.memory.machine, process.files.resource_limits
 
@@ -58,10 +60,14 @@ def interfaces_of(process: Process) -> list[Interface]:
     return [
         Interface(
             *(each.number, each.name, each.mac, each.mtu, each.is_up),
-            [(str(a.ip), a.network.prefixlen) for a in (each.ipv4, *each.more_ipv4, each.ipv6)],
+            [*map(_with_prefix, (each.ipv4, *each.more_ipv4)), _with_prefix(each.ipv6)],
         )
         for each in interfaces(process.memory.machine)
     ]
+
+
+def _with_prefix(address: IPv4Interface | IPv6Interface) -> tuple[str, int]:
+    return str(address.ip), address.network.prefixlen
 
 
 def disk_of(process: Process, path: str) -> dict[str, object]:
