@@ -25,7 +25,8 @@ from .tracee import Thread
 
 MOST_DESCRIPTORS = 250  # that one message can carry
 _CLONE_VM = 0x100
-_STACK_BYTES, _TABLE_BYTES = 1 << 14, 1 << 16  # the tracer writes below the stack pointer
+_STACK_BYTES = 1 << 14  # the tracer writes below the stack pointer
+_ROWS = 3 * MOST_DESCRIPTORS + 128  # to move those, and for signals and the rest
 _CODE = bytes.fromhex(
     "4889fc"  # mov rsp, rdi: the table is its stack
     "5b 58 5f 5e 5a 415a 4158"  # pop rbx, rax, rdi, rsi, rdx, r10, r8
@@ -42,8 +43,8 @@ class Child:
 
     pid = 0
 
-    def __init__(self) -> None:
-        self._memory = ctypes.create_string_buffer(_STACK_BYTES + _TABLE_BYTES)
+    def __init__(self, rows: int) -> None:
+        self._memory = ctypes.create_string_buffer(_STACK_BYTES + rows * _ROW.size)
         self.table = ctypes.addressof(self._memory) + _STACK_BYTES
         self._end = _STACK_BYTES
         self._held: list[object] = []
@@ -104,13 +105,17 @@ class Launcher:
         # They arrive as the lowest numbers that are free, which mostly is right already.
         arrived = [each for each in range(len(descriptors) + 1) if each != its_end]
         _renumber(child, dict(zip(descriptors, arrived, strict=False)))
-        self._second_half(child, request)
         with channel:
-            socket.send_fds(channel, [b"\0"], [*descriptors.values()])
+            try:
+                self._second_half(child, request)
+                socket.send_fds(channel, [b"\0"], [*descriptors.values()])
+            except (OSError, ValueError):
+                os.kill(child.pid, signal.SIGKILL)
+                raise error(errno.EINVAL) from None
         return child
 
-    def _first_half(self, channel: int, inherited: Iterable[int]) -> Child:
-        child = Child()
+    def _first_half(self, channel: int, inherited: list[int]) -> Child:
+        child = Child(_ROWS + len(inherited))
         for number in {*inherited} - {channel}:
             child.add("close", number, may_fail=True)
         child.add("setsid")
