@@ -53,3 +53,4 @@ async def _run_indexer(data_dir: Path) -> None:
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()
+        await process.wait()

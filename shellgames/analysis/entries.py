@@ -32,7 +32,7 @@ def parse_entry(line: bytes) -> Entry:
     try:
         found = msgspec.json.decode(line)
         eventid = found["eventid"]
-        kind = CATALOGUE.get(eventid, Event)
+        kind: Any = CATALOGUE.get(eventid, Event)
     except (KeyError, TypeError, RecursionError):
         raise ValueError("not an event") from None
     if not isinstance(version := found.get("format"), int):

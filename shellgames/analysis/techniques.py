@@ -23,6 +23,7 @@ SHIPPED = Path(__file__).with_suffix(".toml")
 RULES_DIRECTORY = "rules"  # in the data directory
 EFFECT_CHARACTERS = 1024
 _ID = re.compile(r"T\d{4}(?:\.\d{3})?")
+_IN_PLACE = re.compile(r"sed (?:-\w+ )*(?:-\w*i|--in-place)")  # it shows nothing of what it reads
 _ABOUT_ITSELF = re.compile(r"\S+ (?:--help|--version|-V)")
 
 Kind: TypeAlias = Literal[
@@ -187,7 +188,10 @@ def _of_programs(record: Record) -> Effects:
             yield "ran", line
             if line not in unsuccessful:
                 yield "succeeded", line
-    yield from (("read", path) for path in record["read"])
+    edits = [line for line in record["programs"] if _IN_PLACE.match(line)] if record["read"] else []
+    for path in record["read"]:
+        if not any(line.endswith(path.rpartition("/")[2]) for line in edits):
+            yield "read", path
 
 
 def _of_files(record: Record) -> Effects:

