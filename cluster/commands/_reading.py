@@ -16,9 +16,9 @@ from cluster import DEFAULT_DATA_DIR, ENVIRONMENT_PREFIX
 from cluster.commands import above_zero
 from shellgames.addresses import Network, parse_network
 from shellgames.analysis.connections import MARKS
-from shellgames.analysis.entries import parse_time
 from shellgames.analysis.geography import Geography
 from shellgames.analysis.logs import PATTERNS, Period
+from shellgames.analysis.times import parse_time
 from shellgames.errors import OperatorError
 from ssh_gateway.records.disk import PRIVATE_FILE
 

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from cluster.commands import Commands, _reading
-from shellgames.analysis.entries import clock_time
 from shellgames.analysis.inert import clipped
 from shellgames.analysis.plain_text import table
+from shellgames.analysis.times import clock_time
 
 ROWS = 50
 PATH_CHARACTERS = 40

@@ -8,8 +8,9 @@ from msgspec import Struct, field
 
 from shellgames import events
 from shellgames.analysis.behaviour import Behaviour
-from shellgames.analysis.entries import Entry, iso_time
+from shellgames.analysis.entries import Entry
 from shellgames.analysis.inert import clipped
+from shellgames.analysis.times import iso_time
 from shellgames.log_format import Record
 
 FIELD_CHARACTERS = 256

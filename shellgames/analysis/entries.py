@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from shellgames.analysis.times import parse_time
 from shellgames.errors import OperatorError
 from shellgames.events import CATALOGUE, Event
 from shellgames.log_format import FORMAT, Record, from_logged
@@ -53,25 +54,6 @@ def _from_cowrie(found: Record) -> Record:
     if not isinstance(found.get("message"), str):
         found.pop("message", None)
     return {name: value for name, value in found.items() if value is not None}
-
-
-def parse_time(text: str) -> float:
-    moment = datetime.fromisoformat(text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-
-def iso_time(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%S}Z"
-
-
-def clock_time(time: float) -> str:
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S}"
-
-
-def duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s" if minutes else f"{rest}s"
 
 
 @functools.cache

@@ -14,11 +14,11 @@ from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.structs import ELFStructs
 
-from shellgames.analysis.entries import iso_time
 from shellgames.analysis.index.database import DIRECTORY
 from shellgames.analysis.index.reading import Index
 from shellgames.analysis.logs import kept_copy
 from shellgames.analysis.selection import Selection
+from shellgames.analysis.times import iso_time
 from shellgames.errors import OperatorError
 
 HEAD_BYTES = 4096

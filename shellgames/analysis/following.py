@@ -24,7 +24,7 @@ class Follower:
         self.damaged = 0  # lines that were no events
         self._directory, self._wanted = directory, wanted
         self._current = directory / (COWRIE_LOG if (directory / COWRIE_LOG).exists() else LOG_NAME)
-        self._file = open_log(self._current)
+        self._file = _open_if_there(self._current)
         self._seen = {path for path in self._rotated() if not self._is_open(path)}
         if self._file:
             size = self._file.seek(0, os.SEEK_END)
@@ -46,7 +46,7 @@ class Follower:
         if self._file:
             yield from _backwards(self._file, self._file.tell())
         for path in sorted(self._seen, reverse=True):
-            if file := open_log(path):
+            if file := _open_if_there(path):
                 with file:
                     yield from _backwards(file, os.fstat(file.fileno()).st_size)
 
@@ -60,11 +60,11 @@ class Follower:
                 return
             self._seen.update([path for path in self._rotated() if self._is_open(path)])
             self.close()
-            self._file = open_log(self._current)
+            self._file = _open_if_there(self._current)
             for path in self._rotated():
                 if self._is_open(path):
                     break
-                if path not in self._seen and (file := open_log(path)):
+                if path not in self._seen and (file := _open_if_there(path)):
                     self._seen.add(path)
                     with file:
                         yield from file
@@ -94,7 +94,7 @@ class Follower:
                 yield entry, line
 
 
-def open_log(path: Path) -> BufferedReader | None:
+def _open_if_there(path: Path) -> BufferedReader | None:
     """Return None for a file that rotation has taken away."""
     try:
         return path.open("rb")

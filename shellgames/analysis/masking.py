@@ -4,8 +4,8 @@ import dataclasses
 import re
 from typing import Any
 
-from shellgames.analysis.entries import iso_time
 from shellgames.analysis.own import Own
+from shellgames.analysis.times import iso_time
 from shellgames.analysis.transcript import Command, Transcript
 
 FORMAT = 1

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec import json
 
-from shellgames.analysis.index.database import literal
 from shellgames.analysis.index.reading import Index
+from shellgames.analysis.index.sql import literal
 from shellgames.analysis.selection import Selection
 from shellgames.log_format import to_logged
 

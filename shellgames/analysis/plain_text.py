@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from shellgames.analysis.behaviour import SIGNS
 from shellgames.analysis.connections import Connection
-from shellgames.analysis.entries import Entry, clock_time, duration
+from shellgames.analysis.entries import Entry
 from shellgames.analysis.geography import Geography
 from shellgames.analysis.inert import clipped, undecorated, visible_lines
 from shellgames.analysis.techniques import Rules
+from shellgames.analysis.times import clock_time, duration
 from shellgames.analysis.transcript import Command, Transcript
 from shellgames.posix.controls import visible
 

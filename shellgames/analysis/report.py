@@ -7,7 +7,6 @@ from typing import TextIO
 import jinja2
 
 from shellgames.analysis.behaviour import SIGNS
-from shellgames.analysis.entries import clock_time, duration
 from shellgames.analysis.findings import Findings
 from shellgames.analysis.geography import Geography
 from shellgames.analysis.index.reading import Index
@@ -15,6 +14,7 @@ from shellgames.analysis.index.sightings import SEPARATOR
 from shellgames.analysis.inert import clipped, visible_lines
 from shellgames.analysis.logs import Period
 from shellgames.analysis.plain_text import novelties, remarks_on
+from shellgames.analysis.times import clock_time, duration
 from shellgames.analysis.transcript import Command, transcripts
 from shellgames.posix.controls import visible
 

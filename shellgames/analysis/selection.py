@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from shellgames.addresses import Network
 from shellgames.analysis.connections import Connection
-from shellgames.analysis.index.database import among, within
 from shellgames.analysis.index.reading import Index
 from shellgames.analysis.index.sightings import KEY_CHARACTERS
+from shellgames.analysis.index.sql import among, within
 from shellgames.analysis.logs import Period
 from shellgames.events import CommandInput
 

@@ -14,10 +14,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, TextIO
 
-from shellgames.analysis.entries import iso_time
 from shellgames.analysis.indicators import Indicator
 from shellgames.analysis.inert import cell
 from shellgames.analysis.techniques import Rule
+from shellgames.analysis.times import iso_time
 from shellgames.posix.controls import visible
 
 _NAMESPACE = uuid.uuid5(uuid.NAMESPACE_DNS, "shellgames.invalid")

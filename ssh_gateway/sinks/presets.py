@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import aiohttp
 from yarl import URL
 
-from shellgames.analysis.entries import parse_time
+from shellgames.analysis.times import parse_time
 from shellgames.log_format import Record
 from ssh_gateway.records.event_log import to_json
 from ssh_gateway.sinks.delivery import Destination, Rejected, Undelivered

@@ -106,16 +106,22 @@ async def test_a_stopped_farm_forgets_too(tmp_path):
         for source in (GONE, KEPT):
             await stopped.run("touch /tmp/f", source=source)
     write_visit(old := tmp_path / "old", "a1", src_ip=GONE)
-    write_visit(old, "a2", f"wget http://{GONE}/x {GONE}0", src_ip=GONE[:-1])
+    write_visit(old, "a2", src_ip=GONE[:-1])
+    write_visit(old, "a3", f"wget http://{GONE}/x", src_ip=KEPT, at=9)
     (tmp_path / "recordings/lost-0.cast").write_text(f'{{}}\n[0, "o", "\\u0007{GONE}"]\n')
     (tmp_path / "events-1.jsonl.gz").write_bytes(gzip.compress((old / "events.jsonl").read_bytes()))
     (old / "events.jsonl").unlink()
-    assert len(listed(tmp_path)) == 4
+    assert len(listed(tmp_path)) == 5
     await asyncio.to_thread(run, "forget", GONE, "--data-dir", tmp_path)
-    assert files_that_hold(tmp_path, GONE) == ["events-1.jsonl.gz"]
-    assert f"wget http://forgotten/x {GONE}0" in run("show", "a2", "--data-dir", tmp_path)
-    assert files_that_hold(tmp_path, f"{GONE}/") == []
-    assert [each["src_ip"] for each in listed(tmp_path)] == ["127.0.7.7", KEPT]
+    assert files_that_hold(tmp_path, GONE) == []
+    assert "wget http://forgotten/x" in run("show", "a3", "--data-dir", tmp_path)
+    assert [each["src_ip"] for each in listed(tmp_path)] == ["127.0.7.7", KEPT, KEPT]
+
+
+def test_a_longer_address_is_not_forgotten(tmp_path):
+    write_visit(tmp_path, "a1", "ping 1.2.3.4. 1.2.3.45 11.2.3.4", src_ip="1.2.3.45")
+    run("forget", "1.2.3.4", "--data-dir", tmp_path)
+    assert "ping forgotten. 1.2.3.45 11.2.3.4" in run("show", "a1", "--data-dir", tmp_path)
 
 
 def test_an_ipv6_source_is_forgotten_with_its_whole_subnet(tmp_path):

@@ -9,10 +9,12 @@ from shellgames import events
 from shellgames.analysis.behaviour import OBSERVED, Behaviour
 from shellgames.analysis.campaigns import Campaigns
 from shellgames.analysis.connections import Connection
+from shellgames.analysis.effects import EFFECTS
 from shellgames.analysis.entries import Entry
-from shellgames.analysis.index.database import Database, address_number, among
+from shellgames.analysis.index.database import Database
 from shellgames.analysis.index.sightings import KEY_CHARACTERS, SIGHTED, Sighting, Sightings
-from shellgames.analysis.techniques import EFFECTIVE, Rules
+from shellgames.analysis.index.sql import address_number, among
+from shellgames.analysis.techniques import Rules
 
 EPISODE_GAP_S = 600  # connections without a terminal that follow sooner are judged together
 
@@ -104,7 +106,7 @@ class Batch:
         if kind in SIGHTED:
             for sighting in self._sightings.of(entry):
                 self._count(sighting, connection, time)
-        if kind in EFFECTIVE:
+        if kind in EFFECTS:
             for name, effect in self._rules.found_in(kind, record, connection):
                 if name not in connection.techniques:
                     connection.techniques = sorted([*connection.techniques, name])

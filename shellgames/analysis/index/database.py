@@ -14,17 +14,18 @@ from typing import Any
 import duckdb
 import msgspec
 
-from shellgames.addresses import Network, parse_address
+from shellgames.addresses import Network
+from shellgames.analysis.index.sql import among, at_rows, literal, within
 from shellgames.analysis.logs import Logs
 from shellgames.errors import OperatorError
 
 DIRECTORY = "index"
 FILE_NAME = "index.duckdb"
 SCRATCH = "scratch-"
-FORMAT = 2  # of all tables but `first_seen`, which are rebuilt when it changes
+FORMAT = 2  # of the tables that do not last, which are rebuilt when it changes
+LASTING = ("first_seen", "campaigns")  # the logs cannot give these again
 MEMORY = "220MB"  # past this, a query works on disk
 ROW_GROUP = 16_384  # a small update rewrites the last group of each table
-_IPV4_MAPPED = 0xFFFF << 32
 _ENCODER = msgspec.json.Encoder()
 TABLES = {
     "basis": "digest VARCHAR",
@@ -129,7 +130,7 @@ class Database:
 
     def clear(self, *, keep: Sequence[str] = ()) -> None:
         for name, columns in TABLES.items():
-            lasts = name in (*keep, "first_seen")
+            lasts = name in (*keep, *LASTING)
             verb = "TABLE IF NOT EXISTS" if lasts else "OR REPLACE TABLE"
             self.sql.execute(f"CREATE {verb} {name} ({columns})")
 
@@ -164,17 +165,6 @@ def _columns(table: str) -> tuple[dict[str, str], type[msgspec.Struct]]:
     return columns, msgspec.defstruct("Row", [*columns], gc=False)
 
 
-def among(column: str, strings: Iterable[str]) -> str:
-    """Return SQL that says whether a column has one of these values."""
-    listed = literal(msgspec.json.encode([*strings]).decode())
-    return f"""{column} IN (SELECT unnest(from_json({listed}, '["VARCHAR"]')))"""
-
-
-def at_rows(rows: Iterable[int]) -> str:
-    """Return SQL that picks rows by number. Any other condition has a wide column read whole."""
-    return f"""rowid IN (SELECT unnest(from_json('{[*rows]}', '["BIGINT"]')))"""
-
-
 def erase_source(logs: Logs, network: Network, is_named_in: Callable[[str], bool]) -> None:
     """Start a new file with only what the logs cannot give again. The old one has free space."""
     with locked_home(logs) as home:
@@ -187,25 +177,5 @@ def erase_source(logs: Logs, network: Network, is_named_in: Callable[[str], bool
                 naming = among("value", (value for (value,) in values if is_named_in(value)))
                 others = f"NOT {within('address', [network])} AND NOT {naming}"
                 fresh.sql.execute(f"INSERT INTO first_seen FROM old.first_seen WHERE {others}")
+                fresh.sql.execute("INSERT INTO campaigns FROM old.campaigns ORDER BY rowid")
         draft.replace(home / FILE_NAME)
-
-
-def literal(text: str) -> str:
-    """For where SQL takes no parameter."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-@functools.lru_cache(1 << 16)
-def address_number(text: str) -> int | None:
-    try:
-        address = parse_address(text)
-    except ValueError:
-        return None
-    return int(address) | _IPV4_MAPPED * (address.version == 4)
-
-
-def within(column: str, networks: Sequence[Network]) -> str:
-    """Return SQL that says whether a column of addresses is in any of these."""
-    ends = ([address_number(str(each[end])) for end in (0, -1)] for each in networks)
-    ranges = (f"{column} BETWEEN '{low}'::UHUGEINT AND '{high}'::UHUGEINT" for low, high in ends)
-    return f"coalesce({' OR '.join([*ranges, 'false'])}, false)"

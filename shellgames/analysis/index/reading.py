@@ -14,15 +14,8 @@ from shellgames.addresses import Network
 from shellgames.analysis.behaviour import Behaviour
 from shellgames.analysis.connections import Connection
 from shellgames.analysis.entries import Entry, parse_entry
-from shellgames.analysis.index.database import (
-    FILE_NAME,
-    Database,
-    among,
-    at_rows,
-    engine,
-    locked_home,
-    within,
-)
+from shellgames.analysis.index.database import FILE_NAME, Database, engine, locked_home
+from shellgames.analysis.index.sql import among, at_rows, within
 from shellgames.analysis.index.updating import Updater
 from shellgames.analysis.logs import Logs, is_same, lines
 from shellgames.analysis.techniques import Rules

@@ -14,8 +14,9 @@ import duckdb
 from shellgames.analysis.campaigns import COMPARED, Campaigns, Founder
 from shellgames.analysis.entries import parse_entry
 from shellgames.analysis.index.batch import Batch, Located
-from shellgames.analysis.index.database import Database, among
+from shellgames.analysis.index.database import Database
 from shellgames.analysis.index.sightings import Sightings
+from shellgames.analysis.index.sql import among
 from shellgames.analysis.logs import UNREADABLE, LogFile, Logs, is_same, lines
 from shellgames.analysis.techniques import Rules
 from shellgames.errors import OperatorError
@@ -55,7 +56,7 @@ class Updater:
         try:
             self._catch_up()
         except _Rewritten:
-            self._database.clear(keep=("basis", "campaigns"))
+            self._database.clear(keep=["basis"])
             self._catch_up()
 
     def _catch_up(self) -> None:

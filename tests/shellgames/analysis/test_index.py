@@ -76,6 +76,15 @@ def test_first_seen_dates_outlast_their_log(tmp_path):
     assert news(tmp_path) == {"a2": []}
 
 
+def test_a_known_script_is_no_news_after_its_founder_has_gone_and_the_index_is_rebuilt(tmp_path):
+    write_visit(tmp_path, "a1", "a; b; c; d")
+    listed(tmp_path)
+    (tmp_path / "events.jsonl").unlink()
+    write_visit(tmp_path, "a2", "a; b; c; d; e", at=3600)
+    run("forget", "203.0.113.1", "--data-dir", tmp_path)
+    assert news(tmp_path) == {"a2": []}
+
+
 def test_the_operators_scanners_are_left_out_and_hide_nothing_new(tmp_path):
     write_visit(tmp_path, "ours", *fetches("http://203.0.113.1/a"), src_ip="192.0.2.99")
     write_visit(tmp_path, "theirs", *fetches("http://203.0.113.1/a"), at=60)
