@@ -22,8 +22,8 @@ import subprocess
 import sys
 from typing import Any
 
-_USERS_AND_MOUNTS = 0x10000000 | 0x20000
-_NAMESPACES = _USERS_AND_MOUNTS | 0x40000000 | 0x20000000 | 0x8000000 | 0x4000000
+_USERS, _MOUNTS = 0x10000000, 0x20000
+_NAMESPACES = _USERS | _MOUNTS | 0x40000000 | 0x20000000 | 0x8000000 | 0x4000000
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC = 1, 2, 4, 8
 _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 32, 4096, 16384, 1 << 18
 _SET_PARENT_DEATH_SIGNAL, _DROP_CAPABILITY, _SET_NO_NEW_PRIVILEGES = 1, 24, 38
@@ -60,8 +60,8 @@ def _join_keeper(root: str) -> str:
     if not (kept := re.fullmatch(r"(/proc/\d+)/root(/.*)", root, re.DOTALL)):
         return root
     with open(f"{kept[1]}/ns/user") as users, open(f"{kept[1]}/ns/mnt") as mounts:
-        for namespace in (users, mounts):
-            _checked(_libc.setns(namespace.fileno(), 0))
+        _checked(_libc.setns(users.fileno(), _USERS))
+        _checked(_libc.setns(mounts.fileno(), _MOUNTS))
     return kept[2]
 
 
@@ -187,7 +187,7 @@ def main(root: str, hostname: str, access: str) -> None:
 
 def keep(directory: str) -> None:
     with contextlib.suppress(OSError):
-        _unshare(_USERS_AND_MOUNTS)
+        _unshare(_USERS | _MOUNTS)
         _mount("", "/", _RECURSIVE | _PRIVATE)
         _mount("tmpfs", directory, _NO_SUID, "tmpfs", "mode=700")
         print("{}", flush=True)

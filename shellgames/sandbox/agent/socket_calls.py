@@ -81,7 +81,7 @@ class SocketCalls:
         self._ends: dict[str, _Ends] = {}  # by the socket's name
         self._logging = 0  # the id of the process that last turned to syslog
         self._syslog = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-        self._syslog.bind("")
+        self._syslog.bind(f"\0{os.urandom(4).hex()}")
         link.readers[self._syslog.fileno()] = self._take_log_line
         self._asking = 0  # the id of the process that last turned to the name server
         self._name_server = socket.socket(type=socket.SOCK_DGRAM)
