@@ -21,6 +21,7 @@ NAMES = 60
 WORDS = 64
 VARIABLES = 16
 SILENCE_S = 0.3  # `ssh host COMMAND` leaves stdin open, whether or not anything will come
+SPECIAL_FILE = "(a device, pipe or socket)"
 STDIN_NAMES = frozenset({"-", "/dev/stdin", "/dev/fd/0"})
 # These come with every login, and some differ each time.
 _ORDINARY = re.compile(
@@ -75,7 +76,7 @@ def _describe(files: Lookup, path: str) -> str:
     if inode.is_directory:
         return f"(a directory)\n{listing(files, path)}"
     if not inode.is_file:
-        return "(a device, pipe or socket)"
+        return SPECIAL_FILE
     if inode.listed and (inode.is_made_up or inode.size > STOCK_FILE_BYTES):
         return f"(as installed, {inode.size} bytes)"
     return excerpt(

@@ -12,7 +12,7 @@ import functools
 import hashlib
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from cachetools import TTLCache
@@ -120,17 +120,17 @@ class AnswerPipeline:
             if origin:
                 emit(CacheLookup(command[:4096], origin, elapsed_ms(started)))
 
-    async def guess(self, question: Question, roles: Roles, emit: Emit) -> Answer:
-        """The same at low priority, for a question that nobody has asked yet."""
+    async def guess(self, question: Question, roles: Roles, emit: Emit) -> tuple[Answer, bool]:
+        """The same at low priority, before anybody asks. Also say whether a cache had it."""
         prompt, key = self._prepare(question, roles)
         if saved := await self.cache.get(key):
-            return Answer.model_validate_json(saved)
+            return Answer.model_validate_json(saved), True
         if fresh := self._fresh.get(key):
-            return fresh
+            return fresh, True
         if not (flight := self._flights.get(key)):
             flight = self._launch(key, prompt, roles, self.client.ticket(Priority.GUESS), emit)
             flight.unclaimed = True
-        return await self._wait(key, flight)
+        return await self._wait(key, flight), flight.origin == "farm"
 
     def _prepare(self, question: Question, roles: Roles) -> tuple[Prompt, str]:
         generator = roles["generator"]
@@ -139,9 +139,8 @@ class AnswerPipeline:
         prompt = build_prompt(question, self.examples, generator.traits, context_tokens)
         if (verdict := self.guard.check_input(prompt.question)).blocks:
             raise Blocked(verdict)
-        timeless = replace(question, clock="-" * len(question.clock))  # which is cut alike
-        request = build_prompt(timeless, self.examples, generator.traits, context_tokens).request
-        parts = (request.digest(generator.identity), self.guard.mode, _judge(judge.identity))
+        asked = prompt.timeless.digest(generator.identity)
+        parts = (asked, self.guard.mode, _judge(judge.identity))
         return prompt, hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
     def _launch(

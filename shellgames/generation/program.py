@@ -119,7 +119,7 @@ class GeneratedProgram:
     def _scene(self, command: str, state: dict[str, str], given: dict[str, str]) -> Scene:
         call, hints, process = self._call, self._hints, self._process
         if hints.directory != "nothing":
-            given["directory"] = call.files.cwd
+            given = {"directory": call.files.cwd} | given
         if variables := inputs.variables(process):
             given["variables"] = variables
         if not self._with_memory:

@@ -11,6 +11,7 @@ from shellgames.backends.schemas import as_data
 from shellgames.backends.settings import Traits
 from shellgames.generation.answer import Answer, answer_schema, as_lines, digests
 from shellgames.generation.demonstrations import Example, closest
+from shellgames.generation.inputs import SPECIAL_FILE
 
 INSTRUCTIONS = """\
 You work out what commands do on one Debian server. Each message is a JSON object: `command` was \
@@ -43,7 +44,7 @@ TRANSCRIPT_DEMONSTRATIONS = 4
 CLOSEST_DEMONSTRATIONS = 2  # none in a transcript: a model on a CPU reads 35 new tokens a second
 CHAT_REPLY_TOKENS = 2000
 TRANSCRIPT_REPLY_TOKENS = 64  # and writes 8
-TRANSCRIPT_QUESTION_BYTES = 600
+TRANSCRIPT_QUESTION_BYTES = 400
 # Our own text is English and output. A visitor's can take a token for every byte.
 OWN_BYTES_PER_TOKEN = 2.5
 _EXIT = re.compile(r"^\[exit (\d{1,3})", re.MULTILINE)
@@ -53,7 +54,7 @@ _FLEETING = re.compile(
     r"\b\d\d:\d\d\b|\b20\d\d[-/]\d\d[-/]\d\d|\b(?:ago|left)\b|\b[\da-f]{8}-[\da-f]{4}-"
     r"|(?=[A-Za-z]{0,23}\d)[A-Za-z\d+]{24,}"
 )
-_OF_THE_MACHINE = ("system", "hardware")
+_MACHINE = ("system", "hardware")
 _STOPS = ("\n$ ", "]\n\n", '\n# user: "')
 
 
@@ -61,6 +62,7 @@ _STOPS = ("\n$ ", "]\n\n", '\n# user: "')
 class Prompt:
     request: Request
     question: Question  # as it was cut to fit
+    timeless: Request  # the same without the clock, which names its answer in a cache
 
     def answer(self, reply: Reply) -> Answer:
         answer, given = self._parsed(reply), as_data(replace(self.question, clock="").fields())
@@ -105,20 +107,35 @@ def build_prompt(
             break
         del shown[0]
     room = int(context_tokens - reply_tokens - own_tokens)
-    if chat:
-        question = question.within(room)
-        messages = (*fixed, Message("user", as_data(question.fields())))
-        schema = answer_schema(reasoning=reasoning)
-        request = Request("generator", messages, schema, reply_tokens, may_end_in="stdout")
-    else:
+    machine = ""
+    if not chat:
         # What is the same for every command comes first, where llama.cpp has already read it.
-        state = dict(question.state)
-        machine = _notes({title: state.pop(title) for title in _OF_THE_MACHINE if title in state})
-        question = replace(question, state=state).within(min(room, TRANSCRIPT_QUESTION_BYTES))
+        machine = _notes({key: text for key, text in question.state.items() if key in _MACHINE})
+        question, room = _essentials(question), min(room, TRANSCRIPT_QUESTION_BYTES)
+
+    def request(question: Question) -> Request:
+        if chat:
+            messages = (*fixed, Message("user", as_data(question.fields())))
+            schema = answer_schema(reasoning=reasoning)
+            return Request("generator", messages, schema, reply_tokens, may_end_in="stdout")
         text = TRANSCRIPT_HEADING + fixed[0].content + _typed(question, machine)
-        messages = (Message("user", text),)
-        request = Request("generator", messages, None, reply_tokens, stop=_STOPS)
-    return Prompt(request, question)
+        return Request("generator", (Message("user", text),), None, reply_tokens, stop=_STOPS)
+
+    question = question.within(room)
+    return Prompt(request(question), question, request(replace(question, clock="")))
+
+
+def _essentials(question: Question) -> Question:
+    """A small model pays for each word with its visitor's time, and copies what it cannot use."""
+    state, unused = question.state, {*_MACHINE, "notes", "help"}
+    unused |= {"package"} if "version" in state else set()
+    unused |= {"services"} if "\n" in state.get("services", "") else set()
+    return Question(
+        question.command,
+        {title: text for title, text in state.items() if title not in unused},
+        {title: text for title, text in question.inputs.items() if text != SPECIAL_FILE},
+        question.clock.partition(",")[0],
+    )
 
 
 def _chat(examples: Sequence[Example], reasoning: bool) -> list[Message]:

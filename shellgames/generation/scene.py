@@ -53,6 +53,7 @@ class Scene:
             described += (self._summary(*each) for each in self._services.items())
         facts = {
             "system": self._system(),
+            "notes": machine.persona.notes.strip(),
             "hardware": _hardware(machine),
             "user": process.memory.accounts.user_name(process.files.credentials.uid),
             "services": "\n".join(described),
@@ -93,9 +94,8 @@ class Scene:
             f"{machine.persona.system.distribution}, "
             f"Linux {machine.kernel.release} {machine.architecture}, "
             f"host {shown(fixed.HOST_NAME)} at {shown(fixed.ADDRESS)} on "
-            f"{machine.persona.host.interface}, login from {shown(fixed.VISITOR)}. "
-            f"{machine.persona.notes}"
-        ).strip()
+            f"{machine.persona.host.interface}, login from {shown(fixed.VISITOR)}"
+        )
 
     def _clock(self, services: Sequence[str]) -> str:
         moments = {"now": time.time(), "booted": self._machine.boot_time}

@@ -141,5 +141,8 @@ class GuessAsker(Asker):
         self._questions_left -= 1
         if self._questions_left < 0:
             raise ModelError("budget")
+        self._turn.new_answers += 1
         async with self._turn.asking():
-            return await self.pipeline.guess(scene.question, roles, self._emit)
+            answer, was_ready = await self.pipeline.guess(scene.question, roles, self._emit)
+        self._turn.new_answers -= was_ready
+        return answer

@@ -5,14 +5,16 @@ which no learnt line holds.
 """
 
 import itertools
+import re
 import shlex
 from typing import NamedTuple
 
 from shellgames.memory.lookup import Lookup
 
-LAST, FILE, DIRECTORY = "\x01", "\x02", "\x03"
+LAST, FILE, DIRECTORY, ADDRESS = "\x01", "\x02", "\x03", "\x04"
 SCANNED_NAMES = 200
 CANDIDATES = 4
+_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?![\w.])")
 
 
 class Surroundings(NamedTuple):
@@ -21,9 +23,15 @@ class Surroundings(NamedTuple):
     last: str = ""  # the latest operand, much as bash's `$_`
     files: tuple[str, ...] = ()  # in the working directory
     directories: tuple[str, ...] = ()
+    address: str = ""  # the latest one typed, which may stand anywhere in a line
+
+    def after(self, line: str) -> "Surroundings":
+        address = next(iter(_ADDRESS.findall(line)), self.address)
+        return self._replace(last=_last_operand(line) or self.last, address=address)
 
     def template(self, line: str) -> str:
-        if not (operand := last_operand(line)):
+        line = _ADDRESS.sub(lambda found: ADDRESS if found[0] == self.address else found[0], line)
+        if not (operand := _last_operand(line)):
             return line
         slots = {LAST: (self.last,), FILE: self.files, DIRECTORY: self.directories}
         slot = next((slot for slot, names in slots.items() if operand in names), None)
@@ -31,6 +39,9 @@ class Surroundings(NamedTuple):
 
     def lines(self, template: str) -> dict[str, float]:
         """Return the lines that a template can stand for here, with their shares of its chance."""
+        if ADDRESS in template and not self.address:
+            return {}
+        template = template.replace(ADDRESS, self.address)
         slots = {
             LAST: (self.last,) * bool(self.last),
             FILE: self.files,
@@ -44,20 +55,19 @@ class Surroundings(NamedTuple):
         return {template[:-1] + name: share / total for name, share in ranked}
 
 
-def last_operand(line: str) -> str:
+def _last_operand(line: str) -> str:
     head, _, word = line.rpartition(" ")
     return word if head and not word.startswith("-") and shlex.quote(word) == word else ""
 
 
-def look_around(files: Lookup, last: str) -> Surroundings:
+def look_around(files: Lookup, before: Surroundings) -> Surroundings:
     try:
         names = [name for name in files.list(".")[:SCANNED_NAMES] if shlex.quote(name) == name]
     except OSError:
-        return Surroundings(last)
+        return before._replace(files=(), directories=())
     inodes = {name: inode for name in names if name[0] != "." and (inode := files.probe(name))}
     newest = sorted(inodes, key=lambda name: -inodes[name].mtime)
-    return Surroundings(
-        last,
-        tuple(name for name in newest if not inodes[name].is_directory),
-        tuple(name for name in newest if inodes[name].is_directory),
+    return before._replace(
+        files=tuple(name for name in newest if not inodes[name].is_directory),
+        directories=tuple(name for name in newest if inodes[name].is_directory),
     )

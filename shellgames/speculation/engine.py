@@ -41,6 +41,7 @@ WORTHWHILE = 0.05  # the chance from which a guess is worth its tokens
 WORTH_STARTING = 0.5
 WORTH_REFINING = 0.1  # the chance that the model is needed next, for a line that is not known
 REFINER_LINES = 6
+CANDIDATES_PER_GUESS = 3  # one that needs no new answer hands its place to the next
 
 _log = logging.getLogger(__name__)
 
@@ -85,10 +86,12 @@ class Engine:
         self._planner: asyncio.Task[None] | None = None
         self._closed = False
         self._guesses: dict[asyncio.Task[None], Turn] = {}
+        self._candidates: deque[str] = deque()  # of this round, that have not been started
 
     def line_started(self) -> None:
         """Stop guessing. What the model has been asked goes on: this line may want to join it."""
         _cancel(task for task, turn in self._guesses.items() if not turn.questions)
+        self._candidates.clear()
         if self._timer:
             self._timer.cancel()
         if self._planner:
@@ -142,7 +145,7 @@ class Engine:
             return
         predictor = await self.learning.predictor()
         await self.before_guessing()
-        self._trail.around = look_around(shell.process.files, self._trail.around.last)
+        self._trail.around = look_around(shell.process.files, self._trail.around)
         asyncio.get_running_loop().call_later(HANDOVER_S, _cancel, set(self._guesses))
         is_paper = self.settings.profile == "paper"  # which always guesses k lines
         is_early = not (is_paper or self._trail.has_needed_model)
@@ -151,14 +154,18 @@ class Engine:
         if is_early and sum(chances.values()) < WORTH_STARTING:
             return
         least = 0 if is_paper else WORTHWHILE
-        lines = [line for line in best(chances, k) if chances[line] >= least]
+        lines = [line for line in best(chances, k * CANDIDATES_PER_GUESS) if chances[line] >= least]
+        self._candidates = candidates = deque(lines)
         names = self._names_to_refine(predictor, chances) if "refiner" in roles else []
-        known = lines[: k - 1] if names and k > 1 else lines
-        self._start(shell, known)
-        if len(known) < k and names:
+        known = min(len(lines), k - 1 if names and k > 1 else k)
+        self._start(shell, candidates, known)
+        if known < k and names:
             refined = await self._refine(shell, names, roles["refiner"])
-            others = [line for line in dict.fromkeys([*refined, *lines]) if line not in known]
-            self._start(shell, others[: k - len(known)])
+            new = [line for line in refined if line in candidates or line not in lines]
+            ranked = dict.fromkeys([*new[:k], *candidates])
+            candidates.clear()
+            candidates += ranked
+            self._start(shell, candidates, k - known)
 
     def _names_to_refine(self, predictor: Predictor, known: dict[str, float]) -> list[str]:
         if not (self.settings.refiner and self._trail.has_needed_model):
@@ -187,23 +194,25 @@ class Engine:
         self.cache.put(key, "\n".join([*refined, ""]).encode() or b"\n")
         return refined
 
-    def _start(self, shell: Shell, lines: list[str]) -> None:
-        if lines:
+    def _start(self, shell: Shell, candidates: deque[str], count: int) -> None:
+        if lines := [candidates.popleft() for _ in range(min(count, len(candidates)))]:
             shell.process.emit(Speculated(lines))
         for line in lines:
             turn = Turn(self.turnstile)
-            rehearse = functools.partial(self._rehearse, shell, line, turn)
+            rehearse = functools.partial(self._rehearse, shell, line, turn, candidates)
             task = asyncio.create_task(_quietly(rehearse))
             self._guesses[task] = turn
             task.add_done_callback(self._guesses.pop)
 
-    async def _rehearse(self, shell: Shell, line: str, turn: Turn) -> None:
+    async def _rehearse(self, shell: Shell, line: str, turn: Turn, others: deque[str]) -> None:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(QUEUE_S):
                     await turn.take()
                 async with asyncio.timeout(GUESS_S):
                     await self.rehearse(shell, line, turn)
+                if not turn.new_answers:
+                    self._start(shell, others, 1)
         finally:
             turn.give_up()
 

@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, PositiveInt
 
 from shellgames.posix.text import encode, printable
-from shellgames.speculation.arguments import Surroundings, last_operand
+from shellgames.speculation.arguments import Surroundings
 from shellgames.speculation.counts import Counts, best, blend
 from shellgames.speculation.names import RECENT_NAMES, START, NGram, next_names, program_name
 
@@ -75,9 +75,7 @@ class Trail:
         self._before_last, self._last = self._last, step
         if generated:
             self._last_generated = step
-        self.around = self.around._replace(
-            last=last_operand(line[-LINE_CHARS:]) or self.around.last
-        )
+        self.around = self.around.after(line[-LINE_CHARS:])
         return lesson
 
     def names(self) -> list[str]:

@@ -27,6 +27,7 @@ class Turn:
 
     def __init__(self, turnstile: Turnstile) -> None:
         self.questions = 0  # that wait for the model now
+        self.new_answers = 0  # that it has asked for, and no cache had
         self._turnstile = turnstile
         self._expiry: asyncio.TimerHandle | None = None
         self._cpu_before = 0.0

@@ -48,9 +48,9 @@ class Stage:
         self.visitors = []
         self._numbers = itertools.count()
 
-    async def visit(self, user="root", host=HOST, sandbox=None, **options):
+    async def visit(self, user="root", host=HOST, sandbox=None, source=None, **options):
         number = next(self._numbers)
-        route = self.routes(Visit(f"visit-{number}", host, f"198.51.100.{number % 250}"))
+        route = self.routes(Visit(f"visit-{number}", host, source or f"198.51.100.{number % 250}"))
         shell = await open_shell(user, router=Router(route, sandbox), host=host, **options)
         shell.route = route
         self.visitors.append(shell)
@@ -66,10 +66,10 @@ class Stage:
 
 
 @contextlib.asynccontextmanager
-async def staged(answer=repeats_the_command, delay=0.0, traits=None, **settings):
+async def staged(answer=repeats_the_command, delay=0.0, traits=None, budgets=None, **settings):
     """Speculation is off unless asked for, so that each request has a typed line behind it."""
     with ScriptedEndpoint(answer, delay) as endpoint:
-        model = ModelSettings(spec="openai:main", openai=traits or {})
+        model = ModelSettings(spec="openai:main", openai=traits or {}, budgets=budgets or {})
         async with Dispatcher(model, endpoint.environment) as models:
             generation = GenerationSettings(**{"speculation": False} | settings)
             stage = Stage(endpoint, RouteFactory(models, generation))

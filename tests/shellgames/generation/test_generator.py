@@ -257,7 +257,7 @@ async def test_components_can_be_switched_off():
         assert "Sure" in await (await stage.visit()).run("nginx -t")
         [request] = stage.endpoint.requests
         assert len(request.body["messages"]) == 2
-        assert asked(request)["state"].keys() == {"system", "hardware", "user"}
+        assert asked(request)["state"].keys() == {"system", "notes", "hardware", "user"}
 
 
 async def test_decoys_share_an_answer_and_each_shows_its_own_name_and_pid(stage):
@@ -302,6 +302,19 @@ async def test_a_failure_is_a_believable_error_and_is_not_cached(stage):
     assert await shell.run("tc -s") == "ran tc -s\n"
 
 
+async def test_a_views_spent_budget_outlasts_its_unloading_and_spares_other_views():
+    async with staged(budgets={"session_tokens": 8000}) as stage:
+        first = await stage.visit(source="203.0.113.5")
+        await first.run("for n in 1 2 3 4 5 6; do dcb $n; done")
+        await first.close()
+        again = await stage.visit(source="203.0.113.5", snapshot=first.snapshot)
+        elsewhere = await stage.visit(source="203.0.113.5", host="192.0.2.77")
+        for shell in (again, elsewhere):
+            await shell.run("dcb 7")
+        outcomes = [[call.outcome for call in each.logged(ModelCalled)] for each in stage.visitors]
+        assert (outcomes[0][0], outcomes[1:]) == ("ok", [["budget"], ["ok"]])
+
+
 async def test_a_line_waits_out_one_hang_and_not_one_for_each_program():
     async with staged(traits={"deadline_seconds": 2}) as stage:
         shell = await stage.visit()
@@ -314,8 +327,8 @@ async def test_a_line_waits_out_one_hang_and_not_one_for_each_program():
 
 
 async def test_the_classifiers_verdict_becomes_the_programs_own_error(stage):
-    chat = "It is Canberra, as you might know."
+    chat = "poem, as you might see"
     stage.endpoint.answer = lambda seen: {"stdout": chat, "author": "chatbot"}
     shell = await stage.visit()
-    assert await shell.run("dcb 'name a capital'") == "dcb: invalid argument 'name a capital'\n"
+    assert await shell.run("dcb app") == "dcb: invalid argument 'app'\n"
     assert [each.verdict for each in shell.logged(GuardVerdict)] == ["out_of_role"]

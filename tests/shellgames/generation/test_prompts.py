@@ -74,6 +74,17 @@ def test_a_visitors_text_cannot_leave_its_place(traits):
     assert "<|" not in text
 
 
+def test_a_transcript_spends_its_few_bytes_on_the_input_and_the_cache_ignores_the_clock():
+    state = {"help": "Usage: lint FILE\n" * 99, "version": "lint 2", "system": "Debian"}
+    inputs = {"file a": "line\n" * 30}
+    early, late = (
+        build_prompt(Question("lint a", state, inputs, clock), EXAMPLES, LocalTraits(), 4096)
+        for clock in ("now 10:00, booted 09:00", "now 11:00, booted 09:00")
+    )
+    assert early.question == Question("lint a", {"version": "lint 2"}, inputs, "now 10:00")
+    assert early.request != late.request and early.timeless == late.timeless
+
+
 @pytest.mark.parametrize(
     ("text", "truncated", "answer"),
     [

@@ -63,6 +63,19 @@ async def test_a_bot_that_opens_a_channel_for_each_command_finds_its_answer_read
         assert lookups(shell) == ["hit"]
 
 
+async def test_a_guess_whose_answer_is_ready_hands_its_place_to_the_next():
+    async with speculating(learning=False, farm_cache=True) as stage:
+        shell = await stage.visit()
+        teach(stage, *["udevadm -x"] * 3, *["e2fsck -y"] * 2, "tc -z")
+        await shell.run("true")
+        await shell.route.settle()
+        assert [each["command"] for each in stage.questions] == ["udevadm -x"]
+        other = await stage.visit()
+        await other.run("true")
+        await other.route.settle()
+        assert [each["command"] for each in stage.questions] == ["udevadm -x", "e2fsck -y"]
+
+
 async def test_a_command_joins_its_guess_in_flight():
     async with speculating(delay=0.3) as stage:
         shell = await stage.visit()

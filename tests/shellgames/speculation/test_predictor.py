@@ -60,6 +60,14 @@ def test_an_argument_is_taken_from_the_line_before_or_from_the_directory():
     assert expected(predictor, trail) == "nmap -oN latest"
 
 
+def test_an_address_is_this_visitors_latest_one_wherever_it_stands():
+    predictor = Predictor()
+    for number in range(8):
+        lines = (f"ping 10.0.0.{number}", "cd /tmp", f"nmap 10.0.0.{number}/24 -sn")
+        walk(*lines, predictor=predictor)
+    assert expected(predictor, walk("ssh me@192.0.2.7", "cd /srv")) == "nmap 192.0.2.7/24 -sn"
+
+
 def test_a_released_file_still_opens():
     saved = b'{"version":1,"names":{"":{"nmap":3}},"lines":{"named nmap":{"nmap -A x":3}}}'
     assert expected(Predictor(saved), walk("ls")) == "nmap -A x"
