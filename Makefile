@@ -2,12 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCE := shellgames actors ssh_gateway evaluation cluster
 
-.PHONY: install serve test test-slow test-vllm test-ray-up lint docs constraints
+.PHONY: install serve demo test test-slow test-vllm test-ray-up lint docs constraints
 
 install: .venv/.installed
 
 serve: .venv/.installed
 	@exec $(BIN)/shellgames serve $(ARGS)
+
+# Plays two visitors on a farm with a model. The default one is a download of 3.4 GB.
+demo: .venv/.installed
+	@exec $(BIN)/shellgames demo $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow" $(ARGS)

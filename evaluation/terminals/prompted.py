@@ -21,7 +21,8 @@ class NoPrompt(Exception):
 
 
 class PromptedTerminal(ABC):
-    def __init__(self, user: str) -> None:
+    def __init__(self, user: str, patience_s: float | None = None) -> None:
+        self._patience_s = patience_s or PATIENCE_S
         self._prompt = re.compile(rf"\[?{re.escape(user)}@[\w.-]+[: ][^\n@]*[#$] \Z")
         self._lost = False
 
@@ -54,7 +55,7 @@ class PromptedTerminal(ABC):
     async def type(self, line: str) -> Answer:
         if self._lost:
             return Answer(route="target", error="the shell was lost at an earlier step")
-        shown, prompted = await self._exchange(line.encode() + b"\r", PATIENCE_S)
+        shown, prompted = await self._exchange(line.encode() + b"\r", self._patience_s)
         output = "".join(shown.split("\n", line.count("\n") + 1)[line.count("\n") + 1 :])
         if not prompted:
             self._lost = not (await self._exchange(b"\x03", INTERRUPT_S))[1]

@@ -44,8 +44,10 @@ class Target:
 
 
 class SshTerminal(PromptedTerminal):
-    def __init__(self, target: Target) -> None:
-        super().__init__(target.user)
+    def __init__(self, target: Target, source: str = "", patience_s: float | None = None) -> None:
+        """`source` is an address of this machine to connect from."""
+        super().__init__(target.user, patience_s)
+        self._local = (source, 0) if source else None
         self._target = target
         self._connection: asyncssh.SSHClientConnection | None = None
         self._shell: asyncssh.SSHClientProcess[bytes]
@@ -60,6 +62,7 @@ class SshTerminal(PromptedTerminal):
                     target.port,
                     username=target.user,
                     password=target.password,
+                    local_addr=self._local,
                     known_hosts=None,
                     client_keys=None,
                     agent_path=None,
