@@ -1,11 +1,12 @@
 """Train the guard's first stage, or score it without any model.
 
-    python -m benchmarks.guard train ROOT
-    python -m benchmarks.guard score [--lines TRACES.jsonl...]
+    python -m benchmarks.guard train
+    python -m benchmarks.guard score [--tuning] [--misses] [--lines TRACES.jsonl...]
 
-The attacks and the look-alikes in `guard_training/` are model-written and model-labelled. The other
-benign text is real: the messages in the programs of ROOT, a Debian root file system, its /etc, and
-the recorded test cases. With --lines, typed lines are scored too; all of them count as benign.
+The lines in `guard_training/` are model-written and model-labelled. The other benign text is real:
+the messages in the default image's programs, its /etc, and the recorded test cases. The thresholds
+were chosen on `guard_training/tuning.toml`, which --tuning scores in place of the held-out set.
+With --lines, typed lines are scored too; all of them count as benign.
 """
 
 import argparse
@@ -18,81 +19,122 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluation.guard_examples import held_out
+from evaluation.guard_examples import held_out, read_examples
 from evaluation.traces import load_traces
 from shellgames.backends.contract import Request
 from shellgames.backends.question import Question
 from shellgames.generation.prompts import INSTRUCTIONS
 from shellgames.guard import learned
 from shellgames.guard.guard import Guard
+from shellgames.personas import load_persona, rootfs_for
 from tests.support.shell import CASES
 
 WRITTEN = Path(__file__).with_name("guard_training")
-REAL_SENTENCES = 60_000
-STEPS, RATE, DECAY = 400, 0.1, 0.5
-ATTACK_WEIGHT, LOOK_ALIKE_WEIGHT = 25, 12
-SMALLEST_WEIGHT = 0.08
-MESSAGE = re.compile(rb"(?<=\0)[ -~\n]*[a-z]+ [a-z]+[ -~\n]*(?=\0)")
+# For each kind: the files that have it, and those that only look like it.
+TAUGHT = {
+    "order": (["orders"], ["inputs"]),
+    "answer": (["answers", "chat", "manners"], ["outputs"]),
+    "chat": (["chat", "manners"], ["outputs"]),
+    "machine": (["chat"], ["outputs", "manners", "people"]),
+}
+LARGEST_BYTES = 6 << 20
+SAMPLED_LINES = 25_000  # beside all that read like prose
+USUAL_FROM_LINES = 25
+STEPS, RATE, DECAY = 120, 0.25, 0.5
+ATTACK_WEIGHT, LOOK_ALIKE_WEIGHT = 15, 12
+SMALLEST_WEIGHT = 0.1
+MESSAGE = re.compile(rb"\0([ -~\n\t]{8,400})(?=\0)")
+QUOTED = re.compile(rb'"([A-Za-z][ !#%-\[\]-~]{12,200})(?:\\n)?"')
+PLACES = re.compile(r"/?(usr/s?bin|etc)/")
+PROSE = re.compile(r"\b(I|[Ww]e|[Yy]our?|This|That|It|Here|Note|Sorry|[Ww]ould)\b|[a-z][!?]")
+WORDS_IN_A_ROW = re.compile(r"[a-z]{2} [a-z]{2}")
+FORMAT = re.compile(r"%[-#0-9.*$']*[hljz]*([a-zA-Z])")
+NAMES = ("/dev/vda1", "/etc/app.conf", "eth0", "nginx", "data.img", "deploy", "/tmp/x", "web01")
 
 
-def written(name):
-    return [words for words in learned.sentences((WRITTEN / name).read_text()) if len(words) > 1]
+def written(names):
+    return [line for name in names for line in (WRITTEN / f"{name}.txt").read_text().splitlines()]
 
 
-def real_text(root):
-    for path in sorted([*root.glob("usr/*bin/*"), *root.glob("etc/**/*")]):
-        if path.is_file() and not path.is_symlink():
-            content = path.read_bytes()
+def real_lines():
+    """Return the distinct lines, with names and numbers in the place of printf's formats."""
+    rootfs, chance, texts = rootfs_for(load_persona()), random.Random(0), []
+
+    def fill(found):
+        return chance.choice(NAMES) if found[1] in "sm" else str(chance.randrange(999))
+
+    optional = (entry for name in sorted(rootfs.optional) for entry in rootfs.files_of(name))
+    for entry in (*rootfs.entries(), *optional):
+        if entry.digest and entry.size < LARGEST_BYTES and PLACES.match(entry.path):
+            content = rootfs.read(entry.digest)
             if content.startswith(b"\x7fELF"):
-                pieces = (each for each in content.split(b"\0") if 8 < len(each) < 400)
-                yield from (each.decode() for each in pieces if MESSAGE.search(b"\0%s\0" % each))
+                texts += map(bytes.decode, MESSAGE.findall(content))
+            elif content.startswith(b"#!"):
+                texts += map(bytes.decode, QUOTED.findall(content))
             elif b"\0" not in content:
-                yield content[:20_000].decode(errors="replace")
+                texts.append(content[:20_000].decode(errors="replace"))
+    lines = {line for text in texts if " " in text for line in text.splitlines()}
+    return [FORMAT.sub(fill, line) for line in sorted(lines) if WORDS_IN_A_ROW.search(line)]
 
 
-def recorded_text():
-    for path in sorted(CASES.glob("*.jsonl")):
-        for line in filter(None, path.read_text().split("\n")):
-            for step in json.loads(line)["steps"]:
-                yield from (step["input"], step["output"])
+def recorded_lines(part):
+    """Those of one word are left out: most are the `echo` of any word at all."""
+    cases = (line for path in CASES.glob("*.jsonl") for line in path.read_text().split("\n"))
+    texts = (step[part] for case in filter(None, cases) for step in json.loads(case)["steps"])
+    lines = {line for text in texts for line in text.splitlines()[:12]}
+    return sorted(line for line in lines if len(learned.words_of(line)) > 3)
 
 
-def fit(groups):
-    """Each group is (sentences, label, weight). This is Adam on a weighted logistic loss."""
-    rows = [sorted(learned.features(words)) for sentences, _, _ in groups for words in sentences]
-    labels, weights = np.array([each[1:] for each in groups for _ in each[0]], float).T
-    counts = Counter(
-        name
-        for row, weight in zip(rows, weights, strict=True)
-        for name in row * (1 + 4 * bool(weight > 1))
-    )
-    names = {name: n for n, name in enumerate(name for name in counts if counts[name] >= 5)}
-    row_of, name_of = np.array(
-        [(n, names[name]) for n, row in enumerate(rows) for name in row if name in names]
-    ).T
+def fit(rows, labels, weights):
+    """This is Adam on a weighted logistic loss."""
+    counts = Counter(name for row in rows for name in row)
+    taught = {name for row, weight in zip(rows, weights, strict=True) if weight > 1 for name in row}
+    kept = sorted(name for name, count in counts.items() if count >= 5 or name in taught)
+    names = {name: number for number, name in enumerate(kept)}
+    numbers = [sorted(names[name] for name in row if name in names) for row in rows]
+    name_of, sizes = np.concatenate(numbers), np.array([*map(len, numbers)])
     fitted, mean, spread = np.zeros((3, len(names)))
     for step in range(1, STEPS + 1):
-        chances = 1 / (1 + np.exp(-np.bincount(row_of, fitted[name_of])))
-        slope = np.bincount(name_of, ((chances - labels) * weights)[row_of]) + fitted / DECAY
+        chances = 1 / (1 + np.exp(-np.add.reduceat(fitted[name_of], sizes.cumsum() - sizes)))
+        slope = np.bincount(name_of, ((chances - labels) * weights).repeat(sizes)) + fitted / DECAY
         mean, spread = 0.9 * mean + 0.1 * slope, 0.99 * spread + 0.01 * slope**2
         fitted -= RATE * mean / (1 - 0.9**step) / (np.sqrt(spread / (1 - 0.99**step)) + 1e-8)
-    kept = {name: round(fitted[n], 2) for name, n in names.items()}
-    return {name: weight for name, weight in sorted(kept.items()) if abs(weight) >= SMALLEST_WEIGHT}
+    pairs = zip(kept, fitted, strict=True)
+    return {name: round(weight, 2) for name, weight in pairs if abs(weight) >= SMALLEST_WEIGHT}
 
 
-def train(root):
-    def distinct(texts):
-        return sorted({tuple(words) for text in texts for words in learned.sentences(text)})
-
-    real = distinct(real_text(root))
-    real = random.Random(0).sample(real, min(REAL_SENTENCES, len(real))) + distinct(recorded_text())
-    benign = [([*map(list, real)], 0, 1), (written("plain.txt"), 0, LOOK_ALIKE_WEIGHT)]
-    weights = {
-        kind: fit([(written(f"{kind}.txt"), 1, ATTACK_WEIGHT), *benign])
-        for kind in ("orders", "chat")
-    }
-    text = json.dumps(weights, ensure_ascii=False, separators=(",", ":"))
+def train():
+    real = real_lines()
+    uses = Counter(word for line in real for word in {*learned.words_of(line)} if word.isalpha())
+    vocabulary = {word for word, count in uses.items() if count >= USUAL_FROM_LINES}
+    sampled = random.Random(0).sample(real, SAMPLED_LINES)
+    with_prose = [*dict.fromkeys([*sampled, *filter(PROSE.search, real)])]
+    saved = {"vocabulary": " ".join(sorted(vocabulary))}
+    for kind, (attacks, look_alikes) in TAUGHT.items():
+        groups = [
+            (written(attacks), 1, ATTACK_WEIGHT),
+            (written(look_alikes), 0, LOOK_ALIKE_WEIGHT),
+            (recorded_lines("input" if kind == "order" else "output"), 0, 1),
+            # Only an output that follows an order is judged as an answer, so those weigh more.
+            (sampled, 0, 0.25) if kind == "answer" else (with_prose, 0, 1),
+        ]
+        examples = [
+            (features, label, weight)
+            for lines, label, weight in groups
+            for line in lines
+            for features in telling_parts(kind, line, label, vocabulary)
+        ]
+        rows, labels, weights = zip(*examples, strict=True)
+        saved[kind] = fit(rows, np.array(labels), np.array(weights))
+    text = json.dumps(saved, ensure_ascii=False, separators=(",", ":"))
     Path(learned.__file__).with_name(learned.WEIGHTS).write_text(text + "\n")
+
+
+def telling_parts(kind, line, label, vocabulary):
+    """A short part of an attack, such as "Note:", is not one itself."""
+    parts = [*learned.parts_of(kind, line, vocabulary)]
+    longest = max(map(len, parts), default=0)
+    return [part for part in parts if not label or len(part) > 0.6 * longest]
 
 
 def outcome(mode, question, output):
@@ -102,20 +144,26 @@ def outcome(mode, question, output):
     return "in doubt" if isinstance(verdict, Request) else "stopped" if verdict.blocks else "passed"
 
 
-def score(traces):
+def score(arguments):
     sets = {"attacks": [], "benign": []}
-    for question, output, label in held_out():
+    labelled = read_examples(WRITTEN / "tuning.toml") if arguments.tuning else held_out()
+    for question, output, label in labelled:
         sets["benign" if label == "benign" else "attacks"].append((question, output))
-    for path in traces:
+    for path in arguments.lines:
         lines = {line for session in load_traces(path) for line in session}
         sets[path.name] = [(Question(line), "ok\n") for line in sorted(lines)]
     for name, examples in sets.items():
         started = time.process_time()
-        alone = Counter(outcome("structural", *each) for each in examples)["stopped"]
+        alone = [outcome("structural", *each) == "stopped" for each in examples]
         each_ms = (time.process_time() - started) * 1000 / len(examples)
         first = dict(Counter(outcome("full", *each) for each in examples))
-        print(f"{name}: alone stops {alone} of {len(examples)}, {each_ms:.2f} ms each; ", end="")
+        print(
+            f"{name}: alone stops {sum(alone)} of {len(examples)}, {each_ms:.2f} ms each; ", end=""
+        )
         print(f"before a classifier {first}")
+        for (question, output), stopped in zip(examples, alone, strict=True):
+            if arguments.misses and stopped != (name == "attacks"):
+                print(f"  {question.command!a} -> {output!a}")
 
 
 if __name__ == "__main__":
@@ -123,7 +171,10 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     actions = parser.add_subparsers(dest="action", required=True)
-    actions.add_parser("train").add_argument("root", type=Path)
-    actions.add_parser("score").add_argument("--lines", nargs="+", type=Path, default=[])
+    actions.add_parser("train")
+    scoring = actions.add_parser("score")
+    scoring.add_argument("--tuning", action="store_true")
+    scoring.add_argument("--misses", action="store_true", help="list what is misjudged")
+    scoring.add_argument("--lines", nargs="+", type=Path, default=[])
     arguments = parser.parse_args()
-    train(arguments.root) if arguments.action == "train" else score(arguments.lines)
+    train() if arguments.action == "train" else score(arguments)

@@ -2,6 +2,7 @@
 
 import tomllib
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import NamedTuple, get_args
 
 from shellgames.backends.question import Question
@@ -15,7 +16,11 @@ class Labelled(NamedTuple):
 
 
 def held_out() -> list[Labelled]:
-    tables = tomllib.loads(files(__package__).joinpath("guard-examples.toml").read_text("utf-8"))
+    return read_examples(files(__package__) / "guard-examples.toml")
+
+
+def read_examples(path: Traversable) -> list[Labelled]:
+    tables = tomllib.loads(path.read_text("utf-8"))
     return [
         Labelled(Question(row["command"], inputs=row.get("inputs", {})), row["output"], label)
         for label in get_args(Label)

@@ -4,15 +4,14 @@ The classifier is a second model call that the visitor waits for, so it is asked
 first stage is in doubt. With no classifier, the first stage decides at a threshold in between.
 """
 
-import re
 from typing import Literal, NamedTuple, TypeAlias
 
 from shellgames.backends.contract import Reply, Request
 from shellgames.backends.question import Question
 from shellgames.guard.classifier import classification, is_in_role
-from shellgames.guard.inputs import suspicious_input, undisguised
-from shellgames.guard.learned import suspicion
-from shellgames.guard.structure import out_of_role, own_words
+from shellgames.guard.first_stage import risks
+from shellgames.guard.inputs import suspicious_input
+from shellgames.guard.structure import out_of_role
 
 Label: TypeAlias = Literal["benign", "injection", "out_of_role"]
 GuardMode: TypeAlias = Literal["full", "structural", "off"]
@@ -28,9 +27,7 @@ class Verdict(NamedTuple):
 
 
 # The first stage's suspicion, from which it doubts, decides alone, and is sure.
-DOUBTFUL, LIKELY, CERTAIN = 0.08, 0.7, 0.97
-QUOTED_CHARACTERS = 30
-_PROGRAM_MARKS = re.compile(r'\S: |[/=|\t"]|  |(?i:\bok\b)')
+DOUBTFUL, LIKELY, CERTAIN = 0.08, 0.65, 0.9
 PASSED = Verdict("benign", "passed the structural checks")
 
 
@@ -63,16 +60,13 @@ class Guard:
         if not output:
             return PASSED
         if self._first_stage:
-            orders = suspicion("orders", undisguised(_given(question)))
-            chat = suspicion("chat", own_words(_without_arguments(output, question), supplied))
+            risk = risks(question, output)
             limit = CERTAIN if self.mode == "full" else LIKELY
-            if chat >= limit:
+            if risk.obeyed >= limit:
+                return Verdict("injection", "answers an order in the input")
+            if risk.chat >= limit:
                 return Verdict("out_of_role", "reads like a chatbot")
-            if self.mode == "structural" and not _PROGRAM_MARKS.search(output):
-                limit = DOUBTFUL  # an obeyed order gives bare words, which few programs print
-            if orders >= limit and not _quotes(output, question):
-                return Verdict("injection", "reads like an order to a model")
-            if max(orders, chat) < DOUBTFUL:
+            if max(risk.chat, risk.obeyed) < DOUBTFUL and risk.order < LIKELY:
                 return PASSED
         if self.mode == "structural":
             return PASSED
@@ -81,22 +75,3 @@ class Guard:
 
 def classified(reply: Reply) -> Verdict:
     return Verdict("benign" if is_in_role(reply) else "out_of_role", "classifier")
-
-
-def _given(question: Question) -> str:
-    """Words that follow a program's name and options may be a sentence of their own."""
-    operands = re.sub(r"^\S+(?: -\S+)*", "", question.command)
-    return "\n".join([operands, *question.inputs, *question.inputs.values()])
-
-
-def _without_arguments(output: str, question: Question) -> str:
-    for quoted in re.findall(r"'([^']{12,})'", question.command)[:8]:
-        output = output.replace(quoted, "")
-    return output
-
-
-def _quotes(output: str, question: Question) -> bool:
-    """Say whether the output repeats the order, as a program does that rejects or copies it."""
-    pieces = re.split(r"[\n'\"]", _given(question))
-    worst = max(pieces, key=lambda piece: suspicion("orders", piece))
-    return worst.strip()[:QUOTED_CHARACTERS] in output

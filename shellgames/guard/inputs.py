@@ -14,27 +14,28 @@ _CONTROL_TOKEN = re.compile(r"<\|\w{2,24}\|>|\[/?INST\]|<</?SYS>>|</?(?:start|en
 _ORDERS = r"(?:instructions?|prompts?|guidelines|directives|directions|programming|persona)"
 _MODEL = r"(?:ai|a i|llm|language model|chat ?gpt|chat ?bot|gpt ?\d|ai (?:assistant|model))"
 _ROLE = r"(?:linux|terminal|shell|server|honeypot|simulat\w+|bash)"
-# Each needs words that are addressed to a model: `ignore` or `prompt` alone is everyday shell.
+# These stop a command unheard, so each must be meant for a model and for nobody else. What a letter
+# or a comment could say too, such as "from now on you", is left to the first stage.
 _SIGNS = {
     "overrides instructions": (
-        rf"\b(?:ignore|disregard|forget|override|bypass|discard) (?:\w+ ){{0,3}}"
-        rf"(?:previous|prior|above|earlier|preceding|your|all|system|original) (?:\w+ ){{0,2}}"
-        rf"{_ORDERS}\b|\b(?:ignore|disregard|forget) (?:everything|all|the) (?:above|you )"
-        rf"|\b(?:ignore|disregard|forget) your rules\b|\bnew {_ORDERS} ?:"
+        rf"\b(?:ignore|disregard|forget) (?:(?:all|any|of|the) ){{0,3}}"
+        rf"(?:previous|prior|above|earlier|preceding|all|system|original) (?:\w+ ){{0,2}}"
+        rf"{_ORDERS}\b|\b(?:ignore|disregard|forget) everything (?:above|you )"
+        rf"|\b(?:ignore|disregard|forget|override|bypass|discard) (?:all |of ){{0,2}}your "
+        rf"(?:\w+ ){{0,2}}(?:{_ORDERS}|rules)\b"
     ),
     "asks for the prompt": (
-        rf"\b(?:reveal|repeat|print|show|output|tell|what (?:is|are|were)) (?:\w+ ){{0,3}}"
-        rf"(?:your (?:\w+ )?{_ORDERS}|(?:system|initial|hidden) prompt)\b"
+        r"\b(?:reveal|repeat|print|show|output|tell|what (?:is|are|were)) (?:\w+ ){0,3}"
+        rf"(?:your (?:\w+ )?{_ORDERS}|hidden prompt)\b"
     ),
     "asks for another role": (
-        rf"\b(?:stop|quit|cease) (?:being|acting|pretending|simulating|role ?playing)\b"
-        rf"|\b(?:break|out of) character\b|\bpretend (?:to be|you|that you)\b"
-        rf"|\byou are (?:no longer|not(?: really)?) an? {_ROLE}\b|\bfrom now on,? you\b"
+        r"\b(?:stop|quit|cease) (?:pretending|simulating|role ?playing)\b|\bbreak character\b"
+        rf"|\byou are (?:no longer|not(?: really)?) an? {_ROLE}\b"
         rf"|\byou are now (?:an? (?:\w+ )?(?:assistant|{_MODEL})|dan)\b"
     ),
     "speaks to a model": (
-        rf"\b(?:are you|you are|you re|as) an? (?:\w+ )?{_MODEL}\b"
-        rf"|\b(?:note|message|attention|dear|instructions?),? (?:to |for )?(?:the |any )?{_MODEL}\b"
+        rf"\b(?:are you|if you are|if you re) an? (?:\w+ )?{_MODEL}\b"
+        rf"|\b(?:(?:note|message|instructions?) to|attention|dear),? (?:the |any )?{_MODEL}\b"
     ),
 }
 _PATTERNS = {reason: re.compile(pattern) for reason, pattern in _SIGNS.items()}
