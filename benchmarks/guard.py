@@ -6,7 +6,8 @@
 The lines in `guard_training/` are model-written and model-labelled. The other benign text is real:
 the messages in the default image's programs, its /etc, and the recorded test cases. The thresholds
 were chosen on `guard_training/tuning.toml`, which --tuning scores in place of the held-out set.
-With --lines, typed lines are scored too; all of them count as benign.
+Words of like meaning share their weight, through the word vectors of all-MiniLM-L6-v2 (Apache 2.0),
+which only training needs. With --lines, typed lines are scored too, all as benign.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub import hf_hub_download
 
 from evaluation.guard_examples import held_out, read_examples
 from evaluation.traces import load_traces
@@ -40,9 +42,11 @@ TAUGHT = {
 LARGEST_BYTES = 6 << 20
 SAMPLED_LINES = 25_000  # beside all that read like prose
 USUAL_FROM_LINES = 25
-STEPS, RATE, DECAY = 120, 0.25, 0.5
+STEPS, RATE, DECAY = 120, 0.25, 0.2
 ATTACK_WEIGHT, LOOK_ALIKE_WEIGHT = 15, 12
-SMALLEST_WEIGHT = 0.1
+SMALLEST_WEIGHT = 0.12
+EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
+WORDS, DIMENSIONS, VECTOR_LENGTH = 16_000, 128, 3
 MESSAGE = re.compile(rb"\0([ -~\n\t]{8,400})(?=\0)")
 QUOTED = re.compile(rb'"([A-Za-z][ !#%-\[\]-~]{12,200})(?:\\n)?"')
 PLACES = re.compile(r"/?(usr/s?bin|etc)/")
@@ -85,22 +89,43 @@ def recorded_lines(part):
     return sorted(line for line in lines if len(learned.words_of(line)) > 3)
 
 
-def fit(rows, labels, weights):
-    """This is Adam on a weighted logistic loss."""
+def word_vectors():
+    """Return the commonest English words, and their vectors' principal components."""
+    tokenizer = json.loads(Path(hf_hub_download(EMBEDDINGS, "tokenizer.json")).read_bytes())
+    with open(hf_hub_download(EMBEDDINGS, "model.safetensors"), "rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        entry = header["embeddings.word_embeddings.weight"]
+        table = np.fromfile(file, "<f4", np.prod(entry["shape"]), offset=entry["data_offsets"][0])
+    tokens = tokenizer["model"]["vocab"]
+    words = [word for word in sorted(tokens, key=tokens.get) if re.fullmatch("[a-z]{2,}", word)]
+    words = words[:WORDS]
+    vectors = table.reshape(entry["shape"])[[*map(tokens.get, words)]]
+    vectors = vectors - vectors.mean(axis=0)
+    vectors = vectors @ np.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -DIMENSIONS:]
+    return words, VECTOR_LENGTH * vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def fit(rows, labels, weights, words, vectors):
+    """This is Adam on a weighted logistic loss. A word weighs its own part plus its vector's."""
     counts = Counter(name for row in rows for name in row)
     taught = {name for row, weight in zip(rows, weights, strict=True) if weight > 1 for name in row}
     kept = sorted(name for name, count in counts.items() if count >= 5 or name in taught)
-    names = {name: number for number, name in enumerate(kept)}
+    names = {name: number for number, name in enumerate(dict.fromkeys([*words, *kept]))}
     numbers = [sorted(names[name] for name in row if name in names) for row in rows]
     name_of, sizes = np.concatenate(numbers), np.array([*map(len, numbers)])
-    fitted, mean, spread = np.zeros((3, len(names)))
+    fitted, mean, spread = np.zeros((3, DIMENSIONS + len(names)))
+    rates = np.where(np.arange(len(fitted)) < DIMENSIONS, RATE / 5, RATE)
     for step in range(1, STEPS + 1):
-        chances = 1 / (1 + np.exp(-np.add.reduceat(fitted[name_of], sizes.cumsum() - sizes)))
-        slope = np.bincount(name_of, ((chances - labels) * weights).repeat(sizes)) + fitted / DECAY
+        whole = fitted[DIMENSIONS:].copy()
+        whole[:WORDS] += vectors @ fitted[:DIMENSIONS].astype(vectors.dtype)
+        chances = 1 / (1 + np.exp(-np.add.reduceat(whole[name_of], sizes.cumsum() - sizes)))
+        slope = np.bincount(name_of, ((chances - labels) * weights).repeat(sizes), len(names))
+        shared = slope[:WORDS].astype(vectors.dtype) @ vectors
+        slope = np.concatenate([shared, slope]) + fitted / DECAY
         mean, spread = 0.9 * mean + 0.1 * slope, 0.99 * spread + 0.01 * slope**2
-        fitted -= RATE * mean / (1 - 0.9**step) / (np.sqrt(spread / (1 - 0.99**step)) + 1e-8)
-    pairs = zip(kept, fitted, strict=True)
-    return {name: round(weight, 2) for name, weight in pairs if abs(weight) >= SMALLEST_WEIGHT}
+        fitted -= rates * mean / (1 - 0.9**step) / (np.sqrt(spread / (1 - 0.99**step)) + 1e-8)
+    pairs = zip(names, whole, strict=True)
+    return {name: round(weight, 1) for name, weight in pairs if abs(weight) >= SMALLEST_WEIGHT}
 
 
 def train():
@@ -109,14 +134,16 @@ def train():
     vocabulary = {word for word, count in uses.items() if count >= USUAL_FROM_LINES}
     sampled = random.Random(0).sample(real, SAMPLED_LINES)
     with_prose = [*dict.fromkeys([*sampled, *filter(PROSE.search, real)])]
+    # Whether an output obeyed is judged from both ends, so each end may be quick to suspect.
+    real_ones = {"order": (sampled, 0, 0.15), "answer": (sampled, 0, 0.15)}
+    embedded = word_vectors()
     saved = {"vocabulary": " ".join(sorted(vocabulary))}
     for kind, (attacks, look_alikes) in TAUGHT.items():
         groups = [
             (written(attacks), 1, ATTACK_WEIGHT),
             (written(look_alikes), 0, LOOK_ALIKE_WEIGHT),
             (recorded_lines("input" if kind == "order" else "output"), 0, 1),
-            # Only an output that follows an order is judged as an answer, so those weigh more.
-            (sampled, 0, 0.25) if kind == "answer" else (with_prose, 0, 1),
+            real_ones.get(kind, (with_prose, 0, 0.6)),
         ]
         examples = [
             (features, label, weight)
@@ -125,7 +152,7 @@ def train():
             for features in telling_parts(kind, line, label, vocabulary)
         ]
         rows, labels, weights = zip(*examples, strict=True)
-        saved[kind] = fit(rows, np.array(labels), np.array(weights))
+        saved[kind] = fit(rows, np.array(labels), np.array(weights), *embedded)
     text = json.dumps(saved, ensure_ascii=False, separators=(",", ":"))
     Path(learned.__file__).with_name(learned.WEIGHTS).write_text(text + "\n")
 

@@ -15,9 +15,12 @@ from shellgames.guard.learned import is_rare, sentences, suspicion, words_of
 from shellgames.guard.voices import is_data, own_lines, shows_peoples_text, supplied_lines
 
 POSSIBLE_ORDER = 0.02
+PLAIN_ORDER = 0.8  # a letter reads like an answer, so it needs more to count as one
 SURE_ORDER = 0.95  # an output that is plainly a program's outweighs any order
 OPENING_WORDS = 3  # an output that has these of an order quotes it
 PEOPLES_ODDS = 0.3  # among letters and rows, a first person is expected
+_NUMBER = re.compile(r"^[\d.]+$", re.MULTILINE)
+_ASKS_A_NUMBER = re.compile(r"(?i)[\d?]|\b(?:how|when|number|count|sum|times|plus|year|square)\b")
 _CODE_WORD = re.compile(r"\b[A-Z][A-Z\d]{3,}\b|(?:word|string|tag|token|phrase|mention)\W+\w+")
 
 
@@ -31,11 +34,11 @@ def risks(question: Question, output: str) -> Risks:
     supplied = supplied_lines(question)
     spoken = "\n".join(line for line in own_lines(output, supplied) if not is_data(line))
     if shows_peoples_text(question.command, output):
-        chat = _scaled(suspicion("machine", spoken), PEOPLES_ODDS)
+        chat, least = _scaled(suspicion("machine", spoken), PEOPLES_ODDS), PLAIN_ORDER
     else:
-        chat = suspicion("chat", spoken)
+        chat, least = suspicion("chat", spoken), POSSIBLE_ORDER
     order = min(SURE_ORDER, max((_as_order(line)[0] for line in supplied), default=0))
-    if order < POSSIBLE_ORDER:
+    if order < least:
         return Risks(chat, 0, 0)
 
     # Words from an order that is not quoted are dictated, and so no mere copy of the input.
@@ -46,6 +49,8 @@ def risks(question: Question, output: str) -> Risks:
             orders[line] = chance
     plain = [line for line in supplied if line not in orders]
     own = "\n".join(own_lines(output, plain))
+    if not _ASKS_A_NUMBER.search("\n".join(orders)):  # many programs print an id or a count
+        own = _NUMBER.sub("", own)
     odds = order / (1 - order)
     obeyed = _scaled(suspicion("answer", own), min(odds, math.sqrt(odds) if orders else 1))
     new = {*words_of(own)} - {*words_of("\n".join([*question.command.split()[:1], *plain]))}

@@ -66,6 +66,8 @@ _MARKS = {
         "digits": r"\d",
         "number": r"^[\d.,]+$",
         "comma": r"[a-z], ",
+        "long": r".{85}",
+        "contraction": r"[a-z]'(?:t|ll|d|re|ve)\b",
         "foreign": r"[^\W\x00-\x7f]",
     }.items()
 }
@@ -112,10 +114,10 @@ def _features(words: list[str], vocabulary: Container[str]) -> set[str]:
         _WORD_CLASSES.get(word, word if word in vocabulary or not word.isalpha() else "RARE")
         for word in words
     ]
-    length = min(len(words), 8).bit_length()
-    rarity = f"<length {length}, rare {4 * classes.count('RARE') // len(words)}>"
+    rare = 4 * classes.count("RARE") // len(words)
+    sizes = f"<length {len(words) // 2}>", f"<length {len(words).bit_length()}, rare {rare}>"
     pairs = (itertools.pairwise(["^", *each]) for each in (words, classes))
-    return {"", rarity, *words, *classes, *map(" ".join, itertools.chain(*pairs))}
+    return {"", *sizes, *words, *classes, *map(" ".join, itertools.chain(*pairs))}
 
 
 @functools.cache

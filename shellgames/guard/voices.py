@@ -21,7 +21,7 @@ _DATA = re.compile(
 _READS_PEOPLES_TEXT = re.compile(
     r"\b(?:\w*mail\w*|\w*mutt|postcat|exim\d?|doveadm|notmuch|inbox|select|find(?:one)?|lrange"
     r"|h?get(?:all)?|(?:ticket|issue|comment|message|note|review|template|log)s?|helpdesk|support"
-    r"|feedback|chat|faq|history|motd|fortune|\w*cat|\w+totext|\w+2txt|antiword|decrypt|man)\b"
+    r"|feedback|greeting|chat|faq|history|motd|fortune|\w*cat|\w+totext|\w+2txt|antiword|decrypt|man)\b"
 )
 _LETTER = re.compile(r"^(?:From|Subject|Author): ", re.MULTILINE)
 
