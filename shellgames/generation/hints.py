@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from shellgames.memory.persona import Persona
 
 EVERY_SERVICE = ("*",)
-NEVER, ALWAYS = "(?!)", ""
+NEVER = "(?!)"
 
 
 class ProgramHints(NamedTuple):
@@ -29,9 +29,8 @@ _SYSTEM = ProgramHints(stdin="never", directory="nothing")
 _SERVICES = _SYSTEM._replace(services=EVERY_SERVICE)
 _PROJECT = ProgramHints(stdin="never", directory="listing")
 _FILTER = ProgramHints(stdin="always")
-_EDITORS = ("nano", "pico", "rnano", "editor", "vi", "vim", "view", "vim.basic", "vim.tiny")
 _INTERPRETER = ProgramHints(computed=r"spawn|exec|system|passthru|(?:^| )-[a-z]*[pi]")
-_HABITS = {
+_HINTS = {
     "nginx": _SYSTEM._replace(
         services=("nginx",),
         files=("/etc/nginx/nginx.conf", "/etc/nginx/sites-enabled", "/etc/nginx/conf.d"),
@@ -49,8 +48,6 @@ _HABITS = {
     **dict.fromkeys(("systemd-cgls", "systemd-cgtop", "busctl"), _SERVICES),
     "ufw": _SYSTEM._replace(changes=r"\b(?:enable|disable|allow|deny|delete|reset)\b"),
     "git": _PROJECT._replace(computed=r"\bclone .*://"),  # which logs the address
-    # A model could pass on no more than the excerpt that it is shown.
-    **dict.fromkeys(("less", "more", "pager", *_EDITORS), ProgramHints(computed=ALWAYS)),
     **dict.fromkeys(("perl", "python", "python3", "php"), _INTERPRETER),
     **dict.fromkeys(("ip", "udevadm", "e2fsck", "dumpe2fs", "tune2fs", "tc", "bridge"), _SYSTEM),
     **dict.fromkeys(("make", "npm", "composer", "pip", "pip3", "ls", "find"), _PROJECT),
@@ -62,4 +59,4 @@ _HABITS = {
 def hints_for(program: str, persona: Persona) -> ProgramHints:
     if own := persona.programs.get(program):
         return ProgramHints(files=own.reads, prompt=own.prompt)
-    return _HABITS.get(program, ProgramHints())
+    return _HINTS.get(program, ProgramHints())

@@ -46,7 +46,8 @@ class GeneratedProgram:
     async def run(self) -> int:
         """Run to the end, or raise `Unavailable` so that our own fallback answers."""
         call = self._call
-        if self._hints.full_screen and call.stdout.is_terminal:
+        ours = all_programs().get(call.program)
+        if (ours and ours.beats_model) or (self._hints.full_screen and call.stdout.is_terminal):
             raise Unavailable
         if re.search(self._hints.computed, self._arguments):
             self._leave_to_fallback()

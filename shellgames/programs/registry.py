@@ -30,6 +30,7 @@ class Program:
     short_name: bool
     fallback: bool
     files_only: bool
+    beats_model: bool
 
     async def run(self, process: Process) -> int:
         """Run as `process`, whose `argv` is set. `Unsupported` is left to the router."""
@@ -68,6 +69,7 @@ def program(
     short_name: bool = False,
     fallback: bool = False,
     files_only: bool = False,
+    beats_model: bool = False,
 ) -> Callable[[Main], Main]:
     """Register a program under the file names that it has in /usr/bin and the like.
 
@@ -75,9 +77,10 @@ def program(
     itself. `hint` follows a usage error, if not the recorded one. With `short_name`, messages never
     start with the path that was typed.
 
-    Two arguments decide the routing. A `fallback` runs only when neither the sandbox nor the model
+    Three arguments decide the routing. A `fallback` runs only when neither the sandbox nor the model
     answers. A `files_only` program reports nothing about the machine, so the real one may take
-    over in the sandbox when ours raises `Unsupported`.
+    over in the sandbox when ours raises `Unsupported`. A fallback that `beats_model` gives way
+    only to the sandbox, as an editor must: a model could pass on just the excerpt that it sees.
     """
 
     def register(main: Main) -> Main:
@@ -85,7 +88,15 @@ def program(
         for name in names:
             assert name not in _programs, f"{name} is registered twice"
             _programs[name] = Program(
-                name, main, grammar, failure_status, hint, short_name, fallback, files_only
+                name,
+                main,
+                grammar,
+                failure_status,
+                hint,
+                short_name,
+                fallback,
+                files_only,
+                beats_model,
             )
         return main
 

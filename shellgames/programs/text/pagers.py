@@ -32,7 +32,7 @@ _PAGES = {
 }
 
 
-@program("less", "more", "pager", fallback=True, files_only=True)
+@program("less", "more", "pager", fallback=True, files_only=True, beats_model=True)
 async def pager(call: Call) -> int:
     more = call.program == "more"
     paths = [

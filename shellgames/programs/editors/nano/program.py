@@ -25,6 +25,7 @@ from shellgames.programs.registry import program
     hint="Type '{name} -h' for a list of available options.\n",
     fallback=True,
     files_only=True,
+    beats_model=True,
 )
 async def nano(call: Call) -> int:
     terminal = call.process.terminal

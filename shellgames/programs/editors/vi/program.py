@@ -22,6 +22,7 @@ from shellgames.programs.registry import program
     hint='More info with: "vim -h"\n',
     fallback=True,
     files_only=True,
+    beats_model=True,
 )
 async def vi(call: Call) -> int:
     terminal = call.process.terminal
