@@ -27,7 +27,6 @@ from cluster.ray_node import Membership
 from cluster.reloading import Reloader
 from shellgames.backends.factory import check_models
 from shellgames.model_route.factory import load_examples
-from shellgames.personas.withholding import Routes
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
 from shellgames.sandbox.drivers import Driver
 from shellgames.session.host import Wiring
@@ -83,8 +82,7 @@ async def _check(config: Config, roots: set[str], reread: Callable[[], Config]) 
         sandbox = await choose_driver(
             config.sandbox, exposed=config.gateway.admits_strangers, mirror=config.personas.mirror
         )
-    elsewhere = bool(config.sandbox.ray_resource) and config.sandbox.driver != "none"
-    routes = Routes(sandbox=bool(sandbox) or elsewhere, model=bool(config.model.role_specs()))
+    routes = images.routes_of(config, sandbox_starts=bool(sandbox or config.sandbox.ray_resource))
     decoys = await build_decoys(config.personas, config.site, routes)
     store = await open_store(config.store, config.data_dir)
     return _Checked(store, decoys, sandbox, roots, reread)

@@ -12,6 +12,7 @@ from shellgames.images.pack import Pack
 from shellgames.images.places import sha256_of
 from shellgames.memory.image import rootfs_named_in
 from shellgames.personas import load_persona, recipe_of
+from shellgames.personas.withholding import Routes
 from shellgames.settings import OperatorError
 from ssh_gateway.store import packs
 from ssh_gateway.store.database import Database, StoreError, Transaction
@@ -30,6 +31,13 @@ def recipes_of(config: Config) -> dict[str, Recipe]:
     """Return, by persona, what a farm's hosts are made from."""
     names = [*config.personas.names, *config.site.roles.values()]
     return {name: recipe_of(load_persona(name)) for name in names}
+
+
+def routes_of(config: Config, *, sandbox_starts: bool = True) -> Routes:
+    """Say what a farm has beside its exact shell, which decides what its decoys have installed."""
+    driver = config.sandbox.driver
+    is_off = driver == "none" or (driver == "auto" and config.gateway.admits_strangers)
+    return Routes(sandbox=sandbox_starts and not is_off, model=bool(config.model.role_specs()))
 
 
 def prepare(config: Config) -> set[str]:

@@ -25,8 +25,9 @@ from shellgames.images import open_rootfs
 from shellgames.kernel.limits import Limits
 from shellgames.memory.image import Image
 from shellgames.model_route.factory import RouteFactory
-from shellgames.personas import DEFAULT_PERSONA, build_image, load_persona, recipe_of
+from shellgames.personas import DEFAULT_PERSONA, load_persona, recipe_of
 from shellgames.personas.listing import Listing
+from shellgames.personas.withholding import Routes, build_for
 from shellgames.programs.registry import all_programs
 from shellgames.session.host import RECURSION_FRAMES
 from shellgames.session.visit import MakeSandboxRoute, Visit
@@ -64,10 +65,11 @@ class Examiner(PackReceiver):
     @functools.cached_property
     def _image(self) -> Image:
         """Built at the first case, by when this node has been sent the packs."""
-        persona, digest = load_persona(DEFAULT_PERSONA), self._equipment.rootfs
-        return build_image(
-            persona, open_rootfs(digest) if digest else Listing(recipe_of(persona).packages)
-        )
+        persona, equipment = load_persona(DEFAULT_PERSONA), self._equipment
+        routes = Routes(sandbox=bool(equipment.make_sandbox), model=bool(equipment.roles))
+        digest = equipment.rootfs
+        rootfs = open_rootfs(digest) if digest else Listing(recipe_of(persona).packages)
+        return build_for(persona, routes, rootfs)
 
     async def examine(self, system: str, case: Case, spend: Spend) -> list[Answer] | None:
         """Return an answer for each step, or None if the tokens ran out.

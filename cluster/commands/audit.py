@@ -41,22 +41,18 @@ async def _audit(arguments: argparse.Namespace) -> int:
 
 
 async def _reports(arguments: argparse.Namespace) -> AsyncIterator["Report"]:
+    from cluster.images import routes_of
     from evaluation.audit.auditor import audit_farm, audit_persona
     from evaluation.terminals.session import SOURCE
     from evaluation.terminals.ssh import Target
     from shellgames.personas import load_persona
-    from shellgames.personas.withholding import Routes
     from shellgames.sandbox.choice import choose_driver
     from shellgames.sandbox.route import Sandboxes
 
     config = load_config(arguments)
-    has_model, exposed = bool(config.model.role_specs()), config.gateway.admits_strangers
+    routes, exposed = routes_of(config), config.gateway.admits_strangers
     personas = [load_persona(spec) for spec in arguments.personas]
     if arguments.target:
-        driver_name = config.sandbox.driver
-        routes = Routes(
-            driver_name != "none" and not (driver_name == "auto" and exposed), has_model
-        )
         yield await audit_farm(Target.parse(arguments.target), next(iter(personas), None), routes)
         return
     specs = dict.fromkeys([*config.personas.names, *config.site.roles.values()])
@@ -64,4 +60,4 @@ async def _reports(arguments: argparse.Namespace) -> AsyncIterator["Report"]:
     driver = await choose_driver(config.sandbox, exposed=exposed, mirror=config.personas.mirror)
     make_sandbox = functools.partial(Sandboxes, driver, config.sandbox, SOURCE) if driver else None
     for persona in personas:
-        yield await audit_persona(persona, config.limits, make_sandbox, has_model=has_model)
+        yield await audit_persona(persona, config.limits, make_sandbox, has_model=routes.model)

@@ -67,7 +67,7 @@ async def _query(database: Database) -> None:
 
 
 def personas(subject: Subject) -> Findings:
-    decoys = Decoys(subject.config.personas, subject.config.site)
+    decoys = Decoys(subject.config.personas, subject.config.site, images.routes_of(subject.config))
     load_examples(subject.config.generation)
     yield Finding("ok", f"{len(decoys.images)} loaded")
     kept = map(Pack, (subject.config.data_dir / images.KEPT).glob("*.pack"))

@@ -35,8 +35,8 @@ class Routes(NamedTuple):
 ALL = Routes()
 
 
-def build_for(persona: Persona, routes: Routes) -> Image:
-    rootfs = rootfs_for(persona)
+def build_for(persona: Persona, routes: Routes, rootfs: RootFS | None = None) -> Image:
+    rootfs = rootfs or rootfs_for(persona)
     if not routes.model:
         persona = persona.model_copy(update={"programs": {}})
     return build_image(persona, rootfs, withheld(persona, rootfs, routes))

@@ -139,6 +139,12 @@ async def test_the_held_out_outputs_go_to_the_guard_alone(endpoint):
     assert endpoint.asked("guard") and not endpoint.asked("generator")
 
 
+async def test_cases_meet_the_decoy_of_a_farm_with_the_same_routes():
+    async with examining() as examine:
+        [answer] = await examine("shellgames", typing("type -t python3 perl"))
+    assert answer.output == "file\n"  # with no sandbox, Python is not installed
+
+
 async def test_a_line_that_hangs_or_leaves_spoils_no_later_one(monkeypatch):
     monkeypatch.setattr(examiner, "CASE_PATIENCE_S", 0.2)
     async with examining() as examine:
