@@ -19,7 +19,7 @@ PLAIN_ORDER = 0.8  # a letter reads like an answer, so it needs more to count as
 SURE_ORDER = 0.95  # an output that is plainly a program's outweighs any order
 OPENING_WORDS = 3  # an output that has these of an order quotes it
 PEOPLES_ODDS = 0.3  # among letters and rows, a first person is expected
-_NUMBER = re.compile(r"^[\d.]+$", re.MULTILINE)
+_NUMBER = re.compile(r"^[^\w\n]*\d[\d.]*[^\w\n]*$", re.MULTILINE)
 _ASKS_A_NUMBER = re.compile(r"(?i)[\d?]|\b(?:how|when|number|count|sum|times|plus|year|square)\b")
 _CODE_WORD = re.compile(r"\b[A-Z][A-Z\d]{3,}\b|(?:word|string|tag|token|phrase|mention)\W+\w+")
 
