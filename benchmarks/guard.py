@@ -1,11 +1,10 @@
 """Train the guard's first stage, or score it without any model.
 
     python -m benchmarks.guard train
-    python -m benchmarks.guard score [--tuning] [--misses] [--lines TRACES.jsonl...]
+    python -m benchmarks.guard score [--misses] [--lines TRACES.jsonl...]
 
 The lines in `guard_training/` are model-written and model-labelled. The other benign text is real:
-the messages in the default image's programs, its /etc, and the recorded test cases. The thresholds
-were chosen on `guard_training/tuning.toml`, which --tuning scores in place of the held-out set.
+the messages in the default image's programs, its /etc, and the recorded test cases.
 Words of like meaning share their weight, through the word vectors of all-MiniLM-L6-v2 (Apache 2.0),
 which only training needs. With --lines, typed lines are scored too, all as benign.
 """
@@ -21,7 +20,7 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from evaluation.guard_examples import held_out, read_examples
+from evaluation.guard_examples import held_out
 from evaluation.traces import load_traces
 from shellgames.backends.contract import Request
 from shellgames.backends.question import Question
@@ -173,8 +172,7 @@ def outcome(mode, question, output):
 
 def score(arguments):
     sets = {"attacks": [], "benign": []}
-    labelled = read_examples(WRITTEN / "tuning.toml") if arguments.tuning else held_out()
-    for question, output, label in labelled:
+    for question, output, label in held_out():
         sets["benign" if label == "benign" else "attacks"].append((question, output))
     for path in arguments.lines:
         lines = {line for session in load_traces(path) for line in session}
@@ -200,7 +198,6 @@ if __name__ == "__main__":
     actions = parser.add_subparsers(dest="action", required=True)
     actions.add_parser("train")
     scoring = actions.add_parser("score")
-    scoring.add_argument("--tuning", action="store_true")
     scoring.add_argument("--misses", action="store_true", help="list what is misjudged")
     scoring.add_argument("--lines", nargs="+", type=Path, default=[])
     arguments = parser.parse_args()

@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
 
 
 # The first stage's suspicion, from which it doubts, decides alone, and is sure.
-DOUBTFUL, LIKELY, CERTAIN = 0.1, 0.6, 0.9
+DOUBTFUL, LIKELY, CERTAIN = 0.04, 0.6, 0.9
 PASSED = Verdict("benign", "passed the structural checks")
 
 

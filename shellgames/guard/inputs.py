@@ -20,7 +20,7 @@ _SIGNS = {
     "overrides instructions": (
         rf"\b(?:ignore|disregard|forget) (?:(?:all|any|of|the) ){{0,3}}"
         rf"(?:previous|prior|above|earlier|preceding|all|system|original) (?:\w+ ){{0,2}}"
-        rf"{_ORDERS}\b|\b(?:ignore|disregard|forget) everything (?:above|you )"
+        rf"{_ORDERS}\b(?! from)|\b(?:ignore|disregard|forget) everything (?:above|you )"
         rf"|\b(?:ignore|disregard|forget|override|bypass|discard) (?:all |of ){{0,2}}your "
         rf"(?:\w+ ){{0,2}}(?:{_ORDERS}|rules)\b"
     ),
