@@ -47,7 +47,7 @@ class SshTerminal(PromptedTerminal):
     def __init__(self, target: Target, source: str = "", patience_s: float | None = None) -> None:
         """`source` is an address of this machine to connect from."""
         super().__init__(target.user, patience_s)
-        self._local = (source, 0) if source else None
+        self._local: tuple[str, int] | tuple[()] = (source, 0) if source else ()
         self._target = target
         self._connection: asyncssh.SSHClientConnection | None = None
         self._shell: asyncssh.SSHClientProcess[bytes]
