@@ -77,10 +77,10 @@ def program(
     itself. `hint` follows a usage error, if not the recorded one. With `short_name`, messages never
     start with the path that was typed.
 
-    Three arguments decide the routing. A `fallback` runs only when neither the sandbox nor the model
-    answers. A `files_only` program reports nothing about the machine, so the real one may take
-    over in the sandbox when ours raises `Unsupported`. A fallback that `beats_model` gives way
-    only to the sandbox, as an editor must: a model could pass on just the excerpt that it sees.
+    Three arguments decide the routing. A `fallback` runs only when neither the sandbox nor the
+    model answers. One that `beats_model` gives way only to the sandbox, as an editor must: a model
+    could pass on just the excerpt that it sees. A `files_only` program reports nothing about the
+    machine, so the real one may take over in the sandbox when ours raises `Unsupported`.
     """
 
     def register(main: Main) -> Main:
