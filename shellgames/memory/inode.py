@@ -121,3 +121,7 @@ class LiveInode(Inode):
     @property
     def size(self) -> int:
         return self.stated_size
+
+    @property
+    def blocks(self) -> int:
+        return 0

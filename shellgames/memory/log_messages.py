@@ -8,6 +8,14 @@ from shellgames.memory.logins import PastLogin
 from shellgames.memory.packages import Package
 
 STEP_S = 0.002113  # between one program's messages
+_MARIADB_NOTES = (
+    "InnoDB: Initializing buffer pool, total size = 128.000MiB, chunk size = 2.000MiB",
+    "InnoDB: Completed initialization of buffer pool",
+    "InnoDB: 128 rollback segments are active.",
+    "Plugin 'FEEDBACK' is disabled.",
+    "Server socket created on IP: '127.0.0.1'.",
+    "/usr/sbin/mariadbd: ready for connections.",
+)
 _OPENED = "pam_unix({}:session): session opened for user {}(uid={}) by {}(uid={})"
 _CLOSED = "pam_unix({}:session): session closed for user {}"
 
@@ -38,6 +46,7 @@ def started(name: str, title: str, pid: int) -> list[Entry]:
         "ssh": ("sshd", "auth", *(f"Server listening on {a} port 22." for a in ("0.0.0.0", "::"))),
         "cron": ("cron", "cron", "(CRON) INFO (pidfile fd = 3)"),
         "rsyslog": ("rsyslogd", "syslog", f"[origin {origin}] start"),
+        "mariadb": ("mariadbd", "daemon", *(f"[Note] {each}" for each in _MARIADB_NOTES)),
         "systemd-logind": ("systemd-logind", "auth", "New seat seat0."),
         "systemd-journald": ("systemd-journald", "syslog", "Journal started"),
     }.get(name, ("", ""))

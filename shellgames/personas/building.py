@@ -159,7 +159,7 @@ class _Builder:
                 twin = self._node(target, source.mode)
                 twin.data, twin.listed = source.data, source.listed
         for path, built in rewritten(stock):
-            if (inode := self._paths.get(path)) and path not in self.persona.files:
+            if (inode := self._paths.get(path)) and inode.mtime >= 0 and built:
                 inode.mtime = built + AT_UPGRADE
 
     def add_file(self, path: str, file: File) -> None:

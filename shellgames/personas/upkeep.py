@@ -1,5 +1,6 @@
 """What a Debian host's own upkeep leaves behind: boot files, backups, stamps, and their times."""
 
+import posixpath
 from collections.abc import Iterator
 
 from shellgames.memory.packages import kernel_package
@@ -19,6 +20,11 @@ _ROTATED = {
     **dict.fromkeys(("nginx/access.log", "nginx/error.log"), "1"),
     **dict.fromkeys(("syslog", "auth.log", "cron.log", "kern.log", "user.log"), "7"),
 }
+_WITH_THE_KERNEL = ("/", "/boot/grub", "/boot/grub/grub.cfg", "/vmlinuz", "/initrd.img")
+_WITH_ANY_PACKAGE = (
+    *(DPKG_STATUS, DPKG_INFO, EXTENDED_STATES, "/etc", "/etc/ld.so.cache", "/var/lib/dpkg"),
+    *("/var/backups", "/var/backups/dpkg.status.0"),
+)
 _FIND_ROOT = """\
 insmod part_msdos
 insmod ext2
@@ -74,18 +80,22 @@ def copies(stock: StockFiles) -> Iterator[tuple[str, str]]:
 
 
 def rewritten(stock: StockFiles) -> Iterator[tuple[str, int]]:
-    """Yield each file that an upgrade writes anew, with when its package was built."""
-    built = {}
+    """Yield each file or directory that an upgrade writes anew, with when its package was built."""
+    built, newest = {}, dict[str, int]()
+    for path, each in stock.entries.items():
+        if each.package and not each.is_directory:
+            directory = posixpath.dirname(path)
+            newest[directory] = max(newest.get(directory, 0), each.mtime)
+    yield from newest.items()
     for name, package in stock.packages.items():
         pages = (f"/usr/share/doc/{name}/changelog{each}.gz" for each in (".Debian", ""))
         if entry := next(filter(None, map(stock.entries.get, pages)), None):
             built[name] = entry.mtime
             yield f"{DPKG_INFO}/{package.full_name}.list", entry.mtime
     kernel = kernel_package(stock.packages)
-    for path in (f"/boot/initrd.img-{kernel.removeprefix('linux-image-')}", "/boot/grub/grub.cfg"):
+    for path in (f"/boot/initrd.img-{kernel.removeprefix('linux-image-')}", *_WITH_THE_KERNEL):
         yield from [(path, built[kernel])] if kernel in built else ()
-    latest = (DPKG_STATUS, EXTENDED_STATES, "/etc/ld.so.cache", "/var/backups/dpkg.status.0")
-    yield from ((path, max(built.values())) for path in latest * bool(built))
+    yield from ((path, max(built.values())) for path in _WITH_ANY_PACKAGE * bool(built))
 
 
 def _grub_menu(release: str) -> str:

@@ -31,4 +31,9 @@ def _earlier(version: str) -> str:
     update = re.fullmatch(r"(.*)([+~]deb\d+u)(\d+)", version)
     if update is None:
         return ""
-    return f"{update[1]}{update[2]}{int(update[3]) - 1}" if int(update[3]) > 1 else update[1]
+    if int(update[3]) > 1:
+        return f"{update[1]}{update[2]}{int(update[3]) - 1}"
+    if update[2][0] == "+" and not update[1].endswith("-0"):
+        return update[1]
+    # The first update of a new upstream release replaced the release before it.
+    return re.sub(r"\d+(?=-[^-]*$)", lambda last: str(max(0, int(last[0]) - 1)), version)

@@ -42,6 +42,7 @@ _FIXED: dict[str, Value] = {
     "version_compile_machine": "x86_64",
     "version_compile_os": "debian-linux-gnu",
 }
+_STATEMENT_SHARES = {"select": 2, "insert": 900, "update": 1500, "delete": 40_000, "commit": 2000}
 _TUNABLES = """
 auto_increment_increment=1 back_log=80 binlog_cache_size=32768 bulk_insert_buffer_size=8388608
 connect_timeout=10 expire_logs_days=10 group_concat_max_len=1048576 innodb_flush_log_at_trx_commit=1
@@ -119,16 +120,29 @@ def change_setting(run: Execution, name: str, value: str) -> None:
 
 def status(run: Execution) -> dict[str, int]:
     uptime = int(run.now - run.facts.started)
-    return {
+    questions = 41 + uptime * 2 // 7
+    counts = {
+        **dict.fromkeys(("Aborted_clients", "Aborted_connects", "Slow_queries"), 0),
+        **dict.fromkeys(("Threads_connected", "Threads_running"), 1),
+        **dict.fromkeys(("Queries", "Questions"), questions),
+        **{f"Com_{verb}": questions // share for verb, share in _STATEMENT_SHARES.items()},
+        "Bytes_received": questions * 118,
+        "Bytes_sent": questions * 2210,
         "Connections": run.client.number,
+        "Created_tmp_disk_tables": questions // 9000,
+        "Created_tmp_tables": questions // 60,
+        "Innodb_buffer_pool_pages_data": 812,
+        "Innodb_buffer_pool_pages_free": 7300,
+        "Innodb_buffer_pool_pages_total": 8112,
+        "Innodb_buffer_pool_read_requests": questions * 47,
+        "Innodb_buffer_pool_reads": 640,
+        "Max_used_connections": 5,
         "Open_tables": 30 + len(run.catalog.tables),
         "Opened_tables": 37 + len(run.catalog.tables),
-        "Questions": 41 + uptime * 2 // 7,
-        "Slow_queries": 0,
-        "Threads_connected": 1,
-        "Threads_running": 1,
+        "Threads_cached": 3,
         "Uptime": uptime,
     }
+    return dict(sorted(counts.items()))
 
 
 def databases(run: Execution) -> list[str]:

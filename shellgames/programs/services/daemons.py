@@ -7,6 +7,7 @@ from shellgames.posix.errors import Failure, Unsupported
 from shellgames.programs.call import Call
 from shellgames.programs.foreign import detach
 from shellgames.programs.last_resort import fallback
+from shellgames.programs.packages.marks import database_text
 from shellgames.programs.packages.owners import package_version
 from shellgames.programs.system.tables import aligned
 from shellgames.timeline.reading import names_in, text_of
@@ -60,7 +61,7 @@ async def rsyslogd(call: Call) -> int:
     return 0
 
 
-@fallback("php-fpm8.2", options="t|test m|modules F|nodaemonize D y|fpm-config=", hint="")
+@fallback("php-fpm8.2", options="t|test m|modules i|info F|nodaemonize D y|fpm-config=", hint="")
 async def php_fpm(call: Call) -> int:
     stamp = time.strftime("[%d-%b-%Y %H:%M:%S]", time.gmtime())
     if "m" in call.options:
@@ -69,6 +70,17 @@ async def php_fpm(call: Call) -> int:
             {*_PHP_BUILT_IN.split(), *(_PHP_NAMES.get(n, n) for n in added)}, key=str.lower
         )
         await call.print("[PHP Modules]", *names, "", "[Zend Modules]", "Zend OPcache", "")
+        return 0
+    if "i" in call.options:
+        path, version = (
+            "/etc/php/8.2/fpm/php.ini",
+            package_version(call.memory.machine, "php8.2-fpm"),
+        )
+        lines = database_text(call, path).splitlines()
+        pairs = (map(str.strip, line.partition("=")[::2]) for line in lines if line[:1].isalpha())
+        await call.print("phpinfo()", f"PHP Version => {version.partition('-')[0]}\n")
+        await call.print("Server API => FPM/FastCGI", f"Loaded Configuration File => {path}\n")
+        await call.print(*sorted(name + f" => {value or 'no value'}" * 2 for name, value in pairs))
         return 0
     if call.files.credentials.uid:
         problem = "failed to open error_log (/var/log/php8.2-fpm.log): Permission denied (13)"

@@ -97,6 +97,8 @@ def _critical_chain(manager: Manager) -> Iterator[str]:
     services = (each for each in booted.values() if each.key in manager.machine.at_boot)
     last = sorted(services, key=lambda each: _reached_s(manager, each))[-1:]
     names = ("graphical.target", "multi-user.target", *(each.name for each in last), *_CHAIN)
+    if named := manager.named(manager.call.operands[1:2]):
+        names = (named[0].name, *_CHAIN)
     units = sorted((booted[n] for n in names if n in booted), key=lambda u: -_reached_s(manager, u))
     for depth, unit in enumerate(units):
         taken_s = _taken_s(manager, unit)

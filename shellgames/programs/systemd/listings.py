@@ -118,7 +118,7 @@ def system_status(manager: Manager) -> list[str]:
     since, package = machine.boot_time + 1, machine.packages.get("systemd")
     fields = {
         "State": "degraded" if failed else "running",
-        "Units": f"{len(manager.loaded())} loaded (incl. loaded aliases)",
+        "Units": f"{len(manager.loaded(with_mentioned=True))} loaded (incl. loaded aliases)",
         "Jobs": "0 queued",
         "Failed": f"{failed} units",
         "Since": f"{timestamp(since)}; {relative(since)}",

@@ -41,6 +41,11 @@ IgnoreOnIsolate=no JobTimeoutUSec=infinity JobTimeoutAction=none ConditionResult
 AssertResult=yes Transient=no Perpetual=no StartLimitIntervalUSec=10s StartLimitBurst=5
 StartLimitAction=none FailureAction=none SuccessAction=none CollectMode=inactive
 """
+_NOTIFIED = {
+    "mariadb": "Taking your SQL requests now...",
+    "redis-server": "Ready to accept connections",
+    **dict.fromkeys(("systemd-journald", "systemd-logind"), "Processing requests..."),
+}
 _MARKS = {"failed": "×", "inactive": "○"}
 
 
@@ -105,6 +110,7 @@ def _rows(manager: Manager, unit: Unit, status: Status) -> Iterator[tuple[str, s
         for back, (key, command) in zip(range(len(commands), 0, -1), commands, strict=True):
             yield "Process", f"{main.pid - back} {key}={command.lstrip('-+!')} ({ending(0)})"
         yield from [("Main PID", f"{main.pid} ({main.name})")] * (unit.kind == "service")
+        yield from [("Status", f'"{_NOTIFIED.get(unit.key)}"')] * (unit.key in _NOTIFIED)
         limit = manager.machine.persona.hardware.memory_mb * 8 // 7
         yield "Tasks", f"{sum(task.threads for task in tasks)} (limit: {limit})"
         size = _memory_bytes(tasks) / 1024
