@@ -84,8 +84,10 @@ class Manager:
     def status(self, unit: Unit) -> Status:
         state = state_of(self.call.memory, unit)
         if unit.name in self._implicit and not state.started:
-            began = min((task.started for task in self.tasks(unit)), default=0)
-            state = ServiceState(True, False, 0, max(began, self.machine.boot_time + 1.5))
+            pid, began = min(
+                ((task.pid, task.started) for task in self.tasks(unit)), default=(0, 0)
+            )
+            state = ServiceState(True, False, pid, max(began, self.machine.boot_time + 1.5))
         load = "masked" if unit.masked else "loaded" if unit.path or unit.settings else "not-found"
         if load == "loaded" and unit.kind == "service" and self._lacks_command(unit):
             load = "bad-setting"
