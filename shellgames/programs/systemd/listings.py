@@ -129,8 +129,9 @@ def system_status(manager: Manager) -> list[str]:
     return [f"● {machine.hostname}", *rows, *control_groups(manager, " " * 11)]
 
 
-def control_groups(manager: Manager, margin: str) -> list[str]:
-    tasks = sorted((task for task in manager.all_tasks if task.argv), key=lambda t: t.control_group)
+def control_groups(manager: Manager, margin: str, within: str = "") -> list[str]:
+    inside = (t for t in manager.all_tasks if t.argv and t.control_group.startswith(within))
+    tasks = sorted(inside, key=lambda task: task.control_group)
 
     def groups(members: list[Task], depth: int, indent: str) -> list[str]:
         parts = itertools.groupby(members, lambda task: task.control_group.split("/")[depth:][:1])
@@ -144,4 +145,4 @@ def control_groups(manager: Manager, margin: str) -> list[str]:
             )
         return lines
 
-    return groups(tasks, 0, margin)
+    return groups(tasks, within.count("/"), margin)

@@ -18,6 +18,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.system.tables import aligned
 from shellgames.programs.systemd.journalctl import Refusal
+from shellgames.programs.systemd.listings import control_groups
 from shellgames.programs.systemd.manager import Manager
 from shellgames.programs.systemd.moments import relative, timestamp
 from shellgames.programs.systemd.status import property_lines, task_tree
@@ -264,7 +265,7 @@ async def loginctl(call: Call) -> int:
         }
         await call.print(*property_lines(call.options, user if noun == "user" else properties))
     elif action == "status":
-        await call.print(*_session_status(call, chosen[0]))
+        await call.print(*(_user_status if noun == "user" else _session_status)(call, chosen))
     else:
         _change(call, "Failed to issue method call", "machine", verb, wanted)
         units = {leader.unit for leader in chosen}
@@ -305,10 +306,30 @@ def _linger(call: Call, action: str, user: str) -> int:
     return 0
 
 
-def _session_status(call: Call, leader: Process) -> list[str]:
+def _since(leader: Process) -> str:
+    """A session begins with its connection, which may have had earlier channels."""
+    visits = (each for each in leader.memory.machine.visits if each.pid == leader.parent_pid)
+    began = min((each.started for each in visits), default=leader.login.time)
+    return f"{timestamp(began)}; {relative(began)}"
+
+
+def _user_status(call: Call, leaders: list[Process]) -> list[str]:
+    name, uid = leaders[0].login.user, leaders[0].files.credentials.uid
+    fields = {"Since": _since(leaders[0]), "State": "active"}
+    fields |= {"Sessions": "*" + " ".join(map(_number, leaders)), "Linger": _lingers(call, name)}
+    fields["Unit"] = f"user-{uid}.slice"
+    return [
+        f"{name} ({uid})",
+        *(f"\t{label:>8}: {value}" for label, value in fields.items()),
+        *control_groups(Manager(call), "\t\t  ", f"user.slice/{fields['Unit']}/"),
+    ]
+
+
+def _session_status(call: Call, leaders: list[Process]) -> list[str]:
+    leader = leaders[0]
     login, manager = leader.login, Manager(call)
     fields = {
-        "Since": f"{timestamp(login.time)}; {relative(login.time)}",
+        "Since": _since(leader),
         "Leader": f"{leader.parent_pid} (sshd)",
         "TTY": login.terminal.name if login.terminal else "",
         "Remote": login.source,
