@@ -143,7 +143,7 @@ async def _cal(call: Call) -> int:
     text = (
         pages.formatmonth(int(year), int(month[0])) if month else pages.formatyear(int(year), c=2)
     )
-    await call.write(text + "\n" * max(8 - text.count("\n"), 0))
+    await call.write(text + f"{'':21}\n" * max(8 - text.count("\n"), 0))
     return 0
 
 

@@ -14,7 +14,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import is_number, parse_count
 from shellgames.programs.text.inputs import all_records, open_each, records, write_pieces
-from shellgames.programs.text.layout import TAB_COLUMNS, parse_with_old_number
+from shellgames.programs.text.layout import TAB_COLUMNS, parse_with_old_number, with_tabs
 
 CELL_BYTES = 128
 WIDEST_PAGE = 1 << 16
@@ -25,12 +25,18 @@ MARGIN_LINES = 5  # above and below each of pr's pages
     "column",
     short_name=True,
     options="t|table s|separator= o|output-separator= c|output-width= x|fillrows N|table-columns= "
-    "R|table-right= n|table-name= e|table-header-repeat L|keep-empty-lines d|table-noheadings",
-    lacks="J|json H|table-hide= O|table-order= T|table-truncate= W|table-wrap= E= l= r= i= p= h V",
+    "R|table-right= n|table-name= e|table-header-repeat L|keep-empty-lines d|table-noheadings "
+    "H|table-hide= l|table-columns-limit=",
+    lacks="J|json O|table-order= T|table-truncate= W|table-wrap= E= r= i= p= h V",
     files_only=True,
 )
 async def column(call: Call) -> int:
     table, rows, size = "t" in call.options, [], 0
+    if table and "x" in call.options:
+        raise Failure("mutually exclusive arguments: --table --fillrows")
+    if not table and call.options.last_of(*"NRHn"):
+        raise Failure("option --table required for all --table-*")
+    most = parse_count(call.options.get("l", "0"), "invalid columns limit argument") % (1 << 31) - 1
     separators = call.options.get("s")
     splitter = re.compile(f"[{re.escape(separators)}]") if separators else None
     async for _, stream in open_each(call, cannot_open="{bare}"):
@@ -39,7 +45,11 @@ async def column(call: Call) -> int:
                 if line.strip() or "L" in call.options:
                     call.require_memory(size + len(line) * CELL_BYTES)
                     rows.append(
-                        [line] if not table else splitter.split(line) if splitter else line.split()
+                        [line]
+                        if not table
+                        else splitter.split(line, max(most, 0))
+                        if splitter
+                        else line.split(None, most)
                     )
                     size += len(line) + CELL_BYTES * len(rows[-1])
     if rows:
@@ -51,6 +61,12 @@ def _table(call: Call, rows: list[list[str]]) -> Iterator[str]:
     names = call.options.get("N", "").split(",")
     if "N" in call.options and "d" not in call.options:
         rows.insert(0, names)
+    if hidden := {*filter(None, call.options.get("H", "").split(","))}:
+        for row in rows:
+            row[:] = [
+                c for at, c in enumerate(row) if not {str(at + 1), *names[at : at + 1]} & hidden
+            ]
+            yield ""
     widths: dict[int, int] = {}
     for row in rows:
         for index, cell in enumerate(row):
@@ -94,15 +110,20 @@ def _grid(call: Call, rows: list[list[str]]) -> Iterator[str]:
 
 _PR = Grammar(
     "columns= a|across d|double-space h|header= l|length= m|merge n=?|number-lines=? o|indent= "
-    "s=?|separator=? t|omit-header T|omit-pagination w|width= W|page-width= r|no-file-warnings",
-    lacks="c D= e=? F f i=? J N= S=? v pages=",
+    "s=?|separator=? t|omit-header T|omit-pagination w|width= W|page-width= r|no-file-warnings "
+    "D|date-format= F|f|form-feed N|first-line-number= pages=",
+    lacks="c e=? i=? J S=? v",
 )
 
 
 @program("pr", files_only=True)
 async def pr(call: Call) -> int:
     parse_with_old_number(call, _PR, "--columns=", "admrtT")
-    pages, merged = _Pages(call), []
+    if "a" in call.options and "m" in call.options:
+        raise Failure("cannot specify both printing across and printing in parallel")
+    wanted = [each[1:] for each in call.operands if re.match(r"\+[0-9]", each)]
+    call.operands = [each for each in call.operands if not re.match(r"\+[0-9]", each)]
+    pages, merged = _Pages(call, [call.options.get("pages", "1"), *wanted][-1]), []
     async for path, stream in open_each(call):
         lines = await all_records(call, stream)
         if "m" in call.options:
@@ -120,7 +141,10 @@ async def pr(call: Call) -> int:
 
 
 class _Pages:
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: Call, wanted: str) -> None:
+        first, _, last = wanted.partition(":")
+        start, stop = (parse_count(each, "invalid page range") for each in (first, last or "1E"))
+        self._wanted, self._warn = range(start, stop + 1), call.warn
         self._options = options = call.options
         self._zone = local_zone(call.environ)
         self.columns = self._number("columns", "1", "invalid number of columns")
@@ -141,20 +165,35 @@ class _Pages:
         spacing = 1 + ("d" in self._options)
         height = self._length - 2 * MARGIN_LINES * self._margins
         capacity = max(height // spacing, 1) * self.columns
-        for page, start in enumerate(range(0, len(lines), capacity), 1):
+        starts, first = (
+            range(0, len(lines), capacity),
+            self._number("N", "1", "invalid line number"),
+        )
+        if lines and self._wanted.start > len(starts):
+            self._warn(
+                f"starting page number {self._wanted.start} exceeds page count {len(starts)}"
+            )
+        for page, start in enumerate(starts, 1):
+            if page not in self._wanted:
+                continue
             cells = [
                 self._numbered(*each)
-                for each in enumerate(lines[start : start + capacity], start + 1)
+                for each in enumerate(lines[start : start + capacity], start + first)
             ]
             if self._margins:
-                date, number = strftime("%Y-%m-%d %H:%M", moment, self._zone), f"Page {page}"
+                date, number = (
+                    strftime(self._options.get("D", "%Y-%m-%d %H:%M"), moment, self._zone),
+                    f"Page {page}",
+                )
                 title = self._options.get("h", title)
                 room = max(self._width - len(date + title + number), 0)
                 gaps = " " * max(room // 2, 1), " " * max(room - room // 2, 1)
-                yield encode(f"\n\n{date}{gaps[0]}{title}{gaps[1]}{number}\n\n\n")
+                yield self._indent + b"\n\n" + self._indent
+                yield encode(f"{date}{gaps[0]}{title}{gaps[1]}{number}\n\n\n")
             rows = self._rows(cells)
-            yield from (self._indent + self._row(row) + b"\n" * spacing for row in rows)
-            yield b"\n" * (height - len(rows) * spacing + MARGIN_LINES) * self._margins
+            yield from (self._row(row) + b"\n" * spacing for row in rows)
+            foot = b"\n" * (height - len(rows) * spacing + MARGIN_LINES)
+            yield (b"\f" if "F" in self._options else foot) * self._margins
 
     def _numbered(self, number: int, line: bytes) -> bytes:
         found = re.fullmatch(r"(\D?)([0-9]{0,2})", self._options.get("n", "no"))
@@ -170,16 +209,11 @@ class _Pages:
 
     def _row(self, cells: list[bytes]) -> bytes:
         if self.columns == 1:
-            return cells[0][: self._width] if "W" in self._options else cells[0]
+            return self._indent + (cells[0][: self._width] if "W" in self._options else cells[0])
         if "s" in self._options:
-            return encode(self._options.get("s", "")[:64] or "\t").join(cells)
+            return self._indent + encode(self._options.get("s", "")[:64] or "\t").join(cells)
         room = (self._width - self.columns + 1) // self.columns
         if room < 1:
             raise Failure("page width too narrow")
         *padded, last = (cell.expandtabs()[:room] for cell in cells)
-        return re.sub(rb"  +", _tabbed, b" ".join([*(each.ljust(room) for each in padded), last]))
-
-
-def _tabbed(blanks: re.Match[bytes]) -> bytes:
-    tabs = blanks.end() // TAB_COLUMNS - blanks.start() // TAB_COLUMNS
-    return b"\t" * tabs + b" " * (blanks.end() % TAB_COLUMNS) if tabs else blanks[0]
+        return with_tabs(self._indent + b" ".join([*(each.ljust(room) for each in padded), last]))

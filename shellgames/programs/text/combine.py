@@ -178,8 +178,12 @@ class _Joiner:
         self._columns = [_field_number(options.get(each, options.get("j", "1"))) for each in "12"]
         self._fold, self._end = "i" in options, line_end(call)
         self._filler = encode(options.get("e", ""))
-        self.automatic = options.get("o") == "auto"
-        specs = [] if self.automatic else re.findall(r"[^, \t]+", ",".join(options.all("o")))
+        self.automatic = options.all("o") == ["auto"]
+        specs = (
+            []
+            if self.automatic
+            else re.findall(r"[^, \t]+", ",".join(options.all("o")).replace("auto", ""))
+        )
         self._layout = [_output_field(each) for each in specs]
 
     def fields(self, line: bytes | None) -> list[bytes]:

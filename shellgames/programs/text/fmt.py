@@ -12,7 +12,7 @@ from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import OUT_OF_RANGE, parse_count
 from shellgames.programs.text.inputs import all_records, open_each, write_pieces
-from shellgames.programs.text.layout import parse_with_old_number
+from shellgames.programs.text.layout import parse_with_old_number, with_tabs
 
 WIDEST = 2500
 PARAGRAPH_WORDS = 1000  # a longer paragraph is broken in parts
@@ -46,6 +46,7 @@ class _Filler:
         if self._goal > self._width:
             raise Failure(f"invalid width: {curly(str(self._goal))}: {OUT_OF_RANGE}")
         self._goal = self._goal or self._width * 187 // 200
+        self._has_tabs = False  # once the input has had one
         prefix = encode(options.get("p", "")).strip()
         self._margin = re.compile(rb"[ \t]*+%b[ \t]*+(?=.)" % re.escape(prefix))
 
@@ -65,6 +66,7 @@ class _Filler:
             if not found:
                 yield line * bool(line.strip()) + b"\n"
                 continue
+            self._has_tabs |= b"\t" in line
             for word in self._words(line, found.end()):
                 words.append(word)
                 if len(words) == PARAGRAPH_WORDS:
@@ -95,7 +97,8 @@ class _Filler:
         while start < len(words):
             line = words[start : words[start].next_break]
             text = b"".join(word.text + b" " * word.space for word in line)
-            yield margins[-bool(start)] + text.rstrip(b" ") + b"\n"
+            text = margins[-bool(start)] + text.rstrip(b" ")
+            yield (with_tabs(text.expandtabs()) if self._has_tabs else text) + b"\n"
             start = words[start].next_break
 
     def _choose_break(self, words: list[_Word], start: int, indent: int) -> None:

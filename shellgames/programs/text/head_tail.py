@@ -174,6 +174,8 @@ async def tail(call: Call) -> int:
     if not is_number(pid := call.options.get("pid", "0")):
         raise Failure(f"invalid PID: {curly(pid)}")
     extent, headers = _extent(call), _Headers(call)
+    if any(value.startswith("+") for key, value in call.options.given if key in ("c", "n")):
+        extent.sign = "+"  # a later count does not take that back
     follows = "f" in call.options or "F" in call.options
     followed: dict[str, FileStream] = {}
     if not (extent.count or follows or extent.sign == "+"):

@@ -99,6 +99,16 @@ def _style(text: str, section: str) -> Callable[[bytes], bool]:
     return lambda line: text[0] == "a" or (text[0] == "t" and bool(line))
 
 
+def with_tabs(line: bytes) -> bytes:
+    """Write runs of spaces as tabs, as far as they reach."""
+
+    def tabbed(blanks: re.Match[bytes]) -> bytes:
+        tabs = blanks.end() // TAB_COLUMNS - blanks.start() // TAB_COLUMNS
+        return b"\t" * tabs + b" " * (blanks.end() % TAB_COLUMNS) if tabs else blanks[0]
+
+    return re.sub(rb"  +", tabbed, line)
+
+
 def _advance(column: int, byte: int) -> int:
     if byte == ord("\t"):
         return column + TAB_COLUMNS - column % TAB_COLUMNS
@@ -140,6 +150,9 @@ async def fold(call: Call) -> int:
 def _tab_stops(call: Call) -> Callable[[int], int | None]:
     """Return a function from a column to the next stop, if there is one."""
     texts = re.findall(r"[^, \t]+", ",".join(call.options.all("t"))) or [str(TAB_COLUMNS)]
+    if {"/", "+"} <= {each[0] for each in texts}:
+        raise Failure("'/' specifier is mutually exclusive with '+'")
+    texts.sort(key=lambda each: each[0] in "/+")
     if stray := re.search(r"[^0-9,/+].*", ",".join(texts)):
         raise Failure(f"tab size contains invalid character(s): {curly(stray[0])}")
     stops = [parse_count(each.lstrip("/"), "tab stop is too large") for each in texts]

@@ -99,7 +99,7 @@ def _translation(call: Call, first: bytes, last: bytes) -> bytes:
         raise Failure("misaligned [:upper:] and/or [:lower:] construct")
     if re.search(r"\[=.+=\]", call.operands[1]):
         raise Failure("[=c=] expressions may not appear in string2 when translating")
-    if "c" in call.options and classes[0] and len(set(last)) > 1:
+    if "c" in call.options and classes[0] and (len(set(last)) > 1 or "t" in call.options):
         raise Failure(
             "when translating with complemented character classes,\n"
             "string2 must map all characters in the domain to one"

@@ -85,6 +85,7 @@ class Editor:
     async def run(self, source: Source, sink: Sink) -> None:
         """Edit one source, whose lines are numbered from 1."""
         self._source, self._sink, self._number = source, sink, 0
+        self._hold, self._hold_ended = "", True
         for command in self._commands:
             first = command.first
             command.in_range = bool(first and first.kind == "line" and not first.number)

@@ -1,6 +1,7 @@
 """hexdump and hd, whose built-in layouts are written in their own format language."""
 
 import re
+import struct
 from dataclasses import dataclass
 
 from shellgames.posix.errors import Failure
@@ -9,12 +10,13 @@ from shellgames.posix.text import encode
 from shellgames.programs.call import Call
 from shellgames.programs.registry import program
 from shellgames.programs.text.counts import parse_count
+from shellgames.programs.text.dumps.od import NAMES
 from shellgames.programs.text.dumps.rows import Dump, c_character, parse_offset, visible
 from shellgames.programs.text.inputs import open_each
 
 FORMAT_CHARACTERS = 512
 _UNIT = re.compile(r'\s*+([0-9]{1,4})?\s*+(?:/\s*+([1248]))?\s*+"((?:[^"\\]|\\.)*+)"\s*+')
-_CONVERSION = re.compile(r"%([-+ #0]{0,4}[0-9]{0,2}(?:\.[0-9]{1,2})?)(_[aA][dox]|_[cp]|[cdiouxX])")
+_CONVERSION = re.compile(r"%([-+ #0]{0,4}[0-9]{0,2}(?:\.[0-9]{1,2})?)(_[aA][dox]|_[cpu]|[cdiouxX])")
 _LAYOUTS = {
     key: ['"%07.7_Ax\n"', f'"%07.7_ax " {units} "\n"']
     for key, units in {
@@ -68,6 +70,9 @@ def _render(units: list[_Unit], offset: int, row: bytes) -> str:
                 return f"%{layout}{kind[2]}" % (offset + at)
             if past_end:
                 return " " * int(layout.partition(".")[0].lstrip("-+ #0") or 0)
+            if kind == "_u":
+                name = NAMES.get(data[0], chr(data[0]) if data[0] < 128 else data.hex())
+                return f"%{layout}s" % {"nl": "lf", "sp": " "}.get(name, name)
             if kind[0] in "_c":
                 return f"%{layout}s" % {"_c": c_character(data[0]), "_p": visible(data)}.get(
                     kind, chr(data[0])
@@ -112,9 +117,17 @@ async def hexdump(call: Call) -> int:
         for key, what in (("s", "offset"), ("n", "length"))
     )
     dump = Dump(call, width, skip, length if "n" in call.options else None)
+
+    def show(offset: int, row: bytes) -> str:
+        if len(row) == 16 and texts == _LAYOUTS["C"]:  # the usual case, twenty times as fast
+            return f"{offset:08x}  {row[:8].hex(' ')}  {row[8:].hex(' ')}  |{visible(row)}|\n"
+        if len(row) == 16 and not texts:
+            return f"{offset:07x}" + " %04x" * 8 % struct.unpack("<8H", row) + "\n"
+        return "".join(_render(each, offset, row) for each in formats)
+
     await dump.write(
         open_each(call, cannot_open="{bare}", cannot_read="{bare}"),
-        lambda offset, row: "".join(_render(each, offset, row) for each in formats),
+        show,
         squeeze="v" not in call.options,
     )
     if dump.offset and closing:

@@ -1,6 +1,6 @@
 """od."""
 
-import math
+import functools
 import re
 import struct
 from collections.abc import Callable
@@ -28,6 +28,15 @@ _SHORTHANDS = {
     "o": "o2",
     "s": "d2",
     "x": "x2",
+    "B": "o2",
+    "D": "u4",
+    "O": "o4",
+    "e": "f8",
+    "F": "f8",
+    "H": "x4",
+    "X": "x4",
+    "I": "d8",
+    "L": "d8",
 }
 _TYPE = re.compile(r"(?:([ac])|([doux])([1248CSIL]?)|(f)([48FD]?))(z?)")
 _SIZES = {"C": 1, "S": 2, "I": 4, "L": 8, "F": 4, "D": 8}
@@ -35,7 +44,7 @@ _CONTROLS = (
     "nul soh stx etx eot enq ack bel  bs  ht  nl  vt  ff  cr  so  si "
     "dle dc1 dc2 dc3 dc4 nak syn etb can  em sub esc  fs  gs  rs  us  sp"
 )
-_NAMES = dict(enumerate(_CONTROLS.split())) | {127: "del"}
+NAMES = dict(enumerate(_CONTROLS.split())) | {127: "del"}
 _ADDRESSES = {"o": "{:07o}", "d": "{:07d}", "x": "{:06x}", "n": ""}
 
 
@@ -49,7 +58,8 @@ class _Type(NamedTuple):
 def _parse_types(text: str, order: Literal["little", "big"]) -> list[_Type]:
     if stray := _TYPE.sub("", text):
         raise Failure(f"invalid character '{stray[0]}' in type string {curly(text)}")
-    return [_type(found, order) for found in _TYPE.finditer(text[:64])]
+    types = (_type(found, order) for found in _TYPE.finditer(text[:64]))
+    return [each._replace(show=functools.lru_cache(256)(each.show)) for each in types]
 
 
 def _type(found: re.Match[str], order: Literal["little", "big"]) -> _Type:
@@ -57,7 +67,7 @@ def _type(found: re.Match[str], order: Literal["little", "big"]) -> _Type:
     if kind == "c":
         return _Type(1, 4, lambda data: c_character(data[0]), with_text)
     if kind == "a":
-        return _Type(1, 4, lambda data: _NAMES.get(data[0] & 127, chr(data[0] & 127)), with_text)
+        return _Type(1, 4, lambda data: NAMES.get(data[0] & 127, chr(data[0] & 127)), with_text)
     size = int(_SIZES.get(given, given or (8 if kind == "f" else 4)))
     if kind == "f":
         code = "<>"[order == "big"] + "fd"[size == 8]
@@ -78,10 +88,10 @@ def _shortest(code: str, data: bytes) -> str:
     least, most, smallest_normal = (6, 9, 2**-126) if len(data) == 4 else (15, 17, 2**-1022)
     least = 1 if abs(value) < smallest_normal else least
     texts = [f"{value:.{digits}g}" for digits in range(least, most + 1)]
-    error = 2**-24 if len(data) == 4 else 0
-    return next(
-        (each for each in texts if math.isclose(float(each), value, rel_tol=error)), texts[-1]
+    fitting = (
+        each for each in texts if len(data) > 4 or not 3.4028235e38 < abs(float(each)) < 1e99
     )
+    return next((each for each in fitting if struct.pack(code, float(each)) == data), texts[-1])
 
 
 @program(
@@ -144,6 +154,9 @@ def _line(kind: _Type, row: bytes, width: int, columns: int) -> str:
     """Spread the spare columns over the fields, so that all types line up."""
     fields = width // kind.size
     spare = columns - kind.width * fields
+    if not (spare or kind.with_text or len(row) % kind.size):
+        parts = (row[at : at + kind.size] for at in range(0, len(row), kind.size))
+        return "".join([kind.show(each).rjust(kind.width) for each in parts])
     cells = []
     for index, data in enumerate(slices(row, kind.size)):
         padding = spare * (fields - index) // fields - spare * (fields - index - 1) // fields

@@ -67,7 +67,7 @@ async def xxd(call: Call) -> int:
 
 
 async def _dump(call: Call, options: dict[str, int], variable: str | None) -> None:
-    style = next((each for each in "pibe" if each in options), "")
+    style = next((each for each in reversed(options) if each in "pibe"), "")
     width = options.get("c") or {"p": 30, "i": 12, "b": 6}.get(style, 16)
     if width < 0 or (width > MOST_COLUMNS and style != "p"):
         raise Failure(f"invalid number of columns (max. {MOST_COLUMNS}).", 1)
@@ -78,18 +78,20 @@ async def _dump(call: Call, options: dict[str, int], variable: str | None) -> No
 
     def show(offset: int, row: bytes) -> str:
         if style == "p":
-            return "".join(map(cell.format, row)) + "\n" * (not unbroken)
+            return (row.hex().upper() if "u" in options else row.hex()) + "\n" * (not unbroken)
         if style == "i":
             return (
                 ",\n" * (offset > start)
                 + "  "
                 + ", ".join(f"0x{cell.format(each)}" for each in row)
             )
-        groups = [
-            "".join(map(cell.format, each[::-1] if style == "e" else each))
-            for each in slices(row, group)
-        ]
-        text = " ".join(each.rjust(2 * group * (style == "e")) for each in groups)
+        if style == "b":
+            text = " ".join("".join(map(cell.format, each)) for each in slices(row, group))
+        elif style == "e":
+            text = " ".join(each[::-1].hex().rjust(2 * group) for each in slices(row, group))
+        else:
+            text = row.hex(" ", -group)
+        text = text.upper() if "u" in options else text
         columns = width * len(cell.format(0)) + (width - 1) // group
         address = format(offset + shift, "08d" if "d" in options else "08x")
         return f"{address}: {text:{columns}}  {visible(row)}\n"
