@@ -7,6 +7,7 @@ from shellgames.kernel.process import Process
 
 BUSYBOX_BYTES = 4 << 20
 BUILTINS = ("source", "let", "history")  # beyond dash's
+NAMED_IN_ERRORS = ("cd", ".", "source", "exec", "exit", "export", "return", "set", "shift", "unset")
 _RELEASE = re.compile(rb"BusyBox v[\d.]{3,12} \([ -(*-~]{0,80}\)")
 # From dash's messages to ash's.
 _REWORDINGS = [

@@ -24,6 +24,7 @@ REFERENCE = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(?:\[(.+)\])?", re.DOTALL)
 _IN_SUBSCRIPT = re.compile(r"""\\(.)|'([^']*)'|"|\$(\w{1,256})|\$\{(\w{1,256})\}""", re.ASCII)
 _NEEDS_EXPANDER = re.compile(r"(?:\\.|'[^']*+'|\$\{\w+\}|\$(?![({])|[^$`\\])*+[$`]", re.DOTALL)
 _SUBSCRIPT_PIECES = 256
+ONE_KEY = "\0"  # before a `@` or `*` that came from quotes or a variable, and so is not "all"
 # The shell acts when one of these is assigned.
 WATCHED = {"PATH", "OPTIND", posix_mode.VARIABLE, "HISTSIZE", "HISTFILESIZE", "BASH_XTRACEFD"}
 WATCHED |= {"LC_ALL", "EXECIGNORE", "GLOBIGNORE", "BASH_COMPAT", "IGNOREEOF"}
@@ -63,7 +64,7 @@ def written_subscript(shell: "Shell", text: str) -> str:
 
 def key_of(shell: "Shell", name: str, subscript: str) -> Key:
     """Turn an expanded subscript into a key. An index before the start stays negative."""
-    variable = shell.variables.find(name)
+    variable, subscript = shell.variables.find(name), subscript.removeprefix(ONE_KEY)
     if variable and "A" in variable.flags:
         return subscript
     try:

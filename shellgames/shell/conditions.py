@@ -58,7 +58,8 @@ async def evaluate(shell: "Shell", node: Comparison | Logic) -> int:
 
 
 async def _compare(shell: "Shell", node: Comparison, negated: bool = False) -> int:
-    test, left = node.operator, await shell.expand.string(node.operands[0])
+    test, expand = node.operator, shell.expand
+    left = await (expand.expression if test in INTEGER_ORDERS else expand.string)(node.operands[0])
     right = await _right_side(shell, test, node.operands[1]) if node.operands[1:] else None
     if "xtrace" in shell.options:
         shown = [test, left or "''"] if right is None else [left or "''", test, right or "''"]
@@ -84,6 +85,8 @@ async def _compare(shell: "Shell", node: Comparison, negated: bool = False) -> i
 async def _right_side(shell: "Shell", test: str, word: Word) -> str:
     if test == "=~":
         return _expression(await shell.expand.chunks(word.parts))
+    if test in INTEGER_ORDERS:
+        return await shell.expand.expression(word)
     if test not in ("=", "==", "!="):
         return await shell.expand.string(word)
     if "xtrace" in shell.options:

@@ -167,7 +167,7 @@ class Test:
         if self._accept("("):
             value = self._either(depth + 1)
             if not self._accept(")"):
-                raise BadTest("parenthesis")
+                raise BadTest("parenthesis", "".join(self._words[self._position :][:1]))
             return value
         if len(ahead) == 3 and ahead[1] in self._binary_tests:
             self._position += 3

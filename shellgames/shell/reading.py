@@ -92,7 +92,8 @@ class Reader:
         awaited: str | None = None
         in_quotes = False
         while (line := await self._read_line(first=awaited is None, plain=plain)) is not None:
-            if "histexpand" in shell.options and (not in_quotes or awaited in ("'", '"')):
+            expands = "histexpand" in shell.options and "history" in shell.options
+            if expands and (not in_quotes or awaited in ("'", '"')):
                 line = self._expanded(line, awaited if in_quotes and awaited else "")
                 if line is None:
                     return None

@@ -51,7 +51,7 @@ async def run_text(shell: "Shell", text: str, origin: str, line: int) -> int:
             if origin != INPUT:
                 posix_mode.end_script(shell, shell.status)
             return shell.status
-        if "verbose" in shell.options:
+        if "verbose" in shell.options and origin != "command substitution":
             shell.write_error(parsed.text[position : parsed.position].removesuffix("\n") + "\n")
         if origin == INPUT and "history" in shell.options and not shell.interactive:
             history.remember(shell, parsed.text[position : parsed.position].strip("\n"))

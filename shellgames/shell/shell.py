@@ -14,7 +14,7 @@ from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode_bytes, encode, is_c_locale
 from shellgames.shell import environment, interpreter, scripts, snapshots, special
 from shellgames.shell.arithmetic import Evaluation
-from shellgames.shell.ash import reworded
+from shellgames.shell.ash import NAMED_IN_ERRORS, reworded
 from shellgames.shell.errors import Abandon, BadExpression, ExitShell, ShellError, Unexpanded
 from shellgames.shell.expansion.chunks import DEFAULT_IFS
 from shellgames.shell.expansion.words import Expander
@@ -323,10 +323,12 @@ class Shell:
         if self.dash:
             message = message.replace("readonly variable", "is read only")
         if self.ash:
-            place, message = (
-                self.name + f": line {self.line}" * bool(self.script),
-                reworded(message),
-            )
+            place, message = self.name, reworded(message)
+            builtin, _, rest = message.partition(": ")
+            if builtin in NAMED_IN_ERRORS and not self.interactive:
+                place, message = f"{place}: {builtin}: line {self.line - (not self.script)}", rest
+            elif self.script:
+                place += f": line {self.line}"
         elif self.dash:
             sourced = self.frames and self.frames[-1].name == "source"
             inside = "eval" if self.evaluating else self.source if sourced else ""

@@ -12,7 +12,7 @@ from shellgames.posix.options import Options
 from shellgames.posix.text import decode, encode
 from shellgames.shell import ash, builtins, posix_mode
 from shellgames.shell.assignment import REFERENCE, Element
-from shellgames.shell.errors import ShellError, VariableError
+from shellgames.shell.errors import Abandon, BadExpression, ShellError, VariableError
 from shellgames.shell.predicates import parse_integer
 
 if TYPE_CHECKING:
@@ -158,6 +158,8 @@ class Builtin:
                 shell.warn(error.message)
             else:
                 call.fail(error.message)
+            if isinstance(error, BadExpression) and error.entirely:
+                raise Abandon(1, entirely=True) from None
             status = MISUSE if shell.dash and isinstance(error, VariableError) else error.status
         if status == MISUSE and posix_mode.is_special(shell, call.name):
             posix_mode.end_script(shell, status)

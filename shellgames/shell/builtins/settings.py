@@ -42,7 +42,7 @@ def restrict(shell: Shell) -> None:
 
 
 def set_named(shell: Shell, sign: str, name: str) -> None:
-    if shell.dash and name not in DASH_OPTIONS:
+    if shell.dash and name not in DASH_OPTIONS and not (shell.ash and name == "pipefail"):
         raise ShellError(f"set: Illegal option -o {name}", fatal=True)
     if name not in OPTIONS:
         raise ShellError(f"{name}: invalid option name", MISUSE)

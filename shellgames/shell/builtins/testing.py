@@ -40,7 +40,8 @@ async def test(call: Invocation) -> int:
     except BadTest as bad:
         if not shell.dash:
             message = _BASH_COMPLAINTS[bad.kind].format(bad.word)
-            message += ", found ]" * (bad.kind == "parenthesis" and call.name == "[")
+            if bad.kind == "parenthesis" and (found := bad.word or "]" * (call.name == "[")):
+                message += f", found {found}"
         elif len(words) == 2 and words[1] in ("-a", "-o"):
             return int(words[1] == "-a" or not words[0])
         elif len(words) == 2 and words[1] in binary_tests:

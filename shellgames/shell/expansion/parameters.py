@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from shellgames.posix import escapes
 from shellgames.posix.errors import Killed
 from shellgames.posix.text import decode, encode
-from shellgames.shell.assignment import REFERENCE, assign, key_of
+from shellgames.shell.assignment import ONE_KEY, REFERENCE, assign, key_of
 from shellgames.shell.errors import BadExpression, ShellError, VariableError
 from shellgames.shell.expansion import editing
 from shellgames.shell.expansion.chunks import (
@@ -46,7 +46,11 @@ class Value:
 
     @property
     def label(self) -> str:
-        return self.name if self.subscript is None else f"{self.name}[{self.subscript}]"
+        return (
+            self.name
+            if self.subscript is None
+            else f"{self.name}[{self.subscript.lstrip(ONE_KEY)}]"
+        )
 
     @property
     def starred(self) -> bool:
@@ -117,7 +121,7 @@ class ParameterExpander:
             key = key_of(self._shell, name, subscript or "")
             if key == "" or (isinstance(key, int) and key < 0):
                 raise VariableError(f"{parameter.subscript.source}]: bad array subscript")
-            subscript = str(key)
+            subscript = ONE_KEY + str(key)
         if parameter.prefix != "!":
             return await self.look_up(name, subscript)
         if parameter.operator in ("*", "@"):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from shellgames.posix import globbing
 from shellgames.posix.errors import Killed
 from shellgames.shell import subshells
-from shellgames.shell.assignment import Element
+from shellgames.shell.assignment import ONE_KEY, Element
 from shellgames.shell.errors import ParseError, ShellError, Unexpanded
 from shellgames.shell.expansion.braces import expand_braces, has_braces
 from shellgames.shell.expansion.chunks import (
@@ -97,9 +97,9 @@ class Expander:
             return await self.string(word)
         chunks, depth = [], 0
         for text, kind in await self.chunks(word.parts):
-            if kind is QUOTED:
+            if kind is not EXPANDED:
                 depth += text.count("[") - text.count("]")
-            if depth > 0 and kind is not QUOTED:
+            elif depth > 0:
                 unpaired = "[]" * (text.count("[") != text.count("]"))
                 text = globbing.backslashed(text, f"{unpaired}$`'\"")
             chunks.append((text, kind))
@@ -109,7 +109,8 @@ class Expander:
         """An index is arithmetic, where only double quotes are removed."""
         if word.source.startswith(("'", "\\")) and "A" not in self.shell.variables.flags(name):
             return word.source
-        return await self.string(word)
+        text = await self.string(word)
+        return ONE_KEY + text if text in ("@", "*") and text != word.source else text
 
     async def number(self, word: Word) -> int:
         return self.shell.calculate(await self.expression(word))
@@ -148,7 +149,8 @@ class Expander:
             if keyed and keyed.subscript and (associative or not has_brace_list(word)):
                 subscript = await self.string(keyed.subscript)
                 given = _untilded(keyed.value) if associative else keyed.value
-                fields.add(await self.string(given))
+                is_refused = associative and not subscript and keyed.value.literal is None
+                fields.add("" if is_refused else await self.string(given))
                 elements.append(Element(subscript, fields[-1], keyed.append, word.source))
                 continue
             if associative:
