@@ -24,7 +24,8 @@ class Frame(NamedTuple):
     name: str
     source: str  # the file that its text is from
     line: int  # of the call
-    arguments: Sequence[str] = ()
+    arguments: Sequence[str]
+    resume: tuple[int, int]  # the caller's `line` and `line_shift`
 
 
 class Definition(NamedTuple):
@@ -66,13 +67,13 @@ async def run_definition(shell: "Shell", function: tree.Function) -> int:
 def enter(shell: "Shell", name: str, source: str, arguments: Sequence[str]) -> None:
     """Push a frame, for the caller to `leave`."""
     typed = shell.interactive and not shell.frames
-    shell.frames.append(
-        Frame(name, source, shell.input_line - 1 if typed else shell.line, arguments)
-    )
+    line = shell.input_line - 1 if typed else shell.line + shell.line_shift
+    shell.frames.append(Frame(name, source, line, arguments, (shell.line, shell.line_shift)))
+    shell.line_shift = 0
 
 
 def leave(shell: "Shell") -> None:
-    shell.line = shell.frames.pop().line
+    shell.line, shell.line_shift = shell.frames.pop().resume
 
 
 async def call(shell: "Shell", definition: Definition, argv: list[str]) -> int:

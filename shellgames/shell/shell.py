@@ -106,6 +106,7 @@ class Shell:
         self.last_argument = process.environ.get("_", name)
         self.option_offset = 0  # how far `getopts` is into a word
         self.line = 0
+        self.line_shift = 0  # from `line` to what is shown; see `subshells.capture`
         self.command: tree.Command | None = None  # the one that is running
         self.final_command: tree.Command | None = None  # may replace the shell, as nothing follows
         self.forked_for: tree.Command | None = None  # a simple command, which traps saw already
@@ -336,7 +337,8 @@ class Shell:
         elif self.interactive or not self.line:
             place = self.name
         else:
-            place = f"{self.source}:{'' if 'gnu_errfmt' in self.shopts else ' line '}{self.line}"
+            place = f"{self.source}:{'' if 'gnu_errfmt' in self.shopts else ' line '}"
+            place += str(self.line + self.line_shift)
         self.write_error(f"{place}: {message}\n")
 
     def write_error(self, text: str) -> None:

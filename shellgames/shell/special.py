@@ -34,7 +34,7 @@ def _call_stack(shell: "Shell", values: Iterable[object], outermost: object) -> 
 
 def _line_number(shell: "Shell") -> int:
     typed = shell.interactive and not shell.frames
-    return shell.input_line - 1 if typed else shell.line
+    return shell.input_line - 1 if typed else shell.line + shell.line_shift
 
 
 def _function_names(shell: "Shell") -> list[object]:

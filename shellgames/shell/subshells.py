@@ -238,10 +238,11 @@ async def run_coprocess(shell: "Shell", node: tree.Coprocess) -> int:
     return 0
 
 
-async def capture(shell: "Shell", command: tree.Command | str) -> str:
-    """Return the output of `$(...)`."""
+async def capture(shell: "Shell", command: tree.Command | str, line: int = 0) -> str:
+    """Return the output of `$(...)`. Bash counts its first `line` as that of the outer command."""
     child, output = shell.fork(), _Captured()
     child.process.attach(1, output)
+    child.line_shift += shell.line - line if line and not shell.dash else 0
     child.trace_depth, child.loops = shell.trace_depth + 1, shell.loops
     if "inherit_errexit" not in shell.shopts and not shell.dash:
         child.options.discard("errexit")

@@ -189,7 +189,7 @@ class Expander:
             case tree.Arithmetic():
                 return str(await self.number(part.expression)), kind
             case tree.CommandSubstitution():
-                return await subshells.capture(shell, part.body), kind
+                return await subshells.capture(shell, part.body, part.line), kind
             case tree.Backquoted():
                 return await subshells.capture(shell, part.text), kind
             case tree.ProcessSubstitution():

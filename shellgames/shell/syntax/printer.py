@@ -12,7 +12,7 @@ from shellgames.shell.syntax.tree import Command
 
 _INDENT = "    "
 _ANSI_C = re.compile(r"\\.|'[^']*'|\$'((?:\\.|[^'\\])*+)'", re.DOTALL)
-_REWRITTEN_PARTS = 16
+_REWRITTEN_PARTS, _REWRITTEN_CHARACTERS = 16, 16 << 10  # of one word
 
 
 def format_function(function: tree.Function) -> str:
@@ -45,7 +45,7 @@ def _source(word: tree.Word) -> str:
     source = word.source
     if "\\\n" in source and "'" not in source:
         source = source.replace("\\\n", "")
-    if "(" not in source and "$'" not in source:
+    if len(source) > _REWRITTEN_CHARACTERS or ("(" not in source and "$'" not in source):
         return source
     if "$'" in source and '"' not in source and all(isinstance(p, tree.Text) for p in word.parts):
         return _ANSI_C.sub(_decoded, source)

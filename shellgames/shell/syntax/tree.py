@@ -61,6 +61,7 @@ class Arithmetic(Node):
 class CommandSubstitution(Node):
     body: Command
     source: str  # between the parentheses
+    line: int  # of its first command
 
 
 @node

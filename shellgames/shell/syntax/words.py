@@ -240,7 +240,7 @@ class WordParser(Scanner, ABC):
         if not self.dash:
             return tree.Backquoted(text)
         with self.nested(), self.reading(f"{text}\n)"):  # dash parses it at once
-            return tree.CommandSubstitution(self.substituted_commands(), text)
+            return tree.CommandSubstitution(self.substituted_commands(), text, self.line)
 
     def _dollar(self, quoted: bool, in_braces: bool) -> Part:
         self.join_lines(_SPLIT_DOLLAR)
@@ -260,8 +260,10 @@ class WordParser(Scanner, ABC):
             return tree.Arithmetic(self.arithmetic(expression))
         if self.at("("):
             self.position += 1
-            start, body = self.position, self.substituted_commands()
-            return tree.CommandSubstitution(body, self.text[start : self.position - 1])
+            start, line, body = self.position, self.line, self.substituted_commands()
+            source = self.text[start : self.position - 1]
+            line += source.count("\n", 0, len(source) - len(source.lstrip()))
+            return tree.CommandSubstitution(body, source, line)
         if self.at("[") and not self.dash:
             if (end := self.closing(self.position)) < 0:
                 raise self.unclosed("]")

@@ -30,6 +30,9 @@ async def patient():
     [
         "while :; do :; done",
         "for ((;;)); do /bin/true; done",
+        "for ((i = 0; i >= 0; i++)); do x=$i; done",
+        "while [ 1 -lt 2 ]; do ((i++)); done",
+        "x='a[$(:)]'; while :; do ((x)); done",
         "until false; do x=$(:); done",
         "(while :; do :; done); echo went on",
         "sh -c 'while :; do :; done'",
