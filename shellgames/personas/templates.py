@@ -69,6 +69,7 @@ _FIELDS: dict[str, Callable[[Machine, str], object]] = {
     "backup": lambda host, name: database_files.backup(host, name, fill),
     "data_file": lambda host, name: database_files.data_file(host, name, fill),
     "subnet": lambda host, _: host.decoy.site.subnet,
+    "network": lambda host, _: host.decoy.networks[0],
     "hosts": lambda host, _: _hosts(host.decoy),
     "ssh_config": lambda host, user: links.ssh_config(host.decoy, user),
     "ssh_history": lambda host, user: links.ssh_history(host.decoy, user),

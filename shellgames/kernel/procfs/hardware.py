@@ -16,6 +16,15 @@ pids rdma misc"
 _PORTS = "0000-001f:dma1 0020-0021:pic1 0040-0043:timer0 0050-0053:timer1 0060-0060:keyboard \
 0064-0064:keyboard 0070-0077:rtc0 00a0-00a1:pic2 00c0-00df:dma2 00f0-00ff:fpu 03c0-03df:vga+ \
 03f8-03ff:serial"
+_PLATFORM_RANGES = (
+    (0xA0000, 0xBFFFF, "PCI Bus 0000:00"),
+    (0xC0000, 0xC99FF, "Video ROM"),
+    (0xC0000000, 0xFEBFFFFF, "PCI Bus 0000:00"),
+    (0xFEC00000, 0xFEC003FF, "IOAPIC 0"),
+    (0xFED00000, 0xFED003FF, "HPET 0"),
+    (0xFEE00000, 0xFEE00FFF, "Local APIC"),
+)
+_KERNEL_PARTS = {"code": 14342, "rodata": 8364, "data": 2331, "bss": 17412}  # in KiB
 _ALGORITHMS = "crc32c:4 md5:16 sha1:20 sha224:28 sha256:32 sha384:48 sha512:64 aes:0 cbc(aes):0 \
 ctr(aes):0 xts(aes):0 gcm(aes):0"
 # What local exploits and rootkits look up, among the first that every kernel has.
@@ -94,9 +103,22 @@ def _pci(machine: Machine) -> str:
 
 
 def _iomem(machine: Machine, is_root: bool) -> str:
-    return lines(
-        f"{first * is_root:08x}-{last * is_root:08x} : {'System RAM' if is_ram else 'Reserved'}"
+    ranges = [
+        (first, -last, "", "System RAM" if is_ram else "Reserved")
         for first, last, is_ram in devices.memory_map(machine.persona.hardware)
+    ]
+    if devices.is_pc(machine):
+        ranges += ((first, -last, "", name) for first, last, name in _PLATFORM_RANGES)
+        start = 0x1000000
+        for name, size_kb in _KERNEL_PARTS.items():
+            ranges.append((start, 1 - start - (size_kb << 10), "  ", f"Kernel {name}"))
+            start += -(-size_kb // 2048) << 21
+        for index, card in enumerate(devices.pci_devices(machine)[3:]):
+            first = 0xFE000000 + index * 0x4000
+            ranges.append((first, -first - 0x3FFF, "  ", f"0000:{card.slot}"))
+    return lines(
+        f"{indent}{first * is_root:08x}-{-last * is_root:08x} : {name}"
+        for first, last, indent, name in sorted(ranges)
     )
 
 

@@ -60,6 +60,7 @@ def net_entries(viewer: "Process") -> Entries:
             f"{name}6: inuse 0" for name in ("TCP", "UDP", "UDPLITE", "RAW", "FRAG")
         ),
         "protocols": "protocol  size sockets  memory press maxhdr  slab module\n",
+        **{name: {} for name in ("dev_snmp6", "netfilter", "stat")},
         "psched": "000003e8 00000040 000f4240 3b9aca00\n",
         "igmp": "Idx\tDevice    : Count Querier\tGroup    Users Timer\tReporter\n",
         **dict.fromkeys(("anycast6", "dev_mcast", "mcfilter", "mcfilter6", "igmp6"), ""),

@@ -209,6 +209,12 @@ def _zoneinfo(machine: Machine) -> str:
         marks = {"boost": 0, "min": size // 118, "low": size // 94, "high": size // 78}
         marks |= {"spanned": size * 51 // 50, "present": size * 51 // 50, "managed": size}
         rows += [f"  pages free     {free}", *(f"        {k:8} {n}" for k, n in marks.items())]
+        rows += ["        protection: (0, 0, 0, 0, 0)", f"      nr_free_pages {free}", "  pagesets"]
+        for cpu in _cpus(machine):
+            lists = {"count:": zlib.crc32(f"{name} {cpu} {free}".encode()) % 380, "high:": 378}
+            rows += [f"    cpu: {cpu}", *(f"{'':14}{k:7}{n}" for k, n in lists.items())]
+            rows += [f"{'':14}batch: 63", "  vm stats threshold: 36"]
+        rows.append("  node_unreclaimable:  0")
     return lines(rows)
 
 

@@ -195,8 +195,9 @@ def _set_through_pam(call: Call, database: Database, number: int, name: str, pas
 
 @program(
     "chage",
-    options="d|lastday= E|expiredate= I|inactive= l|list m|mindays= M|maxdays= W|warndays=",
-    lacks="h i|iso8601 R=",
+    options="d|lastday= E|expiredate= I|inactive= l|list m|mindays= M|maxdays= W|warndays= "
+    "i|iso8601",
+    lacks="h R=",
     failure_status=2,
     short_name=True,
 )
@@ -210,19 +211,19 @@ async def chage(call: Call) -> int:
         raise Failure(f"user '{name}' does not exist in /etc/passwd", 1)
     row = database.aging(name)
     if "l" in call.options:
-        await call.print(*_aging_report(row))
+        await call.print(*_aging_report(row, "%Y-%m-%d" if "i" in call.options else "%b %d, %Y"))
         return 0
-    for key, value in call.options.given:
+    for key, value in (each for each in call.options.given if each[0] in _CHAGE_FIELDS):
         row[_CHAGE_FIELDS[key]] = day_number(value) if key in "dE" else _days(value)
     database.save(name, "password settings changed")
     return 0
 
 
-def _aging_report(row: Row) -> list[str]:
+def _aging_report(row: Row, form: str) -> list[str]:
     changed, least, most, warning, inactive, expires = map(_number, row[db.CHANGED : -1])
     lapses = changed + most if changed > 0 and 0 <= most < NEVER_DAYS else -1
     disabled = lapses + inactive if min(lapses, inactive) >= 0 else -1
-    dates = [_date("%b %d, %Y", day) for day in (changed, lapses, disabled, expires)]
+    dates = [_date(form, day) for day in (changed, lapses, disabled, expires)]
     if changed == 0:
         dates[:3] = ["password must be changed"] * 3
     return [

@@ -35,7 +35,7 @@ _GRAMMAR = Grammar(
     "allow-change-held-packages allow-releaseinfo-change o|option= t|target-release= installed "
     "upgradable|upgradeable a|all-versions n|names-only u V manual-installed "
     "no-upgrade with-new-pkgs no-remove allow-remove-essential show-progress full recurse "
-    "print-uris",
+    "print-uris no-recommends no-suggests no-conflicts no-breaks no-replaces no-enhances",
     lacks="h v d|download-only",
 )
 
@@ -271,7 +271,7 @@ async def _check(call: Call, operation: str) -> int:
 
 async def _need_sources(call: Call, operation: str) -> int:
     await steps(call, "Reading package lists")
-    raise AptError("You must put some 'deb-src' URIs in your sources.list")
+    return await QUERIES["showsrc"](call, operation)
 
 
 async def _download(call: Call, operation: str) -> int:

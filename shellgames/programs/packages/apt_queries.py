@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from shellgames.images.control import fields_of, relations
 from shellgames.images.rootfs import PackageIndex
-from shellgames.memory.packages import Package
+from shellgames.memory.packages import Package, with_dependencies
 from shellgames.personas import rootfs_of
 from shellgames.personas.dpkg_records import DPKG_STATUS, not_requiring, status_paragraph
+from shellgames.personas.packages import on_offer
 from shellgames.posix.globbing import has_magic, matches
 from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.programs.call import Call
@@ -66,6 +67,10 @@ async def _names(call: Call, operation: str) -> int:
     return 0
 
 
+async def _sources(call: Call, operation: str) -> int:
+    raise AptError("You must put some 'deb-src' URIs in your sources.list")
+
+
 async def _search(call: Call, operation: str) -> int:
     if not call.operands:
         raise AptError("You must give at least one search pattern")
@@ -98,6 +103,11 @@ async def _each(call: Call, operation: str) -> int:
     found = [package for name in call.operands if (package := index.find(call, name))]
     if not found and operation not in ("policy", "madison"):
         raise AptError("No packages found")
+    if operation == "depends" and "recurse" in call.options:
+        found = (
+            with_dependencies((each.name for each in found), on_offer(call.memory.machine))[::-1]
+            or found
+        )
     for package in found:
         if operation == "rdepends":
             await call.print(package.name, "Reverse Depends:", *await _users(call, package.name))
@@ -178,7 +188,7 @@ def _madison(call: Call, package: Package) -> list[str]:
 
 def _depends(call: Call, package: Package) -> list[str]:
     fields, rows = _fields(call, package), [package.name]
-    for kind in _RELATIONS.split():
+    for kind in (each for each in _RELATIONS.split() if f"no-{each.lower()}" not in call.options):
         for group in relations(fields.get(kind, "")):
             for each in group:
                 name = each.name if index.find(call, each.name) else f"<{each.name}>"
@@ -203,5 +213,6 @@ QUERIES: Operations = {
     "list": _list_packages,
     "search": _search,
     "pkgnames": _names,
+    "showsrc": _sources,
     **dict.fromkeys((*_DESCRIBERS, "rdepends", "showpkg"), _each),
 }

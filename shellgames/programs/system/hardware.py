@@ -12,7 +12,7 @@ from shellgames.programs.system.tables import aligned, short_size
 _MEMORY_BLOCK_MB = 128
 
 
-@program("lscpu", options="e|extended=? p|parse=? J|json", lacks="a b B c C=? x y s= h V")
+@program("lscpu", options="e=?|extended=? p=?|parse=? J|json", lacks="a b B c C=? x y s= h V")
 async def lscpu(call: Call) -> int:
     if form := call.options.last_of("e", "p"):
         await call.print(*_each_processor(call, form))

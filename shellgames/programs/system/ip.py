@@ -32,6 +32,7 @@ _OPTIONS = (
     "resolve",
     "json",
     "pretty",
+    "human",
 )
 _FOREVER = "       valid_lft forever preferred_lft forever"
 _USAGE = "Usage: ip [ OPTIONS ] OBJECT { COMMAND | help }\n       ip [ -force ] -batch filename\n"
@@ -82,7 +83,7 @@ def _options(words: list[str]) -> set[str]:
         word = words.pop()
         name = word.lstrip("-").partition("=")[0]
         if option := _expand(name, _OPTIONS):
-            options.add(option)
+            options.add("errors" if option == "stats" and option in options else option)
         elif _expand(name, ("family",)) and words:
             options.add({"inet": "4", "inet6": "6"}.get(words.pop(), ""))
         elif _expand(name, ("Version", "help", "netns")):
@@ -150,6 +151,11 @@ def _flags(device: Interface) -> list[str]:
     return kind + ["PROMISC"] * device.is_promiscuous + ["UP", "LOWER_UP"] * device.is_up
 
 
+def _human(count: int) -> str:
+    power = (len(str(count)) - 1) // 3
+    return f"{count / 1000**power:.3g}{'kMGTPE'[power - 1]}" if power else str(count)
+
+
 def _link(query: Query, device: Interface, *, with_mode: bool) -> tuple[list[str], dict[str, Any]]:
     queue, kind = ("noqueue", "loopback") if device.is_loopback else ("fq_codel", "ether")
     rows = [
@@ -179,12 +185,21 @@ def _link(query: Query, device: Interface, *, with_mode: bool) -> tuple[list[str
         ways = (("RX", " missed   mcast", device.received), ("TX", "carrier collsns", device.sent))
         rare = {"RX": ("over_errors", "multicast"), "TX": ("carrier_errors", "collisions")}
         for way, more, (size, packets) in ways:
-            wide, narrow = max(10, len(str(size))), max(7, len(str(packets)))
+            shown = [_human(n) if "human" in query.options else str(n) for n in (size, packets)]
+            wide, narrow = max(10, len(shown[0])), max(7, len(shown[1]))
             rows += [
                 f"    {way}:{'bytes':>{wide - 3}} {'packets':>{narrow}} errors dropped {more}"
                 + " " * 11,
-                f"    {size:{wide}} {packets:{narrow}}      0       0       0       0 ",
+                f"    {shown[0]:>{wide}} {shown[1]:>{narrow}}      0       0       0       0 ",
             ]
+            kinds = (
+                "length crc frame fifo overrun"
+                if way == "RX"
+                else "aborted fifo window heartbt transns"
+            )
+            if "errors" in query.options:
+                rows.append(f"    {way} errors:" + "".join(f"{each:>8}" for each in kinds.split()))
+                rows.append(" " * 14 + f"{0:8}" * 5 + " ")
             zeros = dict.fromkeys(("errors", "dropped", *rare[way]), 0)
             record.setdefault("stats64", {})[way.lower()] = {
                 "bytes": size,
@@ -346,7 +361,8 @@ def _groups(query: Query) -> Iterator[Row]:
 
 
 def _rules(query: Query) -> Iterator[Row]:
-    for priority, table in _RULES.items():
+    only = dict(itertools.pairwise(query.words)).get("table")
+    for priority, table in (each for each in _RULES.items() if only in (None, each[1])):
         yield (
             f"{priority}:\tfrom all lookup {table}",
             {"priority": priority, "src": "all", "table": table},

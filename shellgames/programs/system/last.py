@@ -20,8 +20,8 @@ from shellgames.timeline.utmp import Utmp
 RECORD_BYTES = 1 << 20
 _LAST = Grammar(
     "n|limit= F|fulltimes w|fullnames i|ip d|dns a|hostlast R|nohostname x|system f|file= "
-    "s|since= t|until=",
-    "p= time-format= h V",
+    "s|since= t|until= time-format=",
+    "p= h V",
 )
 
 
@@ -90,7 +90,7 @@ def _sessions(call: Call, records: list[Utmp]) -> Iterator[tuple[Utmp, float | s
 
 def _row(call: Call, record: Utmp, ending: float | str) -> str:
     options = call.options
-    is_full = "F" in options
+    is_full = "F" in options or options.get("time-format") in ("full", "iso")
     started = time.asctime(time.gmtime(record.time))[: 24 if is_full else 16]
     if not isinstance(ending, str):
         days, rest = divmod(max(0, int(ending) - int(record.time)), DAY_S)

@@ -94,13 +94,16 @@ async def umount(call: Call) -> int:
     return call.status
 
 
-@program("mountpoint", options="q|quiet", lacks="d x h V", short_name=True)
+@program("mountpoint", options="q|quiet d|fs-devno", lacks="x h V", short_name=True)
 async def mountpoint(call: Call) -> int:
     if len(call.operands) != 1:
         raise UsageError("bad usage")
     path = call.operands[0]
     call.files.stat(path)
-    is_mounted = call.files.real_path(path) in _table(call)
-    if "q" not in call.options:
+    real, targets = call.files.real_path(path), [*_table(call)]
+    is_mounted = real in targets
+    if is_mounted and "d" in call.options:
+        await call.print("8:1" if real == "/" else f"0:{20 + targets.index(real)}")
+    elif "q" not in call.options:
         await call.print(f"{path} is {'' if is_mounted else 'not '}a mountpoint")
     return 0 if is_mounted else MOUNT_FAILURE
