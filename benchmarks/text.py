@@ -1,7 +1,7 @@
 """The text programs on a million lines, beside this machine's own: python -m benchmarks.text
 
 Times are CPU seconds, as medians of three. Each output must equal the real program's. A stall is
-the longest that the event loop stood still. The whole run takes about four minutes.
+the longest that the event loop stood still. The whole run takes about three minutes.
 """
 
 import argparse

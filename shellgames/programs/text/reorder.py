@@ -7,6 +7,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 
+from shellgames.kernel.streams import Stream
 from shellgames.posix.errors import Failure
 from shellgames.posix.patterns import PatternError, Syntax, compile_pattern
 from shellgames.posix.quoting import curly, quoted_if_needed
@@ -41,10 +42,6 @@ async def tac(call: Call) -> int:
         while (searched := data.rfind(separator, 0, searched)) >= 0:
             yield data[searched + shift : end]
             end = searched + shift
-            # With one byte for a separator, a stretch can be split from either side.
-            if shift == 1 and (start := data.find(separator, max(end - 2048, 0), end)) < searched:
-                yield separator.join([*data[start + 1 : searched].split(separator)[::-1], b""])
-                end, searched = start + 1, start + 1
         yield data[:end]
 
     def backwards_by_pattern(data: bytes) -> Iterator[bytes]:
@@ -66,8 +63,21 @@ async def tac(call: Call) -> int:
     async for _, stream in open_each(
         call, cannot_open="failed to open {quoted} for reading", cannot_read="{}: read error"
     ):
-        await write_pieces(call, reverse(await call.read_all(stream)))
+        if shift == 1 and "r" not in call.options:
+            await _reverse_lines(call, stream, separator)
+        else:
+            await write_pieces(call, reverse(await call.read_all(stream)))
     return call.status
+
+
+async def _reverse_lines(call: Call, stream: Stream, end: bytes) -> None:
+    held, size = [], 0
+    async for block in blocks(call, stream, end, BULK_BYTES):
+        held.append(block)
+        call.require_memory(size := size + len(block) + 64)
+    while held:
+        *lines, unended = held.pop().split(end)
+        await call.write(unended + end.join([*reversed(lines), b""]))
 
 
 @program("rev", options="", lacks="h V", short_name=True, files_only=True)
