@@ -36,7 +36,7 @@ COMMANDS = (
     "e2fsck -n /tmp/site.conf",
     "nginx -T -c /tmp/site.conf",
     "systemd-analyze verify /tmp/site.conf",
-    "nginx -s reload -c /tmp/site.conf",
+    "udevadm test /tmp/site.conf",
 )
 CONFIG = """
 [model.openai]

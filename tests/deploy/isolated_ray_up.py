@@ -96,10 +96,11 @@ def ssh(home, address, command):
     return subprocess.run(line, capture_output=True, text=True).stdout
 
 
-@pytest.fixture
-def home(tmp_path):
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
     """The operator's home, once both nodes are up and seen to be shut in."""
     assert os.getpid() == 1 and socket.if_nameindex() == [(1, "lo")], "run `make test-ray-up`"
+    tmp_path = tmp_path_factory.mktemp("nodes")
     key = tmp_path / "operator/.ssh/id_ed25519"
     key.parent.mkdir(parents=True)
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
