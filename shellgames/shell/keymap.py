@@ -115,6 +115,99 @@ yank-last-arg \e. \e_
 yank-nth-arg \e\C-y
 yank-pop \ey
 """
+_VI_COMMAND = r"""
+abort \C-g
+accept-line \C-j \C-m
+backward-char \C-h \eOD \e[D h
+backward-word \e[1;3D \e[1;5D
+beginning-of-line \eOH \e[H 0
+clear-screen \C-l
+delete-char \e[3~
+end-of-line \eOF \e[F $
+forward-char \eOC \e[C <space> l
+forward-search-history \C-s
+forward-word \e[1;3C \e[1;5C
+history-search-backward \e[5~
+history-search-forward \e[6~
+insert-comment #
+kill-line \C-k
+kill-word \e[3;5~
+next-history \C-n \eOB \e[B + j
+overwrite-mode \e[2~
+previous-history \C-p \eOA \e[A - k
+quoted-insert \C-q \C-v
+reverse-search-history \C-r
+revert-line U
+transpose-chars \C-t
+unix-line-discard \C-u
+vi-append-eol A
+vi-append-mode a
+vi-arg-digit 1 2 3 4 5 6 7 8 9
+vi-change-case ~
+vi-change-char r
+vi-change-to C c
+vi-char-search , ; F T f t
+vi-column |
+vi-delete x
+vi-delete-to D d
+vi-edit-and-execute-command v
+vi-end-word E e
+vi-eof-maybe \C-d
+vi-fetch-history G
+vi-first-print ^
+vi-goto-mark `
+vi-insert-beg I
+vi-insertion-mode i
+vi-match %
+vi-next-word W w
+vi-prev-word B b
+vi-put P p
+vi-redo .
+vi-replace R
+vi-rubout X
+vi-search / ?
+vi-search-again N n
+vi-set-mark m
+vi-subst S s
+vi-tilde-expand &
+vi-undo \C-_ u
+vi-unix-word-rubout \C-w
+vi-yank-arg _
+vi-yank-to Y y
+yank \C-y
+"""
+_VI_INSERT = r"""
+accept-line \C-j \C-m
+backward-char \eOD \e[D
+backward-delete-char \C-h \C-?
+backward-word \e[1;3D \e[1;5D
+beginning-of-line \eOH \e[H
+bracketed-paste-begin \e[200~
+complete \C-i
+delete-char \e[3~
+end-of-line \eOF \e[F
+forward-char \eOC \e[C
+forward-search-history \C-s
+forward-word \e[1;3C \e[1;5C
+history-search-backward \e[5~
+history-search-forward \e[6~
+kill-word \e[3;5~
+menu-complete \C-n
+menu-complete-backward \C-p
+next-history \eOB \e[B
+overwrite-mode \e[2~
+previous-history \eOA \e[A
+quoted-insert \C-v
+reverse-search-history \C-r
+self-insert \C-a \C-b \C-c \C-e \C-f \C-g \C-k \C-l \C-o \C-q \C-x \C-z \C-\\ \C-] \C-^
+transpose-chars \C-t
+unix-line-discard \C-u
+vi-eof-maybe \C-d
+vi-movement-mode \e\000
+vi-undo \C-_
+vi-unix-word-rubout \C-w
+yank \C-y
+"""
 _UNBOUND = """
 alias-expand-line arrow-key-prefix backward-byte copy-backward-word copy-forward-word
 copy-region-as-kill dabbrev-expand delete-char-or-list dump-functions dump-macros dump-variables
@@ -133,8 +226,9 @@ vi-insertion-mode vi-match vi-movement-mode vi-next-word vi-overstrike vi-overst
 vi-prev-word vi-put vi-redo vi-replace vi-rubout vi-search vi-search-again vi-set-mark vi-subst
 vi-tilde-expand vi-undo vi-unix-word-rubout vi-yank-arg vi-yank-pop vi-yank-to
 """
-_KEYS = {name: keys for name, *keys in map(str.split, _BOUND.strip().splitlines())}
-FUNCTIONS = sorted([*_KEYS, *_UNBOUND.split(), "do-lowercase-version", "self-insert"])
+_TABLES = {"emacs": _BOUND, "vi": _VI_COMMAND, "vi-insert": _VI_INSERT}
+_IN_EMACS = [row.split()[0] for row in _BOUND.strip().splitlines()]
+FUNCTIONS = sorted([*_IN_EMACS, *_UNBOUND.split(), "do-lowercase-version", "self-insert"])
 
 
 def key_named(name: str) -> str:
@@ -163,15 +257,16 @@ def key_order(sequence: str) -> list[int]:
 @functools.cache
 def default_keys(keymap: str) -> dict[str, str]:
     """Return the function of each key sequence."""
-    if keymap != "emacs":
-        return {}
-    bound = {key.replace("<space>", " "): name for name, keys in _KEYS.items() for key in keys}
+    rows = map(str.split, _TABLES[keymap].strip().splitlines())
+    bound = {key.replace("<space>", " "): name for name, *keys in rows for key in keys}
+    if keymap == "vi":
+        return bound
     capitals = [prefix + letter for prefix in (r"\C-x", r"\e") for letter in string.ascii_uppercase]
     capitals.remove(r"\eO")  # it starts the sequences of the arrow keys
     plain = ["\\" * (each in '"\\') + each for each in map(chr, range(32, 127))]
     plain += [f"\\{code:o}" for code in range(128, 256)]
     return (
         bound
-        | dict.fromkeys(capitals, "do-lowercase-version")
+        | dict.fromkeys(capitals if keymap == "emacs" else (), "do-lowercase-version")
         | dict.fromkeys(plain, "self-insert")
     )

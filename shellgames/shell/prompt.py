@@ -99,7 +99,15 @@ def _value(shell: "Shell", code: str) -> str | None:
         case "j":
             return str(len(shell.jobs.table))
         case "l":
-            return posixpath.basename(process.terminal.name) if process.terminal else "tty"
+            return (
+                posixpath.basename(process.terminal.name)
+                if process.terminal and process.stream(0).is_terminal
+                else "tty"
+            )
         case "!" | "#":
-            return str(shell.history.next_number if code == "!" else shell.commands_read + 1)
+            return str(
+                shell.history.next_number
+                if code == "!"
+                else shell.commands_read + (shell.input_flag != "c")
+            )
     return None

@@ -50,7 +50,7 @@ def _meanings(
     if find_builtin(shell, name):
         special = "special " * posix_mode.is_special(shell, name)
         yield Meaning("builtin", f"a {special}shell builtin", name)
-    if name in shell.hashed and not (every or search_path or shell.variables.scope_of("PATH")):
+    if name in shell.hashed and not (every or shell.variables.scope_of("PATH")):
         known = shell.hashed[name][0]
         yield Meaning(
             "file", f"a tracked alias for {known}" if shell.dash else f"hashed ({known})", known

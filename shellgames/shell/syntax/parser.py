@@ -298,7 +298,6 @@ class Parser(Tokenizer):
                 reason = "`;' unexpected" if sections[3:] else "arithmetic expression required"
                 raise ParseError(f"syntax error: {reason}\nsyntax error: `(({header}))'", line)
             start, condition, step = (self.arithmetic(each.lstrip()) for each in sections)
-            self.accept(";")
             return tree.ArithmeticFor(start, condition, step, self._loop_body(), line)
         if self.dash and not NAME.fullmatch(self.peek().text):
             raise ParseError("Syntax error: Bad for loop variable", line)
@@ -314,12 +313,12 @@ class Parser(Tokenizer):
                 words.append(self.expect_word())
             if self.peek().text not in (";", "\n"):
                 raise self.unexpected()
-        self.accept(";")
-        self.arrays_allowed = True
         return tree.For(keyword, name, words, self._loop_body(), line)
 
     def _loop_body(self) -> Command:
-        self._skip_to_command()
+        separated, self.arrays_allowed = self.accept(";"), True
+        if separated or self.peek().text == "\n":
+            self._skip_to_command()
         if not self.dash and self.accept("{"):
             return self._list_until("}")
         if not self.accept("do"):
