@@ -12,6 +12,7 @@ PATTERN_CHARACTERS = 2048  # of a pattern with wildcards, since compiling cannot
 GROUP_DEPTH = 32
 
 _MAGIC = re.compile(r"\\.|([*?]|\[[^/]+?\]|[+@!]\()", re.DOTALL)
+STARRED = re.compile(r"(\*?)([^*?[(\\]+)(\*?)")  # plain text with a star at either end
 _BRACKET = re.compile(r"\[([!^]?+)(\]?+(?:\[:\w+:\]|\[[.=].[.=]\]|\\.|[^\]])*+)\]", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _CLASSES = {"alnum", "alpha", "ascii", "blank", "cntrl", "digit", "graph", "lower", "print"}
@@ -33,6 +34,11 @@ def matches(
     if not has_magic(pattern):
         plain = unescape(pattern)
         return plain.lower() == text.lower() if ignore_case else plain == text
+    if not (ignore_case or pathname) and (starred := STARRED.fullmatch(pattern)):
+        before, plain, after = starred.groups()
+        if before and after:
+            return plain in text
+        return text.endswith(plain) if before else text.startswith(plain)
     compiled = compile_pattern(pattern, ignore_case, extended, pathname)
     try:
         return compiled.fullmatch(text, timeout=MATCH_TIMEOUT_S) is not None

@@ -36,7 +36,9 @@ NOT_FOUND_HANDLER = "command_not_found_handle"
 
 async def run_simple(shell: "Shell", node: tree.Simple) -> int:
     shell.line, shell.substitution_status = node.line, 0
-    if (verdict := await announce(shell, node)) and "extdebug" in shell.shopts:
+    if not shell.traps.actions and not shell.traps.running:
+        shell.command = node
+    elif (verdict := await announce(shell, node)) and "extdebug" in shell.shopts:
         if verdict == 2 and shell.frames:
             raise Return(verdict)
         return 0

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from shellgames.kernel.effects import TELLING_VARIABLES
 from shellgames.shell.arithmetic import attempt
-from shellgames.shell.assignment import assign
+from shellgames.shell.assignment import WATCHED, assign
 from shellgames.shell.expansion.quick import Quick, as_field, as_string, calculates, never
 from shellgames.shell.predicates import INTEGER_ORDERS
 from shellgames.shell.syntax import tree
@@ -75,6 +75,8 @@ def _builtin(node: tree.Simple, name: str) -> Shortcut:
     if name in _CONSTANTS and not words:
         status = _CONSTANTS[name]
         work: Shortcut = lambda _: status  # noqa: E731
+    elif name == "local" and len(words) == 1 and words[0].assignment:
+        return _local(node, words[0].assignment)
     elif name == "[" and len(words) == 4 and last == "]" and not any(map(calculates, words)):
         work = _comparison(as_field(words[0]), words[1].literal or "", as_field(words[2]))
     else:
@@ -87,6 +89,30 @@ def _builtin(node: tree.Simple, name: str) -> Shortcut:
         return status
 
     return never if work is never else run
+
+
+def _local(node: tree.Simple, assignment: tree.Assignment) -> Shortcut:
+    name, value = assignment.name, as_string(assignment.value)
+    plain = not (assignment.subscript or assignment.append or "{" in assignment.value.source)
+    if value is never or not plain or name in WATCHED or node.words[0].source != "local":
+        return never
+
+    def run(shell: "Shell") -> int | None:
+        variables = shell.variables
+        scope, outer = variables.scopes[-1] if variables.scopes else None, variables.table.get(name)
+        if scope is None or not scope.is_function or name in scope.hidden or shell.dash:
+            return None
+        if (outer and outer.flags) or "local" in shell.functions or shell.disabled_builtins:
+            return None
+        shell.line, shell.command = node.line, node
+        if "allexport" in shell.options or (text := value(shell)) is None:
+            return None
+        variables.hide(name, scope)
+        variables.set(name, text)
+        shell.last_argument = f"{name}={text}"
+        return 0
+
+    return run
 
 
 def _conditional(node: tree.Conditional, compare: Shortcut) -> Shortcut:

@@ -29,6 +29,10 @@ async def _affix_length(
     if not globbing.has_magic(pattern):
         plain = globbing.unescape(pattern)
         return len(plain) if (text.endswith if suffix else text.startswith)(plain) else None
+    starred = globbing.STARRED.fullmatch(pattern)
+    if starred and (bool(starred[1]), bool(starred[3])) == (not suffix, suffix):  # `#*/`, `%.*`
+        place = (text.rfind if suffix == shortest else text.find)(starred[2])
+        return None if place < 0 else len(text) - place if suffix else place + len(starred[2])
     if "extglob" in shell.shopts and _GROUP.search(pattern):
         # With alternatives, a regular expression's first match need not be the longest.
         lengths = range(len(text) + 1)
