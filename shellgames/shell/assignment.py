@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from shellgames.posix.errors import Killed
 from shellgames.shell import history, posix_mode
-from shellgames.shell.errors import Abandon, BadExpression, BadSubscript, Unexpanded, VariableError
+from shellgames.shell.errors import (
+    Abandon,
+    BadExpression,
+    BadSubscript,
+    ExitShell,
+    Unexpanded,
+    VariableError,
+)
 from shellgames.shell.limits import DEFINED_CHARACTERS, DEFINITIONS, STRING_CHARACTERS
 from shellgames.shell.options import SHOPTS
 from shellgames.shell.predicates import parse_integer
@@ -218,6 +225,8 @@ async def _assign_elements(
             shown = f"[{quote}{subscript}{quote}]={quote}{value}{quote}"
             as_written = source and "A" in variable.flags and not declaring
             shell.warn(f"{source if as_written else shown}: bad array subscript")
+            if "errexit" in shell.options and not shell.conditions:
+                raise ExitShell(1)
         else:
             old = appends and (before.get(key) if "A" in variable.flags else variable.element(key))
             variables.set_element(name, key, converted(shell, variable.flags, old or "", value))
