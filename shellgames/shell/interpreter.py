@@ -69,6 +69,9 @@ async def _pipeline(shell: "Shell", node: tree.Pipeline) -> int:
         used_s = before_s - budget.left_s + budget.sandboxed_s
         report_time(shell, time.perf_counter() - started, used_s, portable=node.timed != "time")
     if node.negated:
+        is_test = isinstance(node.commands[0], tree.Conditional | tree.ArithmeticCommand)
+        if is_test and not node.commands[1:]:
+            shell.pipe_status = [int(not status)]
         return int(not status)
     counts = node.commands[1:] or RUNNERS[type(node.commands[0])][1]
     return await failed(shell, status) if status and counts else status

@@ -86,6 +86,11 @@ class ParameterExpander:
             await self._slice(parameter, value)
         elif operator not in ("", "*", "@"):
             await self._edit(parameter, value)
+            trims_array = operator[0] in "#%" and value.subscript and not quoted
+            if trims_array and value.items and not self._shell.ifs:
+                # Bash 5.2 joins these, and lets the mark that it puts before a space escape.
+                marked = " ".join([item.replace(" ", "\x01 ") for item in value.items])
+                value.text, value.items = marked, None
         self._emit(value, quoted, chunks)
 
     def _emit(self, value: Value, quoted: bool, chunks: list[Chunk]) -> None:
