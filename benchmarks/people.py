@@ -22,6 +22,7 @@ from pathlib import Path
 
 from evaluation.cases import json_lines
 from shellgames.events import CacheLookup, ModelCalled
+from shellgames.programs.registry import all_programs
 from shellgames.speculation.names import program_name
 from shellgames.speculation.predictor import Predictor, Trail
 from tests.support.generation import staged
@@ -50,6 +51,8 @@ async def type_session(stage, number, lines, arguments):
         try:
             await asyncio.wait_for(shell.run(line), PATIENCE_S)
         except TimeoutError:
+            if arguments.profile == "paper":  # where no line runs, so that none can hang
+                raise SystemExit(f"{line!r} took {PATIENCE_S} s; the machine is too busy") from None
             await shell.interrupt()
         asked = len(shell.logged(CacheLookup)) > before
         waits.append(time.perf_counter() - started if asked else 0)
@@ -125,6 +128,7 @@ async def main(arguments):
         is_typed = row[field] == rows[0][field] if field else index % 5 == 0
         lines = [line for line in row["commands"] if line.isprintable() and line.strip()]
         (typed if is_typed else others).append([line for line in lines if line != "exit"])
+    all_programs()  # or the first line would wait for their import
     predictor = await taught(others, arguments.profile)
     typed = [lines for lines in typed if lines][: arguments.sessions]
     off, on = [
