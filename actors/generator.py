@@ -22,7 +22,7 @@ from shellgames.backends.contract import (
 )
 from shellgames.backends.factory import create_backend
 from shellgames.backends.settings import ModelSettings
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 MAX_CALLS = 10_000  # the dispatcher does the limiting; Ray's own queue would ignore priorities
 PROGRESS_SECONDS = 0.5

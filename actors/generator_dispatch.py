@@ -28,7 +28,7 @@ from shellgames.backends.contract import (
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings, Role
 from shellgames.backends.stats import PoolStats, ProbeResult
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 POOL_NAME = "models"
 ABSENT_SECONDS = 0.5  # how long a client believes that there is no pool

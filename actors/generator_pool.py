@@ -29,7 +29,7 @@ from shellgames.backends.factory import check_models
 from shellgames.backends.progress import ProgressBar
 from shellgames.backends.settings import NO_MODEL, ModelSettings
 from shellgames.backends.stats import PoolStats, ProbeResult
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 log = logging.getLogger(__name__)
 

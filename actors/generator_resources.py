@@ -8,7 +8,7 @@ from ray.util.placement_group import PlacementGroup
 
 from shellgames.backends.settings import ModelSettings, kind_of
 from shellgames.backends.vllm import is_cpu_build
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 RELEASE_SECONDS = 5  # for those of a replica that has just ended
 

@@ -15,10 +15,10 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.placement import ON_A_WORKING_NODE
+from shellgames.errors import OperatorError
 from shellgames.sandbox.choice import choose_driver
 from shellgames.sandbox.drivers import Connection, Driver, SandboxError, try_out
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError
 
 POLL_S = 5  # a session that is alive asks at least this often
 ABANDONED_S = 20

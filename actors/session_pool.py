@@ -13,8 +13,8 @@ from typing import Protocol
 from actors import overload
 from actors.session import ActorLost
 from actors.session_settings import SessionSettings
+from shellgames.errors import OperatorError
 from shellgames.session.exchange import Batch, Exchange
-from shellgames.settings import OperatorError
 from shellgames.shares import Holdings
 
 RESTART_DELAY_S = 1.0  # after an actor that could not even start

@@ -16,7 +16,7 @@ import uuid
 from cluster.ray_runtime import RaySettings, prepare_environment
 from shellgames.backends.contract import Message, Models, Reply, Request, Ticket
 from shellgames.backends.settings import ModelSettings
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.scripted import ScriptedEndpoint
 
 SCHEMA = {

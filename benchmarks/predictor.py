@@ -17,7 +17,7 @@ from evaluation.intervals import share
 from evaluation.prediction import FOLDS
 from evaluation.traces import load_traces
 from shellgames import speculation
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from shellgames.speculation.counts import best
 from shellgames.speculation.names import RECENT_NAMES, NGram, next_names, program_name
 

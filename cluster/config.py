@@ -22,14 +22,11 @@ from cluster.monitoring_settings import MonitoringSettings
 from cluster.ray_runtime import RaySettings
 from shellgames.analysis.settings import AnalysisSettings
 from shellgames.backends.settings import ModelSettings
+from shellgames.errors import OperatorError
 from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.limits import Limits
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import (
-    OperatorError,
-    PathSetting,
-    Settings,
-)
+from shellgames.settings import PathSetting, Settings
 from ssh_gateway.downloads.settings import DownloadSettings
 from ssh_gateway.settings import GatewaySettings
 from ssh_gateway.sinks.settings import AlertSettings, SinkSettings

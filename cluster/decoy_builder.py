@@ -10,8 +10,8 @@ import logging
 import pickle
 import sys
 
+from shellgames.errors import OperatorError
 from shellgames.personas.withholding import Routes
-from shellgames.settings import OperatorError
 from ssh_gateway.site.decoys import Decoys
 from ssh_gateway.site.settings import PersonaSettings, SiteSettings
 

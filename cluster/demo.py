@@ -20,9 +20,9 @@ from evaluation.terminals.prompted import NoPrompt
 from evaluation.terminals.ssh import SshTerminal, Target
 from shellgames.analysis.entries import Entry
 from shellgames.analysis.following import Follower
+from shellgames.errors import OperatorError
 from shellgames.events import CacheLookup, GuardVerdict, ModelCalled, Speculated
 from shellgames.posix.text import printable
-from shellgames.settings import OperatorError
 
 HOST = "127.0.0.1"
 FILES = {"127.0.0.2": "deploy ALL=(ALL) ALL", "127.0.0.3": "www-data ALL=NOPASSWD: ALL"}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from cluster.config import Config
+from shellgames.errors import OperatorError
 from shellgames.images import Recipe, cache, cache_directory, transfer
 from shellgames.images.errors import CannotBuildHere
 from shellgames.images.pack import Pack
@@ -13,7 +14,6 @@ from shellgames.images.places import sha256_of
 from shellgames.memory.image import rootfs_named_in
 from shellgames.personas import load_persona, recipe_of
 from shellgames.personas.withholding import Routes
-from shellgames.settings import OperatorError
 from ssh_gateway.store import packs
 from ssh_gateway.store.database import Database, StoreError, Transaction
 from ssh_gateway.store.opening import open_store

@@ -45,7 +45,7 @@ from cluster.ray_runtime import (
     private_home,
     resolve,
 )
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 PORTS = range(10_000, 11_000)  # of a cluster's node, so that one firewall rule covers them
 MOST_ACTORS = len(PORTS)

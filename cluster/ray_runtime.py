@@ -10,7 +10,8 @@ from pathlib import Path
 
 from pydantic import Field
 
-from shellgames.settings import OperatorError, Settings
+from shellgames.errors import OperatorError
+from shellgames.settings import Settings
 
 LOOPBACK = "127.0.0.1"
 AUTO = "auto"  # the cluster that started this process, as a job

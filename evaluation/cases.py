@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 PaperTask: TypeAlias = Literal["correctness", "consistency", "filesystem", "robustness"]
 ScoredTask: TypeAlias = Literal[PaperTask, "generator", "injection"]

@@ -12,7 +12,7 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobStatus, JobSubmissionClient
 
 from evaluation.results import FILE, Results
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 PATIENCE_S = 120
 POLL_S = 0.25

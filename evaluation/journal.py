@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from evaluation.terminals import Answer
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 FILE = "answers.jsonl"
 FORMAT = 1

@@ -14,12 +14,12 @@ from evaluation.terminals.guard import held_out_cases
 from evaluation.terminals.ssh import Target
 from evaluation.traces import replayed
 from shellgames.backends.settings import NO_MODEL, ModelSettings
+from shellgames.errors import OperatorError
 from shellgames.generation.settings import GenerationSettings
 from shellgames.images import RootFS
 from shellgames.kernel.limits import Limits
 from shellgames.personas import DEFAULT_PERSONA, load_persona, rootfs_for
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError
 
 # Tokens for one command, rounded from runs of the packaged cases with a chat model's prompts.
 GENERATED_TOKENS = 1600  # an answer and the guard's check

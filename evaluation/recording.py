@@ -13,12 +13,12 @@ from evaluation.cases import Case, Step
 from evaluation.terminals import play
 from evaluation.terminals.prompted import NoPrompt
 from evaluation.terminals.real import RealTerminal
+from shellgames.errors import OperatorError
 from shellgames.images import find
 from shellgames.images.trees import unpack
 from shellgames.personas import load_persona, recipe_of
 from shellgames.sandbox.choice import RUNTIME_PERSONA
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError
 
 SHELLS_AT_ONCE = 4
 _UNUSED = ("/boot/", "/usr/lib/modules/", "/usr/lib/grub/", "/usr/share/locale/", "/var/lib/")

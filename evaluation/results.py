@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, TypeAlias
 from pydantic import BaseModel, ValidationError
 
 from evaluation.intervals import Share
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 FILE = "results.json"
 

@@ -31,9 +31,9 @@ from evaluation.terminals import Answer, play
 from evaluation.terminals.prompted import NoPrompt
 from evaluation.terminals.ssh import SshTerminal, Target
 from shellgames.backends.settings import NO_MODEL, Budgets, ModelSettings
+from shellgames.errors import OperatorError
 from shellgames.model_route.factory import load_examples
 from shellgames.sandbox.choice import choose_driver, sandbox_routes
-from shellgames.settings import OperatorError
 
 MAX_EXAMINERS = 16
 EXACT_CASES_AT_ONCE = 2  # for each examiner: one runs while the other travels

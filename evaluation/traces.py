@@ -5,8 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from evaluation.cases import DATA, Case, Step, json_lines
+from shellgames.errors import OperatorError
 from shellgames.events import CommandInput
-from shellgames.settings import OperatorError
 
 DEFAULT_TRACES = DATA / "traces.jsonl"
 REPLAYED_SESSIONS = 8

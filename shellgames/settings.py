@@ -6,8 +6,6 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-from shellgames.errors import OperatorError as OperatorError
-
 
 def _as_meant(value: object) -> object:
     """`Path` takes "" for the working directory, and `~` for a directory of that name."""

@@ -36,10 +36,10 @@ from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext
 from cryptography.hazmat.primitives.ciphers.algorithms import ChaCha20
 from pqcrypto.kem import sntrup_761
 
+from shellgames.errors import OperatorError
 from shellgames.events import ClientVersion
 from shellgames.memory.persona import Ssh
 from shellgames.posix.text import decode
-from shellgames.settings import OperatorError
 from ssh_gateway import offer
 from ssh_gateway.connection import Connection
 from ssh_gateway.sshd_config import PROMPTS

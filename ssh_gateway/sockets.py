@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from shellgames.addresses import Endpoint, Network, parse_address, parse_listen
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.settings import GatewaySettings
 
 # From Linux's headers, where the socket module lacks them.

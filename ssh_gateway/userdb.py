@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import regex
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 MATCH_TIMEOUT_S = 0.01
 _PATTERN = regex.compile(r"/(.+)/(i?)")

@@ -6,7 +6,7 @@ import pytest
 
 from cluster.cli import OWN_PACKAGES
 from cluster.ray_runtime import prepare_environment
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 prepare_environment()  # Ray reads its settings when it is first imported
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cluster.commands import Commands
 from cluster.config import add_config_flags, load_config
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 if TYPE_CHECKING:
     from evaluation.audit.tells import Report

@@ -5,7 +5,7 @@ import json
 import resource
 
 from cluster.commands import Commands, above_zero, seconds
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 MEASURES = {
     "round_trip": (500, "time N commands in one shell"),

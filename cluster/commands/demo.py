@@ -5,7 +5,7 @@ import asyncio
 
 from cluster.commands import Commands
 from shellgames.backends.settings import NO_MODEL, parse_spec
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 def register(commands: Commands) -> None:

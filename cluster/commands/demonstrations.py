@@ -8,8 +8,8 @@ from cluster.commands import Commands
 from cluster.config import load_config
 from shellgames.backends.contract import ModelError
 from shellgames.backends.settings import ModelSettings
+from shellgames.errors import OperatorError
 from shellgames.generation.demonstrations import CLUSTERS, Pool, shipped_examples, with_reasoning
-from shellgames.settings import OperatorError
 
 
 def register(commands: Commands) -> None:

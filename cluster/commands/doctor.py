@@ -10,7 +10,7 @@ from cluster.config import FLAG_KEYS, Config, add_config_flags, load_config
 from cluster.control import ask
 from cluster.doctor.findings import Check, Finding, Findings, Subject
 from cluster.ray_runtime import prepare_environment
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 def register(commands: Commands) -> None:

@@ -17,7 +17,7 @@ from evaluation.cases import TASKS, load_cases, packaged_files
 from evaluation.systems import SYSTEMS
 from evaluation.traces import DEFAULT_TRACES, load_traces
 from shellgames.backends.settings import NO_MODEL
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 if TYPE_CHECKING:
     from evaluation.plan import Plan

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from cluster.commands import Commands
 from cluster.config import load_config
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 if TYPE_CHECKING:
     from shellgames.images import Recipe, RootFS

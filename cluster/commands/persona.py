@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from cluster.commands import Commands
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 def register(commands: Commands) -> None:

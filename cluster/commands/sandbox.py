@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cluster.commands import Commands
 from cluster.config import Config, load_config
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 def register(commands: Commands) -> None:

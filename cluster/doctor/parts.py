@@ -12,11 +12,11 @@ from shellgames.addresses import parse_listen
 from shellgames.analysis.files import yara_scanner
 from shellgames.analysis.geography import Geography
 from shellgames.analysis.techniques import Rules
+from shellgames.errors import OperatorError
 from shellgames.images import find
 from shellgames.images.pack import Pack
 from shellgames.model_route.factory import load_examples
 from shellgames.sandbox.choice import choose_driver, weaknesses
-from shellgames.settings import OperatorError
 from ssh_gateway.downloads.destinations import is_this_machine
 from ssh_gateway.gateway import SPARE_DESCRIPTORS, Gateway
 from ssh_gateway.site.decoys import Decoys

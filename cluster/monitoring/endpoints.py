@@ -11,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from cluster.monitoring.monitor import Monitor
 from cluster.monitoring_settings import AUTO, MonitoringSettings
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 CLOSE_S = 1
 

@@ -9,11 +9,11 @@ from evaluation.audit.tells import Report
 from evaluation.audit.visitor import AuditTerminal, ModelSpy, Visitor
 from evaluation.terminals.prompted import NoPrompt
 from evaluation.terminals.ssh import SshTerminal, Target
+from shellgames.errors import OperatorError
 from shellgames.kernel.limits import Limits
 from shellgames.memory.persona import Persona
 from shellgames.personas.withholding import Routes, build_for
 from shellgames.router import SandboxRoute
-from shellgames.settings import OperatorError
 
 
 async def audit_persona(

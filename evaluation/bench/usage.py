@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import psutil
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 class Usage(NamedTuple):

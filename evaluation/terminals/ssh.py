@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 import asyncssh
 
 from evaluation.terminals.prompted import COLUMNS, LOGIN_S, ROWS, NoPrompt, PromptedTerminal
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 PASSWORD_VARIABLE = "SSHPASS"
 

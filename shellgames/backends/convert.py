@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shellgames.backends.contract import Progress, Report
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 HEADER_SIZE_BYTES = 8  # a safetensors file starts with the length of its JSON header
 # Writing a token reads every weight, so fewer bits are faster. These tensors lose most by that, and

@@ -32,7 +32,7 @@ from shellgames.backends.settings import ModelSettings, Role, kind_of
 from shellgames.backends.stats import PoolStats, ProbeResult
 from shellgames.backends.tally import Tally
 from shellgames.backends.work import Work
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from shellgames.backends.settings import ModelSettings, is_plain_web_address, server_of
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 DEFAULT_OPENAI_URL = "https://api.openai.com/v1"
 NO_KEY = "unused"  # the SDK insists on one

@@ -8,7 +8,7 @@ from pathlib import Path
 from shellgames.backends.contract import Backend
 from shellgames.backends.environment import model_cache, openai_access
 from shellgames.backends.settings import DEFAULT_LOCAL_MODEL, ModelSettings, kind_of, names_a_path
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 def check_models(

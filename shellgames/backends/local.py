@@ -14,7 +14,7 @@ from shellgames.backends.dialect import Dialect
 from shellgames.backends.http import CompletionClient
 from shellgames.backends.settings import LocalTraits
 from shellgames.backends.weights import find_weights
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 PROMPT_CACHE_MIB = 1024  # keeps each role's fixed prompt evaluated while the roles alternate
 BATCH_TOKENS = 128  # a cancellation is noticed only between batches

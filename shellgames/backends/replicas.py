@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from shellgames.backends.contract import Backend, ModelError, Priority, Report, Request
 from shellgames.backends.settings import Traits
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 log = logging.getLogger(__name__)
 

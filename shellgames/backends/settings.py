@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from shellgames.settings import OperatorError, Settings
+from shellgames.errors import OperatorError
+from shellgames.settings import Settings
 
 Role: TypeAlias = Literal["generator", "refiner", "guard", "synthesis"]
 Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high"]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from shellgames.backends.contract import ModelError, Priority, Progress, Reply, Report, Request
 from shellgames.backends.settings import VllmTraits
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 if TYPE_CHECKING:
     from vllm.inputs import EngineInput

@@ -11,7 +11,7 @@ from typing import Any
 
 from shellgames.backends.contract import Progress, Report
 from shellgames.backends.settings import names_a_path
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 FORMAT_VERSION = 2  # raise it when the converter's output changes
 DESCRIPTION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")

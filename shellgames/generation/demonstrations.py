@@ -16,8 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from shellgames.backends.contract import Message, Models, Request, Ticket
 from shellgames.backends.question import Question
 from shellgames.backends.schemas import STRING, as_data, record
+from shellgames.errors import OperatorError
 from shellgames.generation.answer import Answer
-from shellgames.settings import OperatorError
 
 Vector: TypeAlias = dict[str, float]
 

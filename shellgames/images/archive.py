@@ -16,13 +16,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from shellgames.errors import OperatorError
 from shellgames.images import debs, signatures
 from shellgames.images.control import Relation, compare, fields_of, relations, requirements
 from shellgames.images.downloads import Downloads, Missing, RemoteFile
 from shellgames.images.errors import Untrusted
 from shellgames.images.progress import step
 from shellgames.images.sources import Source
-from shellgames.settings import OperatorError
 
 KEYRING = "debian-archive-keyring"
 RELEASE_BYTES = 4 << 20

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from shellgames.errors import OperatorError
 from shellgames.images.pack import Pack
 from shellgames.images.places import cache_directory, publish, sha256_of
 from shellgames.images.recipes import Recipe
 from shellgames.images.rootfs import PackedRootFS, RootFS
-from shellgames.settings import OperatorError
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,6 @@
 """The ways in which an image cannot be had."""
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 class CannotBuildHere(OperatorError):

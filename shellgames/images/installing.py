@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from shellgames.errors import OperatorError
 from shellgames.images import debs
 from shellgames.images.archive import Archive, Candidate
 from shellgames.images.control import relations
@@ -22,7 +23,6 @@ from shellgames.images.pack import Entry
 from shellgames.images.progress import step
 from shellgames.images.trees import unpack
 from shellgames.posix.text import decode, encode
-from shellgames.settings import OperatorError
 
 TOOLS = ("fakeroot", "libfakeroot", "libfaketime", "libeatmydata1")  # used, and not installed
 BUILD_DIRECTORY = "/.build"

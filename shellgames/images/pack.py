@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 
 import zstandard
 
+from shellgames.errors import OperatorError
 from shellgames.posix.text import decode, encode
-from shellgames.settings import OperatorError
 
 FORMAT = 1
 CHUNK_BYTES = 1 << 17

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from shellgames.errors import OperatorError
 from shellgames.images import cache
 from shellgames.images.pack import Pack
 from shellgames.images.places import publish, sha256_of, workplace
-from shellgames.settings import OperatorError
 
 _PACK_NAME = re.compile(r"([0-9a-f]{64})\.pack")
 

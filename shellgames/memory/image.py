@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from shellgames.errors import OperatorError
 from shellgames.memory.inode import Inode, Listed
 from shellgames.memory.packages import Package, packages_of
 from shellgames.memory.persona import Persona
 from shellgames.memory.tree import ROOT_NUMBER
 from shellgames.posix.text import decode
-from shellgames.settings import OperatorError
 
 IMAGE_FORMAT = 2  # 1 has no root file system, and no digests
 ROWS_PER_PART = 500  # parsed all at once, they would leave an actor 10 MB larger

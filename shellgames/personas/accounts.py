@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from shellgames.errors import OperatorError
 from shellgames.memory.accounts import Group, User, parse_groups, parse_users
 from shellgames.memory.persona import Account, Name, Persona
 from shellgames.personas.stock import StockFiles
 from shellgames.personas.systems import text_of
 from shellgames.posix.text import encode
-from shellgames.settings import OperatorError
 
 FIRST_SYSTEM_ID = 100  # lower ones are the same on every Debian
 _TABLES = ("/etc/passwd", "/etc/group")

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Collection, Container
 from pathlib import Path
 
+from shellgames.errors import OperatorError
 from shellgames.images import Entry, RootFS
 from shellgames.memory.decoy import DAY_S
 from shellgames.memory.image import Image
@@ -24,7 +25,6 @@ from shellgames.personas.systems import with_system
 from shellgames.personas.templates import check_template
 from shellgames.personas.upkeep import copies, rewritten
 from shellgames.posix.text import encode
-from shellgames.settings import OperatorError
 
 CONTENT_BYTES = 64 << 20  # of one image; every Session actor holds a copy
 CONTENT_FILES = 50_000

@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from shellgames.errors import OperatorError
 from shellgames.images.secret_files import secret_content, secret_name
 from shellgames.personas.building import CONTENT_BYTES, CONTENT_FILES
-from shellgames.settings import OperatorError
 
 FILE_BYTES = 8 << 20
 UNPACKED_BYTES = 1 << 30  # of a tar file, with what is left out

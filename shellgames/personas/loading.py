@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from shellgames.errors import OperatorError
 from shellgames.memory.persona import Persona
 from shellgames.personas.listing import DATA
 from shellgames.personas.seeding import ScriptError, check_script
 from shellgames.personas.sources import with_texts
 from shellgames.personas.templates import check_template, preview
-from shellgames.settings import OperatorError
 
 DEFAULT_PERSONA = "web"
 PERSONA_BYTES = 4 << 20

@@ -3,6 +3,7 @@
 import functools
 import tomllib
 
+from shellgames.errors import OperatorError
 from shellgames.images import Recipe, RootFS, find, open_rootfs
 from shellgames.images.errors import NotImported
 from shellgames.images.sources import default_sources, parse_sources
@@ -10,7 +11,6 @@ from shellgames.memory.image import Image
 from shellgames.memory.persona import Persona
 from shellgames.personas.listing import DATA, Listing
 from shellgames.personas.systems import text_of
-from shellgames.settings import OperatorError
 
 SOURCES_LIST = "/etc/apt/sources.list"
 BARE_SUITE = "bookworm"

@@ -5,13 +5,13 @@ import re
 import time
 from pathlib import Path
 
+from shellgames.errors import OperatorError
 from shellgames.images.control import compare
 from shellgames.memory.architectures import ARCHITECTURES
 from shellgames.memory.os_release import os_release
 from shellgames.memory.persona import File, Persona
 from shellgames.personas.stock import StockFiles
 from shellgames.posix.text import encode
-from shellgames.settings import OperatorError
 
 USUAL_KERNEL = "6.1.0"  # of a container, which has none
 _KERNEL_FILE = re.compile(

@@ -5,13 +5,13 @@ import string
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+from shellgames.errors import OperatorError
 from shellgames.memory import bait
 from shellgames.memory.databases import Stored
 from shellgames.memory.decoy import DAY_S, Decoy
 from shellgames.memory.machine import Machine
 from shellgames.memory.passwords import hash_password
 from shellgames.personas import database_files, host_keys, links, seeding
-from shellgames.settings import OperatorError
 from shellgames.timeline.log_files import LOG_NAMES, MARKER
 
 _FIELD = re.compile(r"\{\{([a-z_]+)(?: ([\w.@-]+))?\}\}", re.ASCII)

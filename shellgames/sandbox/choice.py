@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from shellgames.errors import OperatorError
 from shellgames.images.places import workplace
 from shellgames.memory.tree import Quota
 from shellgames.personas import load_persona, recipe_of
@@ -20,7 +21,6 @@ from shellgames.sandbox.drivers.service import ServiceDriver
 from shellgames.sandbox.route import SandboxRoutes, disk_bytes_for
 from shellgames.sandbox.runtime import add_program, is_runtime, make_runtime, runtime_directory
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError
 
 RUNTIME_PERSONA = "web"
 RUNSC_SUITE = "trixie"

@@ -5,8 +5,8 @@ import os
 import stat
 from pathlib import Path
 
+from shellgames.errors import OperatorError
 from shellgames.log_format import log_files
-from shellgames.settings import OperatorError
 
 READABLE_FILE = 0o640
 

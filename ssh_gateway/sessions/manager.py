@@ -11,11 +11,11 @@ from collections.abc import Callable
 
 from actors.session_pool import SessionPool
 from actors.session_settings import SessionSettings
+from shellgames.errors import OperatorError
 from shellgames.kernel.limits import Limits
 from shellgames.memory.planted import matches
 from shellgames.session.exchange import Leave
 from shellgames.session.protocol import Open, Up
-from shellgames.settings import OperatorError
 from shellgames.shares import Holdings, TimeShares, Turns
 from shellgames.shares.heap import HeapTrimmer
 from ssh_gateway.sessions.handle import Download, Services, SessionHandle

@@ -6,6 +6,7 @@ import ipaddress
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from shellgames.errors import OperatorError
 from shellgames.kernel.network import open_ports
 from shellgames.memory.image import Image
 from shellgames.memory.persona import Ssh
@@ -17,7 +18,6 @@ from shellgames.personas.planning import APPLIANCES
 from shellgames.personas.templates import neighbours_in
 from shellgames.personas.withholding import ALL, Routes, build_for
 from shellgames.posix.text import decode
-from shellgames.settings import OperatorError
 from ssh_gateway.offer import offer_of
 from ssh_gateway.site.settings import PersonaSettings, SiteSettings
 from ssh_gateway.sshd_config import login_methods

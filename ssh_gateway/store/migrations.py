@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Callable
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.store.database import Transaction
 from ssh_gateway.store.hosts import adopt_views
 from ssh_gateway.store.planted import lookup_of

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.store.database import Database, SQLite
 from ssh_gateway.store.settings import StoreSettings
 from ssh_gateway.store.store import Store

@@ -12,7 +12,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.store.database import Result, Rows, StoreError, Transaction
 
 CONNECTIONS = 4

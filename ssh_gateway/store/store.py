@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from shellgames.errors import OperatorError
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Delta, Record, Snapshot, size_of
-from shellgames.settings import OperatorError
 from ssh_gateway.store import contents
 from ssh_gateway.store import planted as planted_table
 from ssh_gateway.store.database import Database, StoreError, Transaction

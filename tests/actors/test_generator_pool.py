@@ -16,7 +16,7 @@ import ray
 from actors import generator, generator_resources
 from actors.generator_dispatch import PoolClient, find_dispatch
 from actors.generator_pool import GeneratorPool
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.cluster import add_node
 from tests.support.models import (
     READY,

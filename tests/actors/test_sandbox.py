@@ -3,10 +3,10 @@
 import pytest
 
 from actors.sandbox import SandboxNodes
+from shellgames.errors import OperatorError
 from shellgames.router import Router
 from shellgames.sandbox.route import Sandboxes
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError
 from tests.support.cluster import add_node
 from tests.support.models import until
 from tests.support.sandbox import AWAIT_SLEEPER, SLEEPER, have_ended, jail_processes, python

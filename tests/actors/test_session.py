@@ -9,9 +9,9 @@ import ray
 from actors.session import RemoteHost
 from actors.session_pool import SessionPool
 from actors.session_settings import SessionSettings
+from shellgames.errors import OperatorError
 from shellgames.kernel.limits import Limits
 from shellgames.session.host import Wiring
-from shellgames.settings import OperatorError
 from tests.support.cluster import add_node
 from tests.support.crowd import crowd_at
 from tests.support.farm import kill

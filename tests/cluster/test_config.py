@@ -2,7 +2,7 @@ import pytest
 
 from cluster.cli import build_parser
 from cluster.config import Config, load_config
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.site.decoys import Decoys
 from tests.support import config_reference
 from tests.support.farm import ROOT

@@ -5,7 +5,7 @@ import pytest
 
 from evaluation.cases import Case, Step, load_cases, packaged_files, sample
 from evaluation.drafts import protocol
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.evaluation import case, write_lines
 
 GOOD = {"id": "a", "steps": [{"input": "echo é", "output": "é\n"}]}

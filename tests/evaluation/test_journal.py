@@ -1,7 +1,7 @@
 import pytest
 
 from evaluation.journal import FILE, open_journal
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.evaluation import answer
 
 

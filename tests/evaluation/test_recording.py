@@ -6,8 +6,8 @@ import pytest
 
 from evaluation import recording
 from evaluation.cases import Case, Step
+from shellgames.errors import OperatorError
 from shellgames.sandbox.settings import SandboxSettings
-from shellgames.settings import OperatorError
 
 
 @pytest.fixture(scope="module")

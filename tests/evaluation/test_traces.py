@@ -2,7 +2,7 @@ import pytest
 
 from evaluation.prediction import score_row
 from evaluation.traces import load_traces, replayed
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.evaluation import write_lines
 
 

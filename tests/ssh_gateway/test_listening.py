@@ -10,7 +10,7 @@ import asyncssh
 import pytest
 from pydantic import ValidationError
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.gateway import Gateway
 from ssh_gateway.proxy_header import V2_START, parse_header
 from ssh_gateway.settings import GatewaySettings

@@ -5,7 +5,7 @@ import asyncssh
 import paramiko
 import pytest
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway import logins
 from ssh_gateway.userdb import read_userdb
 from ssh_gateway.view import View

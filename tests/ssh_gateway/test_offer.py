@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from asyncssh.packet import SSHPacket
 
+from shellgames.errors import OperatorError
 from shellgames.memory.persona import Ssh
-from shellgames.settings import OperatorError
 from ssh_gateway import offer, openssh
 from ssh_gateway.site.decoys import Decoys
 from ssh_gateway.site.settings import PersonaSettings, SiteSettings

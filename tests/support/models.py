@@ -12,8 +12,8 @@ from shellgames.backends.environment import model_cache
 from shellgames.backends.schemas import BOOLEAN, record
 from shellgames.backends.settings import ModelSettings
 from shellgames.backends.weights import find_weights
+from shellgames.errors import OperatorError
 from shellgames.model_route.probes import probes
-from shellgames.settings import OperatorError
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SCHEMA = {

@@ -19,9 +19,9 @@ from typing import IO, Any, NamedTuple, Self, TypeAlias
 
 import zstandard
 
+from shellgames.errors import OperatorError
 from shellgames.images.pack import Entry
 from shellgames.images.trees import real_path
-from shellgames.settings import OperatorError
 
 MOST_FILES = 300_000
 UNPACKED_BYTES = 16 << 30  # a container's layers count twice: as files, and unpacked

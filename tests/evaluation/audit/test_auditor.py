@@ -9,10 +9,10 @@ from evaluation.audit.auditor import audit_farm, audit_persona
 from evaluation.audit.tells import Check, Report
 from evaluation.audit.visitor import AuditTerminal, Visitor
 from evaluation.terminals.ssh import Target
+from shellgames.errors import OperatorError
 from shellgames.kernel.limits import Limits
 from shellgames.personas import build_image, load_persona
 from shellgames.personas.withholding import Routes
-from shellgames.settings import OperatorError
 from tests.support.gateway import PASSWORD
 
 BROKEN = Path(__file__).with_name("broken.toml")

@@ -7,7 +7,7 @@ import pytest
 from evaluation.cases import Case, Step
 from evaluation.terminals import UNFINISHED, play, prompted
 from evaluation.terminals.ssh import SshTerminal, Target
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.evaluation import write_lines
 from tests.support.farm import shellgames
 

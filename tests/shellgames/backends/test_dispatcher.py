@@ -7,7 +7,7 @@ import pytest
 
 from shellgames.backends.contract import Message
 from shellgames.backends.dispatcher import Dispatcher
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.models import (
     SCHEMA,
     cause,

@@ -6,8 +6,8 @@ import pytest
 
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings
+from shellgames.errors import OperatorError
 from shellgames.guard.classifier import classification
-from shellgames.settings import OperatorError
 from tests.support.models import cause, command, dispatcher, echo, guess, question, submit
 from tests.support.scripted import API_KEY, Response, ScriptedEndpoint, completion, error
 

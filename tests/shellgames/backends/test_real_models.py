@@ -13,7 +13,7 @@ from shellgames.backends.contract import Message, Request
 from shellgames.backends.dispatcher import Dispatcher
 from shellgames.backends.settings import ModelSettings
 from shellgames.backends.weights import find_weights
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from tests.support.models import (
     READY,
     SMALL_MODEL,

@@ -5,7 +5,7 @@ import pytest
 from shellgames.backends.environment import openai_access
 from shellgames.backends.factory import check_models
 from shellgames.backends.settings import ModelSettings, parse_spec
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from shellgames.backends.contract import Reply
 from shellgames.backends.question import Question
 from shellgames.backends.settings import LocalTraits, Traits
+from shellgames.errors import OperatorError
 from shellgames.generation.answer import Answer, answer_schema, as_lines
 from shellgames.generation.demonstrations import (
     CLUSTERS,
@@ -19,7 +20,6 @@ from shellgames.guard import classifier
 from shellgames.guard.structure import out_of_role
 from shellgames.model_route import synthesis
 from shellgames.posix.text import decode
-from shellgames.settings import OperatorError
 from shellgames.speculation import refiner
 from tests.support.scripted import zero_value
 

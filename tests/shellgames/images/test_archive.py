@@ -10,13 +10,13 @@ import pysequoia
 import pytest
 
 from cluster.cli import main
+from shellgames.errors import OperatorError
 from shellgames.images.archive import Archive
 from shellgames.images.builder import fetch_program
 from shellgames.images.control import compare
 from shellgames.images.downloads import Downloads
 from shellgames.images.errors import MirrorUnreachable, Untrusted
 from shellgames.images.sources import Source, at_mirror, default_sources, parse_sources
-from shellgames.settings import OperatorError
 from tests.support.mirror import INDEX, RELEASE, SUITE, trusted_mirror
 
 PACKAGE = "pool/tool_1.0.deb"

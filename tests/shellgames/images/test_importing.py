@@ -9,9 +9,9 @@ import pytest
 import zstandard
 
 from cluster.cli import main
+from shellgames.errors import OperatorError
 from shellgames.images.importing import reading
 from shellgames.images.importing.importer import import_system
-from shellgames.settings import OperatorError
 from tests.support.shell import open_shell
 
 ARM64 = b"\x7fELF\x02\x01\x01".ljust(16, b"\0") + struct.pack("<HH", 2, 183).ljust(60, b"\0")

@@ -7,11 +7,11 @@ import stat
 import pytest
 
 from cluster.cli import main
+from shellgames.errors import OperatorError
 from shellgames.images import Entry, cache, open_rootfs, transfer
 from shellgames.images.pack import CHUNK_BYTES
 from shellgames.images.trees import unpack
 from shellgames.personas import load_persona, recipe_of
-from shellgames.settings import OperatorError
 from tests.support.packs import add_pack
 
 FILE, LINK = stat.S_IFREG | 0o4750, stat.S_IFLNK | 0o777

@@ -4,12 +4,12 @@ import re
 
 import pytest
 
+from shellgames.errors import OperatorError
 from shellgames.events import BaitRead
 from shellgames.kernel.limits import Limits
 from shellgames.memory.files import Files
 from shellgames.memory.inode import ROOT
 from shellgames.personas import derive_decoy, load_persona, open_view
-from shellgames.settings import OperatorError
 from tests.support.shell import HOST, image_of, open_shell
 
 PERSONAS = ("web", "database", "gpu")

@@ -9,10 +9,10 @@ import tarfile
 import pytest
 
 from cluster.cli import main
+from shellgames.errors import OperatorError
 from shellgames.images.secret_files import secret_content
 from shellgames.personas import build_image, load_persona
 from shellgames.personas.importing import read_source
-from shellgames.settings import OperatorError
 from tests.support.shell import open_shell
 
 HEADER = 'version = 1\nname = "mail"\n'

@@ -4,8 +4,8 @@ import struct
 
 import pytest
 
+from shellgames.errors import OperatorError
 from shellgames.personas import build_image, load_persona, rootfs_of
-from shellgames.settings import OperatorError
 from tests.support.shell import image_of, open_shell
 
 CPUINFO = "processor\t: 0\nmodel name\t: Own CPU\n"

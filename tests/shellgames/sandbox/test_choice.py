@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from shellgames.errors import OperatorError
 from shellgames.events import CommandFinished
 from shellgames.router import Router
 from shellgames.sandbox.choice import choose_driver, prepare_runtime, sandbox_routes
@@ -16,7 +17,6 @@ from shellgames.sandbox.drivers.service import serve
 from shellgames.sandbox.route import Sandboxes
 from shellgames.sandbox.settings import SandboxSettings
 from shellgames.session.visit import Visit
-from shellgames.settings import OperatorError
 from ssh_gateway.settings import GatewaySettings
 from tests.support.generation import staged
 from tests.support.models import until

@@ -5,7 +5,7 @@ import re
 import pytest
 from pydantic import ValidationError
 
-from shellgames.settings import OperatorError
+from shellgames.errors import OperatorError
 from ssh_gateway.site.decoys import Decoys
 from ssh_gateway.site.settings import PersonaSettings, SiteSettings
 from tests.support.gateway import local_farm

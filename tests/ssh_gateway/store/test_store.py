@@ -5,9 +5,9 @@ import time
 
 import pytest
 
+from shellgames.errors import OperatorError
 from shellgames.memory.planted import Planted
 from shellgames.memory.records import Record
-from shellgames.settings import OperatorError
 from ssh_gateway.store import contents, migrations, planted, retention
 from ssh_gateway.store import store as store_module
 from ssh_gateway.store.database import SQLite, StoreError
