@@ -25,6 +25,7 @@ from shellgames.generation.settings import GenerationSettings
 from shellgames.kernel.process import Process
 from shellgames.model_route.paper import PaperProfile
 from shellgames.model_route.synthesis import Synthesis
+from shellgames.posix.errors import Killed
 from shellgames.programs.call import Call
 from shellgames.router import Unavailable
 from shellgames.shell import Shell
@@ -82,9 +83,14 @@ class SessionRoute(_ProgramRoute):
         self._engine.line_started()
         if self._paper is None:
             return None
-        if self._paper.takes(shell.process, line) and await self._visitor.has_model():
-            return await self._paper.answer(shell, line, self._visitor)
-        await self._synthesis.settle()  # what really runs must find the files as they are
+        try:
+            async with shell.traps.interruptible():
+                if self._paper.takes(shell.process, line) and await self._visitor.has_model():
+                    return await self._paper.answer(shell, line, self._visitor)
+                await self._synthesis.settle()  # what really runs must find the files as they are
+        except Killed as death:
+            shell.survive(death)
+            return shell.status
         return None
 
     def line_finished(self, shell: Shell, line: str, status: int) -> None:

@@ -69,6 +69,7 @@ async def test_exit_ends_the_shell_and_ctrl_c_ends_a_wait():
         shell.send(b"ls\n")
         await until(lambda: stage.questions)
         await shell.interrupt()
+        assert shell.terminal.exit is None
         await shell.run("exit")
         assert shell.terminal.exit.status == 130
 
