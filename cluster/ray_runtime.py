@@ -30,7 +30,6 @@ _QUIET = {
     "RAY_enable_worker_prestart": "0",  # idle workers would only take memory
     "RAY_prestart_worker_first_driver": "0",
     "RAY_enable_metrics_collection": "0",  # whose port would ask for no token
-    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # an agent ends with its raylet
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
 }
@@ -38,6 +37,7 @@ _SMALL = {  # for one node that nobody inspects
     "RAY_gcs_max_active_rpcs_per_handler": "24",  # the head makes room for them all ahead
     "RAY_task_events_report_interval_ms": "0",
     "RAY_event_stats": "0",
+    "RAY_enable_pipe_based_agent_to_parent_health_check": "1",  # an agent ends with its raylet
 }
 _PATIENT = {
     "RAY_gcs_server_port_wait_time_s": str(START_S),
