@@ -69,6 +69,7 @@ async def measure(typed, predictor, arguments, *, speculation):
     traits = {"guesses": arguments.k, "concurrency": 1000}
     async with staged(model, MODEL_S, traits, speculation=speculation, **settings) as stage:
         stage.routes.learning = Taught(predictor)
+        await (await stage.visit()).run("id")  # the first request imports the model's client
         runs = await asyncio.gather(
             *(type_session(stage, *each, arguments) for each in enumerate(typed))
         )

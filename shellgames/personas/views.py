@@ -30,7 +30,7 @@ def open_view(image: Image, decoy: Decoy, snapshot: Snapshot, quota: Quota) -> M
     localizer = _Localizer(machine)
     tree = FileTree(image.inodes, quota, localizer.localize, content_reader(image))
     tree.restore(snapshot)
-    tree.overlay(_renamed(image, decoy, machine.first_seen))
+    tree.overlay(_renamed(image, decoy._replace(source=""), machine.first_seen))
     tree.growing = LogFiles(machine, tree)
     return Memory(tree, machine, History.restore(snapshot), Databases(snapshot))
 
@@ -43,7 +43,7 @@ def _with_fields_in_names(image: Image) -> list[Inode]:
 
 @functools.lru_cache(maxsize=512)
 def _renamed(image: Image, decoy: Decoy, first_seen: int) -> dict[int, Inode]:
-    """Return the directories whose names are the decoy's own, as those in /dev/disk are."""
+    """Return the directories whose names are the decoy's own, for all sources, as in /dev/disk."""
     machine = Machine.untouched(image, decoy, first_seen)
     return {
         each.number: dataclasses.replace(
