@@ -11,7 +11,10 @@ import sys
 
 import asyncssh
 
-from tests.support.shell import open_shell
+from shellgames.memory.tree import Quota
+from shellgames.personas import derive_decoy, load_persona, open_view
+from shellgames.personas.withholding import Routes, build_for
+from tests.support.shell import HOST, open_shell
 
 DIRECTORIES = "/usr/bin /usr/sbin"
 MARK = "\n=-=-= "
@@ -21,7 +24,9 @@ async def compare(port: int, password: str, option: str) -> None:
     def asking(name: str) -> str:
         return f"timeout -s KILL 5 '{name}' {option} </dev/null 2>&1"
 
-    decoy = await open_shell()
+    image = build_for(load_persona("web"), Routes(sandbox=False, model=False))
+    identity = derive_decoy(b"benchmark", HOST, image.persona)
+    decoy = await open_shell(memory=open_view(image, identity, {}, Quota()))
     async with asyncssh.connect(
         "127.0.0.1", port, username="root", password=password, known_hosts=None
     ) as host:
@@ -31,7 +36,8 @@ async def compare(port: int, password: str, option: str) -> None:
 
         listing = f"ls {DIRECTORIES}"
         ours = (await decoy.execute(listing)).stdout.decode().split()
-        names = sorted({*(await on_host(listing)).split()} & {*ours} - {"/usr/bin:", "/usr/sbin:"})
+        theirs = {*(await on_host(listing)).split()} - {"/usr/bin:", "/usr/sbin:"}
+        names = sorted(theirs & {*ours})
         runs = (f"printf '{MARK}'; {asking(name)}" for name in names)
         real = (await on_host(f"cd /tmp; {'; '.join(runs)}")).split(MARK)[1:]
     different = []
@@ -41,6 +47,7 @@ async def compare(port: int, password: str, option: str) -> None:
             different.append(name)
     await decoy.close()
     print(f"{len(names) - len(different)} of {len(names)} print the same {option}")
+    print(f"The decoy lacks {len(theirs) - len(names)} of the host's {len(theirs)} programs")
     print("Different:", *different)
 
 
