@@ -27,7 +27,7 @@ from typing import Any
 import psutil
 import ray
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
-from ray._private import services
+from ray._private import services, utils
 from ray._private.log_monitor import LogMonitor
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -221,11 +221,22 @@ def _without_agents() -> Iterator[None]:
         bare = [_AGENT_COMMAND.sub(r'\1/bin/sh -c "read never"', each) for each in command]
         return start(bare, *arguments, **options)
 
-    setattr(services, "start_ray_process", start_bare)  # noqa: B010
+    # Ray would import all that the agents need, to see whether it is there.
+    with (
+        _replaced(services, "start_ray_process", start_bare),
+        _replaced(utils, "get_dashboard_dependency_error", ImportError),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _replaced(module: object, name: str, function: object) -> Iterator[None]:
+    original = getattr(module, name)
+    setattr(module, name, function)
     try:
         yield
     finally:
-        services.start_ray_process = start
+        setattr(module, name, original)
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ PAGE_ROWS = 200
 DELETIONS_AT_ONCE = 50
 VIEW_OVERHEAD_BYTES = 200
 SMALL_RECORDS, SMALL_BYTES = 100, 64 << 10  # a view within both is measured with its whole page
-RECORDS_AT_ONCE = 1000
+RECORDS_AT_ONCE = 200  # on a busy gateway, each row waits for the interpreter's lock
 _WRITER_GONE = (
     "only_writer IS NOT NULL AND NOT EXISTS (SELECT 1 FROM views WHERE id = chunks.only_writer)"
 )
