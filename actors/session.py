@@ -54,7 +54,6 @@ class SessionActor(PackReceiver):
         except PackMissing as missing:
             return str(missing.args[0])
         if not await self._host.count():
-            gc.collect()
             gc.freeze()  # no later collection needs to walk the image
             trim_heap()
         return None

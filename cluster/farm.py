@@ -146,7 +146,6 @@ async def _serve(
     await running.enter_async_context(endpoints.serving(config.monitoring, monitor))
     running.callback(asyncio.create_task(packs.maintain(checked.roots)).cancel)
     sys.setswitchinterval(THREAD_SWITCH_S)
-    gc.collect()
     gc.freeze()  # or each full collection, which stops every shell, would walk all of Ray's code
     trim_heap()
     _greet(config, gateway)
