@@ -27,6 +27,7 @@ class Node:
     children: dict[str, "Node"] | None = None  # until it is listed
     stage = ABSENT
     version = 0  # rises when the session changes the content
+    filled_bytes = 0  # of the content, while it arrives
     is_own = False  # a device, or something else that is not the view's
     is_live = False  # under /proc or /sys
     is_complete = False  # the root has every child
@@ -142,15 +143,15 @@ class Nodes:
             return
         if node.is_live:
             self.discard(node)
-        offset, version = 0, node.version
+        # Several programs may be here at once, so the node itself holds how far they have come.
         while node.stage < FILLED:
+            offset, version = node.filled_bytes, node.version
             answer, content = await self._link.ask("read", id=pid, path=node.path, offset=offset)
-            if node.version != version:
-                offset, version = 0, node.version
-            elif node.stage < FILLED:
+            if node.stage < FILLED and (node.filled_bytes, node.version) == (offset, version):
                 self.store(node, offset, content, answer["size"])
-                if (offset := answer["next"]) >= node.size:
-                    node.stage = FILLED
+                node.filled_bytes = answer["next"]
+                if node.filled_bytes >= node.size:
+                    node.stage, node.filled_bytes = FILLED, 0
                     self.settle_time(node)
 
     def store(self, node: Node, offset: int, content: bytes, size: int) -> None:
@@ -178,7 +179,7 @@ class Nodes:
             if each.stage != ABSENT and not each.is_own:
                 with contextlib.suppress(OSError):
                     (os.rmdir if each.is_directory else os.unlink)(each.path)
-                each.stage, each.has_its_time = ABSENT, False
+                each.stage, each.has_its_time, each.filled_bytes = ABSENT, False, 0
                 each.parent.is_complete = each.parent.has_its_time = False
                 self._fetched_bytes -= self._fetched.pop(each, 0)
 
@@ -256,7 +257,7 @@ class Nodes:
         if new_rights and node.stage >= DESCRIBED:
             self._set_attributes(node, is_new=False)
         if new_content and stat.S_ISREG(node.mode) and not node.is_live:
-            node.version += 1
+            node.version, node.filled_bytes = node.version + 1, 0
             if node.stage == FILLED and (node.size <= FOLLOWED_BYTES or node in self.in_use):
                 node.stage = DESCRIBED
                 spawn(self.fill(node, 0))

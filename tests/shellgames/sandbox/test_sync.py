@@ -1,5 +1,7 @@
 """Files: the sandbox and the shell each see what the other does."""
 
+import re
+
 from shellgames.kernel.limits import Limits
 from tests.support.sandbox import python
 
@@ -101,3 +103,23 @@ async def test_what_comes_back_keeps_to_the_quota(sandboxed):
     shell = await sandboxed(limits=Limits(disk_mb=1))
     await shell.run(python("import os; open('big', 'wb').write(os.urandom(3 << 20))"))
     assert shell.memory.tree.used_bytes <= 1 << 20
+
+
+READ_AT_ONCE = """
+import hashlib, threading, time
+def read(name, delay):
+    time.sleep(delay)
+    print(name, hashlib.md5(open(name, "rb").read()).hexdigest() + "\\n", end="")
+for name in "abcd":
+    threads = [threading.Thread(target=read, args=(name, n * 0.01)) for n in range(6)]
+    [each.start() for each in threads]
+    [each.join() for each in threads]
+"""
+
+
+async def test_a_large_file_that_several_open_at_once_arrives_whole(sandboxed):
+    shell = await sandboxed()
+    await shell.execute("seq 1000000 | tee a b c > d")
+    digest = (await shell.execute("md5sum a")).stdout.split()[0]
+    result = await shell.execute("python3 -", stdin=READ_AT_ONCE.encode())
+    assert re.findall(rb"[0-9a-f]{32}", result.stdout) == [digest] * 24
