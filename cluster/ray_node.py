@@ -1,8 +1,8 @@
-"""A Ray node whose processes are children of this one. All use of Ray's private names is here.
+"""A Ray node whose processes are children of this one.
 
 `ray start` would add a client proxy, an autoscaler and a dashboard. A farm uses none of them, and
-two of them open ports that ask for no token. An embedded node takes no jobs either, so it does
-without Ray's two agents, and its log monitor is a thread. As processes they would take 180 MB.
+two of them open ports that ask for no token. Only this module and `ray_slim` use Ray's
+private names.
 """
 
 import asyncio
@@ -12,13 +12,11 @@ import ipaddress
 import logging
 import os
 import random
-import re
 import shutil
 import signal
 import socket
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -27,15 +25,13 @@ from typing import Any
 import psutil
 import ray
 from ray._common.network_utils import build_address  # type: ignore[attr-defined]
-from ray._private import services, utils
-from ray._private.log_monitor import LogMonitor
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._raylet import GcsClient, persist_port  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError, RayError
 
 from actors import lookup
-from cluster import CODE_ROOT
+from cluster import CODE_ROOT, ray_slim
 from cluster.ray_runtime import (
     AUTO,
     CONNECT_S,
@@ -55,8 +51,6 @@ UNANSWERED_TO_END = 3
 START_POLL_S = 0.05
 HEAD_START_S = 30
 EXIT_S = 5
-LOGS_S = 0.5
-_AGENT_COMMAND = re.compile(r"^(--\w+_agent_command=).*", re.DOTALL)
 _UNUSED_SERVICES = ("metrics_agent_port", "metrics_export_port", "dashboard_agent_listen_port")
 _SERVICES = (
     "node_manager_port",
@@ -163,11 +157,11 @@ def driving(settings: RaySettings) -> Iterator[Membership]:
         started, address, directory = None, AUTO, None
         if settings.address is None:
             size = settings.object_store_mb << 20
-            with _without_agents():
+            with ray_slim.without_agents():
                 started = stack.enter_context(
                     _running(LOOPBACK, object_store_memory=size, include_log_monitor=False)
                 )
-            stack.enter_context(_monitoring_logs(started))
+            stack.enter_context(ray_slim.monitoring_logs(started))
         elif settings.address != AUTO:
             client, nodes = _survey(settings.address)
             nodes.sort(key=lambda node: not node.is_head_node)  # on which all depends anyway
@@ -210,58 +204,6 @@ class _BareNode(Node):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"its node did not register within {START_S} s")
             time.sleep(START_POLL_S)
-
-
-@contextlib.contextmanager
-def _without_agents() -> Iterator[None]:
-    """A raylet insists on its agents, so it gets shells that only wait for it to end."""
-    start = services.start_ray_process
-
-    def start_bare(command: list[str], *arguments: Any, **options: Any) -> Any:
-        bare = [_AGENT_COMMAND.sub(r'\1/bin/sh -c "read never"', each) for each in command]
-        return start(bare, *arguments, **options)
-
-    # Ray would import all that the agents need, to see whether it is there.
-    with (
-        _replaced(services, "start_ray_process", start_bare),
-        _replaced(utils, "get_dashboard_dependency_error", ImportError),
-    ):
-        yield
-
-
-@contextlib.contextmanager
-def _replaced(module: object, name: str, function: object) -> Iterator[None]:
-    original = getattr(module, name)
-    setattr(module, name, function)
-    try:
-        yield
-    finally:
-        setattr(module, name, original)
-
-
-@contextlib.contextmanager
-def _monitoring_logs(node: Node) -> Iterator[None]:
-    """Pass what the actors print on to this process's terminal."""
-    client: Any = node.get_gcs_client()  # type: ignore[no-untyped-call]
-    directory = node.get_logs_dir_path()  # type: ignore[no-untyped-call]
-    monitor: Any = LogMonitor(LOOPBACK, directory, client, psutil.pid_exists)
-    stopped = threading.Event()
-
-    def relay() -> None:
-        while not stopped.wait(LOGS_S):
-            with contextlib.suppress(OSError):  # a file went with its worker
-                monitor.update_log_filenames()
-                monitor.open_closed_files()
-                while monitor.check_log_files_and_publish_updates() and not stopped.is_set():
-                    pass
-
-    thread = threading.Thread(target=relay, name="ray-logs", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stopped.set()
-        thread.join(EXIT_S)
 
 
 def _raise_for_dead(node: Node) -> None:
